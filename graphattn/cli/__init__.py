@@ -1,0 +1,51 @@
+"""The ``graphattn`` command: parse, call the library, print."""
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+
+from graphattn import __version__
+from graphattn.cli.command import Command
+from graphattn.errors import InputError
+
+__all__ = ["main"]
+
+_COMMANDS: tuple[Command, ...] = ()
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="graphattn", description="Graph attention with edge biases, rules and RDF."
+    )
+    parser.add_argument("--version", action="version", version=f"graphattn {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        subparser = subparsers.add_parser(
+            command.name,
+            help=command.summary,
+            description=command.summary,
+            epilog=f"example:\n  {command.example}",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        command.add_arguments(subparser)
+        subparser.add_argument("--json", action="store_true", help="print the result as JSON")
+        subparser.set_defaults(command=command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 2 for a user's mistake."""
+    args = _parser().parse_args(argv)
+    try:
+        result = args.command.run(args)
+        print(json.dumps(result.data, indent=2) if args.json else result.text, flush=True)
+    except BrokenPipeError:  # The reader, `head` for one, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        print(f"graphattn {args.command.name}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

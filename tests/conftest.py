@@ -1,0 +1,15 @@
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+if find_spec("hypothesis"):  # The GPU tests run without it.
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+    settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
