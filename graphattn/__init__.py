@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphattn.errors import InputError as InputError
+    from graphattn.kg import KnowledgeGraph as KnowledgeGraph
 
 __version__ = "0.1.0"
 
 _HOME = {
     "InputError": "errors",
+    "KnowledgeGraph": "kg",
 }
 _SUBPACKAGES = ("bias", "datasets", "kg", "logic", "nn", "ops", "sequence", "symbolic", "transforms")
 

@@ -1,0 +1,100 @@
+"""Literals, kept exactly as they were written, and the numbers that they stand for."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from graphattn.kg.vocabulary import XSD
+
+_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|INF)\s*", re.ASCII)
+NUMERIC_TYPES = frozenset(
+    XSD + name
+    for name in (
+        *("decimal", "double", "float", "integer", "long", "int", "short", "byte"),
+        *("nonNegativeInteger", "positiveInteger", "nonPositiveInteger", "negativeInteger"),
+        *("unsignedLong", "unsignedInt", "unsignedShort", "unsignedByte"),
+    )
+)
+
+
+def parse_number(text: str) -> float:
+    """The number that ``text`` spells in XML Schema's notation, or NaN.
+
+    >>> parse_number("2.5e3"), parse_number("1_000")
+    (2500.0, nan)
+    """
+    return float(text) if _NUMBER.fullmatch(text) else math.nan
+
+
+class Literal(NamedTuple):
+    """A value in a statement: its text, and a datatype IRI or a language tag ("" for none).
+
+    >>> Literal("Mont Blanc", language="fr").text
+    'Mont Blanc'
+    """
+
+    text: str
+    datatype: str = ""
+    language: str = ""
+
+    @classmethod
+    def of(cls, value: bool | float | str) -> "Literal":
+        """The literal for a Python value.
+
+        >>> Literal.of(4806).datatype
+        'http://www.w3.org/2001/XMLSchema#integer'
+        """
+        if isinstance(value, str):
+            return cls(value)
+        if isinstance(value, bool):
+            return cls(str(value).lower(), XSD + "boolean")
+        if isinstance(value, int):
+            return cls(str(value), XSD + "integer")
+        return cls(repr(float(value)).replace("inf", "INF").replace("nan", "NaN"), XSD + "double")
+
+
+class Literals(Sequence[Literal]):
+    """A graph's distinct literals, by id. ``"01"`` and ``"1"`` are two, with one number."""
+
+    def __init__(self, literals: Iterable[Literal] = ()) -> None:
+        self._literals = list(literals)
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """``[len(self)]`` float64: each literal's value, or NaN where it is no typed number."""
+        values = (
+            parse_number(text) if datatype in NUMERIC_TYPES else math.nan
+            for text, datatype, _ in self._literals
+        )
+        return np.fromiter(values, np.float64, len(self))
+
+    def find(self, literal: Literal) -> int | None:
+        """The id of exactly this literal, or None."""
+        return self._ids.get(literal)
+
+    @cached_property
+    def _ids(self) -> dict[Literal, int]:
+        return {literal: i for i, literal in enumerate(self._literals)}
+
+    @overload
+    def __getitem__(self, index: int) -> Literal: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Literal]: ...
+    def __getitem__(self, index: int | slice) -> Literal | list[Literal]:
+        return self._literals[index]
+
+    def __iter__(self) -> Iterator[Literal]:
+        return iter(self._literals)
+
+    def __len__(self) -> int:
+        return len(self._literals)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._literals == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} literals>"

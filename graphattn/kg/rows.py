@@ -1,0 +1,64 @@
+"""Sets of ``[n, 3]`` id rows, held sorted so that a row is found by binary search."""
+
+import math
+from bisect import bisect_left
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphattn.errors import InputError
+
+Sizes = tuple[int, int, int]
+
+
+def as_rows(rows: ArrayLike, sizes: Sizes, what: str) -> np.ndarray:
+    """``rows`` as an ``[n, 3]`` int64 array, checked to lie in ``range(size)`` by column."""
+    array = np.asarray(rows)
+    if array.size == 0:
+        return np.empty((0, 3), np.int64)
+    if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iu":
+        raise InputError(
+            f"{what} must be [n, 3] integer ids, but is {list(array.shape)} of {array.dtype}."
+        )
+    for column, size in enumerate(sizes):
+        ids = array[:, column]
+        if ids.min() < 0 or ids.max() >= size:
+            row = np.flatnonzero((ids < 0) | (ids >= size))[0]
+            raise InputError(f"{what}[{row}, {column}] is {ids[row]}, but there are {size} names.")
+    return array.astype(np.int64, copy=False)
+
+
+def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
+    """The distinct rows in lexicographic order, in a new array."""
+    keys = _keys(rows, sizes)
+    keys.sort()
+    first = np.ones(len(keys), bool)
+    first[1:] = keys[1:] != keys[:-1]
+    keys = keys[first]
+    unique = np.empty((len(keys), 3), np.int64)
+    for column in (2, 1, 0):
+        unique[:, column] = keys % sizes[column]
+        keys //= sizes[column]
+    return unique
+
+
+def positions(table: np.ndarray, rows: np.ndarray, sizes: Sizes) -> np.ndarray:
+    """Where each row stands in ``table``, a result of ``sorted_unique``; -1 where it does not."""
+    if len(table) == 0:
+        return np.full(len(rows), -1)
+    if len(rows) == 1:  # Spares the keys of the whole table: only this head's rows can match.
+        start, stop = (bisect_left(table[:, 0], rows[0, 0] + step) for step in (0, 1))
+        hits = np.flatnonzero((table[start:stop] == rows[0]).all(axis=1))
+        return start + hits if len(hits) else np.full(1, -1)
+    known, wanted = _keys(table, sizes), _keys(rows, sizes)
+    found = np.searchsorted(known, wanted).clip(max=len(known) - 1)
+    return np.where(known[found] == wanted, found, -1)
+
+
+def _keys(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
+    """One number a row, in the rows' order. Python's integers take over past 63 bits."""
+    keys = rows[:, 0].astype(np.int64 if math.prod(sizes) < 2**63 else object)
+    for column in (1, 2):
+        keys *= sizes[column]
+        keys += rows[:, column]
+    return keys
