@@ -1,0 +1,166 @@
+"""Shapes, dtypes and devices of the operation's arguments. Values are checked in ``values``."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from graphattn.errors import InputError
+
+_FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+
+
+class Tensors(NamedTuple):
+    """The floating-point arguments of ``graph_attention``."""
+
+    v: Tensor
+    q: Tensor | None
+    k: Tensor | None
+    bias: Tensor | None
+    edge_attr: Tensor | None
+    edge_key: Tensor | None
+    edge_value: Tensor | None
+    att: Tensor | None
+
+
+def plain_edge_index(edge_index: Tensor) -> Tensor:
+    """``edge_index`` as an ordinary integer ``[2, E]`` tensor: PyG's ``EdgeIndex`` is unwrapped."""
+    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+        kind = edge_index.layout if isinstance(edge_index, Tensor) else type(edge_index).__name__
+        raise InputError(f"edge_index must be a dense [2, E] tensor, not {kind}.")
+    if hasattr(edge_index, "as_tensor"):
+        edge_index = edge_index.as_tensor()
+    if edge_index.dim() != 2 or edge_index.size(0) != 2:
+        cure = " Pass edge_index.t()." if edge_index.shape[1:] == (2,) else ""
+        raise InputError(f"edge_index has shape {list(edge_index.shape)}, not [2, E].{cure}")
+    if edge_index.dtype not in (torch.int64, torch.int32):
+        raise InputError(
+            f"edge_index is {edge_index.dtype}, not int64 or int32. Pass edge_index.long()."
+        )
+    return edge_index
+
+
+def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Tensors, int, int]:
+    """The tensors, cast as autocast asks, with the number of targets and of heads."""
+    _check_presence(x)
+    x = _with_one_dtype(x, edge_index.device)
+    _expect("v", x.v, N_src=None, H_kv=None, C_v=None)
+    num_sources, kv_heads, value_channels = x.v.shape
+    num_edges = edge_index.size(1)
+
+    heads, channels = kv_heads, 1
+    if x.q is not None:
+        _expect("q", x.q, N_dst=num_targets, H=None, C=None)
+        num_targets, heads, channels = x.q.shape
+    elif x.bias is not None and x.bias.dim() == 2 and x.bias.size(1) != 1:
+        heads = x.bias.size(1)
+    if num_targets is None:
+        num_targets = num_sources
+    if num_targets < 0:
+        raise InputError(f"num_targets is {num_targets}, but it cannot be negative.")
+    if heads == 0 or kv_heads == 0 or channels == 0 or value_channels == 0:
+        raise InputError("q, k and v need at least one head and one channel.")
+    if heads % kv_heads != 0:
+        raise InputError(
+            f"v has {kv_heads} heads, which does not divide the {heads} heads of "
+            f"{'bias' if x.q is None else 'q'}. Use a number of key/value heads that does."
+        )
+
+    _expect("k", x.k, N_src=num_sources, H_kv=kv_heads, C=channels)
+    _expect("att", x.att, H=heads, C=channels)
+    if x.bias is not None:
+        check_bias_shape("bias", x.bias, num_edges, heads)
+    if x.edge_attr is not None:
+        _expect("edge_attr", x.edge_attr, E=num_edges, D=None)
+        features = x.edge_attr.size(1)
+        if features == 0:
+            raise InputError("edge_attr has no columns. Leave it out.")
+        _expect("edge_key", x.edge_key, H_kv=kv_heads, C=channels, D=features)
+        _expect("edge_value", x.edge_value, H_kv=kv_heads, C_v=value_channels, D=features)
+    return x, num_targets, heads
+
+
+def check_bias_shape(name: str, bias: Tensor, num_edges: int, heads: int) -> None:
+    """Raise unless ``bias`` is ``[E, H]``, ``[E, 1]`` or ``[E]``."""
+    columns_fit = bias.dim() == 1 or (bias.dim() == 2 and bias.size(1) in (1, heads))
+    if not columns_fit or bias.size(0) != num_edges:
+        raise InputError(
+            f"{name} has shape {list(bias.shape)}, but {num_edges} edges and {heads} heads "
+            f"need [{num_edges}, {heads}], [{num_edges}, 1] or [{num_edges}]."
+        )
+
+
+def check_options(
+    scale: float | None, dropout: float, seed: Tensor | None, device: torch.device
+) -> None:
+    """Raise for an option outside its range."""
+    if scale is not None and (isinstance(scale, Tensor) or not -math.inf < scale < math.inf):
+        raise InputError(f"scale is {scale}, not a finite float. To learn one, multiply q by it.")
+    check_dropout(dropout)
+    if seed is not None and not (
+        isinstance(seed, Tensor)
+        and (seed.shape, seed.dtype, seed.device) == ((2,), torch.int64, device)
+    ):
+        raise InputError(f"seed must be a tensor of two int64 numbers on {device}, not {seed}.")
+
+
+def check_dropout(dropout: float) -> None:
+    """Raise unless ``dropout`` is a probability."""
+    if not 0 <= dropout <= 1:
+        raise InputError(f"dropout is {dropout}, but it must lie between 0 and 1.")
+
+
+def _check_presence(x: Tensors) -> None:
+    for name, tensor in zip(Tensors._fields, x, strict=True):
+        if isinstance(tensor, Tensor):
+            if tensor.layout != torch.strided:
+                raise InputError(f"{name} is sparse. Pass {name}.to_dense().")
+        elif tensor is not None or name == "v":
+            raise InputError(f"{name} must be a tensor, not {type(tensor).__name__}.")
+    if (x.q is None) != (x.k is None):
+        raise InputError("Pass both q and k, or neither to make the bias the whole score.")
+    if x.q is None and (x.att is not None or x.edge_key is not None):
+        raise InputError("att and edge_key act on q and k, which are None. Pass q and k.")
+    if (x.edge_attr is None) != (x.edge_key is None and x.edge_value is None):
+        raise InputError("Pass edge_attr together with edge_key, edge_value or both.")
+
+
+def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
+    """All on ``device`` and in one float type. The bias may be float32 beside a half type."""
+    if device.type != "meta" and torch.is_autocast_enabled(device.type):
+        half = torch.get_autocast_dtype(device.type)
+        narrowed = (t.to(half) if t is not None and _autocasts(t) else t for t in x)
+        x = Tensors._make(narrowed)._replace(bias=x.bias)
+    if x.v.dtype not in _FLOATS:
+        raise InputError(f"v is {x.v.dtype}, not a 16-, 32- or 64-bit float. Pass v.float().")
+    for name, tensor in zip(Tensors._fields, x, strict=True):
+        if tensor is None:
+            continue
+        if tensor.device != device:
+            raise InputError(
+                f"{name} is on {tensor.device}, but edge_index is on {device}. Move them to one "
+                "device."
+            )
+        if tensor.dtype != x.v.dtype and (name != "bias" or tensor.dtype != torch.float32):
+            cure = f"Pass {name}.to({x.v.dtype})."
+            if name == "bias" and tensor.dtype == torch.bool:
+                cure = "To mask, pass torch.where(keep, 0.0, -torch.inf)."
+            raise InputError(f"{name} is {tensor.dtype}, but v is {x.v.dtype}. {cure}")
+    return x
+
+
+def _autocasts(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.dtype != torch.float64
+
+
+def _expect(name: str, tensor: Tensor | None, **sizes: int | None) -> None:
+    """Raise unless ``tensor`` has these dimensions; ``None`` stands for any size."""
+    if tensor is None:
+        return
+    if tensor.dim() != len(sizes) or any(
+        size is not None and size != actual
+        for size, actual in zip(sizes.values(), tensor.shape, strict=True)
+    ):
+        wanted = ", ".join(dim if size is None else f"{dim}={size}" for dim, size in sizes.items())
+        raise InputError(f"{name} has shape {list(tensor.shape)}, but it must be [{wanted}].")

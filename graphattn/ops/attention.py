@@ -1,0 +1,118 @@
+"""``graph_attention``: check the arguments, choose a path, run it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphattn.ops import arguments, custom_op, dispatch, reference
+from graphattn.ops.contract import Operands, Settings, repeat_heads, sum_dtype
+from graphattn.ops.dropout import draw_seed
+from graphattn.ops.values import checked_edges
+
+
+def graph_attention(
+    q: Tensor | None,
+    k: Tensor | None,
+    v: Tensor,
+    edge_index: Tensor,
+    bias: Tensor | None = None,
+    *,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    return_weights: bool = False,
+    backend: str = "auto",
+    num_targets: int | None = None,
+    edge_attr: Tensor | None = None,
+    edge_key: Tensor | None = None,
+    edge_value: Tensor | None = None,
+    att: Tensor | None = None,
+    negative_slope: float = 0.2,
+    seed: Tensor | None = None,
+) -> Any:
+    """Attention over the edges ``j -> i`` of a graph, with a bias added before the softmax::
+
+        score[e,h]  = scale * <q[i,h], k[j,h]> + bias[e,h]
+        weight[e,h] = softmax of score[.,h] over the edges that enter i
+        out[i,h]    = sum of weight[e,h] * v[j,h]
+
+    A node with no incoming edge, or with all of them at ``-inf``, gets zeros.
+
+    >>> v = torch.tensor([[[0.0]], [[4.0]], [[0.0]]])
+    >>> edge_index = torch.tensor([[0, 1], [2, 2]])
+    >>> graph_attention(None, None, v, edge_index, torch.tensor([1.0, 3.0]).log()).flatten()
+    tensor([0., 0., 3.])
+
+    Args:
+        q: ``[N_dst, H, C]``. With ``q = k = None`` the bias is the whole score.
+        k: ``[N_src, H_kv, C]``, where ``H_kv`` divides ``H``.
+        v: ``[N_src, H_kv, C_v]``.
+        edge_index: ``[2, E]``, sources in the first row and targets in the second.
+        bias: ``[E, H]``, ``[E, 1]`` or ``[E]``. ``-inf`` masks an edge.
+        scale: Defaults to ``1 / sqrt(C)``, or to 1 with ``att``.
+        dropout: The chance that a weight is dropped. Pass 0 when not training.
+        return_weights: Also return the ``[E, H]`` weights: in the order of ``edge_index``,
+            before dropout, differentiable.
+        backend: ``"auto"``, ``"reference"``, ``"cpu"`` or ``"triton"``. Only ``"auto"`` falls
+            back to the reference; :func:`last_path` says when it did.
+        num_targets: ``N_dst``, for when there is no ``q`` to tell it. Defaults to ``N_src``.
+        edge_attr: ``[E, D]`` edge features, which act through ``edge_key`` and ``edge_value``.
+        edge_key: ``[H_kv, C, D]``: the key of an edge is ``k[j] + edge_key @ edge_attr[e]``.
+        edge_value: ``[H_kv, C_v, D]``: its value is ``v[j] + edge_value @ edge_attr[e]``.
+        att: ``[H, C]``: score as GATv2 does, with ``<att[h], leaky_relu(q[i,h] + key)>`` in place
+            of the dot product.
+        negative_slope: The slope of that ``leaky_relu``.
+        seed: Two int64 numbers below 2**31 that fix which weights are dropped. Defaults to a
+            draw from torch's generator.
+
+    Returns:
+        ``out``, ``[N_dst, H, C_v]``, or ``(out, weights)``.
+    """
+    given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att)
+    edge_index = arguments.plain_edge_index(edge_index)
+    given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
+    arguments.check_options(scale, dropout, seed, edge_index.device)
+    x = _operands(given, heads)
+
+    if scale is None:
+        scale = 1.0 if x.q is None or att is not None else x.q.size(2) ** -0.5
+    if dropout == 0:
+        seed = None
+    elif seed is None:
+        seed = draw_seed(v.device)
+    differentiated = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in x)
+    settings = Settings(
+        num_targets=num_targets,
+        heads=heads,
+        scale=float(scale),
+        negative_slope=float(negative_slope),
+        dropout=float(dropout),
+        sum_edges=edge_value is not None,
+        keep_weights=bool(return_weights) or differentiated,
+    )
+
+    if dispatch.takes_reference(backend, x):
+        edge_index = checked_edges(edge_index, v.size(0), num_targets)
+        out, edge_out, weights = reference.attend(x, edge_index, seed, settings)
+    else:
+        out, edge_out, weights = custom_op.attend(x, edge_index, seed, settings, backend)
+
+    if given.edge_value is not None:  # sum(w * W e) = W sum(w * e)
+        out = out + torch.einsum("nhd,hcd->nhc", edge_out, repeat_heads(given.edge_value, heads, 0))
+    if return_weights:
+        assert weights is not None
+        return out, weights.to(out.dtype)
+    return out
+
+
+def _operands(given: arguments.Tensors, heads: int) -> Operands:
+    """The tensors as the backends take them."""
+    v, q, k, bias, edge_attr, edge_key, _, att = given
+    if bias is not None:
+        bias = (bias.unsqueeze(1) if bias.dim() == 1 else bias).to(sum_dtype(v.dtype))
+    edge_query = None
+    if edge_key is not None:
+        edge_key = repeat_heads(edge_key, heads, 0)
+        if att is None:  # <q, W e> = <W^T q, e>
+            edge_query, edge_key = torch.einsum("nhc,hcd->nhd", q, edge_key), None
+    return Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key)

@@ -1,0 +1,91 @@
+"""What every backend is given and what it returns.
+
+For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
+
+    content[e,h]    = <q[i,h], k[j,h]> + <edge_query[i,h], edge_attr[e]>           or, with att,
+    content[e,h]    = <att[h], leaky_relu(q[i,h] + k[j,h] + edge_key[h] @ edge_attr[e])>
+    weights[e,h]    = softmax(scale * content + bias) over the edges that enter i
+    out[i,h]        = sum of dropout[e,h] * weights[e,h] * v[j,h]
+    edge_out[i,h]   = sum of dropout[e,h] * weights[e,h] * edge_attr[e]
+
+A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
+heads to a run of consecutive query heads. ``dropout`` is :func:`graphattn.ops.dropout.factors`.
+"""
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+
+class Operands(NamedTuple):
+    """The differentiable inputs, with shapes and dtypes already checked. Any strides."""
+
+    v: Tensor  # [N_src, H_kv, C_v]
+    q: Tensor | None = None  # [N_dst, H, C]
+    k: Tensor | None = None  # [N_src, H_kv, C]
+    bias: Tensor | None = None  # [E, H] or [E, 1], in sum_dtype(v.dtype); the rest are in v.dtype
+    edge_attr: Tensor | None = None  # [E, D]
+    edge_query: Tensor | None = None  # [N_dst, H, D], never with att
+    att: Tensor | None = None  # [H, C]
+    edge_key: Tensor | None = None  # [H, C, D], only with att
+
+
+class Settings(NamedTuple):
+    """The inputs that are not tensors."""
+
+    num_targets: int
+    heads: int
+    scale: float
+    negative_slope: float
+    dropout: float
+    sum_edges: bool  # Whether edge_out is wanted.
+    keep_weights: bool  # Whether weights are wanted, by the caller or by the backward pass.
+
+
+class Outputs(NamedTuple):
+    """The results, or their gradients. Results are new, contiguous tensors."""
+
+    out: Tensor  # [N_dst, H, C_v]
+    edge_out: Tensor | None  # [N_dst, H, D]
+    weights: Tensor | None  # [E, H] in sum_dtype, in the caller's edge order, before dropout
+
+
+class Kernels(Protocol):
+    """A fused backend: a module with these two functions.
+
+    ``edge_index`` is a plain int32 or int64 ``[2, E]`` tensor with ``E > 0``, sources first. Its
+    values are unchecked: a backend checks them when it builds a plan. ``seed`` is ``None`` without
+    dropout. No input is ever written to.
+    """
+
+    def forward(
+        self, x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings
+    ) -> Outputs: ...
+
+    def backward(
+        self,
+        x: Operands,
+        edge_index: Tensor,
+        seed: Tensor | None,
+        settings: Settings,
+        weights: Tensor,
+        grad: Outputs,
+        wanted: frozenset[str],
+    ) -> dict[str, Tensor]:
+        """A new, contiguous gradient, shaped and typed like its operand, for each name wanted."""
+
+
+def sum_dtype(dtype: torch.dtype) -> torch.dtype:
+    """The type that scores and sums are kept in: at least float32."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def repeat_heads(x: Tensor, heads: int, dim: int = 1) -> Tensor:
+    """Give each of the grouped heads along ``dim`` to its run of query heads."""
+    return x if x.size(dim) == heads else x.repeat_interleave(heads // x.size(dim), dim)
+
+
+def fold_heads(grad: Tensor, heads: int) -> Tensor:
+    """The gradient of :func:`repeat_heads`: sum each run of query heads."""
+    return grad if grad.size(1) == heads else grad.unflatten(1, (heads, -1)).sum(2)

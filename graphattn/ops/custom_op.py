@@ -1,0 +1,151 @@
+"""The fused kernels as ``torch.library`` ops, with their fake and autograd registrations.
+
+Plans are looked up inside the ops, where ``torch.compile`` does not trace. An op cannot return
+``None``, so a result that nobody wants is an empty tensor.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphattn.ops import dispatch, reference
+from graphattn.ops.contract import Operands, Outputs, Settings, sum_dtype
+from graphattn.ops.values import check_edges
+
+_INPUTS = (
+    "Tensor v, Tensor? q, Tensor? k, Tensor? bias, Tensor? edge_attr, Tensor? edge_query, "
+    "Tensor? att, Tensor? edge_key, Tensor edge_index, Tensor? seed, SymInt num_targets, "
+    "SymInt heads, float scale, float negative_slope, float dropout, bool sum_edges, "
+    "bool keep_weights, str backend"
+)
+_NUM_OPERANDS = len(Operands._fields)
+_NUM_TENSORS = _NUM_OPERANDS + 2
+
+torch.library.define("graphattn::attend", f"({_INPUTS}) -> (Tensor, Tensor, Tensor)")
+torch.library.define(
+    "graphattn::attend_backward",
+    "(Tensor grad_out, Tensor? grad_edge_out, Tensor? grad_weights, Tensor weights, "
+    f"bool[] wanted, {_INPUTS}) -> Tensor[]",
+)
+
+
+def attend(
+    x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
+) -> Outputs:
+    """Run the fused operation."""
+    out, edge_out, weights = torch.ops.graphattn.attend(*x, edge_index, seed, *settings, backend)
+    return Outputs(
+        out, edge_out if settings.sum_edges else None, weights if settings.keep_weights else None
+    )
+
+
+def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Settings, str]:
+    edge_index, seed, *settings, backend = args[_NUM_OPERANDS:]
+    return Operands(*args[:_NUM_OPERANDS]), edge_index, seed, Settings(*settings), backend
+
+
+def _forward(*args: Any) -> tuple[Tensor, ...]:
+    x, edge_index, seed, settings, backend = _unpack(args)
+    kernels = dispatch.kernels_for(backend, x, settings)
+    if edge_index.size(1) == 0:
+        return tuple(t.zero_() for t in _empty_outputs(*args))
+    if kernels is None:
+        check_edges(edge_index, x.v.size(0), settings.num_targets)
+        outputs = reference.attend(x, edge_index, seed, settings)
+        if not settings.keep_weights:
+            outputs = outputs._replace(weights=None)
+    else:
+        outputs = kernels.forward(x, edge_index, seed, settings)
+    return tuple(x.v.new_empty(0) if t is None else t for t in outputs)
+
+
+def _empty_outputs(*args: Any) -> tuple[Tensor, ...]:
+    x, edge_index, _, settings, _ = _unpack(args)
+    rows = (settings.num_targets, settings.heads)
+    edge_out, weights = x.v.new_empty(0), x.v.new_empty(0)
+    if x.edge_attr is not None and settings.sum_edges:
+        edge_out = x.v.new_empty(*rows, x.edge_attr.size(1))
+    if settings.keep_weights:
+        weights = x.v.new_empty(edge_index.size(1), settings.heads, dtype=sum_dtype(x.v.dtype))
+    return x.v.new_empty(*rows, x.v.size(2)), edge_out, weights
+
+
+def _backward(*args: Any) -> list[Tensor]:
+    grad, (weights, wanted) = Outputs(*args[:3]), args[3:5]
+    x, edge_index, seed, settings, backend = _unpack(args[5:])
+    names = [name for name, want in zip(Operands._fields, wanted, strict=True) if want]
+    if edge_index.size(1) == 0:
+        return [t.zero_() for t in _empty_gradients(*args)]
+    kernels = dispatch.kernels_for(backend, x, settings)
+    if kernels is None:
+        gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
+        return [t.clone(memory_format=torch.contiguous_format) for t in gradients]
+    found = kernels.backward(x, edge_index, seed, settings, weights, grad, frozenset(names))
+    return [found[name] for name in names]
+
+
+def _empty_gradients(*args: Any) -> list[Tensor]:
+    wanted, operands = args[4], args[5 : 5 + _NUM_OPERANDS]
+    return [t.new_empty(t.shape) for t, want in zip(operands, wanted, strict=True) if want]
+
+
+def _reference_gradients(
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    grad: Outputs,
+    names: list[str],
+) -> tuple[Tensor, ...]:
+    """The gradients by way of the reference: differentiable, and usable below autograd too."""
+
+    def run(*tensors: Tensor) -> list[Tensor | None]:
+        outputs = reference.attend(
+            x._replace(**dict(zip(names, tensors, strict=True))), edge_index, seed, settings
+        )
+        return [t for t, g in zip(outputs, grad, strict=True) if g is not None]
+
+    pullback = torch.func.vjp(run, *(getattr(x, name) for name in names))[1]
+    return pullback([g for g in grad if g is not None])
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(output[2], *inputs[:_NUM_TENSORS])
+    ctx.constants = inputs[_NUM_TENSORS:]
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+    weights, *tensors = ctx.saved_tensors
+    inputs = (*tensors, *ctx.constants)
+    x, edge_index, seed, settings, backend = _unpack(inputs)
+    wanted = list(ctx.needs_input_grad[:_NUM_OPERANDS])
+    names = [name for name, want in zip(Operands._fields, wanted, strict=True) if want]
+    grad_out, grad_edge_out, grad_weights = grads
+    if grad_out is None:
+        grad_out = x.v.new_zeros(settings.num_targets, settings.heads, x.v.size(2))
+    grad = Outputs(
+        grad_out,
+        grad_edge_out if settings.sum_edges else None,
+        grad_weights if settings.keep_weights else None,
+    )
+
+    if torch.is_grad_enabled():  # create_graph=True
+        dispatch.fall_back(backend, "the fused kernels have no second derivative")
+        gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
+    else:
+        if not settings.keep_weights:  # Exported for inference, and differentiated after all.
+            settings = settings._replace(keep_weights=True)
+            weights = attend(x, edge_index, seed, settings, backend).weights
+        gradients = torch.ops.graphattn.attend_backward(*grad, weights, wanted, *inputs)
+    found = dict(zip(names, gradients, strict=True))
+    return *map(found.get, Operands._fields), *[None] * (len(inputs) - _NUM_OPERANDS)
+
+
+torch.library.impl("graphattn::attend", "default", _forward)
+torch.library.impl("graphattn::attend_backward", "default", _backward)
+torch.library.register_fake("graphattn::attend", _empty_outputs)
+torch.library.register_fake("graphattn::attend_backward", _empty_gradients)
+torch.library.register_autograd("graphattn::attend", _differentiate, setup_context=_save)
