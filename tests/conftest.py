@@ -1,7 +1,11 @@
+import os
 from importlib.util import find_spec
 
 import pytest
 import torch
+
+if not torch.cuda.is_available():  # Triton reads this once, when anything first imports it.
+    os.environ["TRITON_INTERPRET"] = "1"
 
 if find_spec("hypothesis"):  # The GPU tests run without it.
     from hypothesis import settings

@@ -89,6 +89,7 @@ def graph_attention(
         dropout=float(dropout),
         sum_edges=edge_value is not None,
         keep_weights=bool(return_weights) or differentiated,
+        compiled=torch.compiler.is_compiling(),
     )
 
     if dispatch.takes_reference(backend, x):

@@ -53,5 +53,10 @@ class PlanCache(Generic[Plan]):
             if plan is not None:
                 self._bytes -= plan.nbytes
 
+    def clear(self) -> None:
+        with self._lock:
+            self._plans.clear()
+            self._bytes = 0
+
     def _renew_lock(self) -> None:
         self._lock = threading.RLock()

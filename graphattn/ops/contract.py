@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     dropout: float
     sum_edges: bool  # Whether edge_out is wanted.
     keep_weights: bool  # Whether weights are wanted, by the caller or by the backward pass.
+    compiled: bool = False  # Compiled code may refill edge_index without raising its version.
 
 
 class Outputs(NamedTuple):

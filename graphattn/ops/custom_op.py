@@ -18,16 +18,19 @@ _INPUTS = (
     "Tensor v, Tensor? q, Tensor? k, Tensor? bias, Tensor? edge_attr, Tensor? edge_query, "
     "Tensor? att, Tensor? edge_key, Tensor edge_index, Tensor? seed, SymInt num_targets, "
     "SymInt heads, float scale, float negative_slope, float dropout, bool sum_edges, "
-    "bool keep_weights, str backend"
+    "bool keep_weights, bool compiled, str backend"
 )
 _NUM_OPERANDS = len(Operands._fields)
 _NUM_TENSORS = _NUM_OPERANDS + 2
+# torch.compile's own CUDA graphs would replay one graph's plan on the next graph's edges.
+_TAGS = (torch.Tag.cudagraph_unsafe,)
 
-torch.library.define("graphattn::attend", f"({_INPUTS}) -> (Tensor, Tensor, Tensor)")
+torch.library.define("graphattn::attend", f"({_INPUTS}) -> (Tensor, Tensor, Tensor)", tags=_TAGS)
 torch.library.define(
     "graphattn::attend_backward",
     "(Tensor grad_out, Tensor? grad_edge_out, Tensor? grad_weights, Tensor weights, "
     f"bool[] wanted, {_INPUTS}) -> Tensor[]",
+    tags=_TAGS,
 )
 
 

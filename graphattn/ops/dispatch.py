@@ -1,8 +1,11 @@
 """Which path runs a call, and why."""
 
 import threading
+import warnings
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import cast
 
 import torch
@@ -25,6 +28,7 @@ class Path:
 
 
 _latest = threading.local()
+_faults: dict[tuple, str | None] = {}  # The outcome of each Triton variant's self-check.
 
 
 def last_path() -> Path | None:
@@ -79,11 +83,55 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
     """The fused backend for a call, or ``None`` when ``"auto"`` has none that it trusts."""
     device = x.v.device
     name = _FUSED_ON[device.type] if backend == "auto" else backend
-    if name == "cpu" and device.type != "cpu":
-        fall_back(backend, f"the tensors are on {device}")
+    if name == "triton":
+        obstacle = _triton_obstacle(x, settings, check=backend == "auto")
+    else:
+        obstacle = None if device.type == "cpu" else f"the tensors are on {device}"
+    if obstacle is not None:
+        fall_back(backend, obstacle)
+        return None
     why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
     record(name, why)
     return cast(Kernels, import_module(_PACKAGES[name]))
+
+
+def _triton_obstacle(x: Operands, settings: Settings, *, check: bool) -> str | None:
+    """Why Triton cannot run this call. With ``check``, it must also have passed its self-check."""
+    kernels = _import_triton_kernels()
+    if isinstance(kernels, str):
+        if check:
+            _warn_once(kernels)
+        return kernels
+    obstacle = kernels.obstacle(x)
+    if obstacle is not None or not check:
+        return obstacle
+
+    variant = kernels.self_check.variant(x, settings)
+    if variant not in _faults:
+        if kernels.is_capturing(x.v):
+            return "a kernel cannot be checked on its first use while a CUDA graph is captured"
+        _faults[variant] = fault = kernels.self_check.fault(kernels, x, settings)
+        if fault is not None:
+            _warn_once(fault)
+    return _faults[variant]
+
+
+@cache
+def _import_triton_kernels() -> ModuleType | str:
+    """The module, or why there is none."""
+    try:
+        return import_module(_PACKAGES["triton"])
+    except Exception as error:  # A Triton that is present but unfit can raise anything.
+        return f"Triton does not import ({error}); install it with: pip install 'triton>=3.6'"
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    warnings.warn(
+        f"graphattn uses its reference path, which takes more time and memory, because {cause}.",
+        RuntimeWarning,
+        stacklevel=2,
+    )
 
 
 def _obstacle(x: Operands) -> str | None:
