@@ -1,0 +1,269 @@
+"""The fused passes, in the kernel language. ``graphattn.ops.contract`` has the formulas.
+
+Throughout, ``e`` is the edge from source ``j`` to target ``i``. A pass walks the nodes of one side
+and writes only to those nodes and their edges, so threads never meet and need no atomics. Waiting
+for the other side's rows is most of the cost: each backward pass gathers from one table only.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from graphattn.ops.cpu.compiler import kernel
+from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, loop, where
+from graphattn.ops.cpu.plan import LOOK_AHEAD
+from graphattn.ops.cpu.tables import Row, Table, Tile, element, local, tiles
+from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
+
+
+@kernel
+def forward(t: Any) -> None:
+    """By target: score each edge, take the softmax, sum the values."""
+    for i in _nodes(t):
+        top = _per_head(t.scratch).fill(-math.inf)
+        for j, e, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr]):
+            _score(t, i, j, e, score)
+            for h in tiles(top):
+                top[h] = where(score[h] > top[h], score[h], top[h])
+
+        share = _exponentiate(t, i, top)
+
+        _clear(i, t.out, t.edge_out)
+        for j, e, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
+            weight = _product(exponential, share)
+            if t.weights:
+                _copy(t.weights[e], weight)
+            weight = _dropout(t, e, weight)
+            _add_scaled(t.out[i], weight, t.v[j])
+            if t.edge_out:
+                _add_scaled(t.edge_out[i], weight, t.edge_attr[e])
+
+
+@kernel
+def backward_values(t: Any) -> None:
+    """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
+    for j in _nodes(t):
+        _clear(j, t.d_v)
+        for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+            if t.d_v:
+                _add_scaled(t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
+            if t.d_kept:
+                _add_dots(t.d_kept[e].fill(0), t.d_out[i], t.v[j])
+
+
+@kernel
+def backward_scores(t: Any) -> None:
+    """By target: ``d_score = weight * (d_weight - sum of weight * d_weight)``, then ``d_q``.
+
+    ``t.d_score`` comes in holding ``d_kept``, the gradient of the weights after dropout.
+    """
+    for i in _nodes(t):
+        mean = _per_head(t.weights).fill(0)
+        for _, e, d_weight in _edges(t, i, edges=[t.weights, t.d_score, t.edge_attr, t.d_weights]):
+            if t.d_edge_out:
+                _add_dots(t.d_score[e], t.d_edge_out[i], t.edge_attr[e])
+            _copy(d_weight, _dropout(t, e, t.d_score[e]))
+            for h in tiles(mean):
+                if t.d_weights:
+                    d_weight[h] += t.d_weights[e][h]
+                mean[h] += t.weights[e][h] * d_weight[h]
+
+        _clear(i, t.d_q, t.d_edge_query)
+        for j, e, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
+            for h in tiles(mean):
+                t.d_score[e][h] = t.weights[e][h] * (d_weight[h] - mean[h])
+            _clear(e, t.d_edge_attr)
+            if t.att:
+                _backward_additive(t, i, j, e)
+            elif t.q:
+                _backward_dot(t, i, j, e)
+            if t.d_edge_attr and t.d_edge_out:
+                _add_over_heads(t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
+
+
+@kernel
+def backward_keys(t: Any) -> None:
+    """By source: ``d_k[j] = sum of d_content[e] * q[i]``, or its additive counterpart."""
+    for j in _nodes(t):
+        _clear(j, t.d_k)
+        for i, e, _ in _edges(t, j, nodes=[t.q], edges=[t.d_score, t.edge_attr]):
+            d_content = _d_content(t, e)
+            if t.att:
+                for tile in tiles(t.q[i], t.k[j]):
+                    z = _pair_sum(t, i, j, e, tile)
+                    t.d_k[j][tile] += _leak(t, z, d_content[tile] * t.att[0][tile])
+            else:
+                _add_scaled(t.d_k[j], d_content, t.q[i])
+
+
+# The score and its gradient
+
+
+def _score(t: Any, i: Value, j: Value, e: Value, score: Row) -> None:
+    content = _per_head(score).fill(0)
+    if t.att:
+        for tile in tiles(t.q[i], t.k[j]):
+            z = _pair_sum(t, i, j, e, tile)
+            content[tile] += (t.att[0][tile] * _leak(t, z, z)).sum_channels()
+    elif t.q:
+        _add_dots(content, t.q[i], t.k[j])
+        if t.edge_query:
+            _add_dots(content, t.edge_query[i], t.edge_attr[e])
+    for h in tiles(score):
+        scaled = content[h] * t.scale.to(score.dtype)
+        score[h] = scaled + t.bias[e][h] if t.bias else scaled
+
+
+def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
+    """``q[i] + k[j] + edge_key @ edge_attr[e]``: what the additive score takes the leak of."""
+    z = t.q[i][tile] + t.k[j][tile]
+    if not t.edge_key:
+        return z
+    total = local(z.dtype, tile.shape)
+    whole = Tile(tile.shape[0], 0, 0, tile.shape)
+    total[whole] = z
+    for d in loop(0, t.edge_attr.shape[1]):
+        total[whole] += t.edge_key[d][tile] * t.edge_attr[e][element(d)]
+    return total[whole]
+
+
+def _leak(t: Any, z: Value, x: Value) -> Value:
+    """``x`` times the slope of ``leaky_relu`` at ``z``."""
+    return where(z > 0, x, x * t.negative_slope.to(x.dtype))
+
+
+def _d_content(t: Any, e: Value) -> Row:
+    d_content = _per_head(t.d_score)
+    for h in tiles(d_content):
+        d_content[h] = t.d_score[e][h] * t.scale.to(d_content.dtype)
+    return d_content
+
+
+def _backward_dot(t: Any, i: Value, j: Value, e: Value) -> None:
+    d_content = _d_content(t, e)
+    if t.d_q:
+        _add_scaled(t.d_q[i], d_content, t.k[j])
+    if t.d_edge_query:
+        _add_scaled(t.d_edge_query[i], d_content, t.edge_attr[e])
+    if t.d_edge_attr and t.edge_query:
+        _add_over_heads(t.d_edge_attr[e], d_content, t.edge_query[i])
+
+
+def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
+    """``att`` and ``edge_key`` serve every edge, so each chunk sums its own share of theirs."""
+    d_content = _d_content(t, e)
+    for tile in tiles(t.q[i], t.k[j]):
+        z = _pair_sum(t, i, j, e, tile)
+        d_z = _leak(t, z, d_content[tile] * t.att[0][tile])
+        if t.d_q:
+            t.d_q[i][tile] += d_z
+        if t.d_att:
+            t.d_att[t.chunk][tile] += d_content[tile] * _leak(t, z, z)
+        features = t.edge_attr.shape[1] if t.edge_key else 0
+        for d in loop(0, features):
+            if t.d_edge_key:
+                t.d_edge_key[t.chunk * features + d][tile] += d_z * t.edge_attr[e][element(d)]
+            if t.d_edge_attr:
+                t.d_edge_attr[e][element(d)] += (d_z * t.edge_key[d][tile]).sum_heads().sum_channels()
+
+
+# Softmax and dropout
+
+
+def _exponentiate(t: Any, i: Value, top: Row) -> Row:
+    """Turn the scores of node ``i`` into ``exp(score - top)``, and return one over their sum."""
+    total = local(F64, top.shape).fill(0)  # A hub's many small terms would be lost in float32.
+    for h in tiles(top):
+        top[h] = where(top[h].equals(-math.inf), 0, top[h])
+    for _, _, score in _edges(t, i):
+        for h in tiles(top):
+            score[h] = exp(score[h] - top[h])
+            total[h] += score[h].to(F64)
+    share = _per_head(top)
+    for h in tiles(top):
+        share[h] = where(total[h].equals(0), 0, total[h].like(1) / total[h]).to(share.dtype)
+    return share
+
+
+def _dropout(t: Any, e: Value, row: Row) -> Row:
+    """``row`` times the factors of :mod:`graphattn.ops.dropout`."""
+    if not t.seed:
+        return row
+    dropped = _per_head(row)
+    for_edge = _mix((e ^ t.seed[0]).to(I32)) + t.seed[1].to(I32)
+    for h in tiles(row):
+        head = count_up(h.shape[0]) + (h.head.to(I32) if isinstance(h.head, Value) else h.head)
+        hashed = _mix(for_edge + head * HEAD_STEP)
+        dropped[h] = row[h] * where(hashed < t.threshold.to(I32), 0, t.gain.to(row.dtype))
+    return dropped
+
+
+def _mix(x: Value) -> Value:
+    for shift, factor in MIX_STEPS:
+        x = (x ^ (x >> shift)) * factor
+    return x
+
+
+# Walking the plan
+
+
+def _nodes(t: Any) -> Iterator[Value]:
+    return loop(t.chunk_start[t.chunk], t.chunk_start[t.chunk + 1])
+
+
+def _edges(
+    t: Any, node: Value, nodes: Sequence[Table | None] = (), edges: Sequence[Table | None] = ()
+) -> Iterator[tuple[Value, Value, Any]]:
+    """Each edge of ``node``: its other end, its number, and a row of this thread's scratch.
+
+    The rows that a later edge will need of the tables ``nodes`` and ``edges`` are prefetched.
+    """
+    first = t.start[node]
+    for place in loop(first, t.start[node + 1]):
+        for column, tables in enumerate((nodes, edges)):
+            for table in filter(None, tables):
+                table[t.links[2 * (place + LOOK_AHEAD) + column]].prefetch()
+        scratch = t.scratch and t.scratch[t.worker * t.scratch_rows + place - first]
+        yield t.links[2 * place], t.links[2 * place + 1], scratch
+
+
+# Arithmetic on rows
+
+
+def _per_head(like: Row | Table) -> Row:
+    return local(like.dtype, (like.shape[0], 1))
+
+
+def _clear(index: Value, *tables: Table | None) -> None:
+    for table in filter(None, tables):
+        table[index].fill(0)
+
+
+def _copy(into: Row, row: Row) -> None:
+    for tile in tiles(into):
+        into[tile] = row[tile]
+
+
+def _product(a: Row, b: Row) -> Row:
+    product = _per_head(a)
+    for h in tiles(product):
+        product[h] = a[h] * b[h]
+    return product
+
+
+def _add_dots(into: Row, a: Row, b: Row) -> None:
+    """``into[h] += <a[h], b[h]>``"""
+    for tile in tiles(a, b):
+        into[tile] += (a[tile] * b[tile]).sum_channels()
+
+
+def _add_scaled(into: Row, factor: Row, row: Row) -> None:
+    """``into[h] += factor[h] * row[h]``"""
+    for tile in tiles(into, row):
+        into[tile] += factor[tile] * row[tile]
+
+
+def _add_over_heads(into: Row, factor: Row, row: Row) -> None:
+    """``into[0] += sum over h of factor[h] * row[h]``"""
+    for tile in tiles(row):
+        into[tile] += (factor[tile] * row[tile]).sum_heads()

@@ -1,0 +1,114 @@
+"""A graph's edges, grouped by target or by source: built by counting sort, cached by content."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from graphattn.errors import InputError
+from graphattn.ops.cache import PlanCache
+from graphattn.ops.cpu import memory
+from graphattn.ops.cpu.compiler import kernel
+from graphattn.ops.cpu.language import loop
+from graphattn.ops.values import check_edges
+
+SOURCE, TARGET = 0, 1  # The rows of edge_index.
+LOOK_AHEAD = 8  # How many edges before their use the kernels prefetch rows.
+MAX_SIZE = 2**31 - 1 - LOOK_AHEAD
+_MAX_CHUNKS, _CHUNK_WORK = 256, 512
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The edges of node ``n`` are ``links[start[n]:start[n + 1]]``, in the caller's order.
+
+    Chunks are runs of nodes with about equal work. They depend on the graph alone, never on the
+    number of threads, so sums that are kept per chunk come out the same everywhere.
+    """
+
+    start: Tensor  # [N + 1]
+    links: Tensor  # [E + LOOK_AHEAD, 2]: the node at the other end, and the edge's own number
+    chunk_start: Tensor  # [num_chunks + 1]
+    max_degree: int
+
+    @property
+    def num_chunks(self) -> int:
+        return self.chunk_start.size(0) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.start.nbytes + self.links.nbytes
+
+
+_plans: PlanCache[Plan] = PlanCache()
+
+
+def plans(edge_index: Tensor, sizes: tuple[int, int], *sides: int) -> list[Plan]:
+    """The plan for each side, ``SOURCE`` or ``TARGET``. ``sizes`` counts the nodes of both."""
+    edge_index = edge_index.contiguous()
+    content = (xxhash.xxh3_128_intdigest(edge_index.numpy().data), edge_index.dtype, sizes)
+    found = [_plans.get((content, side)) for side in sides]
+    if None in found:
+        _check_size(edge_index.size(1), sizes)
+        check_edges(edge_index, *sizes)
+    for place, side in enumerate(sides):
+        if found[place] is None:
+            found[place] = plan = _build(edge_index[side], edge_index[1 - side], sizes[side])
+            _plans.put((content, side), plan)
+    return [plan for plan in found if plan is not None]
+
+
+def _check_size(num_edges: int, sizes: tuple[int, int]) -> None:
+    if max(num_edges, *sizes) > MAX_SIZE:
+        raise InputError(
+            f"The graph has {max(sizes):,} nodes and {num_edges:,} edges, but the CPU kernel "
+            f"takes at most {MAX_SIZE:,} of each. Split it into batches."
+        )
+
+
+def _build(own: Tensor, other: Tensor, num_nodes: int) -> Plan:
+    num_edges = own.size(0)
+    # Each thread sorts one slice of the edges, with a row of counters of its own.
+    slices = max(1, min(torch.get_num_threads(), num_edges // max(num_nodes, 2**15)))
+    counts = np.zeros((slices, num_nodes), np.int32)
+    sliced = {"own": own, "num_edges": num_edges, "num_nodes": num_nodes, "slices": slices}
+    _count(slices, slices, counts=torch.from_numpy(counts), **sliced)
+
+    degree = counts.sum(0, dtype=np.int32)
+    start = np.zeros(num_nodes + 1, np.int32)
+    np.cumsum(degree, out=start[1:])
+    cursors = np.empty_like(counts)
+    cursors[0] = start[:-1]
+    for row in range(1, slices):
+        cursors[row] = cursors[row - 1] + counts[row - 1]
+    links = memory.empty(num_edges + LOOK_AHEAD, 2, dtype=torch.int32)
+    links.numpy()[num_edges:] = 0
+    _place(slices, slices, cursors=torch.from_numpy(cursors), other=other, links=links, **sliced)
+
+    work = start + np.arange(num_nodes + 1)
+    num_chunks = min(_MAX_CHUNKS, work[-1] // _CHUNK_WORK + 1)
+    chunk_start = work.searchsorted(np.arange(num_chunks + 1) * work[-1] // num_chunks)
+    return Plan(torch.from_numpy(start), links, torch.from_numpy(chunk_start), int(degree.max()))
+
+
+def _own_slice(t: Any) -> Any:
+    return loop(t.chunk * t.num_edges // t.slices, (t.chunk + 1) * t.num_edges // t.slices)
+
+
+@kernel
+def _count(t: Any) -> None:
+    for edge in _own_slice(t):
+        t.counts[t.chunk * t.num_nodes + t.own[edge]] += 1
+
+
+@kernel
+def _place(t: Any) -> None:
+    for edge in _own_slice(t):
+        cursor = t.chunk * t.num_nodes + t.own[edge]
+        place = t.cursors[cursor]
+        t.cursors[cursor] = place + 1
+        t.links[2 * place] = t.other[edge]
+        t.links[2 * place + 1] = edge

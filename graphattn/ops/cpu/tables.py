@@ -1,0 +1,136 @@
+"""Memory as a kernel sees it: tables of ``(heads, channels)`` rows, read a tile at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from graphattn.ops.cpu.language import BUILDER, BYTES, I32, I64, Shape, Value, loop
+
+_TILE_BYTES = 512  # About what the vector registers hold.
+_LINE_BYTES = 64
+_PREFETCH_BYTES = 2048  # Past this, the processor has noticed the stream by itself.
+
+
+@dataclass(frozen=True)
+class Tile:
+    """``shape`` heads and channels, from ``head`` and ``channel`` on, of ``all_heads`` heads."""
+
+    all_heads: int
+    head: Value | int
+    channel: Value | int
+    shape: Shape
+
+
+def element(channel: Value | int) -> Tile:
+    """One channel of a row that has one head."""
+    return Tile(1, 0, channel, (1, 1))
+
+
+def tiles(*rows: Row) -> Iterator[Tile]:
+    """Loop over tiles that cover these rows. Code size does not grow with the rows' width."""
+    heads, channels = (max(row.shape[axis] for row in rows) for axis in (0, 1))
+    room = _TILE_BYTES // BYTES[rows[0].dtype] // (4 if channels == 1 else 1)
+    width = min(channels, room)
+    runs = [heads // row.shape[0] for row in rows]
+    height = max(
+        size
+        for size in range(1, room // width + 1)
+        if heads % size == 0 and all(size % run == 0 or run % size == 0 for run in runs)
+    )
+    whole = channels - channels % width
+    for head in loop(0, heads, height):
+        for channel in loop(0, whole, width):
+            yield Tile(heads, head, channel, (height, width))
+        if whole < channels:
+            yield Tile(heads, head, whole, (height, channels - whole))
+
+
+@dataclass(frozen=True)
+class Row:
+    """``(heads, channels)`` numbers in memory.
+
+    A tile of a row with one channel is that channel. A tile of a row with fewer heads than the
+    tile counts is made of the heads that those share.
+    """
+
+    pointer: Any
+    dtype: Any
+    shape: Shape
+
+    def __getitem__(self, tile: Tile) -> Value:
+        pointer, shape = self._locate(tile)
+        return Value(BUILDER.get().load(pointer, align=BYTES[self.dtype]), shape)
+
+    def __setitem__(self, tile: Tile, value: Value) -> None:
+        pointer, shape = self._locate(tile)
+        BUILDER.get().store(value.expand(shape).ir, pointer, align=BYTES[self.dtype])
+
+    def fill(self, number: float) -> Row:
+        for tile in tiles(self):
+            self[tile] = Value(self.dtype(float(number)))
+        return self
+
+    def prefetch(self) -> None:
+        """Start to bring this row into the cache."""
+        builder, size = BUILDER.get(), math.prod(self.shape) * BYTES[self.dtype]
+        offsets = list(range(0, min(size, _PREFETCH_BYTES), _LINE_BYTES))
+        if size < _PREFETCH_BYTES and size % _LINE_BYTES and _LINE_BYTES % size:
+            offsets.append(size - 1)  # Rows of this size straddle one more line.
+        start = builder.bitcast(self.pointer, ir.IntType(8).as_pointer())
+        signature = ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        for offset in offsets:  # For reading, into every level, as data.
+            builder.call(prefetch, [builder.gep(start, [I64(offset)]), I32(0), I32(3), I32(1)])
+
+    def _locate(self, tile: Tile) -> tuple[Any, Shape]:
+        heads, channels = self.shape
+        run = tile.all_heads // heads
+        shape = (max(tile.shape[0] // run, 1), tile.shape[1] if channels > 1 else 1)
+        offset = tile.head // run * channels + (tile.channel if channels > 1 else 0)
+        vector = ir.VectorType(self.dtype, math.prod(shape))
+        return BUILDER.get().bitcast(_advance(self.pointer, offset), vector.as_pointer()), shape
+
+
+def local(dtype: Any, shape: Shape) -> Row:
+    """A small row, on the stack or in registers."""
+    builder = BUILDER.get()
+    block = builder.block
+    builder.position_at_start(builder.function.entry_basic_block)
+    space = builder.alloca(ir.ArrayType(dtype, math.prod(shape)))
+    builder.position_at_end(block)
+    return Row(builder.bitcast(space, dtype.as_pointer()), dtype, shape)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A contiguous ``[N, heads, channels]`` or ``[N, heads]`` tensor of floats."""
+
+    pointer: Any
+    dtype: Any
+    shape: Shape
+
+    def __getitem__(self, index: Value | int) -> Row:
+        return Row(_advance(self.pointer, index * math.prod(self.shape)), self.dtype, self.shape)
+
+
+@dataclass(frozen=True)
+class Integers:
+    """A contiguous tensor of integers, seen flat and read as int64."""
+
+    pointer: Any
+    dtype: Any
+
+    def __getitem__(self, index: Value | int) -> Value:
+        return Value(BUILDER.get().load(_advance(self.pointer, index))).to(I64)
+
+    def __setitem__(self, index: Value | int, value: Value) -> None:
+        BUILDER.get().store(value.to(self.dtype).ir, _advance(self.pointer, index))
+
+
+def _advance(pointer: Any, offset: Value | int) -> Any:
+    return BUILDER.get().gep(pointer, [offset.ir if isinstance(offset, Value) else I64(offset)])
