@@ -7,18 +7,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphattn.bias import DistanceBias as DistanceBias
+    from graphattn.bias import EdgeBias as EdgeBias
+    from graphattn.bias import ElevationBias as ElevationBias
+    from graphattn.bias import RelationBias as RelationBias
     from graphattn.errors import InputError as InputError
     from graphattn.kg import KnowledgeGraph as KnowledgeGraph
+    from graphattn.nn import GraphBiasAttention as GraphBiasAttention
+    from graphattn.nn import GraphBiasTransformer as GraphBiasTransformer
+    from graphattn.transforms import AddGraphDistance as AddGraphDistance
 
 __version__ = "0.1.0"
 
 _HOME = {
+    "DistanceBias": "bias",
+    "EdgeBias": "bias",
+    "ElevationBias": "bias",
+    "RelationBias": "bias",
+    "GraphBiasAttention": "nn",
+    "GraphBiasTransformer": "nn",
+    "AddGraphDistance": "transforms",
     "InputError": "errors",
     "KnowledgeGraph": "kg",
 }
-_SUBPACKAGES = ("bias", "datasets", "kg", "logic", "nn", "ops", "sequence", "symbolic", "transforms")
+_SUBPACKAGES = (
+    "bias",
+    "datasets",
+    "kg",
+    "logic",
+    "nn",
+    "ops",
+    "sequence",
+    "symbolic",
+    "transforms",
+)
 
-__all__ = sorted(_HOME)  # noqa: PLE0605
+__all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:

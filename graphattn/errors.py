@@ -1,7 +1,10 @@
-"""The error that every part of the library raises for input it cannot use."""
+"""The error that every part of the library raises for input it cannot use, and common checks."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from numbers import Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -17,3 +20,29 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    """Raise unless ``value`` is one of ``choices``."""
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        hint = did_you_mean(str(value), choices)
+        raise InputError(f"{name} is {value!r}, not one of {listed}.{hint}")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """``value`` as an int, once it is known to be a whole number from ``least`` up."""
+    if (
+        isinstance(value, bool)
+        or not hasattr(value, "__index__")
+        or int(value) != value
+        or value < least
+    ):
+        raise InputError(f"{name} is {value!r}, but it must be a whole number from {least} up.")
+    return int(value)
+
+
+def check_positive(name: str, value: object) -> None:
+    """Raise unless ``value`` is a finite number above 0."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} is {value!r}, but it must be a finite number above 0.")

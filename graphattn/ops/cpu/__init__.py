@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphattn.ops import dropout
+from graphattn.ops import dropout, memory
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, sum_dtype
-from graphattn.ops.cpu import kernels, memory
+from graphattn.ops.cpu import kernels
 from graphattn.ops.cpu.compiler import Argument, kernel
 from graphattn.ops.cpu.plan import SOURCE, TARGET, Plan, plans
 
@@ -56,13 +56,22 @@ def backward(
             table = run.tables[name]
             rows, columns = table.size(0), (1 if name == "edge_attr" else heads, table.size(2))
             if name in ("att", "edge_key"):
-                found[name] = torch.zeros(by_target.num_chunks * rows, *columns, dtype=dtype, device="cpu")
+                found[name] = torch.zeros(
+                    by_target.num_chunks * rows, *columns, dtype=dtype, device="cpu"
+                )
             else:
                 found[name] = memory.empty(rows, *columns, dtype=dtype)
         return found.get(name)
 
     d_score = memory.empty(*weights.shape, dtype=dtype) if wanted != {"v"} else None
-    run(kernels.backward_values, by_source, weights=weights, d_out=d_out, d_kept=d_score, d_v=gradient("v"))
+    run(
+        kernels.backward_values,
+        by_source,
+        weights=weights,
+        d_out=d_out,
+        d_kept=d_score,
+        d_v=gradient("v"),
+    )
     del d_out
     if d_score is not None:
         found["bias"] = d_score
@@ -74,7 +83,10 @@ def backward(
             d_edge_out=d_edge_out,
             d_weights=d_weights,
             d_score=d_score,
-            **{f"d_{name}": gradient(name) for name in ("q", "edge_query", "edge_attr", "att", "edge_key")},
+            **{
+                f"d_{name}": gradient(name)
+                for name in ("q", "edge_query", "edge_attr", "att", "edge_key")
+            },
         )
     if "k" in wanted:
         run(kernels.backward_keys, by_source, d_score=d_score, d_k=gradient("k"))
@@ -104,10 +116,16 @@ class _Runner:
         work = edge_index.size(1) * settings.heads * x.v.size(2)
         self.threads = torch.get_num_threads() if work >= _PARALLEL_WORK else 1
 
-    def __call__(self, run: kernel, plan: Plan, scratch: bool = False, **tensors: Tensor | None) -> None:
+    def __call__(
+        self, run: kernel, plan: Plan, scratch: bool = False, **tensors: Tensor | None
+    ) -> None:
         # Room for one node's edges per thread, padded so that no two threads share a cache line.
         rows = plan.max_degree + 32
-        space = torch.empty(self.threads * rows, self.heads, dtype=self.dtype, device="cpu") if scratch else None
+        space = (
+            torch.empty(self.threads * rows, self.heads, dtype=self.dtype, device="cpu")
+            if scratch
+            else None
+        )
         run(
             plan.num_chunks,
             self.threads,

@@ -164,7 +164,9 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
             if t.d_edge_key:
                 t.d_edge_key[t.chunk * features + d][tile] += d_z * t.edge_attr[e][element(d)]
             if t.d_edge_attr:
-                t.d_edge_attr[e][element(d)] += (d_z * t.edge_key[d][tile]).sum_heads().sum_channels()
+                t.d_edge_attr[e][element(d)] += (
+                    (d_z * t.edge_key[d][tile]).sum_heads().sum_channels()
+                )
 
 
 # Softmax and dropout

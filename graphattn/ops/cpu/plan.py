@@ -9,8 +9,8 @@ import xxhash
 from torch import Tensor
 
 from graphattn.errors import InputError
+from graphattn.ops import memory
 from graphattn.ops.cache import PlanCache
-from graphattn.ops.cpu import memory
 from graphattn.ops.cpu.compiler import kernel
 from graphattn.ops.cpu.language import loop
 from graphattn.ops.values import check_edges

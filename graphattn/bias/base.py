@@ -1,0 +1,78 @@
+"""The base class of all biases."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from torch.nn import Module
+
+from graphattn.errors import InputError
+
+Setup = Callable[[Any, int], None]
+
+
+def _once(setup: Setup) -> Setup:
+    """Run ``setup`` for the first layer only, so that later layers share its parameters."""
+
+    @wraps(setup)
+    def guarded(self: "EdgeBias", heads: int) -> None:
+        if not self._is_set_up:
+            self.heads = heads
+            setup(self, heads)
+            self._is_set_up = True
+        elif heads != self.heads:
+            raise InputError(
+                f"This {type(self).__name__} is set up for {self.heads} heads, so a layer with "
+                f"{heads} cannot share it. Give that layer an instance of its own."
+            )
+
+    return guarded
+
+
+class EdgeBias(Module):
+    """A module that returns a score per edge: ``[E, H]``, ``[E, 1]`` or ``[E]``.
+
+    ``forward`` names its inputs as PyG's ``message`` does. ``name_i`` and ``name_j`` gather the
+    node input ``name`` at each edge's target and source, any other name is passed as it is, and an
+    argument with a default is optional.
+
+    >>> class Upwind(EdgeBias):
+    ...     def forward(self, pos_i, pos_j, wind_i):
+    ...         return ((pos_i - pos_j) * wind_i).sum(-1)
+
+    Besides the layer's keyword inputs, a bias can ask for ``x``, ``edge_attr``, ``edge_index``,
+    and the layer's ``query`` and ``key`` (``[N, heads, channels]``).
+    """
+
+    heads: int
+    _is_set_up = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "setup" in vars(cls):
+            cls.setup = _once(cls.setup)  # type: ignore[method-assign, assignment]
+
+    @_once
+    def setup(self, heads: int) -> None:
+        """Make the parameters that depend on the number of heads. The layer calls it."""
+
+    def reset_parameters(self) -> None:
+        """Start the parameters afresh. By default, those of every submodule that knows how."""
+        reset_children(self)
+
+    def _require_setup(self) -> None:
+        if not self._is_set_up:
+            raise InputError(
+                f"This {type(self).__name__} has no parameters yet. Give it to a layer, or call "
+                "setup(heads)."
+            )
+
+
+def reset_children(module: Module) -> None:
+    """Call ``reset_parameters`` on the outermost submodules that have it."""
+    for child in module.children():
+        reset = getattr(child, "reset_parameters", None)
+        if reset is None:
+            reset_children(child)
+        else:
+            reset()

@@ -1,0 +1,174 @@
+"""Hands each bias the inputs that it names."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from torch import Tensor
+from torch.nn import ModuleList
+
+from graphattn.bias.base import EdgeBias
+from graphattn.errors import InputError, did_you_mean
+from graphattn.ops.arguments import check_bias_shape
+from graphattn.ops.gather import gather
+from graphattn.ops.values import checked_edges
+
+_SIDES = {"_j": 0, "_i": 1}  # A suffix, and its place in edge_index and in a (source, target) pair.
+_SIDE_NAMES = ("source", "target")
+
+
+class Edges(NamedTuple):
+    """A graph as biases see it: messages flow from ``index[0]`` to ``index[1]``."""
+
+    index: Tensor  # type: ignore[assignment]
+    sizes: tuple[int, int]  # The numbers of sources and of targets.
+
+
+class _Argument(NamedTuple):
+    name: str
+    input: str
+    side: int | None
+    required: bool
+
+
+class BiasList(ModuleList):
+    """A layer's biases, set up for its number of heads."""
+
+    def __init__(self, biases: Iterable[EdgeBias] = (), heads: int | None = None) -> None:
+        if isinstance(biases, EdgeBias):
+            raise InputError(f"biases must be a list. Pass biases=[{type(biases).__name__}(...)].")
+        biases = list(biases)
+        for bias in biases:
+            if not isinstance(bias, EdgeBias):
+                raise InputError(f"biases holds {bias!r}, which is not an instance of EdgeBias.")
+            if heads is not None:  # A slice of the list is made without it.
+                bias.setup(heads)
+        super().__init__(biases)
+
+    def reset_parameters(self) -> None:
+        for bias in self:
+            bias.reset_parameters()  # type: ignore[operator]
+
+    def terms(
+        self,
+        edges: Edges,
+        heads: int,
+        given: Mapping[str, Any],
+        offered: Mapping[str, Any],
+        strict: bool = True,
+    ) -> list[Tensor]:
+        """Each bias's value, as ``[E, H]`` or ``[E, 1]``.
+
+        ``given`` are the user's inputs, which must all be used if ``strict``. ``offered`` are the
+        layer's own.
+        """
+        given = {name: value for name, value in given.items() if not _is_absent(value)}
+        wanted = [_arguments(bias) for bias in self]
+        if strict:
+            _check_all_used(given, [a.input for arguments in wanted for a in arguments])
+        for name, value in given.items():
+            if name.startswith("edge_") and isinstance(value, Tensor):
+                check_edge_input(name, value, edges.index)
+        if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
+            edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
+
+        inputs = {**offered, **given, "edge_index": edges.index}
+        terms = []
+        for bias, arguments in zip(self, wanted, strict=True):
+            term = bias(**_collect(type(bias).__name__, arguments, inputs, edges))
+            terms.append(as_term(f"The result of {type(bias).__name__}", term, edges, heads))
+        return terms
+
+
+def as_term(name: str, term: Any, edges: Edges, heads: int) -> Tensor:
+    """``term`` as ``[E, H]`` or ``[E, 1]``: added to those, ``[E]`` would give ``[E, E]``."""
+    if not isinstance(term, Tensor) or not term.is_floating_point():
+        kind = term.dtype if isinstance(term, Tensor) else type(term).__name__
+        raise InputError(f"{name} is {kind}, but it must be a floating-point tensor.")
+    check_bias_shape(name, term, edges.index.size(1), heads)
+    _check_device(name, term, edges.index)
+    return term.unsqueeze(1) if term.dim() == 1 else term
+
+
+def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
+    """Raise unless ``value`` is a tensor with a row for each edge."""
+    if not isinstance(value, Tensor):
+        raise InputError(f"{name} must be a tensor, not {type(value).__name__}.")
+    if value.dim() == 0 or value.size(0) != edge_index.size(1):
+        raise InputError(
+            f"{name} has shape {list(value.shape)}, but there are {edge_index.size(1)} edges. Give "
+            "it one row per edge, and update it whenever a transform changes the edges."
+        )
+    _check_device(name, value, edge_index)
+
+
+def _arguments(bias: Any) -> list[_Argument]:
+    arguments = []
+    for name, parameter in inspect.signature(bias.forward).parameters.items():
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            side = _SIDES.get(name[-2:])
+            required = parameter.default is parameter.empty
+            arguments.append(_Argument(name, name if side is None else name[:-2], side, required))
+    return arguments
+
+
+def _is_absent(value: Any) -> bool:
+    return value is None or (_is_pair(value) and value[0] is None and value[1] is None)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, (tuple, list)) and len(value) == 2
+
+
+def _check_all_used(given: Mapping[str, Any], used: list[str]) -> None:
+    for name in given:
+        if name not in used:
+            hint = did_you_mean(name, {*used, "edge_bias", "edge_keep"} - set(given))
+            cure = "Set edge_dim, add" if name == "edge_attr" else "Add"
+            raise InputError(
+                f"The layer was given {name!r}, which none of its biases uses.{hint} {cure} a "
+                "bias that does, or build the layer with strict=False to ignore it."
+            )
+
+
+def _collect(
+    bias: str, arguments: list[_Argument], inputs: Mapping[str, Any], edges: Edges
+) -> dict[str, Any]:
+    collected = {}
+    for name, source, side, required in arguments:
+        value = inputs.get(source)
+        if side is not None and _is_pair(value):
+            value = value[side]  # type: ignore[index]
+        if value is None:
+            if required:
+                where = "" if side is None else f" for the {_SIDE_NAMES[side]} nodes"
+                raise InputError(f"{bias} needs {source!r}{where}. Pass {source}=... to the layer.")
+        elif side is None:
+            collected[name] = value
+        elif source == "edge_index":
+            collected[name] = edges.index[side].long()
+        else:
+            _check_node_input(source, value, side, edges)
+            collected[name] = gather(value, edges.index[side])
+    return collected
+
+
+def _check_node_input(name: str, value: Any, side: int, edges: Edges) -> None:
+    if not isinstance(value, Tensor):
+        raise InputError(
+            f"{name} must be a tensor or a (source, target) pair, not {type(value).__name__}."
+        )
+    if value.dim() == 0 or value.size(0) != edges.sizes[side]:
+        raise InputError(
+            f"{name} has shape {list(value.shape)}, but there are {edges.sizes[side]} "
+            f"{_SIDE_NAMES[side]} nodes. Give it one row per node, or pass a (source, target) pair."
+        )
+    _check_device(name, value, edges.index)
+
+
+def _check_device(name: str, value: Tensor, edge_index: Tensor) -> None:
+    if value.device != edge_index.device:
+        raise InputError(
+            f"{name} is on {value.device}, but edge_index is on {edge_index.device}. Move them to "
+            "one device."
+        )

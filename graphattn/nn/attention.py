@@ -1,0 +1,274 @@
+"""The layer: PyG's ``TransformerConv`` with biases added before the softmax."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import UninitializedParameter
+from torch_geometric.nn import MessagePassing
+from torch_geometric.nn.dense.linear import Linear
+from torch_geometric.typing import OptTensor
+
+from graphattn.bias import EdgeBias
+from graphattn.bias.inputs import BiasList, Edges, check_edge_input
+from graphattn.errors import InputError, check_count, check_positive
+from graphattn.nn.adjacency import oriented, read_edges, with_weights
+from graphattn.nn.features import check_features, source_and_target
+from graphattn.nn.fusion import edge_matrix, need_for_messages
+from graphattn.nn.projection import project
+from graphattn.nn.scores import total_bias
+from graphattn.ops import dispatch, graph_attention
+from graphattn.ops.arguments import check_dropout
+from graphattn.ops.contract import repeat_heads, sum_dtype
+from graphattn.ops.reference import edge_softmax
+from graphattn.ops.values import checked_edges
+
+
+class GraphBiasAttention(MessagePassing):
+    """Multi-head attention over a graph's edges ``j -> i``, with what is known about each edge::
+
+        score[e,h] = (<W_q x_i, W_k x_j + W_e e> / sqrt(C) + sum of biases[e,h]) / temperature
+        out[i]     = W_skip x_i + sum over e of softmax(score)[e,h] * (W_v x_j + W_e e)
+
+    >>> from graphattn import RelationBias
+    >>> conv = GraphBiasAttention(8, 4, heads=2, biases=[RelationBias(3)])
+    >>> x, edge_index = torch.randn(4, 8), torch.tensor([[0, 1, 2], [3, 3, 0]])
+    >>> conv(x, edge_index, edge_type=torch.tensor([0, 2, 1])).shape
+    torch.Size([4, 8])
+
+    The positional arguments are ``TransformerConv``'s: with no biases, this layer loads its
+    ``state_dict`` and gives its output. :meth:`message` is the definition. A fused kernel stands
+    in for it, unless a hook, an explainer, another ``aggr`` or an override needs the messages.
+
+    Args:
+        in_channels: The width of ``x``, a (source, target) pair of widths, or -1 to infer it.
+        out_channels: The width ``C`` of each head.
+        heads: The number of heads.
+        concat: Concatenate the heads, or else average them.
+        beta: Mix the skip connection in through a learned gate.
+        dropout: The chance that an attention weight is dropped in training.
+        edge_dim: The width of ``edge_attr``. Without it, ``edge_attr`` goes to the biases only.
+        bias: Whether the linear maps have an additive term.
+        root_weight: Whether there is a skip connection.
+        biases: The :class:`~graphattn.EdgeBias` modules to add to the score.
+        temperature: Divides the whole score, biases included.
+        kv_heads: Fewer key and value heads, each shared by a run of query heads.
+        strict: Whether an input that nothing uses is an error.
+        backend: As for :func:`~graphattn.ops.graph_attention`.
+        **kwargs: For ``MessagePassing``, such as ``flow``.
+    """
+
+    _alpha: Tensor | None
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        beta: bool = False,
+        dropout: float = 0.0,
+        edge_dim: int | None = None,
+        bias: bool = True,
+        root_weight: bool = True,
+        *,
+        biases: Iterable[EdgeBias] = (),
+        temperature: float = 1.0,
+        kv_heads: int | None = None,
+        strict: bool = True,
+        backend: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        kwargs.setdefault("aggr", "add")
+        super().__init__(node_dim=0, **kwargs)
+        self.in_channels = in_channels
+        self.out_channels = check_count("out_channels", out_channels)
+        self.heads = check_count("heads", heads)
+        self.kv_heads = self.heads if kv_heads is None else check_count("kv_heads", kv_heads)
+        if self.heads % self.kv_heads:
+            raise InputError(f"{kv_heads=} does not divide {heads=}. Choose a number that does.")
+        check_dropout(dropout)
+        check_positive("temperature", temperature)
+        dispatch.check_backend(backend)
+        self.concat, self.beta, self.root_weight = concat, beta and root_weight, root_weight
+        self.dropout, self.edge_dim, self.temperature = dropout, edge_dim, temperature
+        self.strict, self.backend = strict, backend
+        self._alpha = None
+
+        pair = in_channels if isinstance(in_channels, (tuple, list)) else (in_channels, in_channels)
+        source_width, target_width = pair
+        kv_width = self.kv_heads * out_channels
+        out_width = heads * out_channels if concat else out_channels
+        self.lin_key = Linear(source_width, kv_width, bias=bias)
+        self.lin_query = Linear(target_width, heads * out_channels, bias=bias)
+        self.lin_value = Linear(source_width, kv_width, bias=bias)
+        self.lin_edge = None if edge_dim is None else Linear(edge_dim, kv_width, bias=False)
+        self.lin_skip = Linear(target_width, out_width, bias=bias)
+        self.lin_beta = Linear(3 * out_width, 1, bias=False) if self.beta else None
+        # An unused lin_skip stays for the sake of checkpoints, frozen so that DDP accepts it.
+        for parameter in self.lin_skip.parameters():
+            parameter.requires_grad = root_weight
+        self._reset_linear_maps()  # Not the biases: they may be trained, and shared.
+        self.biases = BiasList(biases, self.heads)
+
+    def reset_parameters(self) -> None:
+        """Start all parameters afresh, those of the biases too."""
+        self._reset_linear_maps()
+        self.biases.reset_parameters()
+
+    def forward(
+        self,
+        x: Tensor | tuple[Tensor, Tensor],
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+        *,
+        edge_type: Tensor | None = None,
+        edge_distance: Tensor | None = None,
+        elevation: Tensor | tuple[Tensor, Tensor] | None = None,
+        edge_bias: Tensor | None = None,
+        edge_keep: Tensor | None = None,
+        **inputs: Any,
+    ) -> Any:
+        """Returns ``out``, or ``(out, (edge_index, weights))`` with ``[E, H]`` weights.
+
+        Args:
+            x: ``[N, in_channels]``, or a (source, target) pair.
+            edge_index: A ``[2, E]`` tensor, an ``EdgeIndex``, or a sparse ``adj_t``.
+            edge_attr: ``[E, edge_dim]``.
+            return_attention_weights: Also return the weights, as they are before dropout.
+            edge_type: ``[E]``, for ``RelationBias``.
+            edge_distance: ``[E]``, for ``DistanceBias``.
+            elevation: ``[N]`` or a (source, target) pair, for ``ElevationBias``.
+            edge_bias: ``[E, H]``, ``[E, 1]`` or ``[E]``, added to the score as it is.
+            edge_keep: ``[E]`` booleans; ``False`` removes the edge.
+            **inputs: Whatever else the biases name.
+        """
+        x_source, x_target = source_and_target(x)
+        check_features("x", x_source, self.lin_key, "in_channels")
+        check_features("x", x_target, self.lin_query, "in_channels")
+        edges = read_edges(edge_index, self.flow, (x_source.size(0), x_target.size(0)))
+        query, key, value, skip = self._project(x_source, x_target)
+
+        given = {"edge_type": edge_type, "edge_distance": edge_distance, "elevation": elevation}
+        given.update(inputs, edge_bias=edge_bias, edge_keep=edge_keep)
+        offered = {"x": x, "query": query, "key": key, "edge_attr": edge_attr}
+        if self.lin_edge is None:
+            given["edge_attr"], edge_attr = edge_attr, None
+        else:
+            edge_attr = self._edge_features(edge_attr, edges)
+        dtype = sum_dtype(value.dtype)
+        bias = total_bias(self.biases, edges, self.heads, dtype, given, offered, self.strict)
+        if bias is not None and self.temperature != 1:
+            bias = bias / self.temperature
+
+        wants_weights = bool(return_attention_weights)
+        out, weights = self._attend(query, key, value, edges, edge_attr, bias, wants_weights)
+        out = out.flatten(1) if self.concat else out.mean(dim=1)
+        if self.lin_beta is not None:
+            gate = self.lin_beta(torch.cat([out, skip, out - skip], dim=-1)).sigmoid()
+            out = gate * skip + (1 - gate) * out
+        elif skip is not None:
+            out = out + skip
+        return (out, with_weights(edge_index, weights)) if wants_weights else out
+
+    def message(
+        self,
+        query_i: Tensor,
+        key_j: Tensor,
+        value_j: Tensor,
+        edge_attr: OptTensor,
+        score_bias: OptTensor,
+        index: Tensor,
+        size_i: int,
+    ) -> Tensor:
+        """What each edge sends: its value, times its share of the target's attention."""
+        if self.lin_edge is not None:
+            edge = self.lin_edge(edge_attr).unflatten(1, (self.kv_heads, -1))
+            key_j, value_j = key_j + edge, value_j + edge
+        key_j, value_j = repeat_heads(key_j, self.heads), repeat_heads(value_j, self.heads)
+
+        score = (query_i.to(sum_dtype(query_i.dtype)) * key_j).sum(-1) * self._scale
+        if score_bias is not None:
+            score = score + score_bias
+        self._alpha = edge_softmax(score, index, size_i)  # Where AttentionExplainer looks.
+        return F.dropout(self._alpha, self.dropout, self.training).unsqueeze(-1) * value_j
+
+    @property
+    def _scale(self) -> float:
+        return self.out_channels**-0.5 / self.temperature
+
+    def _attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        edges: Edges,
+        edge_attr: Tensor | None,
+        bias: Tensor | None,
+        wants_weights: bool,
+    ) -> tuple[Tensor, Any]:
+        """The summed messages and, if wanted, the weights."""
+        reason = need_for_messages(self, GraphBiasAttention)
+        if reason is not None:
+            dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
+            dispatch.record("message", reason)
+            edge_index = oriented(checked_edges(edges.index, *edges.sizes).long(), self.flow)
+            # propagate_type: (query: Tensor, key: Tensor, value: Tensor,
+            #                  edge_attr: OptTensor, score_bias: OptTensor)
+            out = self.propagate(
+                edge_index, query=query, key=key, value=value, edge_attr=edge_attr, score_bias=bias
+            )
+            weights, self._alpha = self._alpha, None
+            return out.to(value.dtype), None if weights is None else weights.to(value.dtype)
+
+        matrix = None if edge_attr is None else edge_matrix(self.lin_edge, edge_attr, self.kv_heads)
+        result = graph_attention(
+            query,
+            key,
+            value,
+            edges.index,
+            bias,
+            scale=self._scale,
+            dropout=self.dropout if self.training else 0.0,
+            return_weights=wants_weights,
+            backend=self.backend,
+            edge_attr=edge_attr,
+            edge_key=matrix,
+            edge_value=matrix,
+        )
+        return result if wants_weights else (result, None)
+
+    def _project(self, x_source: Tensor, x_target: Tensor) -> tuple[Tensor, Tensor, Tensor, Any]:
+        """The query, key and value as ``[N, heads, C]``, and the skip connection."""
+        maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
+        if self.root_weight:
+            maps.append((self.lin_skip, x_target))
+        elif isinstance(self.lin_skip.weight, UninitializedParameter):
+            self.lin_skip(x_target[:0])
+        projected = project(maps)
+        query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
+        return query, key, value, projected[3] if self.root_weight else None
+
+    def _edge_features(self, edge_attr: Tensor | None, edges: Edges) -> Tensor:
+        if edge_attr is None:
+            raise InputError(f"The layer has edge_dim={self.edge_dim}. Pass edge_attr to it.")
+        check_edge_input("edge_attr", edge_attr, edges.index)
+        edge_attr = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
+        check_features("edge_attr", edge_attr, self.lin_edge, "edge_dim")
+        return edge_attr
+
+    def _reset_linear_maps(self) -> None:
+        super().reset_parameters()
+        for name in ("key", "query", "value", "edge", "skip", "beta"):
+            if (linear := getattr(self, f"lin_{name}")) is not None:
+                linear.reset_parameters()
+
+    def __repr__(self) -> str:
+        biases = f", biases={list(self.biases)}" if self.biases else ""
+        return (
+            f"{type(self).__name__}({self.in_channels}, {self.out_channels}, "
+            f"heads={self.heads}{biases})"
+        )

@@ -1,0 +1,53 @@
+"""Checks on the feature matrices that a layer is given."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import UninitializedParameter
+
+from graphattn.errors import InputError
+
+
+def source_and_target(x: Any) -> tuple[Tensor, Tensor]:
+    """The features of both sides, from a tensor or a pair."""
+    pair = tuple(x) if isinstance(x, (tuple, list)) else (x, x)
+    if len(pair) != 2 or not all(isinstance(side, Tensor) for side in pair):
+        kind = (
+            [type(side).__name__ for side in x]
+            if isinstance(x, (tuple, list))
+            else type(x).__name__
+        )
+        raise InputError(f"x must be a tensor or a (source, target) pair of tensors, not {kind}.")
+    return pair[0], pair[1]
+
+
+def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
+    """Raise unless ``linear``, whose width came from the argument ``option``, can take ``x``."""
+    if x.dim() != 2:
+        raise InputError(
+            f"{name} has shape {list(x.shape)}, but it must be [rows, channels]. Batch graphs with "
+            "PyG's DataLoader, which joins them into one."
+        )
+    weight = linear._parameters.get("weight")
+    if weight is None or isinstance(
+        weight, UninitializedParameter
+    ):  # Replaced by a quantised or adapted map, or unsized.
+        return
+    if x.size(1) != weight.size(1):
+        raise InputError(
+            f"{name} has {x.size(1)} channels, but the layer was built for {weight.size(1)}. Set "
+            f"{option}={x.size(1)}."
+        )
+    if x.device != weight.device:
+        raise InputError(
+            f"{name} is on {x.device}, but the layer is on {weight.device}. Move them to one device."
+        )
+    if x.dtype != weight.dtype and not (x.is_floating_point() and _autocasts(x.device.type)):
+        raise InputError(
+            f"{name} is {x.dtype}, but the layer is {weight.dtype}. Pass {name}.to({weight.dtype})."
+        )
+
+
+def _autocasts(device: str) -> bool:
+    return device != "meta" and torch.is_autocast_enabled(device)

@@ -1,0 +1,85 @@
+"""A layer's linear maps, applied together.
+
+Beside a fused kernel they are most of a step, and on the CPU a third of their time goes to page
+faults and to adding up the gradients of a shared input. The products themselves are torch's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.nn.modules import module as global_hooks
+from torch_geometric.nn.dense.linear import Linear
+
+from graphattn.nn.fusion import has_hooks
+from graphattn.ops import memory
+from graphattn.ops.eager import is_plain_cpu
+
+
+def project(maps: Sequence[tuple[Any, Tensor]]) -> list[Tensor]:
+    """``[linear(x) for linear, x in maps]``."""
+    if not all(_can_bypass(linear, x) for linear, x in maps):
+        return [linear(x) for linear, x in maps]
+    results: dict[int, Tensor] = {}
+    for x in {id(x): x for _, x in maps}.values():
+        places = [place for place, (_, other) in enumerate(maps) if other is x]
+        parameters = [t for place in places for t in (maps[place][0].weight, maps[place][0].bias)]
+        results.update(zip(places, _SharedInput.apply(x, *parameters), strict=True))
+    return [results[place] for place in range(len(maps))]
+
+
+def _can_bypass(linear: Module, x: Tensor) -> bool:
+    return (
+        is_plain_cpu(x)
+        and type(linear) is Linear
+        and x.size(0) * linear.out_channels * x.element_size() >= memory.LARGE
+        and is_plain_cpu(*linear.parameters())
+        and not has_hooks(linear)
+        and not global_hooks._has_any_global_hook()
+        and "forward" not in linear.__dict__
+    )
+
+
+class _SharedInput(torch.autograd.Function):
+    """``x @ weight.T + bias`` for each ``weight, bias`` that follows ``x``."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+        weights, biases = parameters[::2], parameters[1::2]
+        ctx.save_for_backward(x, *weights)
+        ctx.set_materialize_grads(False)
+        results = tuple(memory.empty(x.size(0), w.size(0), dtype=x.dtype) for w in weights)
+        for weight, bias, result in zip(weights, biases, results, strict=True):
+            if bias is None:
+                torch.mm(x, weight.t(), out=result)
+            else:
+                torch.addmm(bias, x, weight.t(), out=result)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        x, *weights = ctx.saved_tensors
+        d_x, d_parameters = None, []
+        for place, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
+            if grad is None:
+                d_parameters += [None, None]
+                continue
+            in_place = not torch.is_grad_enabled() and is_plain_cpu(grad)
+            if in_place:
+                grad = memory.contiguous(grad, grad.dtype)
+            wants_weight, wants_bias = ctx.needs_input_grad[1 + 2 * place : 3 + 2 * place]
+            d_parameters += [
+                grad.t() @ x if wants_weight else None,
+                grad.sum(0) if wants_bias else None,
+            ]
+            if not ctx.needs_input_grad[0]:
+                continue
+            if not in_place:
+                d_x = grad @ weight if d_x is None else d_x + grad @ weight
+            elif d_x is None:
+                d_x = torch.mm(grad, weight, out=memory.empty(*x.shape, dtype=x.dtype))
+            else:
+                d_x.addmm_(grad, weight)
+        return d_x, *d_parameters

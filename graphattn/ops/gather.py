@@ -1,0 +1,36 @@
+"""A row for each edge, from a table or a node tensor."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphattn.ops import memory
+from graphattn.ops.eager import is_plain_cpu
+
+_MANY_ROWS = 4096
+
+
+def gather(table: Tensor, index: Tensor) -> Tensor:
+    """``table.index_select(0, index)``, with a faster gradient on the CPU."""
+    if is_plain_cpu(table) and index.size(0) >= max(_MANY_ROWS, table.size(0)) and table.numel():
+        return _Gather.apply(table, index)
+    return table.index_select(0, index)
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        ctx.table_shape = table.shape
+        rows = memory.empty(index.size(0), *table.shape[1:], dtype=table.dtype)
+        return torch.index_select(table, 0, index, out=rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (index,) = ctx.saved_tensors
+        if torch.is_grad_enabled() or not is_plain_cpu(grad):
+            return grad.new_zeros(ctx.table_shape).index_add(0, index, grad), None
+        from graphattn.ops.cpu.rows import sum_rows  # LLVM loads with the first kernel.
+
+        return sum_rows(grad, index, ctx.table_shape[0]), None

@@ -1,0 +1,149 @@
+"""Widen a graph to the pairs within a few hops, and note how far apart each is."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.transforms import BaseTransform
+
+from graphattn.errors import InputError, check_count
+from graphattn.ops import memory
+from graphattn.ops.arguments import plain_edge_index
+from graphattn.ops.values import check_edges
+
+
+class AddGraphDistance(BaseTransform):
+    """Joins all pairs within ``max_distance`` hops, self pairs too, and sets ``edge_distance``.
+
+    The distance of the pair ``j -> i`` is the shortest directed path from ``j`` to ``i``. The
+    original edges stay first, parallel ones included. New pairs get ``edge_type = -1`` and zeros
+    in the other edge attributes. Put it last in a ``Compose``: a later transform that merges or
+    mirrors edges would spoil the distances.
+
+    >>> data = AddGraphDistance(2)(Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3))
+    >>> data.edge_index.tolist(), data.edge_distance.tolist()
+    ([[0, 1, 0, 0, 1, 2], [1, 2, 0, 2, 1, 2]], [1, 1, 0, 2, 0, 0])
+
+    Args:
+        max_distance: ``None`` joins all pairs of each graph, with -1 for the unreachable ones.
+        max_pairs: A result with more pairs is refused. Each takes 24 bytes, plus its attributes.
+    """
+
+    def __init__(self, max_distance: int | None, *, max_pairs: int = 50_000_000) -> None:
+        if max_distance is not None:
+            max_distance = check_count("max_distance", max_distance)
+        self.max_distance = max_distance
+        self.max_pairs = check_count("max_pairs", max_pairs)
+
+    def forward(self, data: Data) -> Data:
+        _check_data(data)
+        edge_index, num_nodes = plain_edge_index(data.edge_index), data.num_nodes
+        check_edges(edge_index, num_nodes, num_nodes)
+        attributes = _edge_attributes(data)
+        edges = edge_index.cpu().long().contiguous()
+        pairs, distance = self._widen(edges, _graph_starts(data, edges))
+
+        for key in attributes:
+            data[key] = _padded(data, key, pairs.size(1) - edges.size(1))
+        data.edge_index = pairs.to(edge_index)
+        data.edge_distance = distance.to(edge_index.device)
+        return data
+
+    def _widen(self, edges: Tensor, graph_start: np.ndarray) -> tuple[Tensor, Tensor]:
+        from graphattn.transforms import search  # Numba loads with it.
+
+        num_edges, num_nodes = edges.size(1), int(graph_start[-1])
+        all_pairs = self.max_distance is None
+        self._check_size(int((np.diff(graph_start) ** 2).sum()) if all_pairs else num_nodes)
+        query = (
+            *search.group_by_source(*edges.numpy(), num_nodes),
+            graph_start,
+            min(self.max_distance or num_nodes, num_nodes),
+            all_pairs,
+            min(self.max_pairs, 2**62) - num_edges,
+        )
+        size = num_edges + search.find_new_pairs(*query, *np.empty((3, 0), np.int64))
+        self._check_size(size)
+
+        pairs, distance = (
+            memory.empty(2, size, dtype=torch.long),
+            memory.empty(size, dtype=torch.long),
+        )
+        pairs[:, :num_edges], distance[:num_edges] = edges, edges[0] != edges[1]
+        search.find_new_pairs(*query, *(row[num_edges:].numpy() for row in (*pairs, distance)))
+        return pairs, distance
+
+    def _check_size(self, pairs: int) -> None:
+        if pairs > self.max_pairs:
+            raise InputError(
+                f"{self!r} would make more than max_pairs={self.max_pairs:,} pairs. Use a smaller "
+                "max_distance, apply it to sampled subgraphs, or raise max_pairs (24 bytes a pair)."
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(max_distance={self.max_distance})"
+
+
+def _check_data(data: Any) -> None:
+    if not isinstance(data, Data):
+        raise InputError(
+            f"AddGraphDistance takes a Data object, not {type(data).__name__}. For a HeteroData, "
+            "call to_homogeneous() first."
+        )
+    if data.edge_index is None:
+        raise InputError(
+            "The data has no edge_index. Apply AddGraphDistance before ToSparseTensor."
+        )
+    if "edge_distance" in data:
+        raise InputError(
+            "The data already has an edge_distance. Apply AddGraphDistance once, to the original "
+            "edges, or rename that attribute."
+        )
+
+
+def _graph_starts(data: Data, edges: Tensor) -> np.ndarray:
+    """The first node of each graph of a batch, and the end of the last."""
+    if data.batch is None:
+        return np.array([0, data.num_nodes], np.int64)
+    batch = data.batch.cpu().numpy()
+    source, target = edges.numpy()
+    fits = batch.shape == (data.num_nodes,) and (np.diff(batch) >= 0).all()
+    if not fits or (batch[source] != batch[target]).any():
+        raise InputError(
+            "data.batch must give each node's graph, in ascending order, and no edge may join two "
+            "graphs. If it means something else, rename it."
+        )
+    return np.array([0, *np.flatnonzero(np.diff(batch)) + 1, data.num_nodes], np.int64)
+
+
+def _edge_attributes(data: Data) -> list[str]:
+    """PyG guesses by length, so labels would be padded in just the graphs where that matches."""
+    keys = [
+        key
+        for key in data.edge_attrs()
+        if key not in ("edge_index", "y", "ptr") and not key.startswith("edge_label")
+    ]
+    for key in ("edge_type", "edge_attr", "edge_weight"):
+        if key in data and key not in keys:
+            raise InputError(
+                f"{key} has {len(data[key])} rows, but there are {data.num_edges} edges. Give it "
+                "one row per edge."
+            )
+    return keys
+
+
+def _padded(data: Data, key: str, count: int) -> Any:
+    value, fill = data[key], -1 if key == "edge_type" else 0
+    if isinstance(value, (list, tuple)):
+        return [*value, *[fill] * count]
+    dim = data.__cat_dim__(key, value)
+    shape = list(value.shape)
+    shape[dim] = count
+    if isinstance(value, np.ndarray):
+        padding = np.full(shape, -1) if fill else np.zeros(shape, value.dtype)
+        return np.concatenate([value, padding], dim)
+    if fill and not value.is_signed():
+        value = value.long()
+    return torch.cat([value, value.new_full(shape, fill)], dim)

@@ -1,0 +1,82 @@
+"""Breadth-first search from every node, in time and memory proportional to what it finds."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphattn.jit import jit
+
+Ids = NDArray[np.int64]
+
+
+@jit
+def group_by_source(source: Ids, target: Ids, num_nodes: int) -> tuple[Ids, Ids]:
+    """Counting sort: node ``j`` points to ``neighbours[start[j]:start[j + 1]]``."""
+    start = np.zeros(num_nodes + 2, np.int64)
+    for j in source:
+        start[j + 2] += 1
+    for j in range(num_nodes):
+        start[j + 2] += start[j + 1]
+    neighbours = np.empty(len(source), np.int64)
+    for e in range(len(source)):
+        neighbours[start[source[e] + 1]] = target[e]
+        start[source[e] + 1] += 1
+    return start, neighbours
+
+
+@jit
+def find_new_pairs(
+    start: Ids,
+    neighbours: Ids,
+    graph_start: Ids,
+    max_distance: int,
+    unreachable_too: bool,
+    limit: int,
+    sources: Ids,
+    targets: Ids,
+    distances: Ids,
+) -> int:
+    """Count the pairs within ``max_distance`` that no edge joins, and stop once past ``limit``.
+
+    They are written to the last three arrays as far as those have room, so a first call with
+    empty ones tells the size for a second.
+    """
+    seen_from = np.full(graph_start[-1], -1, np.int64)
+    queue = np.empty(graph_start[-1] + 1, np.int64)
+    count = 0
+    for graph in range(len(graph_start) - 1):
+        first, last = graph_start[graph], graph_start[graph + 1]
+        for j in range(first, last):
+            seen_from[j], queue[0] = j, j
+            begin, end, distance = 0, 1, 0
+            has_loop = False
+            for place in range(start[j], start[j + 1]):
+                has_loop |= neighbours[place] == j
+            while begin < end:  # queue[begin:end] holds the nodes at this distance.
+                if distance > 1 or (distance == 0 and not has_loop):
+                    if count < len(sources):
+                        for place in range(begin, end):
+                            pair = count + place - begin
+                            sources[pair], targets[pair], distances[pair] = (
+                                j,
+                                queue[place],
+                                distance,
+                            )
+                    count += end - begin
+                tail = end
+                if distance < max_distance:
+                    for node in queue[begin:end]:
+                        if tail == last - first:
+                            break
+                        for i in neighbours[start[node] : start[node + 1]]:
+                            queue[tail] = i
+                            tail += seen_from[i] != j
+                            seen_from[i] = j
+                begin, end, distance = end, tail, distance + 1
+            for i in range(first, last if unreachable_too else first):
+                if seen_from[i] != j:
+                    if count < len(sources):
+                        sources[count], targets[count], distances[count] = j, i, -1
+                    count += 1
+            if count > limit:
+                return count
+    return count
