@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from graphattn.bias import RelationBias as RelationBias
     from graphattn.errors import InputError as InputError
     from graphattn.kg import KnowledgeGraph as KnowledgeGraph
+    from graphattn.logic import RuleLayer as RuleLayer
+    from graphattn.logic import Rules as Rules
     from graphattn.nn import GraphBiasAttention as GraphBiasAttention
     from graphattn.nn import GraphBiasTransformer as GraphBiasTransformer
     from graphattn.transforms import AddGraphDistance as AddGraphDistance
@@ -29,6 +31,8 @@ _HOME = {
     "AddGraphDistance": "transforms",
     "InputError": "errors",
     "KnowledgeGraph": "kg",
+    "RuleLayer": "logic",
+    "Rules": "logic",
 }
 _SUBPACKAGES = (
     "bias",

@@ -1,0 +1,96 @@
+"""A ground program as index tensors, in stages that can be evaluated one after the other."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+TRUE, FALSE = 0, 1  # The first two leaves. TRUE also pads short bodies.
+
+
+class Kind(IntEnum):
+    PLAIN = 0
+    CYCLIC = 1
+    NEGATION = 2
+
+
+class Stage(NamedTuple):
+    """Nodes that need only earlier stages and, if the stage is cyclic, one another."""
+
+    kind: Kind
+    nodes: slice
+    rules: slice
+    width: int
+
+
+class Circuit(nn.Module):
+    """Nodes are numbered leaves first, then stage by stage. Ground rules are sorted by head.
+
+    Attributes:
+        heads: ``[G]``, the node that each ground rule proves, counted from its stage's first.
+        bodies: ``[K, G]``, the nodes that it needs.
+        roots: where the nodes that were asked for ended up.
+    """
+
+    heads: Tensor
+    bodies: Tensor
+    roots: Tensor
+
+    def __init__(
+        self,
+        heads: np.ndarray,
+        bodies: np.ndarray,
+        roots: np.ndarray,
+        *,
+        num_leaves: int,
+        first_negation: int,
+    ) -> None:
+        """Keep what ``roots`` need. A node from ``first_negation`` on negates its one body."""
+        super().__init__()
+        stage_of = _stage_numbers(heads, bodies, roots, num_leaves, first_negation)
+        inner = np.flatnonzero(stage_of >= 0)
+        inner = inner[np.argsort(stage_of[inner], kind="stable")]
+        place = np.full(len(stage_of), -1, np.int32)
+        place[:num_leaves] = np.arange(num_leaves)
+        place[inner] = np.arange(num_leaves, num_leaves + len(inner))
+
+        heads = place[heads]
+        kept = np.argsort(heads, kind="stable")[np.count_nonzero(heads < 0) :]
+        heads, bodies = heads[kept].astype(np.int64), place[bodies[kept]]
+        bodies = np.sort(bodies, axis=1)[:, ::-1]  # TRUE goes last, where a stage can drop it.
+        lengths = np.count_nonzero(bodies, axis=1)
+
+        numbers, starts = np.unique(stage_of[inner], return_index=True)
+        node_bounds = (num_leaves + np.append(starts, len(inner))).tolist()
+        rule_bounds = np.searchsorted(heads, node_bounds).tolist()
+        self.stages = []
+        for i, number in enumerate(numbers.tolist()):
+            nodes, rules = slice(*node_bounds[i : i + 2]), slice(*rule_bounds[i : i + 2])
+            heads[rules] -= nodes.start
+            width = int(lengths[rules].max(initial=1))
+            self.stages.append(Stage(Kind(number % len(Kind)), nodes, rules, width))
+
+        self.num_nodes = num_leaves + len(inner)
+        # They follow from the rules and the graph, so a state_dict fits any graph.
+        for name, array in {"heads": heads, "bodies": bodies.T, "roots": place[roots]}.items():
+            self.register_buffer(name, torch.from_numpy(array.copy()), persistent=False)
+
+    def extra_repr(self) -> str:
+        return f"ground_rules={len(self.heads)}, stages={len(self.stages)}"
+
+
+def _stage_numbers(
+    heads: np.ndarray, bodies: np.ndarray, roots: np.ndarray, num_leaves: int, first_negation: int
+) -> np.ndarray:
+    """For each node a number that sorts its stage, or -1 for leaves and nodes that go unused."""
+    from graphattn.logic.levels import levels  # A saved layer runs without Numba.
+
+    size = max(num_leaves, int(heads.max(initial=0)) + 1)
+    starts = np.append(0, np.cumsum(np.bincount(heads, minlength=size))) * bodies.shape[1]
+    level, cyclic = levels(starts, bodies[np.argsort(heads, kind="stable")].ravel(), roots)
+    kind = np.where(np.arange(size) >= first_negation, Kind.NEGATION, cyclic)
+    numbers = np.where(level >= 0, level * len(Kind) + kind, -1)
+    numbers[:num_leaves] = -1
+    return numbers

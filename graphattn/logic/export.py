@@ -1,0 +1,104 @@
+"""Derived facts as the rows of a graph that keeps the ids of the graph they came from."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphattn.kg import Literal
+from graphattn.logic.kernels import END, RULE
+from graphattn.logic.program import Program
+from graphattn.logic.syntax import HIDDEN
+
+
+def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:
+    """The arguments of ``KnowledgeGraph`` for the given statements and the derived ones.
+
+    A fact that is no statement stays behind: one about a literal, or of no or many arguments.
+    """
+    kg, store, growth = program.kg, program.store, _Growth(program)
+    for (name, arity), number in program.predicates.items():
+        if arity == 2 and not name.startswith(HIDDEN):
+            facts = store.facts_of(number)
+            derived = (store.records[facts, RULE] != END) & (store.truth[facts] >= min_truth)
+            growth.add(name, facts[derived])
+    return {
+        "entities": growth.entities,
+        "relations": growth.relations,
+        "triples": np.concatenate(growth.triples),
+        "properties": growth.properties,
+        "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
+        "attributes": np.concatenate(growth.attributes),
+        "prefixes": program.rules.prefixes | kg.prefixes,
+    }
+
+
+class _Growth:
+    def __init__(self, program: Program) -> None:
+        kg, terms = program.kg, program.terms
+        self._program = program
+        self.entities, self.literals = list(kg.entities), list(kg.literals)
+        self.relations, self.properties = list(kg.relations), list(kg.properties)
+        self.triples, self.attributes = [kg._triples], [kg._attributes]
+        new = range(terms.first_new, len(terms))
+        self._is_name = np.arange(len(terms)) < terms.num_entities
+        self._is_name[terms.first_new :] = [isinstance(terms[term], str) for term in new]
+        # Each term's id among the entities or the literals; a new one gets it when it is used.
+        self._ids = np.concatenate(
+            [np.arange(len(kg.entities)), np.arange(len(kg.literals)), np.full(len(new), -1)]
+        )
+        self._spellings: dict[tuple[int, int], int] = {}
+
+    def add(self, name: str, facts: np.ndarray) -> None:
+        heads, tails = self._program.store.terms(facts, 2).T
+        about_entity, to_entity = self._is_name[heads], self._is_name[tails]
+        if (chosen := about_entity & to_entity).any():
+            self.triples.append(self._rows(heads[chosen], _id(self.relations, name), tails[chosen]))
+        if (chosen := about_entity & ~to_entity).any():
+            facts, values = facts[chosen], tails[chosen]
+            rows = self._rows(heads[chosen], _id(self.properties, name), values)
+            for row in np.flatnonzero(np.isin(values, self._respelled)):
+                rows[row, 2] = self._spelling(int(facts[row]), int(values[row]))
+            self.attributes.append(rows)
+
+    def _rows(self, heads: np.ndarray, predicate: int, tails: np.ndarray) -> np.ndarray:
+        rows = np.full((len(heads), 3), predicate)
+        for column, terms in ((0, heads), (2, tails)):
+            for term in np.unique(terms[terms >= self._program.terms.first_new]).tolist():
+                self._admit(term)
+            rows[:, column] = self._ids[terms]
+        return rows
+
+    def _admit(self, term: int) -> None:
+        if self._ids[term] < 0:
+            value = self._program.terms[term]
+            listed: list[Any] = self.literals if isinstance(value, Literal) else self.entities
+            self._ids[term] = len(listed)
+            listed.append(value)
+
+    @cached_property
+    def _respelled(self) -> np.ndarray:
+        """The values that the graph spells in more than one way."""
+        return np.flatnonzero(np.bincount(self._program.terms.of_literal) > 1)
+
+    def _spelling(self, fact: int, value: int) -> int:
+        """The literal that ``value`` was in the given statement from which the fact took it."""
+        program, store, trail = self._program, self._program.store, []
+        while (fact, value) not in self._spellings:
+            trail.append(fact)
+            sources = (p for p in store.premises(fact) if p != END)
+            source = next((p for p in sources if value in store.terms(p, store.width - 1)), None)
+            if source is None:
+                literal = program.literal_of(fact)
+                self._spellings[fact, value] = self._ids[value] if literal is None else literal
+            else:
+                fact = source
+        for step in trail:
+            self._spellings[step, value] = self._spellings[fact, value]
+        return self._spellings[fact, value]
+
+
+def _id(names: list[str], name: str) -> int:
+    if name not in names:
+        names.append(name)
+    return names.index(name)

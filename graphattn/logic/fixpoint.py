@@ -1,0 +1,159 @@
+"""The least fixpoint of a circuit, and its gradient.
+
+The backward pass differentiates the fixpoint itself, not the rounds that led to it. So it needs
+the nodes' final values and little else, however many rounds there were.
+"""
+
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from graphattn.logic.circuit import Circuit, Kind, Stage
+from graphattn.logic.semirings import SEMIRINGS, Semiring, best_by, per_row, sum_by
+
+_TOLERANCE = 8  # In units of the last place.
+_LARGEST = 1e20  # Keeps the gradient finite where a cycle was cut off while it still grew.
+
+
+def solve(leaves: Tensor, circuit: Circuit, semiring: str, max_rounds: int) -> Tensor:
+    """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths."""
+    with torch.autocast(leaves.device.type, enabled=False):
+        return _Solve.apply(leaves, circuit, SEMIRINGS[semiring], max_rounds)
+
+
+class _Solve(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring, max_rounds: int
+    ) -> Tensor:
+        values = leaves.new_zeros(circuit.num_nodes, *leaves.shape[1:])
+        values[: len(leaves)] = leaves
+        track = ctx.needs_input_grad[0] and semiring.selective
+        ctx.steps = []
+        for stage in circuit.stages:
+            step = _Step(stage, circuit, semiring, max_rounds)
+            step.forward(values, track)
+            ctx.steps.append(step)
+        ctx.num_leaves = len(leaves)
+        ctx.save_for_backward(values)
+        return values
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        (values,) = ctx.saved_tensors
+        # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
+        wide = torch.float32 if grad.device.type == "mps" else torch.float64
+        grads = grad.to(wide, copy=True, memory_format=torch.contiguous_format)
+        for step in reversed(ctx.steps):
+            step.backward(values, grads)
+        return grads[: ctx.num_leaves].to(values.dtype), None, None, None
+
+
+class _Step:
+    """One stage in one call."""
+
+    def __init__(self, stage: Stage, circuit: Circuit, semiring: Semiring, max_rounds: int):
+        self._kind = stage.kind
+        self._nodes = stage.nodes
+        self._heads = circuit.heads[stage.rules]
+        self._bodies = circuit.bodies[: stage.width, stage.rules].flatten()
+        self._shape = (stage.width, len(self._heads))
+        self._semiring = semiring
+        self._max_rounds = max_rounds
+        self._rounds = 0
+        # The rule that last raised each node. Round a cycle other rules tie with it, but only the
+        # winners are sure to lead back to the leaves.
+        self._winners: Tensor | None = None
+
+    def _parts(self, values: Tensor) -> Tensor:
+        return values.index_select(0, self._bodies).unflatten(0, self._shape)
+
+    def forward(self, values: Tensor, track_winners: bool) -> None:
+        own = values[self._nodes]
+        if self._kind == Kind.CYCLIC:
+            self._winners = torch.zeros_like(own, dtype=torch.int32) if track_winners else None
+            self._iterate(values, own)
+        elif self._kind == Kind.NEGATION:
+            own.copy_(1 - self._parts(values)[0])
+        else:
+            truths = self._semiring.conjoin(self._parts(values))
+            own.copy_(self._semiring.disjoin(self._heads, truths, len(own)))
+
+    def _iterate(self, values: Tensor, own: Tensor) -> None:
+        """Raise ``own`` from zero until it rests."""
+        semiring = self._semiring
+        slack = 1 + _TOLERANCE * torch.finfo(own.dtype).eps
+        rounds_left = self._max_rounds
+        while rounds_left:
+            self._rounds += 1
+            truths = semiring.conjoin(self._parts(values))
+            new = semiring.disjoin(self._heads, truths, len(own))
+            raised = new > (own if semiring.selective else own * slack)
+            if self._winners is not None:
+                self._winners = torch.where(raised, self._best_rules(truths, new), self._winners)
+            # A best proof is no longer than the stage is large, and nor is a first proof. Only
+            # the rounds that merely add up more proofs can go on without end.
+            if not semiring.selective and not (raised & (own == 0)).any():
+                rounds_left -= 1
+            own.copy_(new)
+            if not raised.any():
+                return
+        warnings.warn(
+            f"noisy-or has not settled after max_rounds={self._max_rounds} rounds on a cycle, so "
+            "some truths are too low. Raise max_rounds, or use weights further below 1.",
+            stacklevel=2,
+        )
+
+    def _rule_numbers(self, like: Tensor) -> Tensor:
+        return per_row(torch.arange(len(self._heads), dtype=torch.int32, device=like.device), like)
+
+    def _best_rules(self, truths: Tensor, best: Tensor) -> Tensor:
+        is_best = truths == best.index_select(0, self._heads)
+        return best_by(self._heads, self._rule_numbers(truths) * is_best, len(best))
+
+    def backward(self, values: Tensor, grads: Tensor) -> None:
+        incoming = grads[self._nodes]
+        if self._kind == Kind.NEGATION:
+            grads.index_add_(0, self._bodies, -incoming)
+            return
+        slopes = self._slopes(values)
+        if self._kind == Kind.CYCLIC:
+            incoming = self._circulate(incoming, slopes, values[self._nodes])
+        grads.index_add_(0, self._bodies, (slopes * incoming[self._heads]).flatten(0, 1))
+
+    def _slopes(self, values: Tensor) -> Tensor:
+        """``[K, G]``: the slope of each rule's head with respect to each of its parts."""
+        semiring, own = self._semiring, values[self._nodes]
+        parts = self._parts(values)
+        truths = semiring.conjoin(parts)
+        shares = semiring.disjoin_slopes(self._heads, truths, own)
+        if self._winners is not None:
+            won = self._winners.index_select(0, self._heads) == self._rule_numbers(truths)
+            shares = torch.where(own.index_select(0, self._heads) > 0, won.to(own.dtype), shares)
+        return semiring.conjoin_slopes(parts, truths) * shares
+
+    def _circulate(self, incoming: Tensor, slopes: Tensor, own: Tensor) -> Tensor:
+        """Solve ``total = incoming + J^T total``, where ``J`` holds the slopes inside the stage.
+
+        A node at exactly 0 passes nothing on round its cycle: there the true slope can be infinite.
+        """
+        inside = (self._bodies >= self._nodes.start).nonzero().squeeze(1)
+        heads = self._heads[inside % len(self._heads)]
+        slopes = slopes.flatten(0, 1)[inside] * (own[heads] > 0)
+        carrying = (slopes != 0).reshape(len(slopes), -1).any(dim=1).nonzero().squeeze(1)
+        heads, slopes = heads[carrying], slopes[carrying].to(incoming.dtype)
+        parts = self._bodies[inside[carrying]] - self._nodes.start
+
+        tolerance = 0 if self._semiring.selective else torch.finfo(own.dtype).eps
+        total, passed = incoming.clone(), incoming
+        for _ in range(self._rounds + self._max_rounds):
+            passed = sum_by(parts, slopes * passed.index_select(0, heads), len(own))
+            passed.clamp_(-_LARGEST, _LARGEST)
+            total += passed
+            if not (passed.abs() > tolerance * total.abs()).any():
+                break
+        return total

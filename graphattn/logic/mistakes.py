@@ -1,0 +1,66 @@
+"""Syntax errors in words: the place, what was expected there, and the likely cure."""
+
+import re
+
+from lark import UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+
+from graphattn.logic.syntax import Position
+
+_EXPECTED = {
+    "WORD": "a name",
+    "NUMBER": "a number",
+    "OPERATOR": "a comparison",
+    "PREFIX": "a prefix such as 'ex:'",
+    "IRI": "an <IRI>",
+    "LPAR": "'('",
+    "RPAR": "')'",
+    "COMMA": "','",
+    "IF": "':-'",
+    "DOT": "'.'",
+}
+# The first pattern that fits the text from the error on gives the advice.
+_ADVICE = (
+    (r"/\*", "This comment is never closed with */."),
+    (r"#|//", "A comment starts with %."),
+    (r";|or\b", "For 'or', write two rules with the same head."),
+    (r"&|and\b", "For 'and', write a comma."),
+    (r"<-|=>|->|:\s*[=\u2010-\u2015\u2212]|:\s+-", "'If' is spelled ':-', after the head."),
+    (r"is\b|[-+*/]\s|[-+*/][0-9]", "Rules have comparisons, but no arithmetic."),
+    (r"\?\w", "A variable is a word with a capital, such as X."),
+    (r"[!~\u00ac]", "'Not' is spelled \\+."),
+    (r"\(|\[", "Terms do not nest: an argument is a variable, a name or a value."),
+    (r"'[^']*$|\"[^\"]*$", "This quote is not closed on its line."),
+    (r"[-/]\w", "Quote a name that is not one word: 'like-this'."),
+)
+_SHOWN = 60
+
+
+def describe(error: UnexpectedInput, text: str, file: str) -> str:
+    """The message for lark's error, with the line and a mark under the place."""
+    offset, expected = error.pos_in_stream or 0, set()
+    if isinstance(error, UnexpectedCharacters):
+        expected = error.allowed
+    elif isinstance(error, UnexpectedToken):
+        expected = set(error.accepts or error.expected)
+        if error.token.type == "$END":
+            offset = error.token.end_pos or 0
+    if "WORD" in expected:
+        expected = expected - {"IRI", "IF", "NUMBER", "LPAR"}
+
+    start = text.rfind("\n", 0, offset) + 1
+    before, after = text[start:offset], text[offset:].partition("\n")[0]
+    word = re.match(r"\w{1,30}|\S", after)
+    wanted = " or ".join(words for name, words in _EXPECTED.items() if name in expected)
+    advice = next((advice for pattern, advice in _ADVICE if re.match(pattern, after)), "")
+    if not advice and "DOT" in expected and not (word and before.strip()):
+        advice = "Every rule ends with a full stop."
+
+    position = Position(file, text.count("\n", 0, offset) + 1, len(before) + 1)
+    found = repr(word[0]) if word else "the end of the text"
+    message = f"{position}: expected {wanted or 'a rule'}, but found {found}. {advice}".rstrip()
+    before, after = _visible(before[-_SHOWN:]), _visible(after[:_SHOWN])
+    return f"{message}\n    {before}{after}\n    {' ' * len(before)}^"
+
+
+def _visible(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
