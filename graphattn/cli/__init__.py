@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from graphattn import __version__
 from graphattn.cli.command import Command
+from graphattn.cli.info import INFO
 from graphattn.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[Command, ...] = ()
+_COMMANDS: tuple[Command, ...] = (INFO,)
 
 
 def _parser() -> ArgumentParser:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -12,14 +13,22 @@ from numpy.typing import ArrayLike
 
 from graphattn.errors import InputError
 from graphattn.kg import rows as id_rows
+from graphattn.kg.convert.with_rows import from_rows
+from graphattn.kg.formats import format_named
+from graphattn.kg.iris import Namer
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
-from graphattn.kg.statements import BlankNodes, Collector, Statements, merge
+from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
+from graphattn.kg.statements import Statements, merge
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
 
 if TYPE_CHECKING:
+    import networkx
     import rdflib
-    from torch import Tensor
+    from torch import Tensor, dtype
+    from torch_geometric.data import Data, HeteroData
+
+Path = str | os.PathLike[str]
 
 
 class KnowledgeGraph:
@@ -76,22 +85,69 @@ class KnowledgeGraph:
         self.properties = names(properties, kind="an attribute")
 
     @staticmethod
+    def load(
+        *paths: Path | Iterable[Path],
+        format: str | None = None,
+        parser: str = "auto",
+        contexts: Mapping[str, Path] | None = None,
+        max_bytes: int | None = None,
+        max_depth: int = MAX_DEPTH,
+        max_expansion: float = MAX_EXPANSION,
+    ) -> KnowledgeGraph:
+        """The union of RDF files and tables of triples, plain or compressed. Nothing is fetched.
+
+        Args:
+            format: A suffix such as ``"ttl"``, to override what the content suggests.
+            parser: ``"rdflib"`` or ``"oxigraph"`` forces one parser for RDF.
+            contexts: A local file for each URL that JSON-LD names as a context.
+            max_bytes: What a file may decompress to. By default, 64 MiB plus 200 times its size.
+            max_depth: How deep brackets, XML elements or JSON values may nest.
+            max_expansion: XML entities may add a million characters plus this many times the
+                document's length.
+        """
+        from graphattn.kg.read.load import read_files
+
+        options = Options(parser, contexts or {}, max_bytes, max_depth, max_expansion)
+        chosen = None if format is None else format_named(format)
+        return _from_parts(read_files(_listed(paths), chosen, options))
+
+    @staticmethod
     def from_triples(
         rows: Iterable[Sequence[Any]], *, prefixes: Mapping[str, str] | None = None
     ) -> KnowledgeGraph:
-        """From (head, relation, tail) names. A number or ``Literal`` as tail is an attribute."""
-        collector = Collector()
-        for head, relation, tail in rows:
-            value = tail if isinstance(tail, str | Literal) else Literal.of(tail)
-            collector.add(head, relation, value)
-        return _from_parts([collector.finish(dict(prefixes or {}))])
+        """From (head, relation, tail) names. A number or ``Literal`` as tail is an attribute.
+
+        Where the head is an integer, an integer tail names an entity as well.
+        """
+        return _from_parts([from_rows(rows, dict(prefixes or {}))])
 
     @staticmethod
     def from_rdflib(graph: rdflib.Graph) -> KnowledgeGraph:
         """From an rdflib ``Graph``, or a ``Dataset``, whose named graphs are merged."""
-        from graphattn.kg.with_rdflib import statements_of
+        from graphattn.kg.convert.with_rdflib import from_rdflib
 
-        return _from_parts([statements_of(graph, BlankNodes())])
+        return _from_parts([Namer().named(from_rdflib(graph))])
+
+    @staticmethod
+    def from_networkx(graph: networkx.Graph, *, relation: str = "relation") -> KnowledgeGraph:
+        """From any networkx graph; an undirected edge becomes two triples.
+
+        An edge's relation is its attribute ``relation``, else its key if that is text, else
+        ``"edge"``. The numbers and texts on a node become its attributes.
+        """
+        from graphattn.kg.convert.with_networkx import from_networkx
+
+        return _from_parts([from_networkx(graph, relation)])
+
+    @staticmethod
+    def from_data(data: Data | HeteroData) -> KnowledgeGraph:
+        """From PyG, with the names that ``to_data`` or ``to_hetero_data`` left, or else numbers.
+
+        For a ``Data``, entity ``n`` is its node ``n``, so its other tensors stay aligned.
+        """
+        from graphattn.kg.convert.from_pyg import from_data
+
+        return KnowledgeGraph(**vars(from_data(data)))
 
     @property
     def triples(self) -> Tensor:
@@ -113,6 +169,74 @@ class KnowledgeGraph:
         wanted = id_rows.as_rows(triples, sizes, "triples")
         return _tensor(id_rows.positions(self._triples, wanted, sizes))
 
+    def numbers(
+        self, name: str, *, fill: float = 0.0, dtype: dtype | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """``(values, mask)``, both ``[N]``: each entity's number under an attribute or relation.
+
+        ``mask`` is False, and the value ``fill``, where there is no finite number. Several are
+        averaged. Text that spells a number counts, so this reads a table's numbers too.
+
+        >>> rows = [("Eiger", "elevation", 3967), ("Eiger", "in", "Alps")]
+        >>> KnowledgeGraph.from_triples(rows).numbers("elevation")
+        (tensor([   0., 3967.]), tensor([False,  True]))
+        """
+        from graphattn.kg.convert.node_values import as_tensors, numbers_named
+
+        return as_tensors(numbers_named(self, name), fill, dtype)
+
+    def to_data(
+        self, *, numbers: Iterable[str] | None = None, fill: float = 0.0, dtype: dtype | None = None
+    ) -> Data:
+        """A PyG graph whose node ``n`` is entity ``n`` and whose edge ``e`` is triple ``e``.
+
+        It has ``edge_index`` (head to tail), ``edge_type`` and ``node_name``, and for each numeric
+        attribute, or each of ``numbers``, two tensors such as ``elevation`` and ``elevation_mask``.
+        """
+        from graphattn.kg.convert.to_pyg import to_data
+
+        return to_data(self, numbers, fill, dtype)
+
+    def to_hetero_data(
+        self, *, numbers: Iterable[str] | None = None, fill: float = 0.0, dtype: dtype | None = None
+    ) -> HeteroData:
+        """Like ``to_data``, with an entity's rarest class as its node type, or else ``"entity"``.
+
+        Each type's ``entity_id`` holds its nodes' ids in this graph.
+        """
+        from graphattn.kg.convert.to_pyg import to_hetero_data
+
+        return to_hetero_data(self, numbers, fill, dtype)
+
+    def to_networkx(self) -> networkx.MultiDiGraph:
+        """Nodes are names, with attributes as Python values; an edge's key is its ``relation``."""
+        from graphattn.kg.convert.with_networkx import to_networkx
+
+        return to_networkx(self._statements())
+
+    def to_rdflib(self) -> rdflib.Graph:
+        """Every statement, each literal as written. Other names become ``urn:graphattn:`` IRIs."""
+        from graphattn.kg.convert.with_rdflib import to_rdflib
+
+        return to_rdflib(self._statements())
+
+    def save(self, path: Path, *, format: str | None = None) -> None:
+        """Write in the format and compression that the suffix names. A failure changes no file."""
+        from graphattn.kg.write.save import save
+
+        save(self._statements(), path, format)
+
+    def _statements(self) -> Statements:
+        return Statements(
+            list(self.entities),
+            list(self.relations),
+            self._triples,
+            list(self.properties),
+            list(self.literals),
+            self._attributes,
+            self.prefixes,
+        )
+
     def __repr__(self) -> str:
         return (
             f"{type(self).__name__}(entities={len(self.entities)}, "
@@ -123,6 +247,20 @@ class KnowledgeGraph:
 
 def _from_parts(parts: Sequence[Statements]) -> KnowledgeGraph:
     return KnowledgeGraph(**vars(merge(parts)))
+
+
+def _listed(arguments: Iterable[Any]) -> list[Path]:
+    paths = [
+        path
+        for each in arguments
+        for path in (each if isinstance(each, list | tuple | set | Iterator) else [each])
+    ]
+    if not paths:
+        raise InputError("There is no file to load. Pass one path or more.")
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
+    return paths
 
 
 def _tensor(array: np.ndarray) -> Tensor:

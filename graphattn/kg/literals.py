@@ -8,9 +8,11 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
+from graphattn.errors import InputError
 from graphattn.kg.vocabulary import XSD
 
 _NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|INF)\s*", re.ASCII)
+_LANGUAGE = re.compile(r"[A-Za-z]+(?:-[A-Za-z0-9]+)*")
 NUMERIC_TYPES = frozenset(
     XSD + name
     for name in (
@@ -55,6 +57,18 @@ class Literal(NamedTuple):
         if isinstance(value, int):
             return cls(str(value), XSD + "integer")
         return cls(repr(float(value)).replace("inf", "INF").replace("nan", "NaN"), XSD + "double")
+
+    def checked(self) -> "Literal":
+        """This literal, if RDF can hold it."""
+        if not all(isinstance(part, str) for part in self):
+            raise InputError(f"The parts of {self} must be text. For a number, use Literal.of().")
+        if self.language and self.datatype:
+            raise InputError(f"{self.text!r} has both a datatype and a language. Keep one.")
+        if self.language and not _LANGUAGE.fullmatch(self.language):
+            raise InputError(f"{self.language!r} is not a language tag, such as 'en' or 'pt-BR'.")
+        if self.datatype and ":" not in self.datatype:
+            raise InputError(f"The datatype {self.datatype!r} must be an IRI, like {XSD}date.")
+        return self
 
 
 class Literals(Sequence[Literal]):

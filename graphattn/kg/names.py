@@ -77,7 +77,7 @@ class Names(Sequence[str]):
         for spelling in self._spellings(name):
             if spelling in self._ids:
                 return [self._ids[spelling]]
-        return list(self._by_local_name.get(name) or self._by_label.get(name, ()))
+        return list(self._by_local_name.get(name) or self._by_label.get(name, []))
 
     def short(self, index: int) -> str:
         """The shortest of local name, prefixed name and full name that ``index()`` takes back."""

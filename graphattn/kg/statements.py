@@ -1,12 +1,11 @@
 """What a reader hands over, and how that becomes ids that depend on the graph alone."""
 
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, count, islice
-from operator import ne
+from operator import itemgetter, ne
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,20 +35,6 @@ class Statements:
 def numbering() -> defaultdict[Any, int]:
     """A dictionary that gives each new key the next id, without leaving C."""
     return defaultdict(count().__next__)
-
-
-class BlankNodes:
-    """Names blank nodes ``_:b0``, ``_:b1``, ... so that those of two files never meet."""
-
-    def __init__(self) -> None:
-        self._numbers = count()
-
-    def new(self) -> str:
-        return f"_:b{next(self._numbers)}"
-
-
-def is_blank(name: str) -> bool:
-    return re.fullmatch(r"_:b[0-9]+", name) is not None
 
 
 class Collector:
@@ -102,7 +87,10 @@ def merge(parts: Sequence[Statements]) -> Statements:
 def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray]]:
     """The distinct terms in order, and for each list the new id of each of its terms."""
     terms = list(chain.from_iterable(lists))
-    order = sorted(range(len(terms)), key=terms.__getitem__)
+    order: Iterable[int] = range(len(terms))
+    if terms and isinstance(terms[0], Literal):  # Strings sort much faster than tuples do.
+        order = sorted(order, key=list(map(itemgetter(0), terms)).__getitem__)
+    order = sorted(order, key=terms.__getitem__)
     terms = [terms[i] for i in order]
     first = np.ones(len(terms), bool)
     first[1:] = np.fromiter(map(ne, terms, islice(terms, 1, None)), bool)

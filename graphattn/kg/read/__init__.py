@@ -1,0 +1,1 @@
+"""Readers: each turns one opened file into ``Statements``."""

@@ -1,0 +1,41 @@
+"""What a caller may choose about loading."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from graphattn.errors import InputError, check_choice, check_count
+from graphattn.kg.source import FileError, Source
+
+MAX_DEPTH = 256
+MAX_EXPANSION = 10
+# Python's JSON decoder recurses on the C stack, which is safe to about this depth.
+_DEEPEST = 10_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """See ``KnowledgeGraph.load``."""
+
+    parser: str = "auto"
+    contexts: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
+    max_bytes: int | None = None
+    max_depth: int = MAX_DEPTH
+    max_expansion: float = MAX_EXPANSION
+
+    def __post_init__(self) -> None:
+        check_choice("parser", self.parser, ("auto", "rdflib", "oxigraph"))
+        if check_count("max_depth", self.max_depth) > _DEEPEST:
+            raise InputError(f"max_depth is {self.max_depth}, but can be {_DEEPEST:,} at most.")
+        if not self.max_expansion >= 0:
+            raise InputError(f"max_expansion is {self.max_expansion}, but must be 0 or more.")
+        if self.max_bytes is not None:
+            check_count("max_bytes", self.max_bytes)
+
+
+def too_deep(source: Source, max_depth: int, line: int) -> FileError:
+    return source.error(
+        f"the nesting is deeper than the limit of {max_depth:,} levels. "
+        "If you trust the file, raise max_depth (--max-depth).",
+        line,
+    )

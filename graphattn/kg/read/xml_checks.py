@@ -1,0 +1,151 @@
+"""A first pass over XML, before anything is expanded: is it RDF/XML, whole, and within limits?"""
+
+import codecs
+import re
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
+from xml.parsers import expat
+
+from graphattn.kg.read.options import Options, too_deep
+from graphattn.kg.source import FileError, Source, line_at
+from graphattn.kg.vocabulary import OWL, RDF
+
+_DECLARATION = re.compile(r"\s*<\?xml\s[^>]*\?>")
+_ENCODING = re.compile(r"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.:-]+)""")
+_REFERENCE = re.compile(r"&([^\s&;#<>]+);")
+_PREDEFINED = {"amp", "lt", "gt", "quot", "apos"}
+_FREE_CHARACTERS = 1_000_000
+
+
+def checked_xml(source: Source, options: Options) -> tuple[str, dict[str, str]]:
+    """The text without its declaration, whose encoding no longer applies; and its prefixes."""
+    text = source.text(_encoding(source))
+    if declaration := _DECLARATION.match(text):
+        text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
+    check = _Check(source, options, text)
+    check.run()
+    return text, check.prefixes
+
+
+def _encoding(source: Source) -> str:
+    declared = _ENCODING.match(source.head)
+    if source.is_unicode or declared is None or declared[1].lower().startswith("utf"):
+        return "UTF-8"
+    try:
+        codecs.decode(b"<", declared[1]).encode()
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise source.error(f"the encoding {declared[1]!r} is unknown. Save as UTF-8.", 1) from None
+    return declared[1]
+
+
+class _Check:
+    def __init__(self, source: Source, options: Options, text: str) -> None:
+        self._source, self._options, self._text = source, options, text
+        self.prefixes: dict[str, str] = {}
+        self._entities: dict[str, str] = {}
+        self._defaults: Counter[str] = Counter()
+        self._has_external_dtd = False
+        self._depth = 0
+        self._parser = parser = expat.ParserCreate(namespace_separator=" ")
+        parser.StartDoctypeDeclHandler = self._start_doctype
+        parser.EntityDeclHandler = self._declare_entity
+        parser.AttlistDeclHandler = self._declare_attribute
+        parser.EndDoctypeDeclHandler = self._end_doctype
+        parser.StartNamespaceDeclHandler = self._declare_prefix
+        parser.StartElementHandler = self._start_element
+        parser.EndElementHandler = self._end_element
+
+    def run(self) -> None:
+        try:
+            self._parser.Parse(self._text, True)
+        except expat.ExpatError as error:
+            at_end = error.lineno >= line_at(self._text, len(self._text.rstrip()))
+            hint = " Is the file cut off?" if at_end else ""
+            message = f"the XML is broken ({expat.ErrorString(error.code)}).{hint}"
+            raise self._source.error(message, error.lineno) from None
+
+    def _error(self, message: str) -> FileError:
+        return self._source.error(message, self._parser.CurrentLineNumber)
+
+    def _start_doctype(self, name: str, system_id: str | None, *_: object) -> None:
+        self._has_external_dtd = system_id is not None
+
+    def _declare_entity(self, name: str, is_parameter: bool, value: str | None, *_: object) -> None:
+        if value is None or is_parameter:
+            kind = "parameter" if is_parameter else "external"
+            raise self._error(f"the {kind} entity {name!r} is not read. Write its text in place.")
+        self._entities[name] = value
+
+    def _declare_attribute(
+        self, element: str, name: str, kind: str, default: str | None, required: bool
+    ) -> None:
+        self._defaults[element] += len(default or "")
+
+    def _end_doctype(self) -> None:
+        uses = Counter(_REFERENCE.findall(self._text))
+        unknown = sorted(uses.keys() - self._entities.keys() - _PREDEFINED)
+        if self._has_external_dtd and unknown:  # The parser would silently drop them.
+            raise self._error(
+                f"&{unknown[0]}; is defined in an external DTD, which is not read. "
+                "Copy its declaration into this file."
+            )
+        limit = _FREE_CHARACTERS + self._options.max_expansion * len(self._text)
+        added = sum(size * uses[name] for name, size in self._entity_sizes(limit).items())
+        if self._defaults:
+            elements = Counter(re.findall(r"<([^\s/>]+)", self._text))
+            added += sum(size * elements[name] for name, size in self._defaults.items())
+        if added > limit:
+            raise self._error(
+                f"its XML entities expand to more than the limit of {limit:,.0f} characters. "
+                "If you trust the file, raise max_expansion (--max-expansion)."
+            )
+
+    def _entity_sizes(self, limit: float) -> dict[str, float]:
+        """Each entity's expanded length, counting references too, since empty ones take time."""
+        parts = {
+            name: [part for part in _REFERENCE.findall(value) if part in self._entities]
+            for name, value in self._entities.items()
+        }
+        sizes: dict[str, float] = {}
+        depths: dict[str, int] = {}
+        try:
+            order = list(TopologicalSorter(parts).static_order())
+        except CycleError as error:
+            raise self._error(f"the XML entity {error.args[1][0]!r} contains itself.") from None
+        for name in order:
+            size = len(self._entities[name]) + sum(sizes[part] for part in parts[name])
+            sizes[name] = min(size, limit + 1)
+            depths[name] = 1 + max((depths[part] for part in parts[name]), default=0)
+            if depths[name] > self._options.max_depth:
+                raise self._too_deep()
+        return sizes
+
+    def _declare_prefix(self, prefix: str | None, namespace: str | None) -> None:
+        if namespace:
+            self.prefixes.setdefault(prefix or "", namespace)
+
+    def _start_element(self, name: str, attributes: dict[str, str]) -> None:
+        if self._depth == 0:
+            self._check_root(name, attributes)
+        self._depth += 1
+        if self._depth > self._options.max_depth:
+            raise self._too_deep()
+
+    def _end_element(self, name: str) -> None:
+        self._depth -= 1
+
+    def _too_deep(self) -> FileError:
+        return too_deep(self._source, self._options.max_depth, self._parser.CurrentLineNumber)
+
+    def _check_root(self, name: str, attributes: dict[str, str]) -> None:
+        if any(each.startswith(RDF) for each in (name, *attributes)):
+            return
+        namespace, _, tag = name.rpartition(" ")
+        if tag == "Ontology" and namespace in (OWL, "", "http://www.w3.org/2006/12/owl2-xml#"):
+            raise self._source.error(
+                "this is OWL/XML, which is not RDF. Save the ontology as Turtle or RDF/XML."
+            )
+        raise self._source.error(
+            f"this is plain XML, not RDF/XML: its root is <{tag}>, not <rdf:RDF>. "
+            "Convert it to RDF, or to a table of triples."
+        )

@@ -1,0 +1,195 @@
+"""A file opened as text: decompressed within a limit, decoded, and ready to be read again."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from graphattn.errors import InputError, did_you_mean
+
+BLOCK_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 16
+_SPOOL_BYTES = 16 << 20
+_FREE_BYTES = 64 << 20
+_MAX_RATIO = 200
+
+_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9](?:1AY&SY|\x17rE8P\x90)": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+}
+# A byte-order mark, or else the zero bytes that ASCII characters leave.
+_WIDE_ENCODINGS = {
+    b"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    b"\xff\xfe|\xfe\xff": "utf-16",
+    b"(?:[^\0]\0){3}": "utf-16-le",
+    b"(?:\0[^\0]){3}": "utf-16-be",
+}
+_BINARY_KINDS = {
+    b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV",
+    b"[(]\xb5/\xfd": "compressed with zstd. Decompress it, or use gzip, bz2 or xz",
+    b"(?s).{257}ustar[ ]*\0": "a tar archive. Unpack it",
+    b"%PDF-": "a PDF document, not data",
+    b"[^\0]{0,200}\0": "binary, not text",
+}
+
+
+class FileError(InputError):
+    """An error in a file's content. ``line`` is 0 when no one line is at fault."""
+
+    line = 0
+
+
+def file_error(name: str, message: str, line: int = 0) -> FileError:
+    error = FileError(f"{name}, line {line}: {message}" if line else f"{name}: {message}")
+    error.line = line
+    return error
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """``file`` holds the content from byte ``start`` on, in an encoding that extends ASCII.
+
+    ``is_unicode`` says that a byte-order mark has settled the encoding, and that it is now UTF-8.
+    """
+
+    name: str
+    file: IO[bytes]
+    start: int = 0
+    is_unicode: bool = False
+
+    def error(self, message: str, line: int = 0) -> FileError:
+        return file_error(self.name, message, line)
+
+    @cached_property
+    def head(self) -> str:
+        """The first 64 KiB, decoded loosely: enough to tell the format."""
+        self.file.seek(self.start)
+        return self.file.read(_HEAD_BYTES).decode(errors="replace")
+
+    def blocks(self, encoding: str = "UTF-8") -> Iterator[tuple[int, str]]:
+        """The text in blocks of whole lines, each after the number of its first line."""
+        ends_lines_with_cr = "\n" not in self.head and "\r" in self.head
+        self.file.seek(self.start)
+        line = 1
+        while block := self.file.read(BLOCK_BYTES) + self.file.readline():
+            if ends_lines_with_cr:
+                block = re.sub(b"\r\n?", b"\n", block)
+            try:
+                text = block.decode(encoding)
+            except UnicodeDecodeError as error:
+                raise self.error(
+                    f"the byte 0x{block[error.start]:02X} is not {encoding}. The file is cut off "
+                    "or in another encoding: save it as UTF-8.",
+                    line + block.count(b"\n", 0, error.start),
+                ) from None
+            yield line, text
+            line += block.count(b"\n")
+
+    def text(self, encoding: str = "UTF-8") -> str:
+        return "".join(text for _, text in self.blocks(encoding))
+
+
+@contextmanager
+def open_source(path: str | os.PathLike[str], *, max_bytes: int | None = None) -> Iterator[Source]:
+    """Open a local file or pipe: plain, gzip, bz2 or xz, whatever its name says.
+
+    It may decompress to ``max_bytes``; by default, to 64 MiB plus 200 times what has been read.
+    """
+    name = os.fsdecode(path)
+    with ExitStack() as stack:
+
+        def spool() -> IO[bytes]:
+            return stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES))
+
+        file = stack.enter_context(_open_file(name))
+        if not file.seekable():
+            pipe, file = file, spool()
+            shutil.copyfileobj(pipe, file)
+        if opener := _by_signature(file, _COMPRESSIONS):
+            packed, file = file, spool()
+            _decompress(name, packed, stack.enter_context(opener(packed)), file, max_bytes)
+        if encoding := _by_signature(file, _WIDE_ENCODINGS):
+            wide, file = file, spool()
+            _transcode(name, wide, encoding, file)
+        elif kind := _by_signature(file, _BINARY_KINDS):
+            raise file_error(name, f"this file is {kind}.")
+        start = _by_signature(file, {codecs.BOM_UTF8: len(codecs.BOM_UTF8)}) or 0
+        yield Source(name, file, start, is_unicode=bool(encoding or start))
+
+
+def _open_file(name: str) -> IO[bytes]:
+    if os.path.isdir(name):
+        raise file_error(name, "this is a folder. Name the files in it.")
+    if os.path.exists(name):
+        return open(name, "rb")
+    if re.match(r"[A-Za-z]+://", name):
+        raise file_error(name, "this is a URL, and nothing is fetched. Download the file first.")
+    folder, base = os.path.split(name)
+    siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+    raise FileNotFoundError(f"{name}: there is no such file.{did_you_mean(base, siblings[:2000])}")
+
+
+def _by_signature(file: IO[bytes], table: dict[bytes, Any]) -> Any:
+    """The value of the first pattern that the file starts with, or None. Rewinds the file."""
+    file.seek(0)
+    start = file.read(512)
+    file.seek(0)
+    return next((value for pattern, value in table.items() if re.match(pattern, start)), None)
+
+
+def _decompress(
+    name: str, packed: IO[bytes], unpacked: Any, out: IO[bytes], max_bytes: int | None
+) -> None:
+    line = 1
+    while True:
+        try:
+            block = unpacked.read1(BLOCK_BYTES)
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            fault = "cut off" if isinstance(error, EOFError) else f"damaged ({error})"
+            message = f"the compressed data is {fault}. Copy or download the file again."
+            raise file_error(name, message, line) from None
+        if not block:
+            return
+        # Following what has been read refuses a bomb in the same time, whatever its size.
+        limit = _FREE_BYTES + _MAX_RATIO * packed.tell() if max_bytes is None else max_bytes
+        if out.tell() + len(block) > limit:
+            raise file_error(
+                name,
+                f"it decompresses to more than the limit of {limit:,} bytes. "
+                "If you trust it, raise max_bytes (--max-bytes).",
+            )
+        out.write(block)
+        line += block.count(b"\n")
+
+
+def _transcode(name: str, wide: IO[bytes], encoding: str, out: IO[bytes]) -> None:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    while True:
+        block = wide.read(BLOCK_BYTES)
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
+            message = f"the {encoding.upper()} text is damaged or cut off. Save it again as UTF-8."
+            raise file_error(name, message, line) from None
+        if not block:
+            return
+        out.write(text.encode())
+        line += text.count("\n")

@@ -1,0 +1,170 @@
+"""Rows of text from a TSV or CSV file as people save it. Cells are never turned into numbers."""
+
+import csv
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from graphattn.kg.source import FileError, Source, file_error, open_source
+
+_SEPARATORS = "\t,;|"
+_SAMPLE_ROWS = 200
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*(?=\r?\n)', re.IGNORECASE)
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+class Row(NamedTuple):
+    """``cells`` are without the spaces around them and the empty ones at the row's end."""
+
+    line: int
+    cells: list[str]
+    raw: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Iterating gives the rows that are not empty, each time from the top."""
+
+    name: str
+    text: str
+    separator: str
+    quoted: bool = True
+
+    def error(self, message: str, line: int = 0) -> FileError:
+        return file_error(self.name, message, line)
+
+    def __iter__(self) -> Iterator[Row]:
+        if len(self.text) > csv.field_size_limit():  # Process-wide, so it is only ever raised.
+            csv.field_size_limit(min(len(self.text), 2**31 - 1))
+        reader = csv.reader(
+            map(re.Match.group, _LINE.finditer(self.text)),
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = 1
+        try:
+            for raw in reader:
+                cells = [cell.strip() for cell in raw]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    yield Row(line, cells, raw)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self.error(
+                f"this row cannot be read ({str(error).partition(' - ')[0]}). Close a quoted "
+                'cell just before the separator, and write a quote inside it as "".',
+                line,
+            ) from None
+
+    def split_header(self) -> tuple[Row, Iterator[Row]]:
+        """The first row that is not a title or a comment, and the rows below it.
+
+        A title has fewer filled cells than most rows, so this suits tables that must have a header.
+        """
+        widths = Counter(row.filled for row in islice(self, _SAMPLE_ROWS))
+        if not widths:
+            raise self.error("the table has no rows.")
+        usual = max(widths, key=lambda width: (widths[width], width))
+        rows = iter(self)
+        # One cell less is still a header: pandas and R leave the index column unnamed.
+        least = max(usual - 1, min(usual, 2))
+        return next(row for row in rows if row.filled >= least), rows
+
+
+def read_table(
+    path: str | os.PathLike[str], *, min_columns: int = 2, max_bytes: int | None = None
+) -> Table:
+    """Open a table, finding its compression, encoding, separator and quoting from the content."""
+    with open_source(path, max_bytes=max_bytes) as source:
+        return table_of(source, min_columns=min_columns)
+
+
+def table_of(source: Source, *, min_columns: int, separator: str | None = None) -> Table:
+    """Like ``read_table``. A separator counts where it gives ``min_columns`` cells or more."""
+    # Joined files leave byte-order marks in the middle, and DOS a Ctrl-Z at the end.
+    text = _decode(source).replace("\n\ufeff", "\n").removesuffix("\x1a")
+    if declared := _SEPARATOR_LINE.match(text):
+        text, separator = text[declared.end() :], declared[1]
+    table = Table(source.name, text, separator or "\t")
+    if separator is None:
+        table = replace(table, separator=_find_separator(table, min_columns))
+    return replace(table, quoted=_uses_quotes(table))
+
+
+def header_key(cell: str) -> str:
+    """A column's name without what differs from one person's spelling to the next.
+
+    >>> header_key(" Head_Entity ") == header_key("head entity") == "headentity"
+    True
+    """
+    return re.sub(r"[\W_]+", "", cell.casefold())
+
+
+def _decode(source: Source) -> str:
+    try:
+        return source.text()
+    except FileError:
+        # Excel on Windows writes Windows-1252. Any real UTF-8 in the file means damage instead.
+        source.file.seek(source.start)
+        if source.is_unicode or not source.file.read().decode(errors="ignore").isascii():
+            raise
+        return source.text("Windows-1252")
+
+
+def _find_separator(table: Table, min_columns: int) -> str:
+    """The separator that splits the most rows into the same number of cells."""
+    sample = replace(table, text=table.text[: 1 << 18])
+    scores = {each: _regular_rows(sample, each, min_columns) for each in _SEPARATORS}
+    best = max(scores.values())
+    if scores["\t"] and 2 * scores["\t"] >= best:  # Nobody types a tab into a name.
+        return "\t"
+    if best == 0:
+        present = max(_SEPARATORS, key=sample.text.count)
+        rows = sum(1 for line in sample.text.splitlines() if line.strip())
+        return present if 2 * sample.text.count(present) >= rows else " "
+    first, *rivals = (each for each in _SEPARATORS if scores[each] == best)
+    if rivals:
+        raise table.error(
+            f"both {first!r} and {rivals[0]!r} could be the separator. "
+            f"Say which in a first line such as sep={rivals[0]}"
+        )
+    return first
+
+
+def _regular_rows(sample: Table, separator: str, min_columns: int) -> int:
+    widths: Counter[int] = Counter()
+    for quoted in (True, False):
+        try:
+            for row in islice(replace(sample, separator=separator, quoted=quoted), _SAMPLE_ROWS):
+                widths[len(row.raw)] += len(row.raw) >= min_columns
+        except FileError:  # A stray quote, or the sample's end inside a cell.
+            if not widths.total() and separator == "\t":
+                continue
+        break
+    return max(widths.values(), default=0)
+
+
+def _uses_quotes(table: Table) -> bool:
+    """Whether quotes wrap cells. Spreadsheets quote in TSV files too, but most programs do not."""
+    if table.separator != "\t" or '"' not in table.text:
+        return True
+    if re.match(r'"[^"\t]*"\t"', table.text):
+        return True
+    plain = [len(row.raw) for row in replace(table, quoted=False)]
+    try:
+        quoted = [len(row.raw) for row in table]
+    except FileError:
+        return False
+    # Two stray quotes would swallow the rows between them, from a table that is regular without.
+    return quoted == plain or len(set(plain)) > 1

@@ -1,0 +1,1 @@
+"""Writers: each turns ``Statements`` into pieces of text."""

@@ -1,0 +1,60 @@
+"""TSV and CSV. Two more columns, datatype and language, mark the tails that are literals."""
+
+import re
+from collections.abc import Iterator
+
+from graphattn.errors import InputError
+from graphattn.kg.read.triple_table import (
+    FORMULA,
+    LITERAL_COLUMNS,
+    PLAIN_TEXT,
+    ROLES,
+    header_columns,
+)
+from graphattn.kg.statements import Statements
+from graphattn.kg.write.rows import by_subject
+
+
+def table(graph: Statements, separator: str) -> Iterator[str]:
+    names = [*graph.entities, *graph.relations, *graph.properties]
+    for name in names:
+        if not name or name != name.strip():
+            raise InputError(
+                f"A table cannot hold the name {name!r}, because the spaces around a cell are "
+                "not read. Save as Turtle (.ttl) or N-Triples (.nt)."
+            )
+    texts = [*names, *(literal.text for literal in graph.literals)]
+    # A reader can tell quoting from a stray quote only if all cells are quoted.
+    quote_all = any(map(re.compile(rf'["\r\n{separator}]|^[ \ufeff]').search, texts))
+
+    def cell(text: str) -> str:
+        if separator == "," and FORMULA.match(text):
+            text = "'" + text
+        return '"' + text.replace('"', '""') + '"' if quote_all else text
+
+    header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else ROLES
+    subjects = list(map(cell, graph.entities))
+    predicates = list(map(cell, (*graph.relations, *graph.properties)))
+    objects = [subject + separator * (len(header) - 3) for subject in subjects]
+    for text, datatype, language in graph.literals:
+        kind = datatype or ("" if language else PLAIN_TEXT)
+        objects.append(separator.join(map(cell, (text, kind, language))))
+
+    if separator == "," or graph.literals or quote_all or _needs_header(graph):
+        yield separator.join(map(cell, header)) + "\n"
+    for rows in by_subject(graph):
+        yield "".join(
+            [
+                f"{subjects[s]}{separator}{predicates[p]}{separator}{objects[o]}\n"
+                for s, p, o in rows
+            ]
+        )
+
+
+def _needs_header(graph: Statements) -> bool:
+    """Other tools expect TSV triples to have none, so one is written only to prevent a misread."""
+    first_rows = [
+        (graph.entities[h], graph.relations[r], graph.entities[t])
+        for h, r, t in graph.triples[:4].tolist()
+    ]
+    return any(header_columns(row) or not re.match(r"[\w/]", row[0]) for row in first_rows)
