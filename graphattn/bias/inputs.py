@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn import ModuleList
 
@@ -29,6 +30,9 @@ class _Argument(NamedTuple):
     input: str
     side: int | None
     required: bool
+
+
+_signatures: dict[Any, list[_Argument]] = {}
 
 
 class BiasList(ModuleList):
@@ -103,8 +107,18 @@ def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
 
 
 def _arguments(bias: Any) -> list[_Argument]:
+    """What ``bias.forward`` names. Reading a signature is slow, so each class's is kept."""
+    if torch.compiler.is_compiling() or "forward" in bias.__dict__:
+        return _read_signature(bias.forward)
+    forward = type(bias).forward
+    if forward not in _signatures:
+        _signatures[forward] = _read_signature(bias.forward)
+    return _signatures[forward]
+
+
+def _read_signature(forward: Any) -> list[_Argument]:
     arguments = []
-    for name, parameter in inspect.signature(bias.forward).parameters.items():
+    for name, parameter in inspect.signature(forward).parameters.items():
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             side = _SIDES.get(name[-2:])
             required = parameter.default is parameter.empty

@@ -17,7 +17,7 @@ from graphattn.errors import InputError, check_count, check_positive
 from graphattn.nn.adjacency import oriented, read_edges, with_weights
 from graphattn.nn.features import check_features, source_and_target
 from graphattn.nn.fusion import edge_matrix, need_for_messages
-from graphattn.nn.projection import project
+from graphattn.nn.projection import add_skip, project
 from graphattn.nn.scores import total_bias
 from graphattn.ops import dispatch, graph_attention
 from graphattn.ops.arguments import check_dropout
@@ -171,7 +171,7 @@ class GraphBiasAttention(MessagePassing):
             gate = self.lin_beta(torch.cat([out, skip, out - skip], dim=-1)).sigmoid()
             out = gate * skip + (1 - gate) * out
         elif skip is not None:
-            out = out + skip
+            out = add_skip(out, skip)
         return (out, with_weights(edge_index, weights)) if wants_weights else out
 
     def message(

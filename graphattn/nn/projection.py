@@ -30,12 +30,35 @@ def project(maps: Sequence[tuple[Any, Tensor]]) -> list[Tensor]:
     return [results[place] for place in range(len(maps))]
 
 
+def add_skip(out: Tensor, skip: Tensor) -> Tensor:
+    """``out + skip``, for the heads' output and the skip connection."""
+    if _is_large(out, out.size(1)) and out.dtype == skip.dtype and is_plain_cpu(out, skip):
+        return _Sum.apply(out, skip)
+    return out + skip
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        return torch.add(a, b, out=memory.empty(*a.shape, dtype=a.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        return grad, grad
+
+
+def _is_large(x: Tensor, width: int) -> bool:
+    """Whether a result of this width gains. A compiler must not see the test, or it would guard."""
+    return (
+        not torch.compiler.is_compiling() and x.size(0) * width * x.element_size() >= memory.LARGE
+    )
+
+
 def _can_bypass(linear: Module, x: Tensor) -> bool:
     return (
-        is_plain_cpu(x)
-        and type(linear) is Linear
-        and x.size(0) * linear.out_channels * x.element_size() >= memory.LARGE
-        and is_plain_cpu(*linear.parameters())
+        type(linear) is Linear
+        and _is_large(x, linear.out_channels)
+        and is_plain_cpu(x, *(p for p in (linear.weight, linear.bias) if p is not None))
         and not has_hooks(linear)
         and not global_hooks._has_any_global_hook()
         and "forward" not in linear.__dict__

@@ -1,7 +1,8 @@
 """The fused kernels as ``torch.library`` ops, with their fake and autograd registrations.
 
 Plans are looked up inside the ops, where ``torch.compile`` does not trace. An op cannot return
-``None``, so a result that nobody wants is an empty tensor.
+``None``, so a result that nobody wants is an empty tensor. Eager calls run the same functions
+without the dispatcher, which on a small graph takes longer than the kernels.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from graphattn.ops import dispatch, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, sum_dtype
+from graphattn.ops.eager import is_eager
 from graphattn.ops.values import check_edges
 
 _INPUTS = (
@@ -38,7 +40,10 @@ def attend(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> Outputs:
     """Run the fused operation."""
-    out, edge_out, weights = torch.ops.graphattn.attend(*x, edge_index, seed, *settings, backend)
+    run = torch.ops.graphattn.attend
+    if is_eager(*x, edge_index, seed):
+        run = _Attend.apply if torch.is_grad_enabled() else _forward
+    out, edge_out, weights = run(*x, edge_index, seed, *settings, backend)
     return Outputs(
         out, edge_out if settings.sum_edges else None, weights if settings.keep_weights else None
     )
@@ -142,9 +147,20 @@ def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]
         if not settings.keep_weights:  # Exported for inference, and differentiated after all.
             settings = settings._replace(keep_weights=True)
             weights = attend(x, edge_index, seed, settings, backend).weights
-        gradients = torch.ops.graphattn.attend_backward(*grad, weights, wanted, *inputs)
+        run = _backward if is_eager(*grad, *tensors) else torch.ops.graphattn.attend_backward
+        gradients = run(*grad, weights, wanted, *inputs)
     found = dict(zip(names, gradients, strict=True))
     return *map(found.get, Operands._fields), *[None] * (len(inputs) - _NUM_OPERANDS)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
+        output = _forward(*inputs)
+        _save(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_differentiate)
 
 
 torch.library.impl("graphattn::attend", "default", _forward)

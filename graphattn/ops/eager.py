@@ -1,26 +1,39 @@
-"""When a shortcut around a torch operation is safe."""
+"""When a shortcut around torch's dispatcher is safe."""
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
+_FULL_PRECISION = (torch.float32, torch.float64)
+
+
+def is_eager(*tensors: Tensor | None) -> bool:
+    """Whether these are ordinary tensors, their values in memory, that nothing traces."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+    ):
+        return False
+    for t in tensors:
+        if t is not None and (
+            type(t) not in (Tensor, Parameter)
+            or not torch._C._has_storage(t)  # Sparse, or a batch of gradients.
+            or t.is_neg()
+            or t._is_zerotensor()
+            or t.is_meta
+        ):
+            return False
+    return True
+
 
 def is_plain_cpu(*tensors: Tensor) -> bool:
-    """Whether these are ordinary full-precision CPU tensors that nothing traces or transforms."""
+    """Whether these are eager, full-precision CPU tensors, outside autocast."""
     return (
-        not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._len_torch_dispatch_stack()
+        is_eager(*tensors)
         and not torch.is_autocast_enabled("cpu")
-        and forward_ad._current_level < 0
-        and all(
-            type(t) in (Tensor, Parameter)
-            and t.is_cpu
-            and t.layout == torch.strided
-            and t.dtype in (torch.float32, torch.float64)
-            and not torch._C._functorch.is_legacy_batchedtensor(t)
-            for t in tensors
-        )
+        and all(t.is_cpu and t.dtype in _FULL_PRECISION for t in tensors)
     )

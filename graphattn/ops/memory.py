@@ -1,31 +1,40 @@
-"""Large CPU tensors on huge pages.
+"""Memory for large CPU tensors that is cheap to write to.
 
-The first write to each 4 KiB page of a new tensor is a page fault, and for a large result those
-cost as much as computing it. Linux gives 2 MiB pages to a program that asks, as NumPy does.
+The first write to each 4 KiB page of a new tensor is a page fault, and together they can cost as
+much as computing it. So a freed block is kept for the next tensor of its size, and Linux is asked
+for 2 MiB pages. Live and kept blocks together never exceed the most that was live at once, and at
+most ``MAX_IDLE`` bytes are kept.
 """
 
-import ctypes
+import contextlib
+import math
 import mmap
-import sys
+import weakref
+from collections import deque
 
 import torch
 from torch import Tensor
 
-_HUGE_PAGE = 2 * 2**20
-LARGE = 2 * _HUGE_PAGE  # Bytes from which a tensor is sure to hold a whole huge page.
+LARGE = 2**18  # Bytes below which malloc does as well.
+MAX_IDLE = 2**28
+_PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
-if sys.platform == "linux":
-    _madvise = ctypes.CDLL(None).madvise
-    _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+# Oldest first. There is no lock, as a finalizer may run anywhere: each deque call is atomic, and
+# a block belongs to whoever took it out.
+_idle: deque[mmap.mmap] = deque()
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
-    """``torch.empty`` on the CPU, with huge pages asked for."""
-    tensor = torch.empty(shape, dtype=dtype, device="cpu")
-    if sys.platform == "linux" and tensor.nbytes >= LARGE:
-        skip = -tensor.data_ptr() % mmap.PAGESIZE
-        _madvise(tensor.data_ptr() + skip, tensor.nbytes - skip, mmap.MADV_HUGEPAGE)
-    return tensor
+    """``torch.empty`` on the CPU. The storage of a large tensor cannot be resized."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < LARGE:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    step = 1 << (size.bit_length() - 5)  # Sizes within a few percent share their blocks.
+    block = _take(-(-size // step) * step)
+    lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
+    weakref.finalize(lease, _keep, block).atexit = False
+    storage = torch.frombuffer(lease, dtype=torch.uint8, count=size).untyped_storage()
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
 
 
 def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
@@ -33,3 +42,31 @@ def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if tensor.dtype == dtype and tensor.is_contiguous():
         return tensor
     return empty(*tensor.shape, dtype=dtype).copy_(tensor)
+
+
+def _take(size: int) -> mmap.mmap:
+    for block in reversed(_idle.copy()):
+        if len(block) == size:
+            with contextlib.suppress(ValueError):  # Another thread was faster.
+                _idle.remove(block)
+                return block
+    _release(size)
+    try:
+        block = mmap.mmap(-1, size, **_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"Cannot allocate {size:,} bytes.") from error
+    with contextlib.suppress(AttributeError, OSError):  # Not every system has huge pages.
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return block
+
+
+def _keep(block: mmap.mmap) -> None:
+    _idle.append(block)
+    _release(sum(map(len, _idle.copy())) - MAX_IDLE)
+
+
+def _release(size: int) -> None:
+    """Give at least ``size`` bytes back to the system, if that many are idle."""
+    with contextlib.suppress(IndexError):
+        while size > 0:
+            size -= len(_idle.popleft())

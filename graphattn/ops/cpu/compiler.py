@@ -4,10 +4,10 @@ LLVM comes from llvmlite, Numba's binding. A kernel compiles in a fraction of a 
 is cached on disk.
 """
 
-import ctypes
 import os
 import struct
 import threading
+from array import array
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from types import SimpleNamespace
@@ -51,27 +51,28 @@ class kernel:
 
     def __call__(self, num_chunks: int, num_threads: int, /, **arguments: Argument) -> None:
         kinds: list[Any] = []
-        words = [0, 0, num_chunks]
+        words = array("q", (0, 0, num_chunks))
         for value in arguments.values():
             if value is None:
                 kinds.append(None)
-            elif isinstance(value, Tensor):
-                assert value.is_contiguous()
-                kinds.append((value.dtype, value.shape[1:] if value.is_floating_point() else None))
-                words.append(value.data_ptr())
             elif isinstance(value, float):
                 kinds.append(float)
-                words.append(struct.unpack("q", struct.pack("d", value))[0])
-            else:
+                words.frombytes(struct.pack("d", value))
+            elif isinstance(value, int):
                 kinds.append(int)
                 words.append(value)
+            else:
+                assert value.is_contiguous()
+                dtype = value.dtype
+                kinds.append((dtype, tuple(value.shape)[1:] if dtype.is_floating_point else None))
+                words.append(value.data_ptr())
         key = (*arguments, *kinds)
-        if key not in self._addresses:
+        address = self._addresses.get(key)
+        if address is None:
             module = _write(self._body, dict(zip(arguments, kinds, strict=True)))
             with _compiling:
-                self._addresses[key] = _compile(module)
-        block = (ctypes.c_int64 * len(words))(*words)
-        threads.run(self._addresses[key], ctypes.addressof(block), min(num_threads, num_chunks))
+                address = self._addresses[key] = _compile(module)
+        threads.run(address, words.buffer_info()[0], min(num_threads, num_chunks))
 
 
 def _write(body: Callable[[Any], None], kinds: dict[str, Any]) -> ir.Module:

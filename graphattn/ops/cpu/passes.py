@@ -1,0 +1,137 @@
+"""Prepares the tensors of a call and runs its kernels: the CPU side of ``contract.Kernels``."""
+
+import torch
+from torch import Tensor
+
+from graphattn.ops import dropout, memory
+from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, sum_dtype
+from graphattn.ops.cpu import kernels
+from graphattn.ops.cpu.compiler import Argument, kernel
+from graphattn.ops.cpu.plan import SOURCE, TARGET, Plan, plans
+
+_PARALLEL_WORK = 2**16  # Edges times channels below which waking a thread costs more than it saves.
+_FROM_SCORES = ("q", "edge_query", "edge_attr", "att", "edge_key")  # What backward_scores gives.
+_SUMMED_PER_CHUNK = ("att", "edge_key")
+
+
+def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
+    (by_target,) = plans(edge_index, (x.v.size(0), settings.num_targets), TARGET)
+    call = _Call(x, edge_index, seed, settings)
+    out, edge_out, weights = call.empty(settings.num_targets, x.v.size(2)), None, None
+    if x.edge_attr is not None and settings.sum_edges:
+        edge_out = call.empty(settings.num_targets, x.edge_attr.size(1))
+    if settings.keep_weights:
+        weights = call.empty(edge_index.size(1))
+    results = {"out": out, "edge_out": edge_out, "weights": weights}
+    call.run(kernels.forward, by_target, **call.scratch(by_target), **results)
+    return Outputs(out.to(x.v.dtype), None if edge_out is None else edge_out.to(x.v.dtype), weights)
+
+
+def backward(
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    weights: Tensor,
+    grad: Outputs,
+    wanted: frozenset[str],
+) -> dict[str, Tensor]:
+    by_source, by_target = plans(edge_index, (x.v.size(0), settings.num_targets), SOURCE, TARGET)
+    call = _Call(x._replace(bias=None), edge_index, seed, settings)
+    found = {name: call.gradient(name, by_target) for name in wanted - {"bias"}}
+    d_score = found["bias"] = call.empty(edge_index.size(1))
+    weights = memory.contiguous(weights, call.dtype)
+    only_values = wanted == {"v"}
+
+    call.run(
+        kernels.backward_values,
+        by_source,
+        weights=weights,
+        d_out=call.readable(grad.out),
+        d_v=found.get("v"),
+        d_kept=None if only_values else d_score,
+    )
+    if not only_values:
+        call.run(
+            kernels.backward_scores,
+            by_target,
+            **call.scratch(by_target),
+            weights=weights,
+            d_edge_out=call.readable(grad.edge_out),
+            d_weights=call.readable(grad.weights),
+            d_score=d_score,
+            **{f"d_{name}": found.get(name) for name in _FROM_SCORES},
+        )
+    if "k" in wanted:
+        call.run(kernels.backward_keys, by_source, d_score=d_score, d_k=found["k"])
+    return {name: _shaped_like(name, found[name], getattr(x, name)) for name in wanted}
+
+
+class _Call:
+    """The arguments that all kernels of a call share, with each operand as a table of rows."""
+
+    def __init__(
+        self, x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings
+    ) -> None:
+        self.heads, self.dtype = settings.heads, sum_dtype(x.v.dtype)
+        self.tables = {
+            name: None if t is None else self.readable(_as_rows(name, t))
+            for name, t in zip(Operands._fields, x, strict=True)
+        }
+        self.options: dict[str, Argument] = {
+            "scale": settings.scale,
+            "negative_slope": settings.negative_slope,
+            "seed": None if seed is None else seed.contiguous(),
+            "threshold": dropout.threshold(settings.dropout),
+            "gain": dropout.gain(settings.dropout),
+        }
+        work = edge_index.size(1) * settings.heads * max(x.v.size(2), 8)
+        self.threads = torch.get_num_threads() if work >= _PARALLEL_WORK else 1
+
+    def run(self, body: kernel, plan: Plan, scratch: Argument = None, **more: Argument) -> None:
+        walk = {"start": plan.start, "links": plan.links, "chunk_start": plan.chunk_start}
+        arguments = {**walk, "scratch": scratch, **self.tables, **self.options, **more}
+        body(plan.num_chunks, self.threads, **arguments)
+
+    def readable(self, tensor: Tensor | None) -> Tensor | None:
+        return None if tensor is None else memory.contiguous(tensor, self.dtype)
+
+    def empty(self, rows: int, *channels: int) -> Tensor:
+        return memory.empty(rows, self.heads, *channels, dtype=self.dtype)
+
+    def scratch(self, plan: Plan) -> dict[str, Argument]:
+        """Room for one node's edges per thread, padded so that no two share a cache line."""
+        rows = plan.max_degree + 32
+        return {"scratch": self.empty(self.threads * rows), "scratch_rows": rows}
+
+    def gradient(self, name: str, plan: Plan) -> Tensor:
+        """Room for an operand's gradient. Grouped heads get one per query head, summed later."""
+        table = self.tables[name]
+        assert table is not None
+        if name == "edge_attr":
+            return memory.empty(*table.shape, dtype=self.dtype)
+        if name in _SUMMED_PER_CHUNK:
+            return self.empty(plan.num_chunks * table.size(0), table.size(2)).zero_()
+        return self.empty(table.size(0), table.size(2))
+
+
+def _as_rows(name: str, operand: Tensor) -> Tensor:
+    """An operand as ``[rows, heads, channels]``."""
+    if name == "edge_attr":
+        return operand.unsqueeze(1)
+    if name == "att":
+        return operand.unsqueeze(0)
+    return operand.permute(2, 0, 1) if name == "edge_key" else operand
+
+
+def _shaped_like(name: str, grad: Tensor, operand: Tensor) -> Tensor:
+    """The way back, for a gradient."""
+    if name == "edge_attr":
+        grad = grad.squeeze(1)
+    elif name == "att":
+        grad = grad.sum(0)
+    elif name == "edge_key":
+        grad = grad.unflatten(0, (-1, operand.size(2))).sum(0).permute(1, 2, 0).contiguous()
+    else:
+        grad = fold_heads(grad, operand.size(1))
+    return grad.to(operand.dtype)
