@@ -1,0 +1,86 @@
+"""Named, typed columns from a table with a header."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from graphattn.errors import InputError
+from graphattn.kg.table import header_key, read_table
+
+_MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
+
+
+def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Iterator[list[Any]]:
+    """Each row's cells in the order of ``parsers``, whose ``ValueError`` says what was expected."""
+    table = read_table(path)
+    header, rows = table.split_header()
+    keys = [header_key(cell) for cell in header.cells]
+    for name in parsers:
+        if keys.count(header_key(name)) != 1:
+            problem = f"the header must name one column {name!r}, but it is {header.cells}."
+            raise table.error(problem, header.line)
+    columns = [(name, keys.index(header_key(name)), parse) for name, parse in parsers.items()]
+
+    for row in rows:
+        if len(row.cells) > len(keys) or len(row.raw) < len(keys):
+            problem = f"this row has {len(row.raw)} cells, but the header has {len(keys)}."
+            raise table.error(problem, row.line)
+        values = []
+        for name, place, parse in columns:
+            cell = row.raw[place].strip()
+            try:
+                values.append(parse(cell))
+            except ValueError as error:
+                raise table.error(f"{name} is {cell!r}, not {error}.", row.line) from None
+        yield values
+
+
+def number(cell: str) -> float:
+    """A finite number. A decimal comma is refused, as 1,234 could be read two ways."""
+    try:
+        value = float(cell.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError("a number such as -1234.5, with a decimal point and no other marks")
+    return value
+
+
+def number_or_missing(cell: str) -> float:
+    return math.nan if cell.casefold() in _MISSING else number(cell)
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    """A parser for ``low .. high``. ``3.0`` is 3, as a data frame may have written it."""
+
+    def parse(cell: str) -> int:
+        digits = cell.removesuffix(".0")
+        if not (digits.isdecimal() and len(digits) < 19 and low <= int(digits) <= high):
+            raise ValueError(f"a whole number from {low} to {high}")
+        return int(digits)
+
+    return parse
+
+
+def one_of(known: Mapping[str, Any], expected: str) -> Callable[[str], Any]:
+    """A parser that looks a cell up, in any letter case."""
+    folded = {name.casefold(): value for name, value in known.items()}
+
+    def parse(cell: str) -> Any:
+        if cell not in known and cell.casefold() not in folded:
+            raise ValueError(expected)
+        return known[cell] if cell in known else folded[cell.casefold()]
+
+    return parse
+
+
+def check_distinct(path: Path, what: str, keys: list[Any]) -> None:
+    """Raise unless there are rows, and no two have the same key."""
+    if not keys:
+        raise InputError(f"{path}: there are no rows below the header.")
+    seen = set()
+    for key in keys:
+        if key in seen:
+            raise InputError(f"{path}: {what} {key!r} has two rows. Keep one of them.")
+        seen.add(key)
