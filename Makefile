@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(VENV)/.base
 	$(BIN)/graphattn demo
@@ -18,6 +18,12 @@ lint: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
+
+# For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
+gpu:
+	python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
+	PYTHONPATH=. python -m pytest -q tests/ops/cuda --ignore tests/ops/cuda/test_compilation.py
+	PYTHONPATH=. python benchmarks/attention.py --device cuda
 
 # torch comes first and pinned, so that no other package pulls in a different build.
 $(VENV)/.torch:
