@@ -11,7 +11,7 @@ import numpy as np
 from graphattn.errors import InputError
 from graphattn.kg.vocabulary import XSD
 
-_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|INF)\s*", re.ASCII)
+_NUMBER = re.compile(r"\s*+[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?|INF)\s*+", re.ASCII)
 _LANGUAGE = re.compile(r"[A-Za-z]+(?:-[A-Za-z0-9]+)*")
 NUMERIC_TYPES = frozenset(
     XSD + name

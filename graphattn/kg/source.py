@@ -41,7 +41,7 @@ _BINARY_KINDS = {
     b"[(]\xb5/\xfd": "compressed with zstd. Decompress it, or use gzip, bz2 or xz",
     b"(?s).{257}ustar[ ]*\0": "a tar archive. Unpack it",
     b"%PDF-": "a PDF document, not data",
-    b"[^\0]{0,200}\0": "binary, not text",
+    b"(?:[^\0]*\0){2}": "binary, not text",
 }
 
 
@@ -80,11 +80,13 @@ class Source:
     def head(self) -> str:
         """The first 64 KiB, decoded loosely: enough to tell the format."""
         self.file.seek(self.start)
-        return self.file.read(_HEAD_BYTES).decode(errors="replace")
+        head = self.file.read(_HEAD_BYTES).decode(errors="replace")
+        return head if "\n" in head else head.replace("\r", "\n")
 
     def blocks(self, encoding: str = "UTF-8") -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each after the number of its first line."""
-        ends_lines_with_cr = "\n" not in self.head and "\r" in self.head
+        self.file.seek(self.start)
+        ends_lines_with_cr = b"\n" not in self.file.read(_HEAD_BYTES) and "\n" in self.head
         self.file.seek(self.start)
         line = 1
         while block := self.file.read(BLOCK_BYTES) + self.file.readline():
@@ -100,6 +102,14 @@ class Source:
                 ) from None
             yield line, text
             line += block.count(b"\n")
+
+    def line(self, number: int) -> str:
+        """The text of one line, or "" if there is none. It costs a pass over the file."""
+        for first, text in self.blocks():
+            lines = text.removesuffix("\n").split("\n")
+            if number < first + len(lines):
+                return lines[number - first] if number >= first else ""
+        return ""
 
     def text(self, encoding: str = "UTF-8") -> str:
         return "".join(text for _, text in self.blocks(encoding))

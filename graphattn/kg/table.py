@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from graphattn.kg.source import FileError, Source, file_error, open_source
+from graphattn.kg.source import FileError, Source, file_error, line_at, open_source
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
@@ -94,11 +94,16 @@ def table_of(source: Source, *, min_columns: int, separator: str | None = None) 
     """Like ``read_table``. A separator counts where it gives ``min_columns`` cells or more."""
     # Joined files leave byte-order marks in the middle, and DOS a Ctrl-Z at the end.
     text = _decode(source).replace("\n\ufeff", "\n").removesuffix("\x1a")
+    if "\0" in text:
+        line = line_at(text, text.index("\0"))
+        raise source.error("there is a NUL character, which is not text. Remove it.", line)
     if declared := _SEPARATOR_LINE.match(text):
         text, separator = text[declared.end() :], declared[1]
     table = Table(source.name, text, separator or "\t")
     if separator is None:
         table = replace(table, separator=_find_separator(table, min_columns))
+    if table.separator == " ":  # A comment would be cut into words, and might have three.
+        table = replace(table, text=re.sub(r"(?m)^# .*", "", text))
     return replace(table, quoted=_uses_quotes(table))
 
 

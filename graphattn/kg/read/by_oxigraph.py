@@ -52,7 +52,11 @@ def read_with_oxigraph(source: Source, format: Format, blocks: Iterable[str]) ->
             )
     except SyntaxError as error:
         message = _unmarked(_POSITION.sub("", error.msg))
-        raise source.error(f"{message[:300].rstrip('.')}.", error.lineno or 0) from None
+        line = error.lineno or 0
+        # Where a dot is missing, the next line's subject passes for the name of a graph.
+        if format in LINE_FORMATS and not _is_whole(source.line(line - 1)):
+            line -= 1
+        raise source.error(f"{message[:300].rstrip('.')}.", line) from None
 
     nodes = [_decode(source, term) for term in node_ids]
     node_ids.clear()
@@ -76,6 +80,14 @@ class _Stream(io.RawIOBase):
             return data
         self._block = io.BytesIO(next(self._blocks, b""))
         return self._block.read(size)
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        list(ox.parse(line, ox.RdfFormat.N_QUADS, lenient=True))
+    except SyntaxError:
+        return False
+    return True
 
 
 def _marked(text: str, format: Format) -> str:

@@ -6,6 +6,7 @@ renames prefixes. The small subclasses keep literals and absolute IRIs as they w
 
 import io
 import re
+import warnings
 from typing import Any
 from urllib.parse import urljoin
 from xml.sax.expatreader import ExpatParser
@@ -101,12 +102,16 @@ def read_xml(source: Source, text: str) -> Statements:
 
 
 def read_json_ld(source: Source, document: Any) -> Statements:
-    sink = _Sink()
+    sink, parser = _Sink(), _JsonLdParser()
     try:
         with silenced():
-            _JsonLdParser().parse(document, Context(base=BASE, version=1.1), sink)
+            parser.parse(document, Context(base=BASE, version=1.1), sink)
     except Exception as error:
         raise _failure(source, error, 0) from None
+    if parser.undefined:
+        keys = sorted(parser.undefined)[:10]
+        message = f"{source.name}: the keys {keys} are not in the @context, so they are not read."
+        warnings.warn(message, stacklevel=1)
     return sink.statements()
 
 
@@ -192,6 +197,10 @@ class _XmlHandler(rdfxml.RDFXMLHandler):
 
 
 class _JsonLdParser(jsonld.Parser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.undefined: set[str] = set()
+
     def _to_object(
         self, dataset: Any, graph: Any, context: Context, term: Any, node: Any, inlist: bool = False
     ) -> Any:
@@ -209,8 +218,11 @@ class _JsonLdParser(jsonld.Parser):
     def _key_to_graph(
         self, dataset: Any, graph: Any, context: Context, subj: Any, key: str, *rest: Any, **kw: Any
     ) -> None:
-        if is_absolute(key) and key not in context.terms:
-            context.add_term(key, _expanded(context, key), prefix=False)
+        if key not in context.terms and not key.startswith("@"):
+            if is_absolute(key):
+                context.add_term(key, _expanded(context, key), prefix=False)
+            elif not context.vocab:
+                self.undefined.add(key)
         super()._key_to_graph(dataset, graph, context, subj, key, *rest, **kw)
 
     def _to_rdf_id(self, context: Context, id_val: str) -> Any:

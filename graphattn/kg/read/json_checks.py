@@ -42,7 +42,7 @@ def _parse(source: Source, text: str, options: Options) -> Any:
     try:
         return json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
-        at_end = "\n" not in text[error.pos :].strip()
+        at_end = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
         hint = " Is the file cut off?" if at_end else ""
         raise source.error(f"the JSON is broken ({error.msg}).{hint}", error.lineno) from None
     except InputError:

@@ -47,7 +47,7 @@ def read_files(
                     statements = _read_as_any(source, formats, options)
                 graphs.append(statements)
             if not statements.entities:
-                raise source.error("the file is empty of statements.")
+                raise source.error("there are no statements in it: the graph is empty.")
     namer = Namer(chain.from_iterable(table.entities for table in tables) if graphs else ())
     return tables + [namer.named(graph) for graph in graphs]
 
@@ -74,11 +74,7 @@ def _read_as_any(source: Source, formats: Sequence[Format], options: Options) ->
 
 def _is_n3(source: Source, line: int) -> bool:
     """Whether the line at which Turtle failed has syntax that only N3 knows."""
-    for first_line, block in source.blocks():
-        lines = block.removesuffix("\n").split("\n")
-        if 0 <= line - first_line < len(lines):
-            return bool(_N3_ONLY.search(re.sub(r'".*"', "", lines[line - first_line])))
-    return False
+    return bool(_N3_ONLY.search(re.sub(r'".*"', "", source.line(line))))
 
 
 def _read(source: Source, format: Format, options: Options) -> Statements:

@@ -61,7 +61,7 @@ def sniff(source: Source) -> tuple[Format, ...]:
         return (Format.JSON_LD,)
     if by_suffix in (None, *TABLE_FORMATS) and not _is_turtle(body):
         return (Format.TSV,)
-    if not body and by_suffix in (Format.RDF_XML, Format.JSON_LD):  # The head was all blank.
+    if by_suffix in (Format.RDF_XML, Format.JSON_LD) and not _is_turtle(body):
         return (by_suffix,)
     return _turtle_dialects(by_suffix, line_like=bool(_LINE_START.match(body)))
 

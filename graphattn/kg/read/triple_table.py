@@ -15,7 +15,7 @@ ROLES = ("head", "relation", "tail")
 LITERAL_COLUMNS = ("datatype", "language")
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 # A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
-FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d+\.?\d*(?:[eE][+-]?\d+)?\Z))")
+FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 
 _SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30

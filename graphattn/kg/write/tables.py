@@ -24,6 +24,8 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
                 "not read. Save as Turtle (.ttl) or N-Triples (.nt)."
             )
     texts = [*names, *(literal.text for literal in graph.literals)]
+    for text in filter(re.compile("\0|\n\ufeff").search, texts):
+        raise InputError(f"A table cannot hold {text[:60]!r}. Save as Turtle or N-Triples.")
     # A reader can tell quoting from a stray quote only if all cells are quoted.
     quote_all = any(map(re.compile(rf'["\r\n{separator}]|^[ \ufeff]').search, texts))
 
@@ -32,7 +34,9 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
             text = "'" + text
         return '"' + text.replace('"', '""') + '"' if quote_all else text
 
-    header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else ROLES
+    header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else list(ROLES)
+    while header[1] in graph.relations:  # A row that repeats the header is not read.
+        header[1] += "_"
     subjects = list(map(cell, graph.entities))
     predicates = list(map(cell, (*graph.relations, *graph.properties)))
     objects = [subject + separator * (len(header) - 3) for subject in subjects]

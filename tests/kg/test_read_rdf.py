@@ -1,0 +1,267 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import os
+import threading
+
+import pytest
+import rdflib
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphattn import KnowledgeGraph
+from graphattn.kg import Literal, source
+from graphattn.kg.formats import Format
+from graphattn.kg.read.by_oxigraph import read_with_oxigraph
+from graphattn.kg.read.plain_lines import read_plain_lines
+from graphattn.kg.statements import merge
+from tests.kg.graphs import (
+    EX,
+    PARSERS,
+    PREFIXES,
+    RDF,
+    XML_OPEN,
+    XSD,
+    load,
+    shape,
+    statements,
+    write,
+)
+
+EXPECTED = {(EX + "a", EX + "p", EX + "b"), (EX + "a", EX + "q", Literal("é", language="fr"))}
+LINES = f'<{EX}a> <{EX}p> <{EX}b> .\n<{EX}a> <{EX}q> "é"@fr .\n'
+DOCUMENTS = {
+    "n-triples": LINES,
+    "n-triples-with-tabs": LINES.replace(" ", "\t"),
+    "n-quads": LINES.replace("b> .", f"b> <{EX}g> ."),
+    "turtle": f'# A comment.\n{PREFIXES}ex:a ex:p ex:b ;\n ex:q "é"@fr .',
+    "turtle-with-tabs": f'{PREFIXES}ex:a\tex:p\tex:b.\nex:a\tex:q\t"é"@fr.',
+    "turtle-after-lines": f'<{EX}a> <{EX}p> <{EX}b> .\n<{EX}a>\n<{EX}q>\n"é"@fr .',
+    "sparql-prefixes": f'PREFIX ex: <{EX}>\nex:a ex:p ex:b ; ex:q "é"@fr .',
+    "trig": f'{PREFIXES}ex:g {{ ex:a ex:p ex:b }}\n{{ ex:a ex:q "é"@fr . }}',
+    "n3": f'{PREFIXES}ex:b is ex:p of ex:a .\nex:a ex:q "é"@fr .',
+    "rdf-xml": f'<?xml version="1.0" encoding="UTF-8"?>\n{XML_OPEN}\n<rdf:Description '
+    f'rdf:about="{EX}a"><ex:p rdf:resource="{EX}b"/><ex:q xml:lang="fr">é</ex:q>'
+    "</rdf:Description></rdf:RDF>",
+    "json-ld": json.dumps(
+        {
+            "@context": {"ex": EX},
+            "@id": "ex:g",
+            "@graph": {
+                "@id": "ex:a",
+                "ex:p": {"@id": "ex:b"},
+                "ex:q": {"@value": "é", "@language": "fr"},
+            },
+        },
+        indent="\t",
+        ensure_ascii=False,
+    ),
+}
+SAVED_AS = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16-without-bom": lambda text: text.encode("utf-16-be"),
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "blank-lines-around": lambda text: f"\n\n{text}\n\n",
+    "gzip": lambda text: gzip.compress(text.encode("utf-8-sig")),
+    "bz2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode(), preset=0),
+}
+by_parser = pytest.mark.parametrize("parser", PARSERS)
+
+
+@by_parser
+@pytest.mark.parametrize("format", DOCUMENTS)
+def test_format_is_found_from_the_content(tmp_path, format, parser):
+    for name in ("graph", "graph.owl", "graph.ttl", "graph.nt", "graph.txt", "graph.csv"):
+        assert statements(load(tmp_path, DOCUMENTS[format], name, parser=parser)) == EXPECTED, name
+
+
+@by_parser
+@pytest.mark.parametrize("how", SAVED_AS)
+def test_file_reads_however_it_was_saved(tmp_path, how, parser):
+    for format, text in DOCUMENTS.items():
+        assert statements(load(tmp_path, SAVED_AS[how](text), parser=parser)) == EXPECTED, format
+
+
+def test_xml_is_read_in_the_encoding_it_declares(tmp_path):
+    text = DOCUMENTS["rdf-xml"].replace("UTF-8", "ISO-8859-1")
+    assert statements(load(tmp_path, text.encode("latin-1"))) == EXPECTED
+
+
+LITERALS = [
+    Literal("01", XSD + "integer"),
+    Literal("1", XSD + "integer"),
+    Literal("yes", XSD + "boolean"),
+    Literal("2020-01-01+02:00", XSD + "date"),
+    Literal("0.12345678901234567E0", XSD + "double"),
+    Literal(" a  b ", XSD + "token"),
+    Literal("s"),
+    Literal("s", XSD + "string"),
+    Literal("xsd:string '@Ab"),
+    Literal("s", language="en-GB"),
+    Literal(""),
+]
+
+
+def spelled(format):
+    if format == "json-ld":
+        keys = ("@value", "@type", "@language")
+        values = [
+            {"@value": ""} | {key: part for key, part in zip(keys, each, strict=True) if part}
+            for each in LITERALS
+        ]
+        return json.dumps({"@id": EX + "a", EX + "p": values})
+    if format == "xml":
+        elements = "".join(
+            "<ex:p"
+            + (f' rdf:datatype="{datatype}"' if datatype else "")
+            + (f' xml:lang="{language}"' if language else "")
+            + f">{text}</ex:p>"
+            for text, datatype, language in LITERALS
+        )
+        return (
+            f'{XML_OPEN}<rdf:Description rdf:about="{EX}a">{elements}</rdf:Description></rdf:RDF>'
+        )
+    lines = "".join(
+        f'<{EX}a> <{EX}p> "{text}"{datatype and f"^^<{datatype}>"}{language and "@"}{language} .\n'
+        for text, datatype, language in LITERALS
+    )
+    turtle = PREFIXES + lines.replace(f"<{XSD}string>", "xsd:string")
+    return {"nt": lines, "nq": lines.replace(" .\n", f" <{EX}g> .\n"), "ttl": turtle}[format]
+
+
+@by_parser
+@pytest.mark.parametrize("format", ["nt", "nq", "ttl", "xml", "json-ld"])
+def test_literals_stay_as_written(tmp_path, format, parser, caplog):
+    assert load(tmp_path, spelled(format), parser=parser).literals == sorted(LITERALS)
+    assert rdflib.NORMALIZE_LITERALS
+    assert not caplog.records
+
+
+@by_parser
+def test_bare_numbers_keep_their_spelling(tmp_path, parser):
+    kg = load(tmp_path, PREFIXES + "ex:a ex:p 01, +1.50, .5, 1.0E3, true, (\n-0) .", parser=parser)
+    assert [(text, datatype.removeprefix(XSD)) for text, datatype, _ in kg.literals] == [
+        ("+1.50", "decimal"),
+        ("-0", "integer"),
+        (".5", "decimal"),
+        ("01", "integer"),
+        ("1.0E3", "double"),
+        ("true", "boolean"),
+    ]
+
+
+@by_parser
+def test_long_literal_keeps_its_line_ends_across_blocks(tmp_path, parser, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1)
+    text = 'a\r\n[[[ "b" <\n\n# it\'s'
+    kg = load(tmp_path, f'{PREFIXES}ex:a ex:p """{text}""" .\n', parser=parser, max_depth=2)
+    assert kg.literals == [Literal(text)]
+
+
+@by_parser
+def test_escapes_are_decoded(tmp_path, parser):
+    kg = load(tmp_path, rf'<{EX}\u00e9> <{EX}p> "\"\t\\n\uD83D\uDE00 ." .', parser=parser)
+    assert statements(kg) == {(EX + "é", EX + "p", Literal('"\t\\n😀 .'))}
+
+
+@by_parser
+def test_iri_with_a_space_is_kept(tmp_path, parser):
+    expected = {(EX + "a b", EX + "p", EX + "c")}
+    assert statements(load(tmp_path, f"<{EX}a b> <{EX}p> <{EX}c> .", parser=parser)) == expected
+    document = json.dumps({"@id": EX + "a b", EX + "p": {"@id": EX + "c"}})
+    assert statements(load(tmp_path, document, parser=parser)) == expected
+
+
+@by_parser
+def test_relative_iris_do_not_depend_on_the_folder(tmp_path, parser):
+    kg = load(tmp_path, "<#ann> <knows> <people/bo> .", parser=parser)
+    base = "http://graphattn.invalid/"
+    assert statements(kg) == {(base + "#ann", base + "knows", base + "people/bo")}
+
+
+@by_parser
+def test_blank_nodes_of_two_files_stay_apart(tmp_path, parser):
+    texts = [
+        f"_:b1 <{EX}p> _:b1 .\n",
+        f"{PREFIXES}_:b1 ex:p _:b1 .",
+        json.dumps({"@id": "_:b1", EX + "p": {"@id": "_:b1"}}),
+        "_:b1\tp\t_:b1\n",
+    ]
+    paths = [write(tmp_path, text, f"file{i}") for i, text in enumerate(texts)]
+    kg = KnowledgeGraph.load(paths, parser=parser)
+    assert len(kg.entities) == 4
+    assert kg.triples[:, 0].tolist() == kg.triples[:, 2].tolist() == [0, 1, 2, 3]
+
+
+@by_parser
+def test_prefixes_are_the_files_own(tmp_path, parser):
+    text = "@prefix schema: <http://schema.org/> . @prefix : <http://x/> . :a schema:knows :b ."
+    expected = {"schema": "http://schema.org/", "": "http://x/"}
+    assert load(tmp_path, text, parser=parser).prefixes == expected
+    assert load(tmp_path, DOCUMENTS["rdf-xml"], parser=parser).prefixes == {"ex": EX, "rdf": RDF}
+
+
+def test_ids_do_not_depend_on_the_order_of_files(tmp_path):
+    first, second = write(tmp_path, LINES, "a.nt"), write(tmp_path, "z\tp\ta\n", "b.tsv")
+    one, other = KnowledgeGraph.load(first, second), KnowledgeGraph.load(second, first)
+    assert statements(one) == EXPECTED | {("z", "p", "a")}
+    assert (one.entities, one.triples.tolist()) == (other.entities, other.triples.tolist())
+
+
+def test_path_that_looks_like_a_url_is_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, LINES, "a:b.ttl")
+    assert statements(KnowledgeGraph.load("a:b.ttl", parser="rdflib")) == EXPECTED
+
+
+def test_pipe_is_read(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=write, args=(tmp_path, LINES, "pipe"), daemon=True).start()
+    assert statements(KnowledgeGraph.load(tmp_path / "pipe")) == EXPECTED
+
+
+def test_key_outside_the_json_context_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match=r"\['age'\] are not in the @context"):
+        load(tmp_path, json.dumps({"@id": EX + "a", EX + "p": "x", "age": 3}))
+
+
+NODES = ["<a:x>", "<a:y z>", r"<a:\u00e9>", "_:n", "_:m.m"]
+VALUES = ['"x y"', r'"\n\"" ', '"x"@en-GB', '"1"^^<a:t>', '"a" . "b"', r'"\q"', '"x" <a:g>', '"']
+LINE = st.tuples(
+    st.sampled_from([*NODES, '"s"', "#"]),
+    st.sampled_from([" <a:p> "] * 6 + [" _:p ", "\t<a:p>\t"]),
+    st.sampled_from(NODES + VALUES),
+    st.sampled_from([" .\n"] * 6 + [" .\r\n", " .\n\n", "\n", " . # .\n", " ."]),
+).map("".join)
+
+
+@settings(max_examples=300)
+@given(st.lists(LINE, min_size=1, max_size=3).map("".join))
+def test_plain_lines_agree_with_the_general_parser(text):
+    opened = source.Source("lines", io.BytesIO(text.encode()))
+    fast = read_plain_lines(opened)
+    if fast is not None:
+        general = read_with_oxigraph(opened, Format.N_QUADS, [text])
+        one, other = (KnowledgeGraph(**vars(merge([each]))) for each in (fast, general))
+        assert statements(one) == statements(other)
+
+
+def test_usual_n_triples_take_the_fast_path(monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 10)
+    text = f"# Made today.\n\n{LINES}{spelled('nt')}# The end."
+    fast = read_plain_lines(source.Source("lines", io.BytesIO(text.encode())))
+    assert (len(fast.triples), len(fast.attributes)) == (1, 1 + len(LITERALS))
+
+
+@pytest.mark.parametrize("name", ["pizza.owl", "aifb/aifb_stripped.nt.gz"])
+def test_parsers_agree_on_real_files(name):
+    path = os.path.join(os.environ.get("GRAPHATTN_DATA", ""), "rdf", name)
+    if not os.path.exists(path):
+        pytest.skip("GRAPHATTN_DATA does not hold this file")
+    one, other = (KnowledgeGraph.load(path, parser=parser) for parser in PARSERS)
+    assert shape(one) == shape(other)

@@ -1,0 +1,131 @@
+import csv
+import gzip
+import tempfile
+from pathlib import Path
+
+import pytest
+import rdflib
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rdflib.compare import isomorphic
+
+from graphattn import InputError, KnowledgeGraph
+from graphattn.kg import Literal
+from graphattn.kg.atomic import replacing
+from tests.kg.graphs import EX, PARSERS, PREFIXES, RDF, XSD, load, statements, write
+
+RDF_SUFFIXES = ["nt", "nq", "ttl", "trig", "n3", "rdf", "jsonld"]
+SUFFIXES = [*RDF_SUFFIXES, "tsv", "csv"]
+TURTLE = f"""{PREFIXES}
+ex:a a ex:C ; ex:p [ ex:q ex:b ], (1 2) ;
+    ex:v 0.12345678901234567e0, "01"^^xsd:integer, "yes"^^xsd:boolean, "s", "s"^^xsd:string,
+        "s"@en-GB, "two\\r\\nlines\\t<&>\\"\\\\", " padded ", "", "é😀" .
+"""
+ODD_NAMES = [
+    *("ancestor", "born in", "007", "a/b%20", "=1+1", "'=x", "-5", "GO:0008150", "Note: é", "#"),
+    *("urn:graphattn:x", "_:x", "a,b", '"q"', "head", "relation", "ex:a", "名前", EX + "a/../b"),
+]
+
+
+def reloaded(kg, path, **options):
+    kg.save(path)
+    return KnowledgeGraph.load(path, **options)
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, "nt.gz", "TTL.BZ2", "csv.xz", "owl"])
+@pytest.mark.parametrize("parser", PARSERS)
+def test_saving_loses_no_statement(tmp_path, suffix, parser):
+    kg = load(tmp_path, TURTLE)
+    again = reloaded(kg, tmp_path / f"out.{suffix}", parser=parser)
+    assert statements(again) == statements(kg)
+    assert again.triples.tolist() == kg.triples.tolist()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", ["nt", "ttl", "n3", "rdf", "jsonld"])
+def test_rdflib_reads_the_same_graph_from_the_saved_file(tmp_path, suffix):
+    load(tmp_path, TURTLE).save(tmp_path / f"out.{suffix}")
+    saved = rdflib.Graph().parse(tmp_path / f"out.{suffix}")
+    assert isomorphic(saved, rdflib.Graph().parse(data=TURTLE))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("parser", PARSERS)
+def test_names_that_are_no_iris_come_back(tmp_path, suffix, parser):
+    rows = {(name, name.replace("GO:0", "GO:x"), name) for name in ODD_NAMES}
+    rows |= {(EX + "a b", RDF + "type", "GO:1"), ("007", "1", Literal("-x"))}
+    kg = KnowledgeGraph.from_triples(rows, prefixes={"ex": EX, "urn": EX, "name": EX, "1": EX})
+    assert statements(reloaded(kg, tmp_path / f"out.{suffix}", parser=parser)) == rows
+
+
+TEXT = st.text("ab1 \t\n\r\"'\\,;|#=<>&@:/%._[{é\u2028", max_size=5)
+NAME = (TEXT | st.sampled_from(ODD_NAMES)).map(str.strip).filter(bool)
+VALUE = st.builds(Literal, TEXT, st.sampled_from(["", XSD + "string", XSD + "token"]), st.just(""))
+
+
+@settings(max_examples=60)
+@given(st.sets(st.tuples(NAME, NAME.filter(lambda n: ":" not in n), NAME | VALUE), min_size=1))
+def test_any_graph_comes_back_from_any_format(rows):
+    kg = KnowledgeGraph.from_triples(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix in ("nt", "ttl", "rdf", "jsonld", "tsv", "csv"):
+            assert statements(reloaded(kg, Path(folder) / f"out.{suffix}")) == rows, suffix
+
+
+@pytest.mark.parametrize("suffix", ["ttl", "rdf", "jsonld"])
+def test_prefixes_are_saved(tmp_path, suffix):
+    assert reloaded(load(tmp_path, TURTLE), tmp_path / f"out.{suffix}").prefixes["ex"] == EX
+
+
+def test_tsv_has_a_header_only_when_it_needs_one(tmp_path):
+    KnowledgeGraph.from_triples([("a", "p", "b")]).save(tmp_path / "plain.tsv.gz")
+    assert gzip.decompress((tmp_path / "plain.tsv.gz").read_bytes()) == b"a\tp\tb\n"
+    rows = {("subject", "predicate", "object"), ("head", "relation", "tail")}
+    for each in (rows, {("head", "relation", "tail")}):
+        assert statements(reloaded(KnowledgeGraph.from_triples(each), tmp_path / "o.tsv")) == each
+
+
+def test_csv_holds_no_formula(tmp_path):
+    KnowledgeGraph.from_triples([("=1+1", "@p", "-5")]).save(tmp_path / "out.csv")
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert rows == [["head", "relation", "tail"], ["'=1+1", "'@p", "-5"]]
+
+
+@pytest.mark.parametrize(
+    ("row", "name", "message"),
+    [
+        (("a", EX + "123", "b"), "out.rdf", "RDF/XML cannot hold the predicate"),
+        (("a", RDF + "li", "b"), "out.rdf", "RDF/XML cannot hold the predicate"),
+        (("a", "p", Literal("\x01")), "out.rdf", "RDF/XML cannot hold the character"),
+        (("a", "p", Literal("\ud800")), "out.nt", "not valid Unicode"),
+        (("a ", "p", "b"), "out.tsv", "A table cannot hold"),
+        (("a", "p", "b"), "out.pdf", "the name gives no format"),
+    ],
+)
+def test_failed_save_leaves_the_old_file(tmp_path, row, name, message):
+    path = write(tmp_path, "old", name)
+    with pytest.raises(InputError, match=message):
+        KnowledgeGraph.from_triples([row]).save(path)
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_format_overrides_the_suffix(tmp_path):
+    KnowledgeGraph.from_triples([("a:a", "a:p", "a:b")]).save(tmp_path / "out", format="N-Triples")
+    assert (tmp_path / "out").read_text() == "<a:a> <a:p> <a:b> .\n"
+
+
+def test_replacing_keeps_permissions_and_links(tmp_path):
+    target, link = write(tmp_path, "old"), tmp_path / "link"
+    target.chmod(0o600)
+    link.symlink_to(target)
+    with replacing(link) as file:
+        file.write(b"new")
+        assert target.read_text() == "old"
+    assert link.is_symlink()
+    assert (target.read_text(), target.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_missing_folder_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"no folder .*nowhere"):
+        KnowledgeGraph.from_triples([("a", "p", "b")]).save(tmp_path / "nowhere" / "out.nt")

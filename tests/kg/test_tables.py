@@ -1,0 +1,116 @@
+import gzip
+
+import pytest
+
+from graphattn.kg.table import read_table
+from tests.kg.graphs import load, refusal, statements, write
+
+ROWS = {("Zoë Li", "born in", "Köln"), ("007", "knows", "7")}
+BODY = "Zoë Li,born in,Köln\n007,knows,7\n"
+CLEAN = "head,relation,tail\n" + BODY
+SAVED = {
+    "clean": CLEAN,
+    "no-header": BODY,
+    "tabs": BODY.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "pipes": BODY.replace(",", "|"),
+    "declared-separator": "sep=;\n" + BODY.replace(",", ";"),
+    "spaces": '"Zoë Li"  "born in" Köln\n007 knows   7\n',
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": '"Zoë Li", "born in", "Köln"\n"007","knows","7"',
+    "quoted-tabs": '"Zoë Li"\t"born in"\tKöln\n007\tknows\t"7"',
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "empty-rows": "\n,,\n" + CLEAN.replace("\n", "\n\n,,\n"),
+    "empty-columns": "".join(f",{line},,\n" for line in BODY.splitlines()),
+    "title": "People, 2020\nExported today\n" + CLEAN,
+    "title-with-commas": "People, places, and more\n\n" + CLEAN,
+    "title-without-header": "People\n\n" + BODY,
+    "comments": "# One, two, three\n" + BODY + "#the end\n",
+    "header-case": "Subject,PREDICATE, Object\n" + BODY,
+    "header-letters": "?s,?p,?o\n" + BODY,
+    "header-of-its-own": "person,relation,thing\n" + BODY,
+    "header-order": "tail,head,relation\nKöln,Zoë Li,born in\n7,007,knows\n",
+    "edge-list-header": "Source,Target,Type\nZoë Li,Köln,born in\n007,7,knows\n",
+    "index-column": ",head,relation,tail\n0,Zoë Li,born in,Köln\n1,007,knows,7\n",
+    "joined": CLEAN + "\ufeff" + CLEAN,
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("name", ["graph.csv", "graph.tsv", "graph"])
+def test_table_reads_however_it_was_saved(tmp_path, how, name):
+    assert statements(load(tmp_path, SAVED[how], name)) == ROWS
+
+
+def test_names_are_text(tmp_path):
+    names = ["nan", "null", "NA", "007", "7", "1e3", "True"]
+    kg = load(tmp_path, "".join(f"{name}\tis\t{name}\n" for name in names))
+    assert kg.entities == sorted(names)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a, b, c", "p", "d, e, f"), ("g, h, i", "p", "j, k, l")],
+        [('"Weird Al" Y', "p", '5" disk')],
+        [("a", "p", '"open'), ("b", "p", 'close"')],
+        [("#tag", "p", "#other"), ("b", "p", "c")],
+        [("<a>", "<p>", "<b>")],
+        [("ex:a", "ex:p", "Acme Inc."), ("ex:b", "ex:p", "x")],
+        [("[1]", "p", "b"), ("{c}", "p", "d")],
+        [("source", "type", "target"), ("sink", "type", "target")],
+        [("s", "p", "o")],
+        [("head", "part of", "body"), ("tail", "part of", "body")],
+    ],
+)
+def test_odd_names_in_a_tsv_are_data(tmp_path, rows):
+    text = "".join("\t".join(row) + "\n" for row in rows)
+    assert statements(load(tmp_path, text, "graph.tsv")) == set(rows)
+
+
+def test_table_with_an_rdf_suffix_is_read(tmp_path):
+    assert statements(load(tmp_path, SAVED["tabs"], "graph.ttl")) == ROWS
+
+
+def test_column_that_is_not_read_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match=r"\['weight'\] are not read"):
+        kg = load(tmp_path, "head,weight,relation,tail\na,0.5,p,b\nb,,p,c\n")
+    assert statements(kg) == {("a", "p", "b"), ("b", "p", "c")}
+
+
+@pytest.mark.parametrize(
+    ("content", "start"),
+    [
+        ("a\tp\tb\n\nc\tp", ", line 3: expected a head"),
+        ("a\tp\tb\nc p d\ne\tp\tf\n", ", line 2: expected a head"),
+        ("a p b\nc\tp\td\ne\tp\tf\n", ", line 1: expected a head"),
+        ("a\tp\tb\nc\t\td\n", ", line 2: expected a head"),
+        ("a,p,b\nLi, Zoë,p,d\n", ", line 2: expected a head"),
+        ("head,relation,tail\nLi, Zoë,p,d\n", ", line 2: expected a head"),
+        ("a,b\nc,d\n", ", line 1: expected a head"),
+        ('a,p,"two\nlines"\nc,p,"open\nd,p,e\n', ", line 3: this row cannot be read"),
+        ("a\tp\tb\nc\0\tp\td\n", ", line 2: there is a NUL"),
+        ("é\tp\tb\nc\tp\té".encode()[:-1], ", line 2: the byte 0xC3"),
+        ("a,b;p;c,d\n", ": both ',' and ';'"),
+        ("head,relation,tail\n", ": there are no statements"),
+        ("head,relation,tail,language\na,p,b,no tag\n", ", line 2: 'no tag' is not a language"),
+    ],
+)
+def test_broken_table_gives_its_line(tmp_path, content, start):
+    assert refusal(tmp_path, content).startswith(start)
+
+
+def test_format_settles_the_separator(tmp_path):
+    assert statements(load(tmp_path, "a,b;p;c,d\n", format="csv")) == {("a", "b;p;c", "d")}
+
+
+def test_any_table_splits_into_header_and_numbered_rows(tmp_path):
+    table = read_table(write(tmp_path, "Labels\n\nentity;label\nann;1,5\n\nbo;NA\n"))
+    header, rows = table.split_header()
+    assert header.cells == ["entity", "label"]
+    assert [(row.line, row.cells) for row in rows] == [(4, ["ann", "1,5"]), (6, ["bo", "NA"])]
