@@ -1,14 +1,16 @@
 """Shapes, dtypes and devices of the operation's arguments. Values are checked in ``values``."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_wrapper_versions: WeakIdKeyDictionary = WeakIdKeyDictionary()
 
 
 class Tensors(NamedTuple):
@@ -30,7 +32,7 @@ def plain_edge_index(edge_index: Tensor) -> Tensor:
         kind = edge_index.layout if isinstance(edge_index, Tensor) else type(edge_index).__name__
         raise InputError(f"edge_index must be a dense [2, E] tensor, not {kind}.")
     if hasattr(edge_index, "as_tensor"):
-        edge_index = edge_index.as_tensor()
+        edge_index = _unwrapped(edge_index)
     if edge_index.dim() != 2 or edge_index.size(0) != 2:
         cure = " Pass edge_index.t()." if edge_index.shape[1:] == (2,) else ""
         raise InputError(f"edge_index has shape {list(edge_index.shape)}, not [2, E].{cure}")
@@ -109,6 +111,18 @@ def check_dropout(dropout: float) -> None:
     """Raise unless ``dropout`` is a probability."""
     if not 0 <= dropout <= 1:
         raise InputError(f"dropout is {dropout}, but it must lie between 0 and 1.")
+
+
+def _unwrapped(wrapper: Any) -> Tensor:
+    """The tensor inside an ``EdgeIndex``. Caches go by its version, which misses edits made
+    through the wrapper, so they are passed on here."""
+    inner = wrapper.as_tensor()
+    if not torch.compiler.is_compiling() and not wrapper.is_inference():
+        whole = wrapper if wrapper._base is None else wrapper._base
+        if _wrapper_versions.get(whole, wrapper._version) != wrapper._version:
+            torch.autograd.graph.increment_version(inner)
+        _wrapper_versions[whole] = wrapper._version
+    return inner
 
 
 def _check_presence(x: Tensors) -> None:

@@ -9,19 +9,19 @@ from graphattn.ops.cuda import self_check
 from graphattn.ops.cuda.backward_pass import backward
 from graphattn.ops.cuda.forward_pass import forward
 from graphattn.ops.cuda.plan import is_capturing
-from graphattn.ops.cuda.tiles import dot
+from graphattn.ops.cuda.tiles import INTERPRETED
 
 __all__ = ["backward", "forward", "is_capturing", "obstacle", "self_check"]
 
 MAX_CHANNELS = 2**15
 
-# Triton makes this choice as each function is defined, its own as well as ours.
-_INTERPRETED = not any(isinstance(function, triton.JITFunction) for function in (dot, tl.sum))
+# Triton reads TRITON_INTERPRET as each function is defined: its own as well as ours.
+_RUNS_ON_CPU = INTERPRETED and not isinstance(tl.sum, triton.JITFunction)
 
 
 def obstacle(x: Operands) -> str | None:
     """Why the kernels cannot take these operands, or ``None`` if they can."""
-    if not (x.v.is_cuda or (x.v.is_cpu and _INTERPRETED)):
+    if not (x.v.is_cuda or (x.v.is_cpu and _RUNS_ON_CPU)):
         return (
             f"the tensors are on {x.v.device}, and Triton needs them on a GPU (or, to interpret "
             "the kernels on the CPU, TRITON_INTERPRET=1 set before Python starts)"

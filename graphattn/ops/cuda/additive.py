@@ -20,14 +20,15 @@ from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
     dense,
+    first_tile,
     load_rows,
     next_edges,
     open_rows,
     pitched,
-    program_rows,
     store_result,
     store_rows,
     sum_edges,
+    tile_rows,
     tiling,
     zeros,
 )
@@ -47,6 +48,7 @@ def gradients(
         att_terms = grad_score.new_empty(len(side.segments), *x.q.shape[1:])
         found["q"] = _node_gradient(x, side, x.q, x.k, settings, grad_score, att_terms)
         found["att"] = att_terms.sum(0)
+        del att_terms
     if "k" in wanted:
         found["k"] = _node_gradient(x, plan.by_source, x.k, x.q, settings, grad_score, None)
     if x.edge_key is not None and wanted & {"edge_key", "edge_attr"}:
@@ -65,7 +67,7 @@ def _node_gradient(
 ) -> Tensor:
     heads, channels = settings.heads, own.size(2)
     sums, tiles = hubs.gradient_buffers(side, heads, own), tiling(own.itemsize, channels)
-    _sum_dz[tiles.grid(len(side.segments) * heads)](
+    _sum_dz[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
         *pitched(own), *pitched(other), x.att, x.edge_attr, x.edge_key,
         grad_score, settings.scale, settings.negative_slope, *sums, att_terms,
@@ -113,26 +115,29 @@ def _sum_dz(
     HEADS: tl.constexpr, OWN_GROUP: tl.constexpr, OTHER_GROUP: tl.constexpr,
     C: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
-    rows, longest = open_rows(segments, num_segments, HEADS, ROWS)
-    head = rows.head
-    here = load_rows(own, at(rows.node, head // OWN_GROUP, own_pitch), rows.real, C)
-    slope_sum, value_sum = zeros(ROWS, C), zeros(ROWS, C)
+    tile = first_tile()
+    while tile * ROWS < num_segments * HEADS:
+        rows, longest = open_rows(segments, num_segments, tile, HEADS, ROWS)
+        head = rows.head
+        here = load_rows(own, at(rows.node, head // OWN_GROUP, own_pitch), rows.real, C)
+        slope_sum, value_sum = zeros(ROWS, C), zeros(ROWS, C)
 
-    done = 0
-    while done < longest:
-        edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
-        there = load_rows(other, at(neighbour, head // OTHER_GROUP, other_pitch), live, C)
-        factor = tl.load(grad_score + at(edge, head, HEADS), live, 0.0)
-        z = preactivation(here + there, edge_attr, edge_key, edge, head, live, C, D)
-        slope = factor * leaky_slope(z, negative_slope)
-        slope_sum += sum_edges(slope)
-        value_sum += sum_edges(tl.where(live, slope * z, 0.0))
-        done += EDGES
+        done = 0
+        while done < longest:
+            edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
+            there = load_rows(other, at(neighbour, head // OTHER_GROUP, other_pitch), live, C)
+            factor = tl.load(grad_score + at(edge, head, HEADS), live, 0.0)
+            z = preactivation(here + there, edge_attr, edge_key, edge, head, live, C, D)
+            slope = factor * leaky_slope(z, negative_slope)
+            slope_sum += sum_edges(slope)
+            value_sum += sum_edges(tl.where(live, slope * z, 0.0))
+            done += EDGES
 
-    att_h = load_rows(att, head, rows.real, C)
-    store_result(result, parts, rows, scale * att_h * slope_sum, HEADS, C)
-    if att_terms is not None:
-        store_rows(att_terms, at(rows.segment, head, HEADS), scale * value_sum, rows.real, C)
+        att_h = load_rows(att, head, rows.real, C)
+        store_result(result, parts, rows, scale * att_h * slope_sum, HEADS, C)
+        if att_terms is not None:
+            store_rows(att_terms, at(rows.segment, head, HEADS), scale * value_sum, rows.real, C)
+        tile += tl.num_programs(0)
 
 
 @triton.jit(do_not_specialize=["first", "count", "q_pitch", "k_pitch"])
@@ -143,7 +148,7 @@ def _write_dz(
     grad_score: Pointer, scale: tl.float32, negative_slope: tl.float32, dz: Pointer,
     HEADS: tl.constexpr, GROUP: tl.constexpr, C: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
-    item, head = program_rows(HEADS, ROWS)
+    item, head = tile_rows(first_tile(), HEADS, ROWS)
     edge, real = first + item, item < count
     q_i = load_rows(q, at(tl.load(targets + edge, real, 0), head, q_pitch), real, C)
     k_j = load_rows(k, at(tl.load(sources + edge, real, 0), head // GROUP, k_pitch), real, C)

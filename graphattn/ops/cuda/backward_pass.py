@@ -19,20 +19,21 @@ from graphattn.ops.cuda import additive, hubs, plan_cache
 from graphattn.ops.cuda.plan import Plan, Side
 from graphattn.ops.cuda.terms import after_dropout, dropout_arguments
 from graphattn.ops.cuda.tiles import (
-    FLAT_BLOCK,
     Pointer,
     at,
     dense,
     dot,
+    first_tile,
     flat_block,
+    flat_grid,
     load_rows,
     next_edges,
     open_rows,
     pitched,
-    program_rows,
     store_result,
     store_rows,
     sum_edges,
+    tile_rows,
     tiling,
     zeros,
 )
@@ -78,7 +79,7 @@ def _value_gradient(
     features = 0 if grad.edge_out is None else grad.edge_out.size(2)
     grad_v, pull = hubs.gradient_buffers(side, heads, x.v), torch.empty_like(weights)
     tiles = tiling(x.v.itemsize, channels, features)
-    _pull_values[tiles.grid(len(side.segments) * heads)](
+    _pull_values[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
         *pitched(x.v), x.edge_attr if features else None, weights,
         *dropout_arguments(seed, settings.dropout), *pitched(grad.out), dense(grad.edge_out),
@@ -93,8 +94,9 @@ def _score_gradient(plan: Plan, pull: Tensor, weights: Tensor) -> Tensor:
     """``dscore``, in the memory of ``pull``."""
     side, heads = plan.by_target, pull.size(1)
     pull_sum = _weighted_sum(side, pull, None, hubs.buffers(side, heads, 1, torch.float32), 1.0)
-    grid = (triton.cdiv(pull.numel(), FLAT_BLOCK.value),)
-    _center[grid](pull, weights, plan.targets, pull_sum, pull.numel(), HEADS=heads)
+    _center[flat_grid(pull.numel())](
+        pull, weights, plan.targets, pull_sum, pull.numel(), HEADS=heads
+    )
     return pull
 
 
@@ -124,7 +126,7 @@ def _weighted_sum(
     """For each node, ``scale * sum of factors[e] * table[neighbour]``, or of the factors alone."""
     _, heads, width = sums[0].shape
     tiles = tiling((factors if table is None else table).itemsize, width)
-    _sum_neighbours[tiles.grid(len(side.segments) * heads)](
+    _sum_neighbours[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
         factors, *pitched(table), scale, *sums,
         HEADS=heads, GROUP=1 if table is None else heads // table.size(1), WIDTH=width,
@@ -167,30 +169,33 @@ def _pull_values(
     HEADS: tl.constexpr, GROUP: tl.constexpr, C_V: tl.constexpr, D: tl.constexpr,
     ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
-    rows, longest = open_rows(segments, num_segments, HEADS, ROWS)
-    v_j = load_rows(v, at(rows.node, rows.head // GROUP, v_pitch), rows.real, C_V)
-    summed = zeros(ROWS, C_V)
+    tile = first_tile()
+    while tile * ROWS < num_segments * HEADS:
+        rows, longest = open_rows(segments, num_segments, tile, HEADS, ROWS)
+        v_j = load_rows(v, at(rows.node, rows.head // GROUP, v_pitch), rows.real, C_V)
+        summed = zeros(ROWS, C_V)
 
-    done = 0
-    while done < longest:
-        edge, target, live = next_edges(edges, targets, rows, done, EDGES)
-        place = at(edge, rows.head, HEADS)
-        grad_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
-        weight = tl.load(weights + place, live, 0.0)
-        grad_weight = tl.load(grad_weights + place, live & (has_grad_weights != 0), 0.0)
-        if grad_edge_out is not None:
-            edge_grad_i = load_rows(grad_edge_out, at(target, rows.head, HEADS), live, D)
-            attr_e = load_rows(edge_attr, edge, live, D)
+        done = 0
+        while done < longest:
+            edge, target, live = next_edges(edges, targets, rows, done, EDGES)
+            place = at(edge, rows.head, HEADS)
+            grad_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
+            weight = tl.load(weights + place, live, 0.0)
+            grad_weight = tl.load(grad_weights + place, live & (has_grad_weights != 0), 0.0)
+            if grad_edge_out is not None:
+                edge_grad_i = load_rows(grad_edge_out, at(target, rows.head, HEADS), live, D)
+                attr_e = load_rows(edge_attr, edge, live, D)
 
-        kept = after_dropout(weight, edge, rows.head, seed, threshold, gain)
-        summed += sum_edges(kept * grad_i)
-        grad_kept = dot(grad_i, v_j)
-        if grad_edge_out is not None:
-            grad_kept += dot(edge_grad_i, attr_e)
-        tl.store(pull + place, kept * grad_kept + weight * grad_weight, live)
-        done += EDGES
+            kept = after_dropout(weight, edge, rows.head, seed, threshold, gain)
+            summed += sum_edges(kept * grad_i)
+            grad_kept = dot(grad_i, v_j)
+            if grad_edge_out is not None:
+                grad_kept += dot(edge_grad_i, attr_e)
+            tl.store(pull + place, kept * grad_kept + weight * grad_weight, live)
+            done += EDGES
 
-    store_result(grad_v, grad_v_parts, rows, summed, HEADS, C_V)
+        store_result(grad_v, grad_v_parts, rows, summed, HEADS, C_V)
+        tile += tl.num_programs(0)
 
 
 @triton.jit(do_not_specialize=["num_segments", "pitch"])
@@ -201,19 +206,24 @@ def _sum_neighbours(
     HEADS: tl.constexpr, GROUP: tl.constexpr, WIDTH: tl.constexpr,
     ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
-    rows, longest = open_rows(segments, num_segments, HEADS, ROWS)
-    summed = zeros(ROWS, WIDTH)
+    tile = first_tile()
+    while tile * ROWS < num_segments * HEADS:
+        rows, longest = open_rows(segments, num_segments, tile, HEADS, ROWS)
+        summed = zeros(ROWS, WIDTH)
 
-    done = 0
-    while done < longest:
-        edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
-        term = tl.load(factors + at(edge, rows.head, HEADS), live, 0.0)
-        if table is not None:
-            term = term * load_rows(table, at(neighbour, rows.head // GROUP, pitch), live, WIDTH)
-        summed += sum_edges(term)
-        done += EDGES
+        done = 0
+        while done < longest:
+            edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
+            term = tl.load(factors + at(edge, rows.head, HEADS), live, 0.0)
+            if table is not None:
+                term = term * load_rows(
+                    table, at(neighbour, rows.head // GROUP, pitch), live, WIDTH
+                )
+            summed += sum_edges(term)
+            done += EDGES
 
-    store_result(result, parts, rows, scale * summed, HEADS, WIDTH)
+        store_result(result, parts, rows, scale * summed, HEADS, WIDTH)
+        tile += tl.num_programs(0)
 
 
 @triton.jit(do_not_specialize=["size"])
@@ -235,7 +245,7 @@ def _pull_features(
     result: Pointer, HEADS: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
     """``sum over h of scale * dscore[e,h] * edge_query[i,h] + kept[e,h] * dedge_out[i,h]``."""
-    edge, head = program_rows(1, ROWS)
+    edge, head = tile_rows(first_tile(), 1, ROWS)
     real = edge < num_edges
     target = tl.load(targets + edge, real, 0)
     summed = zeros(ROWS, D)

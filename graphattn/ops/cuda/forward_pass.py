@@ -19,12 +19,13 @@ from graphattn.ops.cuda.terms import (
     softmax_step,
 )
 from graphattn.ops.cuda.tiles import (
-    FLAT_BLOCK,
     Pointer,
     at,
     dense,
     dot,
+    first_tile,
     flat_block,
+    flat_grid,
     load_rows,
     next_edges,
     open_rows,
@@ -57,7 +58,7 @@ def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Ou
 
     tiled_features = features if settings.sum_edges or x.edge_query is not None else 0
     tiles = tiling(x.v.itemsize, channels, value_channels, tiled_features)
-    _attend[tiles.grid(len(side.segments) * heads)](
+    _attend[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments), plan.stale,
         *pitched(x.q), *pitched(x.k), *pitched(x.v), dense(x.bias),
         dense(x.edge_attr), dense(x.edge_query), dense(x.att), by_feature(x.edge_key),
@@ -66,11 +67,18 @@ def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Ou
         HEADS=heads, GROUP=heads // kv_heads, C=channels, C_V=value_channels, D=features,
         BIAS_HEADS=0 if x.bias is None else x.bias.size(1), **tiles._asdict(),
     )  # fmt: skip
-    results = [None if sums is None else hubs.merged(side, sums, stats) for sums in (out, edge_out)]
-    if settings.keep_weights:
-        grid = (triton.cdiv(scores.numel(), FLAT_BLOCK.value),)
-        _normalize[grid](scores, plan.targets, stats[0], scores.numel(), HEADS=heads)
-    return Outputs(out[0], results[1], scores if settings.keep_weights else None)
+    return Outputs(
+        hubs.merged(side, out, stats),
+        None if edge_out is None else hubs.merged(side, edge_out, stats),
+        _weights(scores, plan, stats[0]) if settings.keep_weights else None,
+    )
+
+
+def _weights(scores: Tensor, plan: Plan, stats: Tensor) -> Tensor:
+    """``stats`` holds each target's top score and total weight, with the hubs' already merged."""
+    size = scores.numel()
+    _normalize[flat_grid(size)](scores, plan.targets, stats, size, HEADS=scores.size(1))
+    return scores
 
 
 @triton.jit(
@@ -87,56 +95,58 @@ def _attend(
     HEADS: tl.constexpr, GROUP: tl.constexpr, C: tl.constexpr, C_V: tl.constexpr, D: tl.constexpr,
     BIAS_HEADS: tl.constexpr, ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
-    rows, longest = open_rows(segments, num_segments, HEADS, ROWS)
-    head, kv_head = rows.head, rows.head // GROUP
-    if q is not None:
-        q_i = load_rows(q, at(rows.node, head, q_pitch), rows.real, C)
-    if att is not None:
-        att_h = load_rows(att, head, rows.real, C)
-    if edge_query is not None:
-        edge_query_i = load_rows(edge_query, at(rows.node, head, HEADS), rows.real, D)
-    if edge_out is not None:
-        edge_sum = zeros(ROWS, D)
-    top, total, value_sum = zeros(ROWS, 1) - float("inf"), zeros(ROWS, 1), zeros(ROWS, C_V)
-
-    done = 0
-    while done < longest:
-        # All loads come first, so that they are in flight together.
-        edge, source, live = next_edges(edges, sources, rows, done, EDGES)
+    tile = first_tile()
+    while tile * ROWS < num_segments * HEADS:
+        rows, longest = open_rows(segments, num_segments, tile, HEADS, ROWS)
+        head, kv_head = rows.head, rows.head // GROUP
         if q is not None:
-            k_j = load_rows(k, at(source, kv_head, k_pitch), live, C)
-        v_j = load_rows(v, at(source, kv_head, v_pitch), live, C_V)
-        if edge_query is not None or edge_out is not None:
-            attr_e = load_rows(edge_attr, edge, live, D)
-        score = tl.full((EDGES, ROWS, 1), 0.0, tl.float32)
-        if bias is not None:
-            score = tl.load(bias + at(edge, head % BIAS_HEADS, BIAS_HEADS), live, 0.0)
-
+            q_i = load_rows(q, at(rows.node, head, q_pitch), rows.real, C)
         if att is not None:
-            z = preactivation(q_i + k_j, edge_attr, edge_key, edge, head, live, C, D)
-            score += scale * dot(att_h, z * leaky_slope(z, negative_slope))
-        elif q is not None:
-            score += scale * dot(q_i, k_j)
+            att_h = load_rows(att, head, rows.real, C)
         if edge_query is not None:
-            score += scale * dot(edge_query_i, attr_e)
-        score = tl.where(live, score, -float("inf"))
-
-        top, decay, weight = softmax_step(top, score)
-        total = total * decay + sum_edges(weight)
-        weight = after_dropout(weight, edge, head, seed, threshold, gain)
-        value_sum = value_sum * decay + sum_edges(weight * v_j)
+            edge_query_i = load_rows(edge_query, at(rows.node, head, HEADS), rows.real, D)
         if edge_out is not None:
-            edge_sum = edge_sum * decay + sum_edges(weight * attr_e)
-        tl.store(scores + at(edge, head, HEADS), score, live & (keep_scores != 0))
-        done += EDGES
+            edge_sum = zeros(ROWS, D)
+        top, total, value_sum = zeros(ROWS, 1) - float("inf"), zeros(ROWS, 1), zeros(ROWS, C_V)
 
-    total = tl.where(tl.load(stale) != 0, float("nan"), total)
-    store_result(out, out_parts, rows, share(value_sum, total), HEADS, C_V)
-    if edge_out is not None:
-        store_result(edge_out, edge_out_parts, rows, share(edge_sum, total), HEADS, D)
-    # Kept apart: as one logarithm they would lose the weights' digits when scores are large.
-    top_and_total = tl.where(tl.arange(0, 2)[None, None, :] == 0, top, total)
-    store_result(stats, stats_parts, rows, top_and_total, HEADS, 2)
+        done = 0
+        while done < longest:
+            edge, source, live = next_edges(edges, sources, rows, done, EDGES)
+            if q is not None:
+                k_j = load_rows(k, at(source, kv_head, k_pitch), live, C)
+            v_j = load_rows(v, at(source, kv_head, v_pitch), live, C_V)
+            if edge_query is not None or edge_out is not None:
+                attr_e = load_rows(edge_attr, edge, live, D)
+            score = tl.full((ROWS, EDGES, 1), 0.0, tl.float32)
+            if bias is not None:
+                score = tl.load(bias + at(edge, head % BIAS_HEADS, BIAS_HEADS), live, 0.0)
+
+            if att is not None:
+                z = preactivation(q_i + k_j, edge_attr, edge_key, edge, head, live, C, D)
+                score += scale * dot(att_h, z * leaky_slope(z, negative_slope))
+            elif q is not None:
+                score += scale * dot(q_i, k_j)
+            if edge_query is not None:
+                score += scale * dot(edge_query_i, attr_e)
+            score = tl.where(live, score, -float("inf"))
+
+            top, decay, weight = softmax_step(top, score, tl.max(score, 1, keep_dims=True))
+            total = total * decay + sum_edges(weight)
+            weight = after_dropout(weight, edge, head, seed, threshold, gain)
+            value_sum = value_sum * decay + sum_edges(weight * v_j)
+            if edge_out is not None:
+                edge_sum = edge_sum * decay + sum_edges(weight * attr_e)
+            tl.store(scores + at(edge, head, HEADS), score, live & (keep_scores != 0))
+            done += EDGES
+
+        total = tl.where(tl.load(stale) != 0, float("nan"), total)
+        store_result(out, out_parts, rows, share(value_sum, total), HEADS, C_V)
+        if edge_out is not None:
+            store_result(edge_out, edge_out_parts, rows, share(edge_sum, total), HEADS, D)
+        # Kept apart: as one logarithm they would lose the weights' digits when scores are large.
+        top_and_total = tl.where(tl.arange(0, 2)[None, None, :] == 0, top, total)
+        store_result(stats, stats_parts, rows, top_and_total, HEADS, 2)
+        tile += tl.num_programs(0)
 
 
 @triton.jit(do_not_specialize=["size"])

@@ -38,7 +38,7 @@ def merged(side: Side, sums: Buffers, softmax: Buffers | None = None) -> Tensor:
     result, parts = sums
     _, heads, width = result.shape
     if side.num_slots:
-        slots_per_step = min(max(_MERGE_TILE // triton.next_power_of_2(width), 1), 128)
+        slots_per_step = min(max(_MERGE_TILE // triton.next_power_of_2(width), 1), 64)
         _merge[(len(side.hubs) * heads,)](
             side.hubs, result, parts, *(softmax or (None, None)),
             HEADS=heads, WIDTH=width, SLOTS=slots_per_step, num_warps=4 if width <= 4096 else 16,
@@ -53,25 +53,25 @@ def _merge(
 ) -> None:  # fmt: skip
     hub, head = hubs + 3 * (tl.program_id(0) // HEADS), tl.program_id(0) % HEADS
     node, first, count = tl.load(hub), tl.load(hub + 1), tl.load(hub + 2)
-    top, total, summed = zeros(1, 1) - float("inf"), zeros(1, 1), zeros(1, WIDTH)
+    top, total, summed = -float("inf"), 0.0, zeros(1, WIDTH)
 
     done = 0
     while done < count:
-        step = done + tl.arange(0, SLOTS)[:, None, None]
+        step = done + tl.arange(0, SLOTS)[None, :, None]
         row, live = at(first + step, head, HEADS), step < count
         part = load_rows(parts, row, live, WIDTH)
         if stats is not None:
             part_top = tl.load(part_stats + 2 * row, live, -float("inf"))
-            top, decay, weight = softmax_step(top, part_top)
-            weight *= tl.load(part_stats + 2 * row + 1, live, 0.0)
-            total = total * decay + sum_edges(weight)
-            summed, part = summed * decay, part * weight
+            part_total = tl.load(part_stats + 2 * row + 1, live, 0.0)
+            top, decay, weight = softmax_step(top, part_top, tl.max(part_top))
+            total = total * decay + tl.sum(weight * part_total)
+            summed, part = summed * decay, weight * part_total * part
         summed += sum_edges(part)
         done += SLOTS
 
-    row = at(tl.full((1, 1, 1), node, tl.int32), head, HEADS)
+    place = at(node, head, HEADS)
     if stats is not None:
         summed = share(summed, total)
-        tl.store(stats + 2 * row, top)
-        tl.store(stats + 2 * row + 1, total)
-    store_rows(result, row, summed, row >= 0, WIDTH)
+        tl.store(stats + 2 * place, top)
+        tl.store(stats + 2 * place + 1, total)
+    store_rows(result, place, summed, True, WIDTH)

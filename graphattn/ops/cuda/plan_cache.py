@@ -9,7 +9,7 @@ device: a difference turns the results into NaN, and sets an alarm that the next
 import warnings
 import weakref
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import torch
@@ -21,7 +21,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from graphattn.ops.cache import PlanCache
 from graphattn.ops.contract import Settings
 from graphattn.ops.cuda.plan import Plan, is_capturing
-from graphattn.ops.cuda.tiles import FLAT_BLOCK, Pointer, flat_block
+from graphattn.ops.cuda.tiles import Pointer, flat_block, flat_grid
 
 
 @dataclass
@@ -29,6 +29,7 @@ class _Entry:
     plan: Plan
     version: int | None  # None for an inference tensor, which has no counter.
     storage: weakref.ref  # Its callback discards the entry.
+    streams: set[torch.cuda.Stream] = field(default_factory=set)  # All that have used the plan.
 
     @property
     def nbytes(self) -> int:
@@ -59,14 +60,14 @@ def plan_for(edge_index: Tensor, num_sources: int, settings: Settings) -> Plan:
         entry = _Entry(Plan(edge_index, *sizes), version, _discard_with(storage, key))
         _entries.put(key, entry)
     entry.version = version
-    _keep_while_in_use(entry.plan, edge_index)
+    _keep_while_in_use(entry, edge_index)
     return entry.plan
 
 
 def watch(plan: Plan, edge_index: Tensor) -> None:
     """Have the device mark the plan as stale, and set the alarm, if the graph differs from it."""
     num_edges = edge_index.size(1)
-    _compare[(triton.cdiv(num_edges, FLAT_BLOCK.value),)](
+    _compare[flat_grid(num_edges)](
         edge_index, *edge_index.stride(), num_edges,
         plan.sources, plan.targets, plan.stale, _alarm(edge_index.is_cuda),
     )  # fmt: skip
@@ -75,11 +76,15 @@ def watch(plan: Plan, edge_index: Tensor) -> None:
 def _must_compare(edge_index: Tensor, settings: Settings) -> bool:
     """Whether to look at the content although the version is the same.
 
-    That is free on the host. On the device it is worth the wait where ordinary code changes a
-    tensor unseen: inference tensors have no counter, and compiled code refills its buffers.
+    That is worth a wait for the device where ordinary code changes a tensor unseen: inference
+    tensors have no counter, and compiled code refills its buffers.
     """
-    unseen = edge_index.is_cpu or edge_index.is_inference() or settings.compiled
-    return unseen and not is_capturing(edge_index)
+    wanted = _is_free_to_read(edge_index) or edge_index.is_inference() or settings.compiled
+    return wanted and not is_capturing(edge_index)
+
+
+def _is_free_to_read(edge_index: Tensor) -> bool:
+    return edge_index.is_cpu
 
 
 def _discard_with(storage: torch.UntypedStorage, key: Hashable) -> weakref.ref:
@@ -87,14 +92,15 @@ def _discard_with(storage: torch.UntypedStorage, key: Hashable) -> weakref.ref:
     return weakref.ref(storage, lambda _: discard(key))
 
 
-def _keep_while_in_use(plan: Plan, edge_index: Tensor) -> None:
+def _keep_while_in_use(entry: _Entry, edge_index: Tensor) -> None:
     """Keep eviction from handing out the plan's memory while queued work still reads it."""
     if is_capturing(edge_index):
-        _captured.setdefault(edge_index.untyped_storage(), set()).add(plan)
+        _captured.setdefault(edge_index.untyped_storage(), set()).add(entry.plan)
     elif edge_index.is_cuda:
-        stream = torch.cuda.current_stream()
-        for tensor in plan.tensors():
-            tensor.record_stream(stream)
+        entry.streams.add(stream := torch.cuda.current_stream())
+        if len(entry.streams) > 1:
+            for tensor in entry.plan.tensors():
+                tensor.record_stream(stream)
 
 
 @cache

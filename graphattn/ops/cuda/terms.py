@@ -74,8 +74,8 @@ def share(part: Tile, total: Tile) -> Tile:
 
 
 @triton.jit
-def softmax_step(top: Tile, score: Tile) -> tuple:
+def softmax_step(top: Tile, score: Tile, step_top: Tile) -> tuple:
     """One step of a running softmax: the new top score, the factor that brings earlier sums to
     it, and the weights of ``score`` before their division by the total."""
-    new_top = tl.maximum(top, tl.max(score, 0, keep_dims=True))
+    new_top = tl.maximum(top, step_top)
     return new_top, exp_below(top, new_top), exp_below(score, new_top)

@@ -1,6 +1,6 @@
 """How work is laid out over programs, and the loads and stores that all kernels share.
 
-Tiles are ``[edges of a step, rows, channels]``, where a row is one head of one segment. Threads
+Tiles are ``[rows, edges of a step, channels]``, where a row is one head of one segment. Threads
 spread over rows and channels, so a sum over edges stays within a thread. A kernel's sizes are
 compile-time constants, and the graph's sizes never are.
 """
@@ -17,9 +17,12 @@ from torch import Tensor
 Pointer = tl.tensor  # An operand that a call lacks is None, and its code is compiled out.
 Tile = tl.tensor
 
-FLAT_BLOCK = tl.constexpr(1024)
+INTERPRETED = triton.knobs.runtime.interpret
+_FLAT_BLOCK = tl.constexpr(1024)
 _WARP = 32
 _LOAD_BYTES = 16
+_FULL_GRID = 2**14  # Enough programs to fill any card several times over.
+_TILES_PER_PROGRAM = 8
 
 
 class Tiling(NamedTuple):
@@ -30,20 +33,39 @@ class Tiling(NamedTuple):
     num_warps: int
 
     def grid(self, num_rows: int) -> tuple[int]:
+        """One program for each tile."""
         return (-(-num_rows // self.ROWS),)
+
+    def strided_grid(self, num_rows: int) -> tuple[int]:
+        """For a kernel that loops over tiles: one of short segments is too little for a program."""
+        (tiles,) = self.grid(num_rows)
+        return (min(tiles, max(_FULL_GRID, tiles // _TILES_PER_PROGRAM)),)
+
+
+def tiling(itemsize: int, *widths: int) -> Tiling:
+    """The tile for rows of these widths. A width of 0 stands for an absent operand."""
+    if INTERPRETED:  # Its time goes by the operation, hardly by the element.
+        return Tiling(max(1024 // triton.next_power_of_2(max(widths)), 1), EDGES=16, num_warps=1)
+    return _gpu_tiling(itemsize, *widths)
 
 
 @cache
-def tiling(itemsize: int, *widths: int) -> Tiling:
-    """Give each thread one vector load of a row's channels per edge. A width of 0 is unused."""
-    lanes = max(_lanes(width, itemsize) for width in widths if width)
-    if lanes <= _WARP:
-        return Tiling(ROWS=4 * _WARP // lanes, EDGES=4, num_warps=4)
-    return Tiling(ROWS=1, EDGES=4 if lanes <= 512 else 2, num_warps=min(max(lanes // 64, 1), 16))
+def _gpu_tiling(itemsize: int, *widths: int) -> Tiling:
+    """One warp, whose threads each take one vector of a row's channels for each edge.
+
+    In a single warp, sums over channels and changes of layout are shuffles: no warp waits for
+    another. Only rows of more than 256 channels get more warps, so that registers suffice.
+    """
+    block = triton.next_power_of_2(max(widths))
+    lanes = max(triton.next_power_of_2(w) // gcd(w, _LOAD_BYTES // itemsize) for w in widths if w)
+    # With fewer edges than lanes in a row, Triton loads the indices in the layout that uses them.
+    edges = 2 if lanes == 4 or block > 128 else 4
+    return Tiling(max(_WARP // lanes, 1), edges, num_warps=min(max(block // 256, 1), 16))
 
 
-def _lanes(width: int, itemsize: int) -> int:
-    return triton.next_power_of_2(width) // gcd(width, _LOAD_BYTES // itemsize)
+def flat_grid(size: int) -> tuple[int]:
+    """The programs of a kernel that takes its elements from :func:`flat_block`."""
+    return (-(-size // _FLAT_BLOCK.value),)
 
 
 def dense(x: Tensor | None) -> Tensor | None:
@@ -68,7 +90,7 @@ def pitched(x: Tensor | None) -> tuple[Tensor | None, int]:
 
 
 class Rows(NamedTuple):
-    """A program's rows, each field ``[1, ROWS, 1]``. Rows past the last segment are not real."""
+    """A tile's rows, each field ``[ROWS, 1, 1]``. Rows past the last segment are not real."""
 
     segment: Tile
     head: Tile
@@ -82,29 +104,35 @@ class Rows(NamedTuple):
 @triton.jit
 def flat_block(size: tl.tensor) -> tuple:
     """A program's share of ``range(size)``, and which of it exists."""
-    index = tl.program_id(0).to(tl.int64) * FLAT_BLOCK + tl.arange(0, FLAT_BLOCK)
+    index = tl.program_id(0).to(tl.int64) * _FLAT_BLOCK + tl.arange(0, _FLAT_BLOCK)
     return index, index < size
 
 
 @triton.jit
-def program_rows(HEADS: tl.constexpr, ROWS: tl.constexpr) -> tuple:
-    """The item (a segment or an edge) and the head of each of this program's rows."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[None, :, None]
+def first_tile() -> tl.tensor:
+    return tl.program_id(0).to(tl.int64)
+
+
+@triton.jit
+def tile_rows(tile: tl.tensor, HEADS: tl.constexpr, ROWS: tl.constexpr) -> tuple:
+    """The item (a segment or an edge) and the head of each row of a tile."""
+    row = tile * ROWS + tl.arange(0, ROWS)[:, None, None]
     return row // HEADS, (row % HEADS).to(tl.int32)
 
 
 @triton.jit
 def open_rows(
-    segments: Pointer, num_segments: tl.tensor, HEADS: tl.constexpr, ROWS: tl.constexpr
-) -> tuple:
-    """This program's rows, and the length of the longest, which is the first."""
-    segment, head = program_rows(HEADS, ROWS)
+    segments: Pointer, num_segments: tl.tensor, tile: tl.tensor,
+    HEADS: tl.constexpr, ROWS: tl.constexpr,
+) -> tuple:  # fmt: skip
+    """The rows of a tile, and the length of the longest, which is the first."""
+    segment, head = tile_rows(tile, HEADS, ROWS)
     real = segment < num_segments
     fields = segments + 4 * segment
     node, start = tl.load(fields, real, 0), tl.load(fields + 1, real, 0)
     length, slot = tl.load(fields + 2, real, 0), tl.load(fields + 3, real, 0)
-    first = tl.program_id(0).to(tl.int64) * ROWS // HEADS
-    return Rows(segment, head, real, node, start, length, slot), tl.load(segments + 4 * first + 2)
+    longest = tl.load(segments + 4 * (tile * ROWS // HEADS) + 2)
+    return Rows(segment, head, real, node, start, length, slot), longest
 
 
 @triton.jit
@@ -112,7 +140,7 @@ def next_edges(
     edges: Pointer, neighbours: Pointer, rows: Rows, done: tl.tensor, EDGES: tl.constexpr
 ) -> tuple:
     """The next edges of each row, their other ends, and which of them exist."""
-    step = done + tl.arange(0, EDGES)[:, None, None]
+    step = done + tl.arange(0, EDGES)[None, :, None]
     live = step < rows.length
     place = rows.start.to(tl.int64) + step
     return tl.load(edges + place, live, 0), tl.load(neighbours + place, live, 0), live
@@ -126,7 +154,7 @@ def at(item: Tile, head: Tile, pitch: tl.tensor) -> Tile:
 
 @triton.jit
 def zeros(ROWS: tl.constexpr, WIDTH: tl.constexpr) -> Tile:
-    return tl.full((1, ROWS, triton.next_power_of_2(WIDTH)), 0.0, tl.float32)
+    return tl.full((ROWS, 1, triton.next_power_of_2(WIDTH)), 0.0, tl.float32)
 
 
 @triton.jit
@@ -155,7 +183,7 @@ def store_result(
 
 @triton.jit
 def sum_edges(values: Tile) -> Tile:
-    return tl.sum(values, 0, keep_dims=True)
+    return tl.sum(values, 1, keep_dims=True)
 
 
 @triton.jit

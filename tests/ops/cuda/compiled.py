@@ -1,0 +1,123 @@
+"""Compiles the kernels for GPUs that are not there, and reports on the binaries.
+
+    python -m tests.ops.cuda.compiled
+
+Calls go through the library's launch code and Triton's own specialization, so these are the
+binaries that a card would run. It takes over Triton, and so needs a process of its own.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from graphattn.ops import cuda, graph_attention
+from tests.ops.cases import FORMS, GRAPHS, arguments, hub, is_float, results
+
+
+def layer(heads, channels, **options):
+    return dict(heads=heads, kv_heads=heads, channels=channels, value_channels=channels) | options
+
+
+CAPABILITIES = (80, 90)
+LAYERS = {
+    "4 x 32": layer(4, 32),
+    "4 x 32, bfloat16": layer(4, 32, dtype=torch.bfloat16),
+    "4 x 32, edge features and dropout": layer(4, 32, features=16, dropout=0.1),
+    "4 x 32, GAT": layer(4, 32, score=None),
+    "4 x 32, GATv2": layer(4, 32, score="additive"),
+    "8 x 64": layer(8, 64),
+}
+CASES = {
+    **LAYERS,
+    **FORMS,
+    "everything, bfloat16": FORMS["everything"] | dict(dtype=torch.bfloat16),
+    "additive everything, float16": FORMS["additive everything"] | dict(dtype=torch.float16),
+    "wide": layer(1, 1433),
+}
+
+
+def compiled_by(run, capability):
+    """The kernels that ``run()`` would launch."""
+    found = {}
+
+    def compile_only(function, _grid):
+        def record(*args, **options):
+            kernel = function.run(*args, grid=None, warmup=True, **options)
+            found[kernel.hash] = kernel
+
+        return record
+
+    triton.JITFunction.__getitem__ = compile_only
+    cuda.obstacle = lambda _: None
+    triton.runtime.driver.set_active(
+        SimpleNamespace(
+            get_current_target=lambda: GPUTarget("cuda", capability, 32),
+            get_current_device=lambda: capability,  # Triton keeps one target for each device.
+            get_current_stream=lambda _: None,
+        )
+    )
+    run()
+    return found
+
+
+def describe(kernel):
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(kernel.asm["cubin"])
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
+        usage = dict(re.findall(r"(\w+):(\d+)", subprocess.check_output(command, text=True)))
+    return {
+        "name": kernel.name,
+        "registers": int(usage["REG"]),
+        "spilled bytes": int(usage["STACK"]),
+        "atomics": bool(re.search(r"\b(atom|red)\.", kernel.asm["ptx"])),
+        "16-byte loads": "ld.global.v4.b32" in kernel.asm["ptx"],
+    }
+
+
+def training_kernels(capability, form):
+    given = arguments(hub(300), **form)
+    return compiled_by(lambda: results(given, backend="triton"), capability)
+
+
+def kernels_added_by_other_calls(form):
+    """What other graphs, layouts and options compile, after one call on a graph with hubs."""
+
+    def run():
+        for graph in (hub(1004), hub(301), *(make() for make in GRAPHS.values())):
+            given = arguments((graph[0].long(), *graph[1:]), **form)
+            results(given | dict(scale=1.0, dropout=0.75), backend="triton")
+            given["v"] = torch.cat([given["v"]] * 3, 1)[:, : given["v"].size(1)]
+            graph_attention(**given, backend="triton")
+            leaves = {name: t.requires_grad_() for name, t in given.items() if is_float(t)}
+            graph_attention(**given | leaves, backend="triton").sum().backward()
+
+    known = training_kernels(90, form)
+    return [kernel.name for key, kernel in compiled_by(run, 90).items() if key not in known]
+
+
+def report():
+    return {
+        "kernels": {
+            f"sm_{capability}": {
+                case: [describe(kernel) for kernel in training_kernels(capability, form).values()]
+                for case, form in CASES.items()
+            }
+            for capability in CAPABILITIES
+        },
+        "recompiled": [
+            *kernels_added_by_other_calls(FORMS["everything"]),
+            *kernels_added_by_other_calls(FORMS["additive everything"]),
+        ],
+    }
+
+
+if __name__ == "__main__":
+    json.dump(report(), sys.stdout, indent=1)
