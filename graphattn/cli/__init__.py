@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 from graphattn import __version__
 from graphattn.cli.command import Command
+from graphattn.cli.infer import INFER
 from graphattn.cli.info import INFO
 from graphattn.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[Command, ...] = (INFO,)
+_COMMANDS: tuple[Command, ...] = (INFO, INFER)
 
 
 def _parser() -> ArgumentParser:

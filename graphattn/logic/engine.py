@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from numbers import Integral
 
 import numpy as np
 
@@ -12,11 +11,11 @@ from graphattn.logic.plan import Plan, plan
 from graphattn.logic.program import Clause, Program
 from graphattn.logic.syntax import Signature, located
 
-LARGEST_MAX_SIZE = 100_000_000  # Keeps every offset within 31 bits.
-CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
-_STEPS_PER_ITEM = 100
+_LARGEST_MAX_SIZE = 100_000_000  # Keeps every offset within 31 bits.
+_CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
+_STEPS_PER_ITEM = 50
 _ROWS_AT_ONCE = 8192
-_STEPS_AT_ONCE = 5_000_000  # So that Ctrl-C is noticed.
+_NO_ORDER = np.empty((0, 2), np.int32)
 
 Matches = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -29,15 +28,13 @@ class Engine:
     """
 
     def __init__(self, program: Program, max_size: int, *, weakest: bool = False) -> None:
-        if not isinstance(max_size, Integral) or not 1 <= max_size <= LARGEST_MAX_SIZE:
+        if not 1 <= max_size <= _LARGEST_MAX_SIZE:
             raise InputError(
-                f"max_size is {max_size!r}, but must be a whole number from 1 to "
-                f"{LARGEST_MAX_SIZE:,}."
+                f"max_size is {max_size!r}, but must be from 1 to {_LARGEST_MAX_SIZE:,}."
             )
         self._program = program
         self._max_size = max_size
         self._weakest = weakest
-        self._order = np.empty((0, 2), np.int32)
         self._num_derived = 0
         self._num_cells = 0
 
@@ -106,9 +103,8 @@ class Engine:
     def _join(
         self, clause: Clause, join: Plan, weight: float, first_new: int, stop: int
     ) -> Matches:
-        store, terms = self._program.store, self._program.terms
-        if join.needs_order and len(self._order) < len(terms):
-            self._order = terms.order()
+        store = self._program.store
+        order = self._program.terms.order() if join.needs_order else _NO_ORDER
         for step, index in join.indexes.items():
             join.steps[step, kernels.SOURCE] = store.index(*index)
         cursors = np.full(len(join.steps) + 1, kernels.FRESH, np.int32)
@@ -119,11 +115,14 @@ class Engine:
             rows = np.empty((_ROWS_AT_ONCE, len(join.outputs)), np.int32)
             truths = np.empty(_ROWS_AT_ONCE)
             found, steps, depth = kernels.join(
-                *(join.steps, join.operands, join.uses, join.outputs, join.registers),
-                *(cursors, partial, depth),
-                *(store.records, store.truth, store.buckets, store.newest),
-                *(store.entries, store.entry_buckets, self._order),
-                *(first_new, stop, self._weakest, _STEPS_AT_ONCE, rows, truths),
+                (join.steps, join.operands, join.uses, join.outputs, join.registers),
+                (store.records, store.truth, store.buckets, store.newest),
+                (store.entries, store.entry_buckets, order),
+                (cursors, partial, rows, truths),
+                depth,
+                first_new,
+                stop,
+                self._weakest,
             )
             if found:
                 yield rows[:found], truths[:found]
@@ -131,7 +130,7 @@ class Engine:
                 raise self._too_large(clause, "a join tries too many combinations")
 
     def check_size(self, clause: Clause, count: int, cells: int, what: str) -> None:
-        if count > self._max_size or cells > CELLS_PER_ITEM * self._max_size:
+        if count > self._max_size or cells > _CELLS_PER_ITEM * self._max_size:
             raise self._too_large(clause, f"there are too many {what}")
 
     def _too_large(self, clause: Clause, why: str) -> InputError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -17,22 +18,43 @@ from graphattn.logic.kernels import END
 from graphattn.logic.parser import parse_query
 from graphattn.logic.program import Clause, Program
 from graphattn.logic.proofs import Proof
+from graphattn.logic.rules import MAX_SIZE, Rules
 from graphattn.logic.safety import check_safety
-from graphattn.logic.syntax import HIDDEN, Atom, Rule, Variable, variables_of
+from graphattn.logic.syntax import HIDDEN, Atom, Comparison, Rule, Variable, variables_of
 from graphattn.logic.terms import sort_key, value_of
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from graphattn.logic.rules import Rules
-
 Value = str | int | float | Literal
+_MAX_ANSWERS = 5_000_000
 
 
 class Answer(dict[str, Value]):
     """A value for each variable: a full name, a number, or another ``Literal``."""
 
-    truth: float
+    def __init__(
+        self, values: dict[str, Value], program: Program, truth: float, facts: list[int]
+    ) -> None:
+        super().__init__(values)
+        self.truth = truth
+        self._program = program
+        self._facts = facts
+
+    @property
+    def proofs(self) -> list[Proof]:
+        """One for each atom of the query that is not negated."""
+        return [Proof(self._program, fact) for fact in self._facts]
+
+    def __str__(self) -> str:
+        """As in ``X = ann, A = 7  [truth 0.9]``."""
+        terms = {
+            name: v if isinstance(v, str | Literal) else Literal.of(v) for name, v in self.items()
+        }
+        parts = (self._program.show(Comparison(Variable(name), "=", terms[name])) for name in self)
+        return (", ".join(parts) or "yes") + (
+            "" if self.truth == 1 else f"  [truth {self.truth:.4g}]"
+        )
 
 
 @dataclass(frozen=True)
@@ -51,7 +73,6 @@ class Violation:
 class Facts(KnowledgeGraph):
     """What ``Rules.infer`` returns. The source graph's ids are kept, and new names follow them.
 
-    >>> from graphattn import Rules
     >>> kg = KnowledgeGraph.from_triples([("ann", "parent", "bo"), ("bo", "age", 7)])
     >>> facts = Rules.parse("tired(X) :- parent(X, Y), age(Y, A), A < 10.").infer(kg)
     >>> facts.query("tired(X)")
@@ -69,14 +90,20 @@ class Facts(KnowledgeGraph):
         if not 0 <= min_truth <= 1:
             raise InputError(f"min_truth is {min_truth}, but a truth value is between 0 and 1.")
         program = self._program = Program(rules, kg)
-        self._engine = Engine(program, max_size)
         self._strict = strict
         if strict:
             program.check()
-        self._engine.saturate(
+        Engine(program, max_size).saturate(
             {n: clause.resolved.weight for n, clause in enumerate(program.clauses)}
         )
         super().__init__(**grown_graph(program, min_truth))
+
+    @property
+    def num_derived(self) -> int:
+        """How many triples and attributes the rules have added to the graph."""
+        source = self._program.kg
+        before = len(source._triples) + len(source._attributes)
+        return len(self._triples) + len(self._attributes) - before
 
     def truth(self, subject: Value, predicate: str, *objects: Value) -> float:
         """From 0 to 1: ``truth("ann", "parent", "bo")``, or ``truth("ann", "orphan")``."""
@@ -94,7 +121,7 @@ class Facts(KnowledgeGraph):
     def query(self, text: str) -> list[Answer]:
         """The answers to conditions such as ``"ancestor(ann, X), \\\\+ male(X)"``, truest first.
 
-        Each is a dictionary with a ``truth`` attribute. With no variables, ``[{}]`` means yes.
+        Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
         program = self._program
         body = parse_query(text, program.rules.prefixes)
@@ -102,18 +129,24 @@ class Facts(KnowledgeGraph):
         check_safety(Rule(None, body))
         resolved = self._resolve(Rule(Atom(f"{HIDDEN}query", tuple(variables)), body))
         *helpers, clause = program.compile(Rule(None, body), resolved)
+        engine = Engine(program, MAX_SIZE)
         for helper in helpers:
-            self._engine.derive(helper)
-        best: dict[tuple[int, ...], float] = {}
-        for rows, truths in self._engine.matches(clause):
+            engine.derive(helper)
+        positive = [
+            i - len(clause.atoms) for i, atom in enumerate(clause.atoms) if not atom.negated
+        ]
+        best: dict[tuple[int, ...], tuple[float, list[int]]] = {}
+        for rows, truths in engine.matches(clause):
             answers = map(tuple, rows[:, 1 : 1 + len(variables)].tolist())
-            for terms, truth in zip(answers, truths.tolist(), strict=True):
-                best[terms] = max(truth, best.get(terms, 0))
-            # An answer is a Python dictionary, some ten times the size of a fact.
-            self._engine.check_size(clause, 10 * len(best), 0, "answers")
+            reasons = zip(truths.tolist(), rows[:, positive].tolist(), strict=True)
+            for terms, reason in zip(answers, reasons, strict=True):
+                if terms not in best or reason[0] > best[terms][0]:
+                    best[terms] = reason
+            if len(best) > _MAX_ANSWERS:
+                raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
         keys = {term: sort_key(program.terms[term]) for term in set().union(*best)}
-        ranked = sorted(best, key=lambda terms: (-best[terms], *map(keys.get, terms)))
-        return [self._answer(variables, terms, best[terms]) for terms in ranked]
+        ranked = sorted(best, key=lambda terms: (-best[terms][0], *map(keys.get, terms)))
+        return [Answer(self._values(variables, terms), program, *best[terms]) for terms in ranked]
 
     @cached_property
     def violations(self) -> list[Violation]:
@@ -138,23 +171,20 @@ class Facts(KnowledgeGraph):
             truths[facts != END] = program.store.truth[facts[facts != END]]
         return torch.from_numpy(truths)
 
-    def _violations(self, clause: Clause) -> list[Violation]:
-        program, store = self._program, self._program.store
-        variables, found = variables_of(clause.head), []
-        for fact in store.facts_of(program.number(clause.head.signature)).tolist():
-            terms = tuple(store.terms(fact, len(variables)).tolist())
-            answer = self._answer(variables, terms, float(store.truth[fact]))
-            violation = Violation(clause.written, answer, answer.truth, Proof(program, fact))
-            found.append((terms, violation))
-        return [violation for _, violation in sorted(found, key=lambda pair: pair[0])]
+    def _violations(self, clause: Clause) -> Iterator[Violation]:
+        program, variables = self._program, variables_of(clause.head)
+        facts = program.store.facts_of(program.number(clause.head.signature))
+        witnesses = program.store.terms(facts, len(variables)).tolist()
+        for terms, fact in sorted(zip(witnesses, facts.tolist(), strict=True)):
+            proof = Proof(program, fact)
+            yield Violation(clause.written, self._values(variables, terms), proof.truth, proof)
 
-    def _answer(self, variables: list[Variable], terms: tuple[int, ...], truth: float) -> Answer:
-        answer = Answer()
-        for variable, term in zip(variables, terms, strict=True):
-            value = self._program.terms[term]
-            answer[variable.name] = value if isinstance(value, str) else value_of(value)
-        answer.truth = truth
-        return answer
+    def _values(self, variables: list[Variable], terms: Sequence[int]) -> dict[str, Value]:
+        values = (self._program.terms[term] for term in terms)
+        return {
+            variable.name: value if isinstance(value, str) else value_of(value)
+            for variable, value in zip(variables, values, strict=True)
+        }
 
     def _resolve(self, question: Rule) -> Rule:
         """A name that nobody knows is a slip in a question, where "no" would mislead."""
@@ -163,8 +193,8 @@ class Facts(KnowledgeGraph):
         for part in resolved.body:
             if self._strict and isinstance(part, Atom):
                 scope.check_predicate(part)
-        for doubt in scope.doubts(resolved):
-            raise InputError(doubt)
+        if doubts := scope.doubts(resolved):
+            raise InputError(doubts[0])
         return resolved
 
     def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphattn.errors import InputError
+from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.names import local_name
 from graphattn.logic.circuit import FALSE, TRUE, Circuit
 from graphattn.logic.engine import Engine
 from graphattn.logic.kernels import END
@@ -59,6 +60,7 @@ class Grounding:
             _check_one_variable([program.clauses[number] for number in needed])
         if strict:
             program.check(goals)
+            self._check_inputs(given, classes)
         if len(set(given)) < len(given):
             raise InputError(f"inputs name one class twice: {list(inputs)}. Drop one.")
 
@@ -84,6 +86,17 @@ class Grounding:
 
     def _resolve(self, names: Sequence[str], arity: int) -> list[Signature]:
         return [(self._program.scope.predicate(name, arity), arity) for name in names]
+
+    def _check_inputs(self, inputs: list[Signature], outputs: list[Signature]) -> None:
+        """An input that nothing knows is a slip, and its column would be lost in silence."""
+        program = self._program
+        used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
+        if (program.scope.type_name, 2) not in used:
+            known = program.scope.classes | {name for name, _ in (*used, *outputs)}
+            for name, _ in inputs:
+                if name not in known and (name, 1) not in program.rules._declared:
+                    advice = did_you_mean(local_name(name), sorted(map(local_name, known)))
+                    raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
     @property
     def _type(self) -> int:

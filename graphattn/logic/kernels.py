@@ -20,6 +20,9 @@ KEY, READ, CHECK = range(3)
 # In the order of `syntax.OPERATORS`.
 SAME, DIFFERENT, LESS, AT_MOST, GREATER, AT_LEAST, EQUAL, UNEQUAL = range(8)
 
+Arrays = tuple[np.ndarray, ...]
+
+_WORK_AT_ONCE = 5_000_000  # So that Ctrl-C is noticed.
 _TINY = 1e-300  # A long proof must not underflow to "false".
 _BETTER = 1 + 1e-12  # One product in another order is no better proof.
 
@@ -155,38 +158,29 @@ def _holds(operator: int, left: int, right: int, order: np.ndarray) -> bool:
 
 @jit
 def join(
-    steps: np.ndarray,
-    operands: np.ndarray,
-    uses: np.ndarray,
-    outputs: np.ndarray,
-    registers: np.ndarray,
-    cursors: np.ndarray,
-    partial: np.ndarray,
+    plan: Arrays,
+    facts: Arrays,
+    indexes: Arrays,
+    progress: Arrays,
     depth: int,
-    records: np.ndarray,
-    truth: np.ndarray,
-    buckets: np.ndarray,
-    newest: np.ndarray,
-    entries: np.ndarray,
-    entry_buckets: np.ndarray,
-    order: np.ndarray,
     first_new: int,
     stop: int,
     weakest: bool,
-    budget: int,
-    rows: np.ndarray,
-    truths: np.ndarray,
 ) -> tuple[int, int, int]:
-    """Nested loops over the steps, as one loop that can pause when ``rows`` or ``budget`` ends.
+    """Nested loops over a plan's steps, as one loop that pauses when ``rows`` is full.
 
     Facts before ``first_new`` are old, and those from ``stop`` on are not seen. A match's truth is
     the product of its parts, or with ``weakest`` their minimum. Returns the number of matches,
     the work done, and the depth to go on from: -1 when there is nothing left.
     """
+    steps, operands, uses, outputs, registers = plan
+    records, truth, buckets, newest = facts
+    entries, entry_buckets, order = indexes
+    cursors, partial, rows, truths = progress
     width = records.shape[1] - PREDICATE
     key = np.zeros((1, width), np.int32)
     found = work = 0
-    while depth >= 0 and found < len(rows) and work < budget:
+    while depth >= 0 and found < len(rows) and work < _WORK_AT_ONCE:
         work += 1
         if depth == len(steps):
             for column in range(len(outputs)):

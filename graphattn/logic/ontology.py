@@ -1,7 +1,7 @@
 """RDFS and OWL axioms as rules, after the OWL 2 RL rule tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import combinations, pairwise
 
@@ -11,7 +11,7 @@ from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.vocabulary import COMMON_PREFIXES, XSD
 from graphattn.logic.schema import Schema, find_word, schema_word
-from graphattn.logic.syntax import ANY, MAX_BODY, Atom, Rule, Variable
+from graphattn.logic.syntax import ANY, MAX_BODY, Atom, Comparison, Rule, Variable
 
 X, Y, Z = map(Variable, "XYZ")
 
@@ -50,7 +50,7 @@ class Translation:
 
     def rules(self, axioms: Iterable[str] | None) -> list[Rule]:
         # For each kind of axiom: the words that state it, and what one statement becomes.
-        kinds = {
+        kinds: dict[str, dict[str, Callable[..., Iterator[Rule]]]] = {
             "subclass": {"rdfs:subClassOf": self._subclass},
             "subproperty": {"rdfs:subPropertyOf": self._subproperty},
             "domain": {"rdfs:domain": self._domain},
@@ -74,7 +74,7 @@ class Translation:
             for word, translate in kinds[kind].items():
                 for statement in self._statements(word):
                     try:
-                        rules += list(translate(*statement))  # type: ignore[operator]
+                        rules += list(translate(*statement))
                     except _Untranslatable as reason:
                         self.left_out[f"{word} with {reason}"] += 1
         rules += self._hierarchy(chosen, "class", "rdfs:subClassOf", "owl:equivalentClass")
@@ -139,10 +139,10 @@ class Translation:
             yield Rule(None, tuple(self._edge(relation, X, Y) for relation in pair))
 
     def _all_disjoint_classes(self, axiom: int) -> Iterator[Rule]:
-        return self._disjoint_classes(*self._items(self._member_lists.get(axiom)))
+        return self._disjoint_classes(*self._items(self._schema.member_lists.get(axiom)))
 
     def _all_disjoint_properties(self, axiom: int) -> Iterator[Rule]:
-        return self._disjoint_properties(*self._items(self._member_lists.get(axiom)))
+        return self._disjoint_properties(*self._items(self._schema.member_lists.get(axiom)))
 
     def _hierarchy(self, chosen: list[str], of: str, below: str, equal: str) -> Iterator[Rule]:
         """Rules that close the hierarchy itself: what is below what."""
@@ -156,7 +156,8 @@ class Translation:
             yield Rule(Atom(name, (X, Y)), (Atom(relations[same], (X, Y)),))
             yield Rule(Atom(name, (X, Y)), (Atom(relations[same], (Y, X)),))
         if found is not None and f"sub{of}" in chosen:
-            yield Rule(Atom(name, (X, Z)), (Atom(name, (X, Y)), Atom(name, (Y, Z))))
+            steps = (Atom(name, (X, Y)), Atom(name, (Y, Z)), Comparison(X, "\\=", Z))
+            yield Rule(Atom(name, (X, Z)), steps)
 
     def _member(self, kind: int) -> Atom:
         if self._is_blank(kind):
@@ -182,10 +183,6 @@ class Translation:
     @cached_property
     def _inverses(self) -> dict[int, int]:
         return dict(self._schema.pairs("owl:inverseOf").tolist())
-
-    @cached_property
-    def _member_lists(self) -> dict[int, int]:
-        return dict(self._schema.pairs("owl:members").tolist())
 
     @cached_property
     def _datatype_properties(self) -> set[int]:

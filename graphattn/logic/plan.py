@@ -56,7 +56,8 @@ class _Planner:
     def finish(self) -> Plan:
         atoms = self._clause.atoms
         to_join = [i for i, atom in enumerate(atoms) if not atom.negated]
-        tests = [*self._clause.comparisons, *(i for i, atom in enumerate(atoms) if atom.negated)]
+        tests: list[Comparison | int] = [i for i, atom in enumerate(atoms) if atom.negated]
+        tests[:0] = self._clause.comparisons
         while True:
             tests = [test for test in tests if not self._add_test(test)]
             if not to_join:
@@ -139,17 +140,19 @@ class _Planner:
 
 
 def _is_transitivity(clause: Clause) -> bool:
-    """Whether it is ``p(X, Z) :- p(X, Y), p(Y, Z)``.
+    """Whether it is ``p(X, Z) :- p(X, Y), p(Y, Z)``, with ``X \\= Z`` or without.
 
-    Every path is one step and a shorter path, so one of the atoms can leave out what the rule itself
-    has derived. That makes the closure of a chain quadratic, like its size, and not cubic.
+    Every path is one step and a shorter path, so one atom can leave out what the rule itself has
+    derived. That makes the closure of a chain quadratic, like its size, and not cubic.
     """
     head, atoms = clause.head, clause.atoms
-    if len(atoms) != 2 or len(head.terms) != 2 or clause.comparisons:
+    if len(atoms) != 2 or len(head.terms) != 2:
         return False
     if any(atom.negated or atom.signature != head.signature for atom in atoms):
         return False
     first, last = head.terms
+    if any(t.operator != "\\=" or set(t.terms) != {first, last} for t in clause.comparisons):
+        return False
     middle = atoms[0].terms[1] if atoms[0].terms[0] == first else atoms[0].terms[0]
     named = {term for term in (first, middle, last) if isinstance(term, Variable) and term != ANY}
     return len(named) == 3 and {atom.terms for atom in atoms} == {(first, middle), (middle, last)}

@@ -122,7 +122,7 @@ class Program:
         return Dependencies(rules, self.scope.type_name)
 
     def pattern(self, atom: Atom) -> Pattern:
-        """The atom in numbers. From here on the store holds what the graph says of its predicate."""
+        """The atom in numbers. From now on the store holds the graph's facts of its predicate."""
         terms = self.encode(atom)
         if is_class(atom.signature):
             return self.number((self.scope.type_name, 2)), [*terms, self.terms.add(atom.predicate)]

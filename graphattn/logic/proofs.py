@@ -33,7 +33,7 @@ class Proof:
     @property
     def rule(self) -> Rule | None:
         """The rule that derived the fact, or None for one that the graph states."""
-        return self._clause and self._clause.written
+        return self._clause.written if self._clause else None
 
     @property
     def premises(self) -> list[Proof]:
@@ -90,7 +90,7 @@ class Proof:
         return f"{fact}  [{truth}by {program.show(clause.written)}]"
 
     def __str__(self) -> str:
-        """A shared part is shown once, and a deep one goes on at the margin, so the text is linear."""
+        """Shared parts are shown once and deep ones go on at the margin, so the text is linear."""
         lines: list[str] = []
         shown: set[int] = set()
         sections = deque([self])

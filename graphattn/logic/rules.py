@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, overload
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.atomic import replacing
 from graphattn.kg.source import open_source
 from graphattn.kg.vocabulary import RDFS
 from graphattn.logic.ontology import Translation
@@ -65,6 +66,11 @@ class Rules(Sequence[Rule]):
         with open_source(path) as source:
             rules, prefixes = parse_rules(source.text(), source.name)
         return cls(rules, prefixes=prefixes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write ``str(self)`` as UTF-8. A failure leaves the old file."""
+        with replacing(path) as file:
+            file.write(f"{self}\n".encode())
 
     @classmethod
     def from_ontology(cls, kg: KnowledgeGraph, *, axioms: Iterable[str] | None = None) -> Rules:

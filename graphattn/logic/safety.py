@@ -1,4 +1,4 @@
-"""A rule is safe when each variable takes its values from a fact, so that it has a finite answer."""
+"""A rule is safe when each variable takes its values from a fact, so that its answer is finite."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -25,12 +25,11 @@ def check_safety(rule: Rule) -> None:
     positive = (part for part in rule.body if isinstance(part, Atom) and not part.negated)
     bound = variables_of(*(substitute(atom, same) for atom in positive))
     for part in (*filter(None, [rule.head]), *rule.body):
-        may_ignore = isinstance(part, Atom) and part is not rule.head
+        allowed = [*bound, ANY] if isinstance(part, Atom) and part is not rule.head else bound
         for term in part.terms:
             value = same.get(term, term)
-            if isinstance(value, Variable) and value not in bound:
-                if not (may_ignore and term == ANY):
-                    raise InputError(located(part.position, _unsafe(value, part, rule)))
+            if isinstance(value, Variable) and value not in allowed:
+                raise InputError(located(part.position, _unsafe(value, part, rule)))
 
 
 def _unsafe(variable: Variable, part: Condition, rule: Rule) -> str:

@@ -57,7 +57,8 @@ class Schema:
     def members(self, cell: int) -> list[int] | None:
         """The items of the RDF list that starts at ``cell``, or None when it is broken."""
         first, rest = self._lists
-        end, items = find_word(self._kg.entities, "rdf:nil"), []
+        end = find_word(self._kg.entities, "rdf:nil")
+        items: list[int] = []
         while cell != end:
             if cell not in first or cell not in rest or len(items) == len(first):
                 return None
@@ -70,6 +71,7 @@ class Schema:
         """What is used or declared as a class."""
         columns = [self.pairs(word).ravel() for word in _BETWEEN_CLASSES]
         columns += [self.pairs(word)[:, 1] for word in _PROPERTY_TO_CLASS]
+        columns += self._listed(self._lists_of("owl:AllDisjointClasses"))
         return self._names([self._types[:, 1], *columns, *self._declared("Class")])
 
     @cached_property
@@ -77,7 +79,20 @@ class Schema:
         """What is declared as a property, with triples or without."""
         columns = [self.pairs(word).ravel() for word in _BETWEEN_PROPERTIES]
         columns += [self.pairs(w)[:, 0] for w in (*_PROPERTY_TO_CLASS, "owl:propertyChainAxiom")]
+        columns += self._listed(self._lists_of("owl:AllDisjointProperties"))
+        columns += self._listed(self.pairs("owl:propertyChainAxiom")[:, 1].tolist())
         return self._names([*columns, *self._declared("Property")])
+
+    @cached_property
+    def member_lists(self) -> dict[int, int]:
+        """The first cell of the list that each axiom has as its ``owl:members``."""
+        return dict(self.pairs("owl:members").tolist())
+
+    def _lists_of(self, kind: str) -> list[int]:
+        return [self.member_lists[a] for a in self.instances(kind) if a in self.member_lists]
+
+    def _listed(self, lists: list[int]) -> list[np.ndarray]:
+        return [np.array(self.members(cell) or [], np.int64) for cell in lists]
 
     def _declared(self, ending: str) -> Iterator[np.ndarray]:
         for kind in np.unique(self._types[:, 1]).tolist():

@@ -44,6 +44,10 @@ class Scope:
         self._defined: set[Signature] = set()
         self._introduced: set[Term] = set()
 
+    @property
+    def classes(self) -> set[str]:
+        return self._schema.classes
+
     def rule(self, rule: Rule) -> Rule:
         """The rule with full names, with no ``=``, and with ``type(X, c)`` as ``c(X)``."""
         rule = without_equalities(rule)
@@ -74,8 +78,8 @@ class Scope:
             if arity == 1:
                 found = self._entity(name, prefer=self._schema.classes.__contains__)
             else:
-                found = self._relation(name) if arity == 2 else None
-                found = found or self._new(name, self._own_predicates)
+                relation = self._relation(name) if arity == 2 else None
+                found = self._new(name, self._own_predicates) if relation is None else relation
             self._resolved[name, arity] = found
         return self._resolved[name, arity]
 
@@ -139,8 +143,8 @@ class Scope:
 
     def shorten(self, name: str, arity: int) -> str:
         """The local name, if it means the same."""
-        local = local_name(name)
-        return local if self._readings(local, arity) == self._readings(name, arity) else name
+        local, meant = local_name(name), self._readings(name, arity)
+        return local if meant and self._readings(local, arity) == meant else name
 
     def define(self, signature: Signature, terms: Iterable[Term] = ()) -> None:
         """Note that a rule or an input supplies this predicate, and these constants."""

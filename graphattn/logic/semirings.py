@@ -1,7 +1,7 @@
 """How truths combine: "and" over a rule's body, "or" over the rules for one head.
 
 ``parts`` is ``[K, G]``, ``truths`` is ``[G]`` and ``values`` is ``[nodes]``, each with a last batch
-dimension or without; ``heads`` is ``[G]``. No slope divides by a truth, so all are finite at 0 and 1.
+dimension or without; ``heads`` is ``[G]``. Every slope is finite at 0 and at 1.
 """
 
 from collections.abc import Callable

@@ -77,7 +77,7 @@ class Store:
         self._counts[predicate] = self.count(predicate) + self.size - before
 
     def index(self, predicate: int, columns: tuple[int, ...], not_by: int | None = None) -> int:
-        """The number of an up-to-date index on ``columns``, without what rule ``not_by`` derived."""
+        """The number of an up-to-date index on ``columns``, less what rule ``not_by`` derived."""
         index = self._indexes.setdefault((predicate, columns, not_by), _Index(len(self._indexes)))
         if self.newest[predicate] >= index.covered:
             facts = self._since(predicate, index.covered)

@@ -35,7 +35,8 @@ class Dependencies:
 
     def needed_for(self, goals: Iterable[Signature]) -> list[int]:
         """The numbers of the rules that can bear on ``goals``."""
-        pending, seen = list(goals), set()
+        pending = list(goals)
+        seen: set[Signature] = set()
         while pending:
             for head in set(self.sources(pending.pop())) - seen:
                 seen.add(head)

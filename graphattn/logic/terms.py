@@ -28,6 +28,7 @@ class Terms:
         self.first_new = self.num_entities + len(kg.literals)
         self._new: dict[Hashable, int] = {}
         self._new_terms: list[str | Literal] = []
+        self._order = np.empty((0, 2), np.int32)
 
     def __len__(self) -> int:
         return self.first_new + len(self._new_terms)
@@ -66,10 +67,12 @@ class Terms:
 
     def order(self) -> np.ndarray:
         """``[len(self), 2]``: each term's kind (number, name or text) and its rank in that kind."""
-        terms = (*self._kg.entities, *self._kg.literals, *self._new_terms)
-        keys = [sort_key(term) for term in terms]
-        ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
-        return np.array([(key[0], ranks[key]) for key in keys], np.int32).reshape(-1, 2)
+        if len(self._order) < len(self):
+            terms = (*self._kg.entities, *self._kg.literals, *self._new_terms)
+            keys = [sort_key(term) for term in terms]
+            ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
+            self._order = np.array([(key[0], ranks[key]) for key in keys], np.int32)
+        return self._order
 
 
 def value_of(literal: Literal) -> int | float | Literal:

@@ -1,0 +1,221 @@
+"""Inference against clingo, owlrl and reasonable; the rule layer alone and against ProbLog.
+
+    python benchmarks/rules.py [ancestors] [ontology] [layer] [problog] [--scale 0.1]
+
+Every system starts from data that it has already loaded, and ends with its results in its own form.
+The ontology is schema.org 29.3 (CC BY-SA 3.0), read from $GRAPHATTN_DATA/rdf/schemaorg.ttl.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness import duration, isolated, measure, mebibytes, processor, table
+
+from graphattn import KnowledgeGraph, Rules
+
+ANCESTORS = "ancestor(X, Y) :- parent(X, Y). ancestor(X, Z) :- ancestor(X, Y), parent(Y, Z)."
+SMOKERS = "0.3 :: smokes(X) :- friend(X, Y), smokes(Y)."
+Timing = tuple[float, Any]
+
+
+def timed(prepare: Callable[[], Any], run: Callable[[Any], Any], repeats: int) -> Timing:
+    """The median time of ``run`` on a fresh ``prepare()``, and its last result."""
+    times = []
+    for _ in range(repeats):
+        subject = prepare()
+        start = time.perf_counter()
+        result = run(subject)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times), result
+
+
+def tree(size: int) -> list[tuple[int, int]]:
+    rng = random.Random(0)
+    return [(rng.randrange(child), child) for child in range(1, size)]
+
+
+def graph_of(relation: str, pairs: list[tuple[int, int]]) -> KnowledgeGraph:
+    return KnowledgeGraph.from_triples((f"n{a:07}", relation, f"n{b:07}") for a, b in pairs)
+
+
+def our_ancestors(size: int) -> Timing:
+    rules, pairs = Rules.parse(ANCESTORS), tree(size)
+    rules.infer(graph_of("parent", tree(3)))  # Loads the compiled loops.
+    return timed(partial(graph_of, "parent", pairs), lambda kg: rules.infer(kg).num_derived, 5)
+
+
+def clingo_ancestors(size: int) -> Timing:
+    import clingo
+
+    def prepare(rules: str) -> clingo.Control:
+        control = clingo.Control(["--warn=none"])
+        control.add("base", [], "".join(f"parent({a}, {b})." for a, b in tree(size)))
+        control.ground([("base", [])])
+        control.add("rules", [], rules + "#show.")
+        return control
+
+    def run(control: clingo.Control) -> int:
+        control.ground([("rules", [])])  # With no negation, grounding leaves nothing to solve.
+        return len(control.symbolic_atoms) - (size - 1)
+
+    other_way = ANCESTORS.replace("ancestor(X, Y), parent(Y, Z)", "parent(X, Y), ancestor(Y, Z)")
+    return min(timed(partial(prepare, rules), run, 3) for rules in (ANCESTORS, other_way))
+
+
+def our_closure(path: Path) -> Timing:
+    def run(kg: KnowledgeGraph) -> int:
+        return Rules.from_ontology(kg).infer(kg).num_derived
+
+    run(KnowledgeGraph.load(path))
+    return timed(partial(KnowledgeGraph.load, path), run, 5)
+
+
+def owlrl_closure(path: Path, semantics: str) -> Timing:
+    import owlrl
+    import rdflib
+
+    def run(graph: rdflib.Graph) -> int:
+        before = len(graph)
+        owlrl.DeductiveClosure(getattr(owlrl, semantics)).expand(graph)
+        return len(graph) - before
+
+    return timed(lambda: rdflib.Graph().parse(path), run, 1)
+
+
+def reasonable_closure(path: Path) -> Timing:
+    import rdflib
+    import reasonable
+
+    graph = rdflib.Graph().parse(path)
+
+    def prepare() -> Any:
+        reasoner = reasonable.PyReasoner()
+        reasoner.from_graph(graph)
+        return reasoner
+
+    return timed(prepare, lambda reasoner: len(reasoner.reason()) - len(graph), 3)
+
+
+def compare(title: str, cases: dict[str, tuple[Any, ...]]) -> str:
+    results = {name: isolated(*case) for name, case in cases.items()}
+    ours, _ = results["graphattn"]
+    rows = [
+        (name, f"{facts:,}", duration(seconds), f"{seconds / ours:.1f}x")
+        for name, (seconds, facts) in results.items()
+    ]
+    return table([title, "Derived facts", "Time", "Against graphattn"], rows)
+
+
+def ancestors(scale: float) -> str:
+    size = int(100_000 * scale)
+    cases = {"graphattn": (our_ancestors, size), "clingo": (clingo_ancestors, size)}
+    return compare(f"Ancestors in a random tree of {size:,}", cases)
+
+
+def ontology(scale: float) -> str:
+    path = Path(os.environ.get("GRAPHATTN_DATA", ""), "rdf", "schemaorg.ttl")
+    if not path.exists():
+        return f"Skipped: {path} is missing. Get it from github.com/schemaorg/schemaorg."
+    cases = {
+        "graphattn": (our_closure, path),
+        "owlrl, OWL 2 RL": (owlrl_closure, path, "OWLRL_Semantics"),
+        "owlrl, RDFS only": (owlrl_closure, path, "RDFS_Semantics"),
+        "reasonable": (reasonable_closure, path),
+    }
+    return compare("Closure of schema.org", cases)
+
+
+def layer_case(size: int, cyclic: bool, semiring: str) -> list[str]:
+    """Ten friends each: anybody, or without cycles only people who come later."""
+    import torch
+
+    from graphattn import RuleLayer
+
+    torch.manual_seed(0)
+    pairs = torch.randint(size, (10 * size, 2))
+    kg = graph_of(
+        "friend", (pairs if cyclic else pairs.sort().values[pairs.diff()[:, 0] != 0]).tolist()
+    )
+    build = partial(RuleLayer, SMOKERS.replace("0.3", "t(0.3)"), inputs="smokes", outputs="smokes")
+    build(graph_of("friend", tree(3)))
+    grounding, layer = timed(lambda: kg, partial(build, semiring=semiring), 1)
+    x = (torch.rand(len(kg.entities), 1) ** 4).requires_grad_()
+    call = measure(lambda: layer(x).sum().backward())
+    return [
+        f"{'cyclic' if cyclic else 'acyclic'}, {semiring}",
+        f"{layer.num_ground_rules:,}",
+        duration(grounding),
+        duration(call.seconds),
+        mebibytes(call.peak_bytes),
+    ]
+
+
+def layer(scale: float) -> str:
+    size = int(100_000 * scale)
+    cases = [(False, "max-product"), (True, "max-product"), (True, "max-min"), (True, "noisy-or")]
+    header = ["RuleLayer", "Ground rules", "Grounding", "Forward + backward, all rounds", "Memory"]
+    return table(header, [isolated(layer_case, size, *case) for case in cases])
+
+
+def problog_case(size: int) -> list[list[str]]:
+    """Smoking spreads up a tree, so proofs are independent and noisy-or is exact."""
+    import torch
+    from problog import get_evaluatable
+    from problog.program import PrologString
+
+    from graphattn import RuleLayer
+
+    torch.manual_seed(0)
+    pairs, x = tree(size), torch.rand(size, 1, dtype=torch.float64) / 2
+    text = SMOKERS + "".join(f"friend({a}, {b}). " for a, b in pairs)
+    text += "".join(
+        f"{p:.17f} :: smokes({i}). query(smokes({i})). " for i, (p,) in enumerate(x.tolist())
+    )
+    compiling, circuit = timed(lambda: PrologString(text), get_evaluatable().create_from, 1)
+    evaluating, exact = timed(lambda: circuit, lambda c: c.evaluate(), 1)
+
+    build = partial(RuleLayer, SMOKERS, inputs="smokes", outputs="smokes", semiring="noisy-or")
+    grounding, ours = timed(partial(graph_of, "friend", pairs), build, 3)
+    x.requires_grad_()
+    call = measure(lambda: ours(x).sum().backward(), seconds=0.2)
+    y = ours(x)[:, 0].tolist()
+    error = max(abs(y[int(term.args[0])] - probability) for term, probability in exact.items())
+    return [
+        ["graphattn (with gradients)", duration(grounding), duration(call.seconds), f"{error:.0e}"],
+        ["ProbLog (without)", duration(compiling), duration(evaluating), ""],
+    ]
+
+
+def problog(scale: float) -> str:
+    size = max(int(500 * scale), 3)
+    header = [
+        f"Smokers on a tree of {size:,}",
+        "Ground and compile",
+        "Evaluate",
+        "Largest difference",
+    ]
+    return table(header, isolated(problog_case, size))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (ancestors, ontology, layer, problog)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    parser.add_argument("--scale", type=float, default=1.0, help="a factor on the made-up sizes")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"{unknown.pop()!r} is not one of {', '.join(parts)}")
+    print(f"{processor()}, {os.cpu_count()} cores")
+    for name in args.parts or parts:
+        print(f"\n{parts[name](args.scale)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

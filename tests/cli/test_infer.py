@@ -1,0 +1,94 @@
+import json
+
+import pytest
+import rdflib
+
+from graphattn.cli import main
+
+EX = rdflib.Namespace("http://example.org/")
+GRAPH = """
+@prefix ex: <http://example.org/> .
+@prefix owl: <http://www.w3.org/2002/07/owl#> .
+ex:parent owl:inverseOf ex:child ; a owl:IrreflexiveProperty .
+ex:ann ex:parent ex:bo ; ex:age 70 .
+ex:bo ex:parent ex:cy ; ex:age 75 .
+"""
+RULES = """
+ex:ancestor(X, Y) :- parent(X, Y).
+0.5 :: ancestor(X, Z) :- parent(X, Y), ancestor(Y, Z).
+:- parent(X, Y), age(X, A), age(Y, B), A < B.
+"""
+
+
+@pytest.fixture
+def infer(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "family.ttl").write_text(GRAPH)
+    (tmp_path / "family.pl").write_text(RULES)
+
+    def run(*arguments, status=0):
+        assert main(["infer", "family.ttl", *arguments]) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_writes_given_and_derived_statements(infer):
+    report = json.loads(infer("--rules", "family.pl", "--ontology", "-o", "all.nt", "--json").out)
+    written, given = rdflib.Graph().parse("all.nt"), rdflib.Graph().parse("family.ttl")
+    assert set(written) == set(given) | {
+        (EX.ann, EX.ancestor, EX.bo),
+        (EX.ann, EX.ancestor, EX.cy),
+        (EX.bo, EX.ancestor, EX.cy),
+        (EX.bo, EX.child, EX.ann),
+        (EX.cy, EX.child, EX.bo),
+    }
+    assert (report["given"], report["derived"]) == (6, 5)
+    assert report["left_out"] == {"owl:IrreflexiveProperty": 1}
+    assert [violation["witnesses"] for violation in report["violations"]] == [
+        {"X": str(EX.ann), "Y": str(EX.bo), "A": 70, "B": 75}
+    ]
+
+
+def test_prints_violations_answers_and_proofs(infer):
+    out = infer("--rules", "family.pl", "--query", "ancestor(ann, X)", "--why").out
+    assert "`- 70 < 75" in out
+    assert "X = bo\nancestor(ann, bo)  [by ancestor(X, Y) :- parent(X, Y).]" in out
+    assert "X = cy  [truth 0.5]" in out
+
+
+@pytest.mark.parametrize(("query", "answer"), [("child(bo, ann)", "yes"), ("child(ann, bo)", "no")])
+def test_query_without_variables_is_yes_or_no(infer, query, answer):
+    assert infer("--ontology", "--query", query).out.splitlines()[-1] == answer
+
+
+def test_min_truth_leaves_out_weak_facts(infer):
+    infer("--rules", "family.pl", "--min-truth", "0.6", "-o", "sure.ttl")
+    assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
+
+
+def test_warning_goes_to_stderr(infer, tmp_path):
+    (tmp_path / "typo.pl").write_text("kid(X) :- parent(anne, X).")
+    streams = infer("--rules", "typo.pl", "--json")
+    assert json.loads(streams.out)["derived"] == 0
+    assert "warning: typo.pl:1:11: 'anne' is not an entity" in streams.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Pass --rules FILE, --ontology, or both"),
+        (["--rules", "famly.pl"], "Did you mean 'family.pl'"),
+        (["--rules", "family.ttl"], "family.ttl:4:11: expected"),
+        (["--rules", "family.pl", "--max-size", "2"], "max_size=2"),
+        (["--rules", "family.pl", "--min-truth", "2"], "between 0 and 1"),
+        (["--rules", "family.pl", "--query", "ancestr(X, Y)"], "Did you mean 'ancestor'"),
+        (["--rules", "family.pl", "--why"], "--query"),
+        (["--rules", "family.pl", "-o", "family.pl"], "gives no format"),
+    ],
+)
+def test_mistake_exits_with_2_and_writes_nothing(infer, tmp_path, arguments, message):
+    streams = infer("-o", "out.nt", *arguments, status=2)
+    assert message in streams.err
+    assert not streams.out
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["family.pl", "family.ttl"]
