@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphattn.logic import Rules as Rules
     from graphattn.nn import GraphBiasAttention as GraphBiasAttention
     from graphattn.nn import GraphBiasTransformer as GraphBiasTransformer
+    from graphattn.nn import accelerate as accelerate
     from graphattn.transforms import AddGraphDistance as AddGraphDistance
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ _HOME = {
     "RelationBias": "bias",
     "GraphBiasAttention": "nn",
     "GraphBiasTransformer": "nn",
+    "accelerate": "nn",
     "AddGraphDistance": "transforms",
     "InputError": "errors",
     "KnowledgeGraph": "kg",
@@ -41,8 +43,10 @@ _SUBPACKAGES = (
     "logic",
     "nn",
     "ops",
+    "reasoning",
     "sequence",
     "symbolic",
+    "testing",
     "transforms",
 )
 
