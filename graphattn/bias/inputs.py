@@ -53,6 +53,14 @@ class BiasList(ModuleList):
         for bias in self:
             bias.reset_parameters()  # type: ignore[operator]
 
+    def input_names(self) -> list[str]:
+        """The inputs that the biases ask for, without ``_i`` and ``_j``."""
+        return [argument.input for bias in self for argument in _arguments(bias)]
+
+    def node_input_names(self) -> list[str]:
+        """Those of them that are gathered at the ends of each edge."""
+        return [a.input for bias in self for a in _arguments(bias) if a.side is not None]
+
     def terms(
         self,
         edges: Edges,
@@ -66,12 +74,12 @@ class BiasList(ModuleList):
         ``given`` are the user's inputs, which must all be used if ``strict``. ``offered`` are the
         layer's own.
         """
-        given = {name: value for name, value in given.items() if not _is_absent(value)}
+        given = {name: value for name, value in given.items() if not is_absent(value)}
         wanted = [_arguments(bias) for bias in self]
         if strict:
             _check_all_used(given, [a.input for arguments in wanted for a in arguments])
         for name, value in given.items():
-            if name.startswith("edge_") and isinstance(value, Tensor):
+            if is_edge_input(name, value):
                 check_edge_input(name, value, edges.index)
         if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
             edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
@@ -106,6 +114,11 @@ def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
     _check_device(name, value, edge_index)
 
 
+def is_edge_input(name: str, value: Any) -> bool:
+    """Whether an input has a row for each edge. As in PyG, its name says so."""
+    return name.startswith("edge_") and isinstance(value, Tensor)
+
+
 def _arguments(bias: Any) -> list[_Argument]:
     """What ``bias.forward`` names. Reading a signature is slow, so each class's is kept."""
     if torch.compiler.is_compiling() or "forward" in bias.__dict__:
@@ -126,7 +139,8 @@ def _read_signature(forward: Any) -> list[_Argument]:
     return arguments
 
 
-def _is_absent(value: Any) -> bool:
+def is_absent(value: Any) -> bool:
+    """Whether an input counts as not given."""
     return value is None or (_is_pair(value) and value[0] is None and value[1] is None)
 
 

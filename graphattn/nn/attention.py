@@ -3,35 +3,32 @@
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import UninitializedParameter
-from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.dense.linear import Linear
 from torch_geometric.typing import OptTensor
 
 from graphattn.bias import EdgeBias
-from graphattn.bias.inputs import BiasList, Edges, check_edge_input
+from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count, check_positive
-from graphattn.nn.adjacency import oriented, read_edges, with_weights
-from graphattn.nn.features import check_features, source_and_target
-from graphattn.nn.fusion import edge_matrix, need_for_messages
-from graphattn.nn.projection import add_skip, project
-from graphattn.nn.scores import total_bias
-from graphattn.ops import dispatch, graph_attention
+from graphattn.nn.adjacency import oriented, with_weights
+from graphattn.nn.features import size_lazy_maps, source_and_target
+from graphattn.nn.fusion import need_for_messages
+from graphattn.nn.layer import DotProductLayer
+from graphattn.nn.operation import Operation
+from graphattn.ops import dispatch
 from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.reference import edge_softmax
-from graphattn.ops.values import checked_edges
 
 
-class GraphBiasAttention(MessagePassing):
+class GraphBiasAttention(DotProductLayer):
     """Multi-head attention over a graph's edges ``j -> i``, with what is known about each edge::
 
         score[e,h] = (<W_q x_i, W_k x_j + W_e e> / sqrt(C) + sum of biases[e,h]) / temperature
         out[i]     = W_skip x_i + sum over e of softmax(score)[e,h] * (W_v x_j + W_e e)
 
+    >>> import torch
     >>> from graphattn import RelationBias
     >>> conv = GraphBiasAttention(8, 4, heads=2, biases=[RelationBias(3)])
     >>> x, edge_index = torch.randn(4, 8), torch.tensor([[0, 1, 2], [3, 3, 0]])
@@ -59,8 +56,6 @@ class GraphBiasAttention(MessagePassing):
         backend: As for :func:`~graphattn.ops.graph_attention`.
         **kwargs: For ``MessagePassing``, such as ``flow``.
     """
-
-    _alpha: Tensor | None
 
     def __init__(
         self,
@@ -146,33 +141,13 @@ class GraphBiasAttention(MessagePassing):
             edge_keep: ``[E]`` booleans; ``False`` removes the edge.
             **inputs: Whatever else the biases name.
         """
-        x_source, x_target = source_and_target(x)
-        check_features("x", x_source, self.lin_key, "in_channels")
-        check_features("x", x_target, self.lin_query, "in_channels")
-        edges = read_edges(edge_index, self.flow, (x_source.size(0), x_target.size(0)))
-        query, key, value, skip = self._project(x_source, x_target)
-
-        given = {"edge_type": edge_type, "edge_distance": edge_distance, "elevation": elevation}
-        given.update(inputs, edge_bias=edge_bias, edge_keep=edge_keep)
-        offered = {"x": x, "query": query, "key": key, "edge_attr": edge_attr}
-        if self.lin_edge is None:
-            given["edge_attr"], edge_attr = edge_attr, None
-        else:
-            edge_attr = self._edge_features(edge_attr, edges)
-        dtype = sum_dtype(value.dtype)
-        bias = total_bias(self.biases, edges, self.heads, dtype, given, offered, self.strict)
-        if bias is not None and self.temperature != 1:
-            bias = bias / self.temperature
-
-        wants_weights = bool(return_attention_weights)
-        out, weights = self._attend(query, key, value, edges, edge_attr, bias, wants_weights)
-        out = out.flatten(1) if self.concat else out.mean(dim=1)
-        if self.lin_beta is not None:
-            gate = self.lin_beta(torch.cat([out, skip, out - skip], dim=-1)).sigmoid()
-            out = gate * skip + (1 - gate) * out
-        elif skip is not None:
-            out = add_skip(out, skip)
-        return (out, with_weights(edge_index, weights)) if wants_weights else out
+        inputs.update(edge_type=edge_type, edge_distance=edge_distance, elevation=elevation)
+        inputs.update(edge_bias=edge_bias, edge_keep=edge_keep)
+        op = self._prepare(x, edge_index, edge_attr, **inputs)
+        if not self.root_weight:  # It is never called, and DDP rejects an unsized parameter.
+            size_lazy_maps([(self.lin_skip, source_and_target(x)[1])])
+        out, weights = self._attend(op, bool(return_attention_weights))
+        return (out, with_weights(edge_index, weights)) if return_attention_weights else out
 
     def message(
         self,
@@ -186,7 +161,7 @@ class GraphBiasAttention(MessagePassing):
     ) -> Tensor:
         """What each edge sends: its value, times its share of the target's attention."""
         if self.lin_edge is not None:
-            edge = self.lin_edge(edge_attr).unflatten(1, (self.kv_heads, -1))
+            edge = self.lin_edge(edge_attr).view_as(key_j)
             key_j, value_j = key_j + edge, value_j + edge
         key_j, value_j = repeat_heads(key_j, self.heads), repeat_heads(value_j, self.heads)
 
@@ -196,79 +171,23 @@ class GraphBiasAttention(MessagePassing):
         self._alpha = edge_softmax(score, index, size_i)  # Where AttentionExplainer looks.
         return F.dropout(self._alpha, self.dropout, self.training).unsqueeze(-1) * value_j
 
-    @property
-    def _scale(self) -> float:
-        return self.out_channels**-0.5 / self.temperature
+    def _need_for_messages(self) -> str | None:
+        return need_for_messages(self, GraphBiasAttention)
 
-    def _attend(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        edges: Edges,
-        edge_attr: Tensor | None,
-        bias: Tensor | None,
-        wants_weights: bool,
-    ) -> tuple[Tensor, Any]:
-        """The summed messages and, if wanted, the weights."""
-        reason = need_for_messages(self, GraphBiasAttention)
-        if reason is not None:
-            dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
-            dispatch.record("message", reason)
-            edge_index = oriented(checked_edges(edges.index, *edges.sizes).long(), self.flow)
-            # propagate_type: (query: Tensor, key: Tensor, value: Tensor,
-            #                  edge_attr: OptTensor, score_bias: OptTensor)
-            out = self.propagate(
-                edge_index, query=query, key=key, value=value, edge_attr=edge_attr, score_bias=bias
-            )
-            weights, self._alpha = self._alpha, None
-            return out.to(value.dtype), None if weights is None else weights.to(value.dtype)
-
-        matrix = None if edge_attr is None else edge_matrix(self.lin_edge, edge_attr, self.kv_heads)
-        result = graph_attention(
-            query,
-            key,
-            value,
-            edges.index,
-            bias,
-            scale=self._scale,
-            dropout=self.dropout if self.training else 0.0,
-            return_weights=wants_weights,
-            backend=self.backend,
-            edge_attr=edge_attr,
-            edge_key=matrix,
-            edge_value=matrix,
+    def _propagate(self, op: Operation) -> Tensor:
+        # propagate_type: (query: Tensor, key: Tensor, value: Tensor,
+        #                  edge_attr: OptTensor, score_bias: OptTensor)
+        return self.propagate(
+            oriented(op.checked_index, self.flow),
+            query=op.query,
+            key=op.key,
+            value=op.value,
+            edge_attr=op.edge_attr,
+            score_bias=op.bias,
         )
-        return result if wants_weights else (result, None)
-
-    def _project(self, x_source: Tensor, x_target: Tensor) -> tuple[Tensor, Tensor, Tensor, Any]:
-        """The query, key and value as ``[N, heads, C]``, and the skip connection."""
-        maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
-        if self.root_weight:
-            maps.append((self.lin_skip, x_target))
-        elif isinstance(self.lin_skip.weight, UninitializedParameter):
-            self.lin_skip(x_target[:0])
-        projected = project(maps)
-        query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
-        return query, key, value, projected[3] if self.root_weight else None
-
-    def _edge_features(self, edge_attr: Tensor | None, edges: Edges) -> Tensor:
-        if edge_attr is None:
-            raise InputError(f"The layer has edge_dim={self.edge_dim}. Pass edge_attr to it.")
-        check_edge_input("edge_attr", edge_attr, edges.index)
-        edge_attr = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
-        check_features("edge_attr", edge_attr, self.lin_edge, "edge_dim")
-        return edge_attr
 
     def _reset_linear_maps(self) -> None:
         super().reset_parameters()
         for name in ("key", "query", "value", "edge", "skip", "beta"):
             if (linear := getattr(self, f"lin_{name}")) is not None:
                 linear.reset_parameters()
-
-    def __repr__(self) -> str:
-        biases = f", biases={list(self.biases)}" if self.biases else ""
-        return (
-            f"{type(self).__name__}({self.in_channels}, {self.out_channels}, "
-            f"heads={self.heads}{biases})"
-        )

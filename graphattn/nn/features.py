@@ -1,11 +1,13 @@
 """Checks on the feature matrices that a layer is given."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import UninitializedParameter
 
+from graphattn.bias.inputs import Edges, check_edge_input
 from graphattn.errors import InputError
 
 
@@ -29,10 +31,8 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
             f"{name} has shape {list(x.shape)}, but it must be [rows, channels]. Batch graphs with "
             "PyG's DataLoader, which joins them into one."
         )
-    weight = linear._parameters.get("weight")
-    if weight is None or isinstance(
-        weight, UninitializedParameter
-    ):  # Replaced by a quantised or adapted map, or unsized.
+    weight = linear._parameters.get("weight")  # A quantised or adapted map has none.
+    if weight is None or isinstance(weight, UninitializedParameter):
         return
     if x.size(1) != weight.size(1):
         raise InputError(
@@ -41,12 +41,30 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
         )
     if x.device != weight.device:
         raise InputError(
-            f"{name} is on {x.device}, but the layer is on {weight.device}. Move them to one device."
+            f"{name} is on {x.device}, but the layer is on {weight.device}. Move them to one "
+            "device."
         )
     if x.dtype != weight.dtype and not (x.is_floating_point() and _autocasts(x.device.type)):
         raise InputError(
             f"{name} is {x.dtype}, but the layer is {weight.dtype}. Pass {name}.to({weight.dtype})."
         )
+
+
+def edge_features(edge_attr: Any, edges: Edges, lin_edge: Any) -> Tensor:
+    """``edge_attr`` as the ``[E, D]`` matrix that ``lin_edge`` takes."""
+    check_edge_input("edge_attr", edge_attr, edges.index)
+    edge_attr = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
+    check_features("edge_attr", edge_attr, lin_edge, "edge_dim")
+    return edge_attr
+
+
+def size_lazy_maps(maps: Iterable[tuple[Any, Tensor | None]]) -> None:
+    """Size each lazy map for its input. In PyG's order, a seed gives them PyG's weights."""
+    for linear, x in maps:
+        if linear is None or x is None:
+            continue
+        if isinstance(linear._parameters.get("weight"), UninitializedParameter):
+            linear(torch.zeros(0, x.size(1), dtype=x.dtype, device=x.device))
 
 
 def _autocasts(device: str) -> bool:

@@ -1,7 +1,7 @@
 """When a fused kernel can stand in for a layer's ``propagate``."""
 
-import torch
-from torch import Tensor
+from typing import Any
+
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.nn.dense.linear import Linear
@@ -19,23 +19,33 @@ def need_for_messages(layer: MessagePassing, defined_by: type) -> str | None:
 
     ``defined_by`` is the class whose ``message`` the kernel computes.
     """
-    if layer.explain:
-        return "an explainer masks the messages"
-    if any(getattr(layer, hooks) for hooks in _HOOKS) or has_hooks(layer.aggr_module):
-        return "a hook watches the messages"
+    return departure(layer, defined_by) or _watcher(layer)
+
+
+def departure(layer: MessagePassing, defined_by: type) -> str | None:
+    """How ``layer`` is built to compute something other than the kernel does, if it is."""
     if type(layer.aggr_module) is not SumAggregation:
         return f"aggr={layer.aggr!r} is not a sum"
+    if layer.decomposed_layers != 1:
+        return "decomposed_layers splits the messages"
     for step in _STEPS:
         if step in layer.__dict__ or getattr(type(layer), step) is not getattr(defined_by, step):
             return f"{type(layer).__name__} overrides {step}()"
-    # PyG swaps each class's propagate() for one that it generates in a module named "..._propagate".
-    home = type(layer).propagate.__module__
-    if home != MessagePassing.__module__ and not home.endswith(f"{type(layer).__name__}_propagate"):
-        return f"{type(layer).__name__} overrides propagate()"
+    for step in ("propagate", "edge_updater"):
+        # PyG swaps these for methods that it generates, in modules that it names after them.
+        home = home_of(layer, step)
+        if home != MessagePassing.__module__ and not home.endswith(f"_{step}"):
+            return f"{type(layer).__name__} overrides {step}()"
     lin_edge = getattr(layer, "lin_edge", None)
-    if lin_edge is not None and (type(lin_edge) is not Linear or lin_edge._forward_hooks):
-        return "lin_edge is replaced or watched by a hook"
+    if lin_edge is not None and (type(lin_edge) is not Linear or "forward" in lin_edge.__dict__):
+        return "lin_edge is replaced"
     return None
+
+
+def home_of(layer: Module, method: str) -> str:
+    """The name of the module that defines one of the layer's methods."""
+    owner: Any = layer if method in layer.__dict__ else type(layer)
+    return getattr(owner, method).__module__
 
 
 def has_hooks(module: Module | None) -> bool:
@@ -48,11 +58,22 @@ def has_hooks(module: Module | None) -> bool:
     )
 
 
-def edge_matrix(lin_edge: Module, edge_attr: Tensor, heads: int) -> Tensor:
-    """``lin_edge`` as a ``[heads, channels, features]`` matrix.
+def _watcher(layer: MessagePassing) -> str | None:
+    if layer.explain:
+        return "an explainer masks the messages"
+    if any(getattr(layer, hooks) for hooks in _HOOKS) or has_hooks(layer.aggr_module):
+        return "a hook watches the messages"
+    lin_edge: Any = getattr(layer, "lin_edge", None)
+    if has_hooks(lin_edge) and not _only_updates_its_weight(lin_edge):
+        return "a hook watches lin_edge"
+    return None
 
-    It is read by a call, so that a lazy, pruned or normalised weight is brought up to date.
-    """
-    features = edge_attr.size(1)
-    identity = torch.eye(features, dtype=edge_attr.dtype, device=edge_attr.device)
-    return lin_edge(identity).t().unflatten(0, (heads, -1))
+
+def _only_updates_its_weight(linear: Module) -> bool:
+    """Whether the hooks are just those of a lazy, pruned or normalised weight."""
+    return not (
+        linear._forward_hooks or linear._backward_hooks or linear._backward_pre_hooks
+    ) and all(
+        hook.__module__.startswith(("torch.nn.utils.", Linear.__module__))
+        for hook in linear._forward_pre_hooks.values()
+    )

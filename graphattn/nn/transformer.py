@@ -5,14 +5,19 @@ from copy import deepcopy
 from typing import Any
 
 from torch import Tensor
-from torch.nn import GELU, Dropout, Identity, LayerNorm, Module, ModuleList, Sequential
+from torch.fx import Proxy
+from torch.nn import GELU, Dropout, Identity, LayerNorm, Module, ModuleDict, ModuleList, Sequential
 from torch_geometric.nn.dense.linear import Linear
+from torch_geometric.utils import trim_to_layer
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count
+from graphattn.nn.adjacency import is_sparse
 from graphattn.nn.attention import GraphBiasAttention
+from graphattn.nn.features import check_features, source_and_target
+from graphattn.nn.trimming import Counts, trimmed
 from graphattn.ops.arguments import check_dropout
 
 
@@ -30,7 +35,8 @@ class GraphBiasTransformer(Module):
     torch.Size([4, 1])
 
     Args:
-        in_channels: The width of ``x``, or -1 to infer it.
+        in_channels: The width of ``x``, or -1 to infer it. With a (source, target) pair of widths,
+            the sources of a bipartite graph get an input map of their own.
         hidden_channels: The width of the blocks, which ``heads`` must divide.
         num_layers: The number of blocks.
         out_channels: The width of the result. By default it stays ``hidden_channels``.
@@ -43,7 +49,7 @@ class GraphBiasTransformer(Module):
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         hidden_channels: int,
         num_layers: int,
         out_channels: int | None = None,
@@ -75,8 +81,12 @@ class GraphBiasTransformer(Module):
                 **kwargs,
             )
 
-        self.lin_in = Linear(in_channels, width)
-        self.blocks = ModuleList(_Block(attention(), width, dropout) for _ in range(num_layers))
+        if isinstance(in_channels, (tuple, list)):
+            self.lin_source = Linear(in_channels[0], width)
+            self.lin_in = Linear(in_channels[1], width)
+        else:
+            self.lin_source, self.lin_in = None, Linear(in_channels, width)
+        self.blocks = ModuleList(_block(attention(), width, dropout) for _ in range(num_layers))
         self.norm = LayerNorm(width)
         self.lin_out = Identity() if out_channels is None else Linear(width, out_channels)
 
@@ -85,28 +95,92 @@ class GraphBiasTransformer(Module):
         reset_children(self)
 
     def forward(
-        self, x: Tensor, edge_index: Any, edge_attr: Tensor | None = None, **inputs: Any
+        self,
+        x: Tensor | tuple[Tensor, Tensor],
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        *,
+        edge_type: Tensor | None = None,
+        edge_distance: Tensor | None = None,
+        elevation: Tensor | tuple[Tensor, Tensor] | None = None,
+        edge_bias: Tensor | None = None,
+        edge_keep: Tensor | None = None,
+        **inputs: Any,
     ) -> Tensor:
-        """``[N, out_channels]``. The arguments are :meth:`GraphBiasAttention.forward`'s."""
-        x = self.lin_in(x)
-        for block in self.blocks:
-            x = x + block.after_conv(block.conv(block.norm(x), edge_index, edge_attr, **inputs))
-            x = x + block.feed_forward(x)
-        return self.lin_out(self.norm(x))
+        """``[N, out_channels]``. The arguments are :meth:`GraphBiasAttention.forward`'s.
+
+        With a (source, target) pair, every block updates the targets from the same sources. With
+        a sampler's ``num_sampled_nodes_per_hop`` and ``num_sampled_edges_per_hop``, each block
+        leaves out one more hop, as ``trim_to_layer`` does.
+        """
+        inputs = {} if _is_dropped_from_trace(inputs) else inputs
+        hops = _pop_hops(inputs, x, edge_index)
+        inputs.update(edge_attr=edge_attr, edge_type=edge_type, edge_distance=edge_distance)
+        inputs.update(elevation=elevation, edge_bias=edge_bias, edge_keep=edge_keep)
+        sources, h = self._embed(x)
+        block: Any
+        for depth, block in enumerate(self.blocks):
+            if hops is not None:
+                before = Counts(h.size(0), edge_index.size(1))
+                h, edge_index, _ = trim_to_layer(depth, *hops, h, edge_index)
+                inputs = trimmed(inputs, before, Counts(h.size(0), edge_index.size(1)))
+            normed = block.norm(h) if sources is None else (block.norm(sources), block.norm(h))
+            h = h + block.after_conv(block.conv(normed, edge_index, **inputs))
+            h = h + block.feed_forward(h)
+        return self.lin_out(self.norm(h))
+
+    def _embed(self, x: Any) -> tuple[Tensor | None, Tensor]:
+        """The sources, if they are other nodes than the targets, and the targets."""
+        if isinstance(x, Proxy):
+            return None, self.lin_in(x)
+        x_source, x_target = source_and_target(x)
+        check_features("x", x_target, self.lin_in, "in_channels")
+        targets = self.lin_in(x_target)
+        if isinstance(x, Tensor):
+            return None, targets
+        if self.lin_source is None and x_source.shape[1:] != x_target.shape[1:]:
+            raise InputError(
+                f"The sources have shape {list(x_source.shape)} and the targets "
+                f"{list(x_target.shape)}. For two widths, set in_channels to a pair, or (-1, -1)."
+            )
+        lin_source = self.lin_in if self.lin_source is None else self.lin_source
+        check_features("x", x_source, lin_source, "in_channels")
+        return lin_source(x_source), targets
 
 
-class _Block(Module):
-    """The parts of one block. The model calls them itself, so that PyG's tracers see ``conv``."""
+def _block(conv: GraphBiasAttention, width: int, dropout: float) -> ModuleDict:
+    """The parts of one block, in a container that ``to_hetero`` looks into."""
+    feed_forward = Sequential(
+        LayerNorm(width),
+        Linear(width, 4 * width),
+        GELU(),
+        Linear(4 * width, width),
+        Dropout(dropout),
+    )
+    after_conv = Sequential(Linear(width, width), Dropout(dropout))
+    return ModuleDict(
+        dict(norm=LayerNorm(width), conv=conv, after_conv=after_conv, feed_forward=feed_forward)
+    )
 
-    def __init__(self, conv: GraphBiasAttention, width: int, dropout: float) -> None:
-        super().__init__()
-        self.norm = LayerNorm(width)
-        self.conv = conv
-        self.after_conv = Sequential(Linear(width, width), Dropout(dropout))
-        self.feed_forward = Sequential(
-            LayerNorm(width),
-            Linear(width, 4 * width),
-            GELU(),
-            Linear(4 * width, width),
-            Dropout(dropout),
+
+def _is_dropped_from_trace(inputs: Any) -> bool:
+    """``to_hetero`` cannot trace ``**inputs``. Without it, a stray keyword is an error there."""
+    if isinstance(inputs, Proxy):
+        inputs.node.graph.erase_node(inputs.node)
+    return isinstance(inputs, Proxy)
+
+
+def _pop_hops(inputs: dict[str, Any], x: Any, edge_index: Any) -> tuple[Any, Any] | None:
+    """A sampler's counts of nodes and of edges per hop, if they were given."""
+    if inputs.pop("return_attention_weights", None):
+        raise InputError("The model returns no weights. Use graphattn.nn.score_breakdown.")
+    nodes = inputs.pop("num_sampled_nodes_per_hop", None)
+    edges = inputs.pop("num_sampled_edges_per_hop", None)
+    if nodes is None and edges is None:
+        return None
+    if nodes is None or edges is None or not isinstance(x, Tensor) or is_sparse(edge_index):
+        raise InputError(
+            "Trimming needs both num_sampled_nodes_per_hop and num_sampled_edges_per_hop, one "
+            "tensor x, and a [2, E] edge_index."
         )
+    return list(nodes), list(edges)

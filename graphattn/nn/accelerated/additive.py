@@ -1,0 +1,189 @@
+"""What the accelerated ``GATConv`` and ``GATv2Conv`` share: all but their projections."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import SparseTensor
+from torch_geometric.utils.sparse import set_sparse_value
+
+from graphattn.errors import InputError
+from graphattn.nn.accelerated.base import AcceleratedLayer, sides
+from graphattn.nn.accelerated.loops import SelfLoops
+from graphattn.nn.adjacency import is_sparse, oriented, read_edges, stored_features, with_weights
+from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
+from graphattn.nn.fusion import home_of
+from graphattn.nn.operation import Operation
+from graphattn.nn.projection import project
+from graphattn.ops import dropout
+from graphattn.ops.reference import edge_softmax
+
+
+class Nodes(NamedTuple):
+    """The score is ``<att, leaky_relu(query[i] + key[j] + edge term)>``."""
+
+    query: Tensor
+    key: Tensor
+    att: Tensor
+
+
+class AdditiveLayer(AcceleratedLayer):
+    """A layer with GAT's options, whose score is a ``leaky_relu`` of a sum."""
+
+    def _node_maps(self) -> tuple[Any, Any]:
+        """The linear maps of the sources and of the targets."""
+        raise NotImplementedError
+
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+        """What the projected nodes, each ``[N, H, C]``, bring to the score."""
+        raise NotImplementedError
+
+    def _score_edges(self, edge_attr: Tensor) -> Tensor:
+        """What the edge features bring to it. It is linear in them."""
+        raise NotImplementedError
+
+    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
+        size = inputs.pop("size", None)
+        return self._prepare_with_loops(x, edge_index, edge_attr, size, inputs)[0]
+
+    def _prepare_with_loops(
+        self, x: Any, graph: Any, edge_attr: Any, size: Any, given: dict[str, Any]
+    ) -> tuple[Operation, SelfLoops | None]:
+        source, target, skip = self._project(x)
+        edges = read_edges(graph, self.flow, _sizes(source, target, size))
+        if edge_attr is None:
+            edge_attr = stored_features(graph)
+        features = None
+        if edge_attr is not None and self.lin_edge is not None:
+            features = edge_features(edge_attr, edges, self.lin_edge)
+            size_lazy_maps([(self.lin_edge, features)])
+        elif not self.biases:
+            edge_attr = None
+        offered = self._handed_over(edges)
+
+        loops = SelfLoops(graph, edges) if self.add_self_loops else None
+        if loops is not None:
+            edges, given, offered = loops.edges, loops.inputs(given), loops.inputs(offered)
+            if edge_attr is not None:
+                edge_attr = loops.features(edge_attr, self.fill_value, self.flow)
+                features = None if features is None else edge_attr.view(-1, features.size(1))
+        own = {"x": x, "edge_attr": edge_attr, "query": target, "key": source}
+        terms = self._terms(edges, given, {**own, **offered})
+        if loops is not None:
+            kept = loops.kept()
+            terms = terms._replace(keep=kept if terms.keep is None else terms.keep & kept)
+
+        query, key, att = self._score_nodes(source, target, edges.sizes[1])
+        op = Operation(query, key, source, edges, terms, skip, features, self._score_edges)
+        return op._replace(att=att, negative_slope=self.negative_slope), loops
+
+    def _project(self, x: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The sources and the targets as ``[N, H, C]``, and the residual."""
+        x_source, x_target = _source_and_optional_target(x)
+        lin_source, lin_target = self._node_maps()
+        has_own_map = lin_target is not lin_source or x_target is not x_source
+        maps = {"skip": (self.res, x_target), "source": (lin_source, x_source)}
+        if has_own_map:
+            maps["target"] = (lin_target, x_target)
+        maps = {name: m for name, m in maps.items() if m[0] is not None and m[1] is not None}
+        for linear, rows in maps.values():
+            check_features("x", rows, linear, "in_channels")
+        found = dict(zip(maps, project(list(maps.values())), strict=True))
+        skip = found.pop("skip", None)
+        found = {name: t.unflatten(1, (self.heads, -1)) for name, t in found.items()}
+        return found["source"], found.get("target" if has_own_map else "source"), skip
+
+    def _attend(
+        self,
+        x: Any,
+        graph: Any,
+        edge_attr: Any,
+        size: Any,
+        wants_weights: bool,
+        inputs: dict[str, Any],
+    ) -> Any:
+        op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs)
+        reason = self._need_for_messages()
+        if reason is None:
+            out, weights = self._run_fused(op, wants_weights)
+        else:
+            self._leave_kernel(reason)
+            out, weights = self._run_messages(op, loops)
+
+        assert op.att is not None
+        dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # PyG's, under autocast.
+        out = self._join_heads(out.to(dtype))
+        if op.skip is not None:
+            out = out + op.skip
+        if self.bias is not None:
+            out = out + self.bias
+        if not wants_weights:
+            return out
+        if loops is not None:
+            graph, weights = loops.pyg_graph(), weights[loops.in_pyg_order()]
+        weights = weights.to(dtype)
+        if is_sparse(graph) and not isinstance(graph, SparseTensor):
+            graph = set_sparse_value(graph, weights)
+        return out, with_weights(graph, weights)
+
+    def _run_fused(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
+        """The summed messages and, if wanted, the weights: after dropout, as GAT returns them."""
+        if not self.training or self.dropout == 0:
+            return op.run(self.backend, wants_weights)
+        seed = dropout.draw_seed(op.value.device)
+        out, weights = op.run(self.backend, wants_weights, self.dropout, seed)
+        if wants_weights:
+            weights = weights * dropout.factors(seed, *weights.shape, self.dropout, weights.dtype)
+        return out, weights
+
+    def _run_messages(self, op: Operation, loops: SelfLoops | None) -> tuple[Tensor, Tensor]:
+        """The same by way of ``propagate``, over the edges that PyG would have."""
+        if self._edge_update_forward_pre_hooks or self._edge_update_forward_hooks:
+            raise InputError(
+                "A layer with biases does not call edge_update(), so its hooks would never run. "
+                "Use register_message_forward_hook, whose 'alpha' holds the weights."
+            )
+        edge_index, score, bias = op.checked_index, op.content(), op.bias
+        weights = edge_softmax(
+            score if bias is None else score + bias, edge_index[1], op.edges.sizes[1]
+        )
+        weights = F.dropout(weights, self.dropout, self.training)
+        kept = slice(None) if loops is None else loops.kept()
+        size = op.edges.sizes if self.flow == "source_to_target" else op.edges.sizes[::-1]
+        edge_index = oriented(edge_index[:, kept], self.flow)
+        return self.propagate(edge_index, x=op.value, alpha=weights[kept], size=size), weights
+
+    def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
+        if self.flow != "source_to_target" and (
+            not isinstance(x, Tensor) or home_of(self, "propagate") == MessagePassing.__module__
+        ):
+            return "PyG pairs the two sides in its own way when the flow is reversed"
+        if sides(x)[-1] is None and (is_sparse(edge_index) or hasattr(edge_index, "as_tensor")):
+            return "only the graph's own type knows the number of targets"
+        if self.add_self_loops and stored_features(edge_index) is not None:
+            return "PyG merges the loops into the features that adj_t holds"
+        return super()._oddity(x, edge_index, edge_attr)
+
+
+def _source_and_optional_target(x: Any) -> tuple[Tensor, Tensor | None]:
+    pair = sides(x)
+    if len(pair) == 2 and isinstance(pair[0], Tensor) and pair[1] is None:
+        return pair[0], None
+    return source_and_target(x)
+
+
+def _sizes(source: Tensor, target: Tensor | None, size: Any) -> tuple[int, int]:
+    """The numbers of sources and of targets, which ``size`` may state too."""
+    stated = (None, None) if size is None else tuple(size)
+    if target is not None:
+        sizes = source.size(0), target.size(0)
+    else:
+        sizes = source.size(0), source.size(0) if stated[1] is None else stated[1]
+    if any(claim is not None and claim != n for claim, n in zip(stated, sizes, strict=True)):
+        raise InputError(
+            f"size is {stated}, but x has {sizes[0]} source and {sizes[1]} target nodes. Leave "
+            "size out, or pass x as a (source, target) pair."
+        )
+    return sizes

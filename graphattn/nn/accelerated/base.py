@@ -1,0 +1,70 @@
+"""What turns one of PyG's layers into its accelerated subclass."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from graphattn.bias.inputs import BiasList, Edges, is_absent
+from graphattn.nn.accelerated import handover
+from graphattn.nn.fusion import need_for_messages
+from graphattn.nn.layer import BiasedLayer
+
+
+class AcceleratedLayer(BiasedLayer):
+    """Comes before the PyG layer among the bases. It adds no parameters but those of ``biases``.
+
+    A call that the kernel cannot take goes to PyG's own ``forward``, unless it has biases.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._add_options()
+
+    @classmethod
+    def adopt(cls, layer: Any) -> None:
+        """Make PyG's layer an instance of this class. Its parameters stay the same objects."""
+        layer.__class__ = cls
+        layer._add_options()
+
+    def _add_options(self) -> None:
+        self.biases = BiasList().train(self.training)
+        self.strict, self.backend = True, "auto"
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "biases"):  # PyG's __init__ calls this before there are any.
+            self.biases.reset_parameters()
+
+    def _need_for_messages(self) -> str | None:
+        return need_for_messages(self, type(self))
+
+    def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
+        """What about these arguments only PyG's own code gives a meaning to, if anything."""
+        if any(isinstance(t, Tensor) and t.dim() != 2 for t in sides(x)):
+            return "x is not a matrix"
+        if isinstance(edge_attr, Tensor) and (edge_attr.dim() > 2 or edge_attr.shape[:1] == (1,)):
+            return "edge_attr is broadcast or reshaped"
+        return None
+
+    def _defers_to_pyg(
+        self, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
+    ) -> bool:
+        if self.biases or not all(is_absent(value) for value in inputs.values()):
+            return False
+        if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+            reason: str | None = "the model is traced for a runtime that has no such kernel"
+        else:
+            reason = self._need_for_messages() or self._oddity(x, edge_index, edge_attr)
+        if reason is not None:
+            self._leave_kernel(reason)
+        return reason is not None
+
+    def _handed_over(self, edges: Edges) -> Mapping[str, Any]:
+        return handover.current(edges) if self.biases else {}
+
+
+def sides(x: Any) -> tuple[Any, ...]:
+    """``x`` as a (source, target) pair, unchecked."""
+    return tuple(x) if isinstance(x, (tuple, list)) else (x, x)

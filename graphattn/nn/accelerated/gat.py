@@ -1,0 +1,40 @@
+"""``GATConv`` on the fused kernel: an additive score with one channel."""
+
+from typing import Any
+
+from torch import Tensor
+from torch_geometric.nn import GATConv
+
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+
+
+class AcceleratedGATConv(AdditiveLayer, GATConv):
+    """What :func:`~graphattn.accelerate` makes of a ``GATConv``."""
+
+    def forward(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        size: tuple[int, int] | None = None,
+        return_attention_weights: bool | None = None,
+        **inputs: Any,
+    ) -> Any:
+        """``GATConv.forward``, which also takes the inputs of the biases."""
+        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+            return GATConv.forward(self, x, edge_index, edge_attr, size, return_attention_weights)
+        return self._attend(x, edge_index, edge_attr, size, bool(return_attention_weights), inputs)
+
+    def _node_maps(self) -> tuple[Any, Any]:
+        return (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
+
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+        key = (source * self.att_src).sum(-1, keepdim=True)
+        if target is None:
+            query = key.new_zeros(num_targets, self.heads, 1)
+        else:
+            query = (target * self.att_dst).sum(-1, keepdim=True)
+        return Nodes(query, key, self.att_src.new_ones(self.heads, 1))
+
+    def _score_edges(self, edge_attr: Tensor) -> Tensor:
+        return (self.lin_edge(edge_attr).unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)

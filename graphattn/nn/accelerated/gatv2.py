@@ -1,0 +1,42 @@
+"""``GATv2Conv`` on the fused kernel."""
+
+from typing import Any
+
+from torch import Tensor
+from torch_geometric.nn import GATv2Conv
+
+from graphattn.errors import InputError
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+
+
+class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
+    """What :func:`~graphattn.accelerate` makes of a ``GATv2Conv``."""
+
+    def forward(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+        **inputs: Any,
+    ) -> Any:
+        """``GATv2Conv.forward``, which also takes the inputs of the biases."""
+        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+            return GATv2Conv.forward(self, x, edge_index, edge_attr, return_attention_weights)
+        return self._attend(x, edge_index, edge_attr, None, bool(return_attention_weights), inputs)
+
+    def _node_maps(self) -> tuple[Any, Any]:
+        return self.lin_l, self.lin_r
+
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+        if target is None:
+            raise InputError("GATv2Conv needs the targets' features. Pass x=(source, target).")
+        return Nodes(target, source, self.att.squeeze(0))
+
+    def _score_edges(self, edge_attr: Tensor) -> Tensor:
+        return self.lin_edge(edge_attr)
+
+    def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
+        if edge_attr is not None and self.lin_edge is None:
+            return "edge_attr is given without edge_dim"
+        return super()._oddity(x, edge_index, edge_attr)

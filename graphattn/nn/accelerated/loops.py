@@ -1,0 +1,98 @@
+"""``add_self_loops=True``, with no shape that depends on the graph's content.
+
+PyG removes a graph's own loops and appends one for each node. Here the old ones stay in place and
+are masked. So the edges keep their numbers, nothing waits for the device, and a compiled model
+serves graphs of every size.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.typing import SparseTensor, torch_sparse
+from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
+from torch_geometric.utils.loop import compute_loop_attr
+
+from graphattn.bias.inputs import Edges, check_edge_input, is_edge_input
+from graphattn.nn.adjacency import is_sparse
+from graphattn.nn.derived import remembered
+from graphattn.ops.values import checked_edges
+
+_LOOP_INPUTS = {"edge_type": -1, "edge_keep": True}  # Others are 0, as in AddGraphDistance.
+
+
+class SelfLoops:
+    """A graph's edges, then a loop for each node that is both a source and a target."""
+
+    def __init__(self, graph: Any, own: Edges) -> None:
+        self._graph, self._own = graph, own
+        self._count = torch.sym_min(*own.sizes)
+        loops = torch.arange(self._count, dtype=own.index.dtype, device=own.index.device)
+        index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
+        self.edges = Edges(remembered(index, own.index, "looped"), own.sizes)
+        self._stays = own.index[0] != own.index[1]
+        if is_sparse(graph) and not isinstance(graph, SparseTensor):  # PyG coalesces these.
+            self._stays &= _is_first(_places(own))
+
+    def kept(self) -> Tensor:
+        """``[E + loops]``: false for the edges that PyG drops."""
+        return self._padded(self._stays, True)
+
+    def inputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The inputs, with rows for the loops in those that have a row per edge."""
+        extended = dict(inputs)
+        for name, value in inputs.items():
+            if is_edge_input(name, value):
+                check_edge_input(name, value, self._own.index)
+                if name == "edge_type" and value.dtype == torch.uint8:
+                    value = value.long()
+                rows = self._padded(value, _LOOP_INPUTS.get(name, 0))
+                extended[name] = rows if rows.is_floating_point() else remembered(rows, value, name)
+        return extended
+
+    def features(self, edge_attr: Tensor, fill_value: Any, flow: str) -> Tensor:
+        """``edge_attr``, with the rows that PyG's ``fill_value`` gives the loops."""
+        check_edge_input("edge_attr", edge_attr, self._own.index)
+        if isinstance(fill_value, str):
+            # PyG reduces by edge_index[1], whatever the flow. Dropped edges go to a spare row.
+            side = 1 if flow == "source_to_target" else 0
+            nodes = checked_edges(self._own.index, *self._own.sizes)[side].long()
+            spare = self._own.sizes[side]
+            nodes = torch.where(self._stays, nodes, spare)
+            fill = scatter(edge_attr, nodes, 0, spare + 1, fill_value)[: self._count]
+        else:
+            fill = compute_loop_attr(self._own.index, edge_attr, self._count, False, fill_value)
+        stays = self._stays.view(-1, *[1] * (edge_attr.dim() - 1))
+        return torch.cat([edge_attr.masked_fill(~stays, 0), fill])  # A dropped NaN must not count.
+
+    def in_pyg_order(self) -> Tensor:
+        """The number, in ``edges``, of each edge of :meth:`pyg_graph`."""
+        kept = self.kept().nonzero().squeeze(1)
+        if is_sparse(self._graph):
+            return kept[_places(self.edges)[kept].argsort(stable=True)]
+        return kept
+
+    def pyg_graph(self) -> Any:
+        """The graph as PyG returns it beside the weights."""
+        if isinstance(self._graph, SparseTensor):
+            return torch_sparse.set_diag(self._graph)
+        return add_self_loops(remove_self_loops(self._graph)[0], num_nodes=self._count)[0]
+
+    def _padded(self, rows: Tensor, fill: float) -> Tensor:
+        return torch.cat([rows, rows.new_full((self._count, *rows.shape[1:]), fill)])
+
+
+def _places(edges: Edges) -> Tensor:
+    """Where each edge lies in ``adj_t``, counted row by row."""
+    source, target = edges.index.long()
+    return target * edges.sizes[0] + source
+
+
+def _is_first(places: Tensor) -> Tensor:
+    """Whether no earlier edge has the same place."""
+    first = torch.ones_like(places, dtype=torch.bool)
+    if not (places.is_cpu and (places.diff() > 0).all()):
+        ordered, order = places.sort(stable=True)
+        first[order[1:]] = ordered.diff() != 0
+    return first

@@ -1,0 +1,151 @@
+"""``accelerate``: find a model's attention layers and give each its accelerated class."""
+
+import warnings
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import torch
+from torch.nn import Module
+from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
+
+from graphattn.bias import EdgeBias
+from graphattn.bias.inputs import BiasList
+from graphattn.errors import InputError
+from graphattn.nn.accelerated import handover
+from graphattn.nn.accelerated.base import AcceleratedLayer
+from graphattn.nn.accelerated.gat import AcceleratedGATConv
+from graphattn.nn.accelerated.gatv2 import AcceleratedGATv2Conv
+from graphattn.nn.accelerated.transformer import AcceleratedTransformerConv
+from graphattn.nn.fusion import departure
+from graphattn.nn.layer import BiasedLayer
+from graphattn.nn.scores import DIRECT_INPUTS
+from graphattn.ops.dispatch import check_backend
+
+Model = TypeVar("Model", bound=Module)
+
+_ACCELERATED: dict[type, type[AcceleratedLayer]] = {
+    GATConv: AcceleratedGATConv,
+    GATv2Conv: AcceleratedGATv2Conv,
+    TransformerConv: AcceleratedTransformerConv,
+}
+
+
+def accelerate(
+    model: Model,
+    *,
+    biases: Iterable[EdgeBias] = (),
+    strict: bool | None = None,
+    backend: str | None = None,
+) -> Model:
+    """Make the ``TransformerConv``, ``GATConv`` and ``GATv2Conv`` layers of a model run fused.
+
+    >>> from torch_geometric.nn import GAT
+    >>> model = accelerate(GAT(8, 16, num_layers=2, heads=4))
+    >>> model.convs[0]
+    AcceleratedGATConv(8, 4, heads=4)
+
+    The model, which may be a single layer, is changed in place and returned. Its parameters,
+    ``state_dict`` keys and results stay as they were. A layer that computes something the kernel
+    does not is left alone, with a warning; :func:`fusion_report` lists them all.
+
+    Args:
+        model: Any module.
+        biases: Added to the scores of every layer. A single layer takes these very objects, and
+            the layers of a model get a copy each. The model then takes the biases' inputs as
+            keyword arguments, even if its ``forward`` does not.
+        strict: Whether an input that none of a layer's biases uses is an error. At first it is.
+        backend: As for :func:`~graphattn.ops.graph_attention`. At first it is ``"auto"``.
+    """
+    _check_model(model)
+    if backend is not None:
+        check_backend(backend)
+    found = {name: m for name, m in model.named_modules() if isinstance(m, tuple(_ACCELERATED))}
+    left = {name: why for name, layer in found.items() if (why := _why_left_alone(layer))}
+    layers: dict[str, Any] = {name: layer for name, layer in found.items() if name not in left}
+    new_biases = _biases_for(layers, left, BiasList(biases))  # The last step that can fail.
+
+    for name, layer in layers.items():
+        if not isinstance(layer, AcceleratedLayer):
+            _ACCELERATED[type(layer)].adopt(layer)
+        layer.biases.extend(new_biases.get(name, ()))
+        layer.strict = layer.strict if strict is None else strict
+        layer.backend = layer.backend if backend is None else backend
+    if new_biases and "" not in layers:
+        names = [name for each in new_biases.values() for name in each.input_names()]
+        handover.install(model, {*names, *DIRECT_INPUTS} - {"x", "edge_index", "edge_attr"})
+
+    if left:
+        warnings.warn(f"accelerate() left some layers as they were. {_listed(left)}", stacklevel=2)
+    elif not fusion_report(model):
+        warnings.warn(
+            f"accelerate() changed nothing: {type(model).__name__} has no TransformerConv, "
+            "GATConv or GATv2Conv.",
+            stacklevel=2,
+        )
+    return model
+
+
+def fusion_report(model: Module) -> dict[str, str]:
+    """For the name of each attention layer, ``"fused"`` or the reason why it is not.
+
+    >>> fusion_report(torch.nn.ModuleList([accelerate(GATConv(8, 4)), GATConv(4, 4, aggr="max")]))
+    {'0': 'fused', '1': "aggr='max' is not a sum"}
+
+    It describes the layers as they are now. :func:`~graphattn.ops.last_path` tells about one call.
+    """
+    _check_model(model)
+    report = {}
+    for name, layer in model.named_modules():
+        if isinstance(layer, BiasedLayer):
+            report[name] = layer._need_for_messages() or "fused"
+        elif isinstance(layer, tuple(_ACCELERATED)):
+            report[name] = _why_left_alone(layer) or "accelerate() has not been called on it"
+    return report
+
+
+def _check_model(model: Any) -> None:
+    if isinstance(model, torch.jit.ScriptModule):
+        raise InputError("A TorchScript model cannot be accelerated. Pass the Python module.")
+    if not isinstance(model, Module):
+        raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
+
+
+def _why_left_alone(layer: Any) -> str | None:
+    if isinstance(layer, AcceleratedLayer):
+        return None
+    if type(layer) not in _ACCELERATED:
+        return f"{type(layer).__name__} is a subclass, which may compute something else"
+    if "forward" in layer.__dict__:
+        return "its forward() is replaced"
+    if any(hasattr(layer, name) for name in ("biases", "strict", "backend")):
+        return "it has an attribute of its own called biases, strict or backend"
+    return departure(layer, type(layer))
+
+
+def _biases_for(
+    layers: dict[str, Any], left: dict[str, str], biases: BiasList
+) -> dict[str, BiasList]:
+    """Each layer's biases: set up for its heads, and on its device, in its dtype and mode."""
+    if not biases:
+        return {}
+    refused = left | {
+        name: "it has biases already" for name, m in layers.items() if getattr(m, "biases", None)
+    }
+    if refused:
+        raise InputError(
+            f"Some layers cannot take the biases. {_listed(refused)} Call accelerate(layer, "
+            "biases=...) on each of the others."
+        )
+    if not layers:
+        raise InputError("The model has no TransformerConv, GATConv or GATv2Conv to take biases.")
+    made = {}
+    for name, layer in layers.items():
+        own = BiasList(biases if name == "" else deepcopy(biases), layer.heads)
+        like = next(layer.parameters())
+        made[name] = own.to(like.device, like.dtype).train(layer.training)
+    return made
+
+
+def _listed(reasons: dict[str, str]) -> str:
+    return " ".join(f"{name or 'The layer'}: {reason}." for name, reason in reasons.items())

@@ -1,0 +1,51 @@
+"""Gives an edge list that is made anew at each call one lasting identity on an accelerator.
+
+There, plans and range checks are filed by a tensor's memory and version, because reading its
+content would wait for the device. The CPU files plans by content, and needs none of this.
+"""
+
+import threading
+from collections.abc import Hashable
+
+import torch
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+_PER_ORIGIN = 16  # Slices of one tensor, such as mini-batches, must not pile up.
+_twins: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An origin's storage -> {key: twin}
+_lock = threading.Lock()
+
+
+def remembered(derived: Tensor, origin: Tensor, recipe: Hashable) -> Tensor:
+    """A tensor equal to ``derived``: the same one for as long as ``origin`` stays as it is.
+
+    ``derived`` holds integers, and ``recipe`` names how they follow from ``origin``.
+    """
+    if not _is_filed_by_identity(origin):
+        return derived
+    view = (origin.storage_offset(), origin.shape, origin.stride(), origin.dtype)
+    key = (recipe, derived.shape, *view)
+    with _lock:
+        twins = _twins.setdefault(origin.untyped_storage(), {})
+        version, twin = twins.pop(key, (None, None))
+        if version == origin._version:
+            # Through .data, which leaves the version alone. An edit of origin that torch did not
+            # record thus reaches the kernels, which notice it as they would in origin itself.
+            twin.data.copy_(derived)
+        else:
+            with torch.inference_mode(False):  # An inference tensor has no version.
+                twin = derived.clone()
+        twins[key] = origin._version, twin
+        if len(twins) > _PER_ORIGIN:
+            del twins[next(iter(twins))]
+    return twin
+
+
+def _is_filed_by_identity(origin: Tensor) -> bool:
+    return (
+        not origin.is_cpu
+        and not torch.compiler.is_compiling()
+        and not torch._C._are_functorch_transforms_active()
+        and type(origin) is Tensor
+        and not origin.is_inference()
+    )

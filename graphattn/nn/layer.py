@@ -1,0 +1,121 @@
+"""What ``GraphBiasAttention`` and the accelerated PyG layers have in common."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import MessagePassing
+
+from graphattn.bias.inputs import BiasList, Edges
+from graphattn.errors import InputError
+from graphattn.nn.adjacency import read_edges, stored_features
+from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
+from graphattn.nn.operation import Operation
+from graphattn.nn.projection import project
+from graphattn.nn.scores import Terms, bias_terms
+from graphattn.ops import dispatch
+from graphattn.ops.contract import sum_dtype
+
+
+class BiasedLayer(MessagePassing):
+    """A layer whose attention is one :class:`Operation`, with biases."""
+
+    biases: BiasList
+    strict: bool
+    backend: str
+
+    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
+        """The operation that ``forward`` runs for these arguments."""
+        raise NotImplementedError
+
+    def _need_for_messages(self) -> str | None:
+        """Why no kernel can stand in for ``propagate`` just now, if none can."""
+        raise NotImplementedError
+
+    def _terms(self, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Terms:
+        return bias_terms(self.biases, edges, self.heads, given, offered, self.strict)
+
+    def _leave_kernel(self, reason: str) -> None:
+        """Note that this call makes its messages, or raise if a kernel was asked for by name."""
+        dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
+        dispatch.record("message", reason)
+
+    def _join_heads(self, out: Tensor) -> Tensor:
+        return out.flatten(1) if self.concat else out.mean(dim=1)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise InputError(
+            f"TorchScript cannot compile {type(self).__name__}. Use torch.export or torch.compile."
+        )
+
+    def __repr__(self) -> str:
+        biases = f", biases={list(self.biases)}" if self.biases else ""
+        return (
+            f"{type(self).__name__}({self.in_channels}, {self.out_channels}, "
+            f"heads={self.heads}{biases})"
+        )
+
+
+class DotProductLayer(BiasedLayer):
+    """The steps of a layer that has ``TransformerConv``'s parameters and options."""
+
+    _alpha: Tensor | None
+    temperature = 1.0
+
+    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
+        x_source, x_target = source_and_target(x)
+        check_features("x", x_source, self.lin_key, "in_channels")
+        check_features("x", x_target, self.lin_query, "in_channels")
+        edges = read_edges(edge_index, self.flow, (x_source.size(0), x_target.size(0)))
+        offered = {"x": x, "edge_attr": edge_attr}
+        if self.lin_edge is None:
+            inputs["edge_attr"], edge_attr = edge_attr, None
+        else:
+            edge_attr = stored_features(edge_index) if edge_attr is None else edge_attr
+            if edge_attr is None:
+                raise InputError(f"The layer has edge_dim={self.edge_dim}. Pass edge_attr to it.")
+            offered["edge_attr"] = edge_attr
+            edge_attr = edge_features(edge_attr, edges, self.lin_edge)
+
+        maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
+        skips = [(self.lin_skip, x_target)] if self.root_weight else []
+        size_lazy_maps([*maps, (self.lin_edge, edge_attr), *skips])
+        projected = project(maps + skips)
+        query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
+
+        terms = self._terms(edges, inputs, {**offered, "query": query, "key": key})
+        if self.temperature != 1:
+            dtype = sum_dtype(value.dtype)
+            terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
+        skip = projected[3] if skips else None
+        return Operation(
+            query, key, value, edges, terms, skip, edge_attr, self.lin_edge, self._scale
+        )
+
+    @property
+    def _scale(self) -> float:
+        return self.out_channels**-0.5 / self.temperature
+
+    def _propagate(self, op: Operation) -> Tensor:
+        """Sum the messages that ``message`` makes. It leaves their weights in ``_alpha``."""
+        raise NotImplementedError
+
+    def _attend(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
+        """The layer's output and, if wanted, the weights."""
+        reason = self._need_for_messages()
+        if reason is None:
+            out, weights = op.run(self.backend, wants_weights, self.dropout if self.training else 0)
+        else:
+            self._leave_kernel(reason)
+            out = self._propagate(op).to(op.value.dtype)
+            weights, self._alpha = self._alpha, None
+            weights = None if weights is None else weights.to(out.dtype)
+
+        out = self._join_heads(out)
+        if op.skip is None:
+            return out, weights
+        if self.lin_beta is None:
+            return out + op.skip, weights
+        gate = self.lin_beta(torch.cat([out, op.skip, out - op.skip], dim=-1)).sigmoid()
+        return gate * op.skip + (1 - gate) * out, weights

@@ -1,0 +1,138 @@
+"""Small graphs and models for the integration tests, and a dense definition to check them by.
+
+Nearly everything has two heads of four channels in float64, as each shape compiles its own kernel.
+"""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+from torch_geometric.data import Data
+
+from graphattn import (
+    DistanceBias,
+    ElevationBias,
+    GraphBiasAttention,
+    GraphBiasTransformer,
+    RelationBias,
+)
+
+WIDTH, HEADS, CHANNELS = 8, 2, 4
+INPUTS = ("edge_type", "edge_distance", "elevation")
+
+
+def randn(*shape):
+    return torch.randn(*shape, dtype=torch.float64)
+
+
+def graph(num_nodes=7, num_edges=24):
+    """It has a self loop, two parallel edges, and a last node that nothing enters."""
+    edge_index = torch.randint(num_nodes - 1, (2, num_edges))
+    edge_index[:, :3] = torch.tensor([[0, 1, 1], [0, 2, 2]])
+    return Data(
+        x=randn(num_nodes, WIDTH),
+        edge_index=edge_index,
+        edge_type=torch.randint(3, (num_edges,)),
+        edge_distance=torch.randint(3, (num_edges,)),
+        elevation=randn(num_nodes) * 800,
+    )
+
+
+def inputs_of(data):
+    return {name: data[name] for name in INPUTS}
+
+
+def biases():
+    return [RelationBias(3), DistanceBias(2), ElevationBias()]
+
+
+def shaken(model):
+    """``model`` in float64, with no parameter so small that its part could go missing unseen."""
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.3 * torch.randn_like(parameter))
+    return model.double()
+
+
+def layer(**options):
+    return shaken(GraphBiasAttention(WIDTH, CHANNELS, HEADS, biases=biases(), **options))
+
+
+def transformer(in_channels=WIDTH, **options):
+    return shaken(
+        GraphBiasTransformer(in_channels, WIDTH, 2, heads=HEADS, biases=biases(), **options)
+    )
+
+
+both_models = pytest.mark.parametrize("make", [layer, transformer])
+
+
+def pair(value):
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def bias_by_hand(conv, edge_index, edge_type, edge_distance, elevation):
+    relation, distance, climb = conv.biases
+    z_source, z_target = pair(elevation)
+    rise = (z_source[edge_index[0]] - z_target[edge_index[1]]).unsqueeze(1) / 1000
+    return (
+        relation.weight[edge_type] * (edge_type >= 0).unsqueeze(1)
+        + distance.weight[edge_distance]
+        + (-climb.alpha * rise.relu()).clamp(min=-10)
+    )
+
+
+def dense_softmax(score, target, num_targets):
+    """The weights, and the matrix that sums edges by target."""
+    enters = F.one_hot(target, num_targets).t().to(score.dtype)
+    return score.exp() / (enters.t() @ (enters @ score.exp())), enters
+
+
+def dense_layer(conv, x, edge_index, message_scale=1.0, **inputs):
+    """The output and the weights of a ``GraphBiasAttention``, by the formula."""
+    (x_source, x_target), (j, i) = pair(x), edge_index
+    query = conv.lin_query(x_target)[i].view(-1, HEADS, CHANNELS)
+    key = conv.lin_key(x_source)[j].view(-1, HEADS, CHANNELS)
+    value = conv.lin_value(x_source)[j].view(-1, HEADS, CHANNELS)
+    score = (query * key).sum(-1) / CHANNELS**0.5 + bias_by_hand(conv, edge_index, **inputs)
+    weights, enters = dense_softmax(score, i, len(x_target))
+    out = enters @ ((weights.unsqueeze(-1) * value).flatten(1) * message_scale)
+    return out + conv.lin_skip(x_target) if conv.root_weight else out, weights
+
+
+def dense(model, x, edge_index, seen=None, **inputs):
+    """The output of either model by the formula. ``seen`` collects each layer's weights."""
+
+    def attend(conv, x):
+        out, weights = dense_layer(conv, x, edge_index, **inputs)
+        if seen is not None:
+            seen.append(weights)
+        return out
+
+    if isinstance(model, GraphBiasAttention):
+        return attend(model, x)
+    h = model.lin_in(pair(x)[1])
+    sources = (model.lin_source or model.lin_in)(x[0]) if isinstance(x, tuple) else None
+    for block in model.blocks:
+        normed = block.norm(h if sources is None else sources), block.norm(h)
+        h = h + block.after_conv(attend(block.conv, normed))
+        h = h + block.feed_forward(h)
+    return model.lin_out(model.norm(h))
+
+
+def gradients(out, model, *tensors):
+    """Of a fixed mix of ``out``'s entries, by name. An unused parameter's is zero."""
+    leaves = {name: p for name, p in model.named_parameters() if p.requires_grad}
+    leaves.update({f"input {place}": t for place, t in enumerate(tensors)})
+    mix = torch.arange(out.numel()).view_as(out).to(out).cos()
+    found = torch.autograd.grad(
+        out, list(leaves.values()), mix, retain_graph=True, materialize_grads=True
+    )
+    return dict(zip(leaves, found, strict=True))
+
+
+def assert_same(out, expected, model, expected_model=None, tensors=()):
+    """The values agree, and so do the gradients of all parameters and of ``tensors``."""
+    assert_close(out, expected)
+    expected_model = model if expected_model is None else expected_model
+    assert_close(gradients(out, model, *tensors), gradients(expected, expected_model, *tensors))
