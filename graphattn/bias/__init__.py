@@ -3,6 +3,18 @@
 from graphattn.bias.base import EdgeBias
 from graphattn.bias.distance import DistanceBias
 from graphattn.bias.elevation import ElevationBias
+from graphattn.bias.gate import GateBias
+from graphattn.bias.offset import OffsetBias
 from graphattn.bias.relation import RelationBias
+from graphattn.bias.relative_key import RelationKeyBias, RelativeKeyBias
 
-__all__ = ["DistanceBias", "EdgeBias", "ElevationBias", "RelationBias"]
+__all__ = [
+    "DistanceBias",
+    "EdgeBias",
+    "ElevationBias",
+    "GateBias",
+    "OffsetBias",
+    "RelationBias",
+    "RelationKeyBias",
+    "RelativeKeyBias",
+]
