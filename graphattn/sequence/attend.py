@@ -1,0 +1,106 @@
+"""Attention over a batch of sequences, on the path that suits the mask."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphattn.bias.inputs import BiasList
+from graphattn.ops import graph_attention
+from graphattn.sequence.algebra import Band, Mask, is_plain_causal
+from graphattn.sequence.grid import Grid, Reach
+from graphattn.sequence.layout import lay_out
+from graphattn.sequence.scores import POSITIONAL, pair_bias, to_matrix
+
+_EVERYTHING = Band("everything", Reach())
+
+
+class Scoring(NamedTuple):
+    """What, besides the mask, turns queries and keys into weights."""
+
+    biases: BiasList
+    given: Mapping[str, Any]  # The user's inputs, and the layer's own: see pair_bias.
+    offered: Mapping[str, Any]
+    temperature: float
+    dropout: float
+
+
+class Attended(NamedTuple):
+    out: Tensor  # [batch, query, H, C]
+    blind: Tensor | None = None  # As in Layout.
+    weights: Tensor | None = None  # [batch, H, query, key]
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Mask | None,
+    grid: Grid,
+    scoring: Scoring,
+    path: str,
+    wants_weights: bool,
+) -> Attended:
+    """``q``, ``k`` and ``v`` are ``[batch, n, heads, C]``."""
+    scale = q.size(3) ** -0.5 / scoring.temperature
+    path = "sparse" if wants_weights else path  # torch's kernels keep the weights to themselves.
+    biased = bool(scoring.biases or scoring.given)
+    if path != "sparse" and not biased:
+        if mask is None:
+            return Attended(_dense(q, k, v, scale, scoring.dropout))
+        if is_plain_causal(mask) and grid.num_queries == q.size(1):
+            return Attended(_dense(q, k, v, scale, scoring.dropout, causal=True))
+
+    mask = _EVERYTHING if mask is None else mask
+    # Where positions alone decide the bias, that of one sequence serves them all.
+    alike = not (mask._rows or scoring.given or set(scoring.biases.input_names()) - POSITIONAL)
+    scored = grid._replace(rows=1) if alike else grid
+    sparse, matrix, edges, blind = lay_out(mask, grid, path, scored.rows if biased else 0)
+    if edges is None:
+        assert matrix is not None
+        return Attended(_dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), blind)
+
+    copies = grid.rows // scored.rows if sparse else 1
+    own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
+    offered = {} if alike else {**scoring.offered, "query": q, "key": k}
+    bias = pair_bias(scoring.biases, scored, own, q, scoring.given, offered) if biased else None
+    if bias is not None and scoring.temperature != 1:
+        bias = bias / scoring.temperature
+    if not sparse:
+        assert bias is not None
+        matrix = to_matrix(bias.to(q.dtype), scored, edges, -torch.inf)
+        return Attended(_dense(q, k, v, scale, scoring.dropout, matrix), blind)
+
+    result = graph_attention(
+        q.flatten(0, 1),
+        k.flatten(0, 1),
+        v.flatten(0, 1),
+        edges,
+        bias if bias is None or copies == 1 else bias.repeat(copies, 1),
+        scale=scale,
+        dropout=scoring.dropout,
+        return_weights=wants_weights,
+    )
+    if not wants_weights:
+        return Attended(result.unflatten(0, q.shape[:2]), blind)
+    out, weights = result
+    return Attended(out.unflatten(0, q.shape[:2]), blind, to_matrix(weights, grid, edges, 0.0))
+
+
+def _dense(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    dropout: float,
+    matrix: Tensor | None = None,
+    causal: bool = False,
+) -> Tensor:
+    grouped = k.size(2) != q.size(2)
+    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    out = F.scaled_dot_product_attention(
+        q, k, v, matrix, dropout, is_causal=causal, scale=scale, enable_gqa=grouped
+    )
+    return out.transpose(1, 2)

@@ -1,0 +1,215 @@
+"""The sparse patterns. Each can list its pairs without trying the others."""
+
+import torch
+import xxhash
+from torch import Tensor
+
+from graphattn.errors import InputError
+from graphattn.sequence.algebra import Mask
+from graphattn.sequence.grid import Grid, Reach, Search, listed, runs
+
+_PRIME = 2**31 - 1
+
+
+class _Match(Mask):
+    """A query attends the keys that carry its label: a whole number from 0, below 2**31."""
+
+    def _query_label(self, row: Tensor, i: Tensor) -> Tensor:
+        return self._key_label(row, i)
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return self._query_label(row, i) == self._key_label(row, j)
+
+    def _search(self, grid: Grid, reach: Reach) -> Search:
+        """With the keys sorted by label and then by place, those of each query are one run."""
+        (rows, queries, keys), row = grid.shape, grid.axes()[0].squeeze(2)
+        places = torch.arange(keys, device=row.device)
+        code = self._key_label(row, grid.keys).long().expand(rows, keys) * keys + places
+        code, order = code.sort(dim=1)
+        wanted = self._query_label(row, grid.queries).long().expand(rows, queries) * keys
+        low, high = (torch.searchsorted(code, wanted + place) for place in grid.span(reach))
+        return runs(grid, low, high, order)
+
+
+class Strided(_Match):
+    def __init__(self, stride: int) -> None:
+        self._name, self._stride = f"strided({stride})", stride
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return j % self._stride
+
+
+class Block(_Match):
+    def __init__(self, size: int) -> None:
+        self._name, self._size, self._reach = f"block({size})", size, Reach(size - 1, size - 1)
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return j // self._size
+
+
+class Groups(_Match):
+    def __init__(self, ids: Tensor) -> None:
+        self._name, self._content, self._rows = "groups(...)", _digest(ids), _rows(ids, 1)
+        self._labels = ids.unique(return_inverse=True)[1]
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return _look_up(self._labels, row, j)
+
+    def _check(self, grid: Grid) -> None:
+        _check_length(self, self._labels.size(-1), grid.num_queries, grid)
+        _check_length(self, self._labels.size(-1), grid.num_keys, grid)
+
+
+class Keys(_Match):
+    """Every query attends the same keys: those whose label is ``True``."""
+
+    def _query_label(self, row: Tensor, i: Tensor) -> Tensor:
+        return i.new_ones((), dtype=torch.bool)
+
+
+class Padding(Keys):
+    def __init__(self, lengths: Tensor) -> None:
+        self._name, self._content, self._rows = "padding(...)", _digest(lengths), _rows(lengths, 0)
+        self._lengths = lengths.clone()
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return j < _look_up(self._lengths, row)
+
+    def _check(self, grid: Grid) -> None:
+        if (longest := int(self._lengths.max())) > grid.num_keys:
+            _check_length(self, longest, grid.num_keys, grid)
+
+
+class Flagged(Keys):
+    def __init__(self, flags: Tensor) -> None:
+        self._name, self._content, self._rows = "flagged(...)", _digest(flags), _rows(flags, 1)
+        self._flags = flags.clone()
+
+    def __invert__(self) -> Mask:
+        return Flagged(~self._flags)
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return _look_up(self._flags, row, j)
+
+    def _check(self, grid: Grid) -> None:
+        _check_length(self, self._flags.size(-1), grid.num_keys, grid)
+
+
+class Chosen(_Match):
+    """The pairs whose query, or else whose key, is at one of these positions."""
+
+    def __init__(self, positions: Tensor, queries: bool) -> None:
+        self._name = f"{'queries' if queries else 'keys'}({positions.tolist()})"
+        self._positions, self._queries = positions.clone(), queries
+
+    def _query_label(self, row: Tensor, i: Tensor) -> Tensor:
+        return self._has(i) | (not self._queries)
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return self._has(j) | self._queries
+
+    def _needs(self, j: Tensor, start: int) -> Tensor:
+        if self._queries:
+            return torch.full_like(j, bool((self._positions >= start).any()), dtype=torch.bool)
+        return self._has(j)
+
+    def _has(self, positions: Tensor) -> Tensor:
+        return torch.isin(positions, self._positions.to(positions))
+
+
+class Random(Mask):
+    """Token ``t`` cuts ``0 .. t`` into ``count`` even parts, and draws a partner from each."""
+
+    def __init__(self, count: int, seed: int) -> None:
+        self._name, self._count, self._seed = f"random({count}, {seed=})", count, seed % _PRIME
+
+    def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        early, late = i.minimum(j), i.maximum(j)
+        part = ((early + 1) * self._count - 1) // (late + 1)
+        return self._draw(late, part) == early
+
+    def _search(self, grid: Grid, reach: Reach) -> Search:
+        def draws(tokens: Tensor) -> tuple[Tensor, Tensor]:
+            late = tokens.unsqueeze(1).expand(-1, self._count)
+            early = self._draw(late, torch.arange(self._count, device=late.device))
+            return late[early >= 0], early[early >= 0]
+
+        def run() -> Tensor:
+            behind = listed(grid, reach, *draws(grid.queries))
+            ahead = listed(grid, reach.within(Reach(back=-1)), *draws(grid.keys)[::-1])
+            return torch.cat([behind, ahead], dim=1)
+
+        rows, queries, keys = grid.shape
+        return Search(rows * self._count * (queries + keys), run, ordered=False)
+
+    def _draw(self, token: Tensor, part: Tensor) -> Tensor:
+        """The partner, or -1 where the part is empty."""
+        low, high = (p * (token + 1) // self._count for p in (part, part + 1))
+        hashed = torch.full_like(low, self._seed)
+        for word in (1, token, part, 2):  # Cubing modulo a prime scatters neighbouring numbers.
+            hashed = (hashed * 48271 + word + 69621) % _PRIME
+            hashed = hashed * hashed % _PRIME * hashed % _PRIME
+        return torch.where(high > low, low + hashed % (high - low).clamp(min=1), -1)
+
+
+class EdgeList(Mask):
+    def __init__(self, edge_index: Tensor) -> None:
+        self._name, self._content = "from_edges(...)", _digest(edge_index)
+        self._codes = (edge_index[1].long() << 32 | edge_index[0]).unique()
+        if (edge_index[0] <= edge_index[1]).all():
+            self._reach = Reach(ahead=0)
+
+    def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return torch.isin(i << 32 | j, self._codes.to(i))
+
+    def _search(self, grid: Grid, reach: Reach) -> Search:
+        i, j = self._ends(grid)
+        return Search(grid.rows * i.size(0), lambda: listed(grid, reach, i, j))
+
+    def _check(self, grid: Grid) -> None:
+        for ends, size in zip(self._ends(grid), (grid.num_queries, grid.num_keys), strict=True):
+            if ends.numel() and (last := int(ends.max())) >= size:
+                _check_length(self, last + 1, size, grid)
+
+    def _ends(self, grid: Grid) -> tuple[Tensor, Tensor]:
+        codes = self._codes.to(grid.keys)
+        return codes >> 32, codes & 0xFFFFFFFF
+
+
+class Matrix(Mask):
+    def __init__(self, matrix: Tensor) -> None:
+        self._name, self._content, self._rows = "from_dense(...)", _digest(matrix), _rows(matrix, 2)
+        self._values = matrix.clone()
+        if not matrix.triu(1).any():
+            self._reach = Reach(ahead=0)
+
+    def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return _look_up(self._values, row, i, j)
+
+    def _check(self, grid: Grid) -> None:
+        _check_length(self, self._values.size(-2), grid.num_queries, grid)
+        _check_length(self, self._values.size(-1), grid.num_keys, grid)
+
+
+def _look_up(table: Tensor, row: Tensor, *positions: Tensor) -> Tensor:
+    """From a table that has a batch axis, or that serves every row."""
+    return table.to(row.device)[(row, *positions) if table.dim() > len(positions) else positions]
+
+
+def _rows(table: Tensor, dims: int) -> int | None:
+    return table.size(0) if table.dim() > dims else None
+
+
+def _digest(table: Tensor) -> tuple:
+    return table.shape, table.dtype, xxhash.xxh3_128_intdigest(table.cpu().numpy().tobytes())
+
+
+def _check_length(mask: Mask, covered: int, length: int, grid: Grid) -> None:
+    if covered < length or (covered > length and not grid.growing):
+        raise InputError(
+            f"The mask {mask} was made for {covered} tokens, but the sequence has {length}. Make "
+            "it from this batch. With a cache, it must cover every token so far."
+        )

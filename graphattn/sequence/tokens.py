@@ -1,0 +1,94 @@
+"""Checks on what the sequence layers are given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+from torch.nn import Linear
+
+from graphattn.errors import InputError, check_count
+from graphattn.nn.features import check_features
+from graphattn.sequence.algebra import Mask
+from graphattn.sequence.masks import from_dense
+
+_FROM_TORCH = {
+    "attn_mask": "mask=~attn_mask if it is boolean, or else edge_bias=attn_mask",
+    "key_padding_mask": "mask=masks.flagged(~key_padding_mask)",
+    "is_causal": "mask=masks.causal()",
+    "need_weights": "return_weights=True",
+}
+
+
+def head_width(channels: int, heads: int) -> int:
+    if check_count("channels", channels) % check_count("heads", heads):
+        raise InputError(f"{heads=} does not divide {channels=}. Choose a number that does.")
+    return channels // heads
+
+
+def as_mask(mask: Any) -> Mask | None:
+    if mask is None or isinstance(mask, Mask):
+        return mask
+    if isinstance(mask, Tensor):
+        return from_dense(mask)
+    raise InputError(
+        f"mask is {mask!r}, but it must be a mask, such as masks.causal(), or a boolean tensor."
+    )
+
+
+def check_sequence(name: str, x: Any, linear: Linear, option: str = "channels") -> None:
+    """Raise unless ``x`` holds tokens that ``linear``, sized by the argument ``option``, takes."""
+    if not isinstance(x, Tensor):
+        cure = " Pass a mask by keyword: mask=..." if isinstance(x, Mask) else ""
+        raise InputError(f"{name} must be a tensor, not {type(x).__name__}.{cure}")
+    if x.dim() not in (2, 3) or x.numel() == 0:
+        raise InputError(
+            f"{name} has shape {list(x.shape)}, but it must be [batch, tokens, channels] or "
+            "[tokens, channels], and not empty."
+        )
+    check_features(name, x if x.dim() == 2 else x[0], linear, option)
+
+
+def check_tokens(lin_query: Linear, lin_key: Linear, query: Any, key: Any, value: Any) -> None:
+    check_sequence("query", query, lin_query)
+    check_sequence("key", key, lin_key, "source_channels")
+    check_sequence("value", value, lin_key, "source_channels")
+    if key.shape != value.shape or key.shape[:-2] != query.shape[:-2]:
+        raise InputError(
+            f"query, key and value have the shapes {[list(t.shape) for t in (query, key, value)]}. "
+            "Give all three one batch size, as the first axis, and each key a value."
+        )
+
+
+def token_inputs(
+    inputs: Mapping[str, Any], key: Tensor, query: Tensor
+) -> tuple[dict[str, Tensor], dict[str, Tensor], dict[str, Any]]:
+    """The inputs of the keys and of the queries, as ``[batch, n, ...]``, and those of pairs."""
+    of_keys: dict[str, Tensor] = {}
+    of_queries: dict[str, Tensor] = {}
+    of_pairs = {}
+    for name, value in inputs.items():
+        if value is None:
+            continue
+        if name in _FROM_TORCH:
+            raise InputError(f"{name} is torch's argument. Here, pass {_FROM_TORCH[name]}.")
+        if name.startswith("edge_"):
+            has_axes = isinstance(value, Tensor) and value.dim() > 2
+            of_pairs[name] = value.unsqueeze(0) if query.dim() == 2 and has_axes else value
+            continue
+        is_pair = isinstance(value, (tuple, list)) and len(value) == 2
+        sides = value if is_pair else (value, value)
+        for found, side, tokens in zip((of_keys, of_queries), sides, (key, query), strict=True):
+            if side is not None:
+                found[name] = _per_token(name, side, tokens)
+    return of_keys, of_queries, of_pairs
+
+
+def _per_token(name: str, value: Any, tokens: Tensor) -> Tensor:
+    lead = tokens.shape[:-1]
+    if not isinstance(value, Tensor) or value.shape[: len(lead)] != lead:
+        found = f"has shape {list(value.shape)}" if isinstance(value, Tensor) else "is no tensor"
+        raise InputError(
+            f"The input {name!r} {found}, but it needs an entry for each of the {list(lead)} "
+            "tokens. Where keys and queries differ, pass a (keys', queries') pair."
+        )
+    return value.unsqueeze(0) if len(lead) == 1 else value
