@@ -17,7 +17,7 @@ from typing import IO, Any
 
 from graphattn.errors import InputError, did_you_mean
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18  # Small enough for what is made of a block to stay in the processor's cache.
 _HEAD_BYTES = 1 << 16
 _SPOOL_BYTES = 16 << 20
 _FREE_BYTES = 64 << 20
@@ -83,15 +83,22 @@ class Source:
         head = self.file.read(_HEAD_BYTES).decode(errors="replace")
         return head if "\n" in head else head.replace("\r", "\n")
 
-    def blocks(self, encoding: str = "UTF-8") -> Iterator[tuple[int, str]]:
-        """The text in blocks of whole lines, each after the number of its first line."""
+    @property
+    def size(self) -> int:
+        return self.file.seek(0, os.SEEK_END)
+
+    def byte_blocks(self) -> Iterator[bytes]:
+        """The content in blocks of whole lines."""
         self.file.seek(self.start)
         ends_lines_with_cr = b"\n" not in self.file.read(_HEAD_BYTES) and "\n" in self.head
         self.file.seek(self.start)
-        line = 1
         while block := self.file.read(BLOCK_BYTES) + self.file.readline():
-            if ends_lines_with_cr:
-                block = re.sub(b"\r\n?", b"\n", block)
+            yield re.sub(b"\r\n?", b"\n", block) if ends_lines_with_cr else block
+
+    def blocks(self, encoding: str = "UTF-8") -> Iterator[tuple[int, str]]:
+        """The text in blocks of whole lines, each after the number of its first line."""
+        line = 1
+        for block in self.byte_blocks():
             try:
                 text = block.decode(encoding)
             except UnicodeDecodeError as error:

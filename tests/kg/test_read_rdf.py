@@ -6,6 +6,7 @@ import lzma
 import os
 import threading
 
+import numpy as np
 import pytest
 import rdflib
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from graphattn.kg import Literal, source
 from graphattn.kg.formats import Format
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.plain_lines import read_plain_lines
+from graphattn.kg.read.token_ids import PADDING, TokenIds
 from graphattn.kg.statements import merge
 from tests.kg.graphs import (
     EX,
@@ -179,9 +181,12 @@ def test_iri_with_a_space_is_kept(tmp_path, parser):
 
 @by_parser
 def test_relative_iris_do_not_depend_on_the_folder(tmp_path, parser):
-    kg = load(tmp_path, "<#ann> <knows> <people/bo> .", parser=parser)
+    kg = load(tmp_path, "<#a:nn> <knows> <people/bo> .", parser=parser)
     base = "http://graphattn.invalid/"
-    assert statements(kg) == {(base + "#ann", base + "knows", base + "people/bo")}
+    assert statements(kg) == {(base + "#a:nn", base + "knows", base + "people/bo")}
+    document = json.dumps({"@id": "a", "a:p": {"@value": "1", "@type": "metres"}})
+    expected = {(base + "a", "a:p", Literal("1", base + "metres"))}
+    assert statements(load(tmp_path, document, parser=parser)) == expected
 
 
 @by_parser
@@ -236,7 +241,7 @@ LINE = st.tuples(
     st.sampled_from([*NODES, '"s"', "#"]),
     st.sampled_from([" <a:p> "] * 6 + [" _:p ", "\t<a:p>\t"]),
     st.sampled_from(NODES + VALUES),
-    st.sampled_from([" .\n"] * 6 + [" .\r\n", " .\n\n", "\n", " . # .\n", " ."]),
+    st.sampled_from([" .\n"] * 6 + [" .\r\n", " .\n\n", "\n", " . # .\n", " .\r", " ."]),
 ).map("".join)
 
 
@@ -249,6 +254,16 @@ def test_plain_lines_agree_with_the_general_parser(text):
         general = read_with_oxigraph(opened, Format.N_QUADS, [text])
         one, other = (KnowledgeGraph(**vars(merge([each]))) for each in (fast, general))
         assert statements(one) == statements(other)
+
+
+@given(st.lists(st.lists(st.text("ab", min_size=1, max_size=20), min_size=1)), st.integers(1, 200))
+def test_token_ids_equal_a_dictionary_however_small_the_cache(blocks, cache_bytes):
+    ids, expected = TokenIds(cache_bytes), {}
+    for tokens in blocks * 2:
+        ends = np.cumsum(list(map(len, tokens)))
+        found = ids.of("".join(tokens).encode() + PADDING, np.r_[0, ends[:-1]], ends)
+        assert found.tolist() == [expected.setdefault(token, len(expected)) for token in tokens]
+    assert ids.take_new() == [token.encode() for token in expected]
 
 
 def test_usual_n_triples_take_the_fast_path(monkeypatch):

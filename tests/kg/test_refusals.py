@@ -108,6 +108,11 @@ def test_what_a_graph_cannot_hold_is_refused(tmp_path, parser):
         assert "RDF-star" in refusal(tmp_path, PREFIXES + quoted, parser=parser)
 
 
+@by_parser
+def test_bad_language_tag_is_refused(tmp_path, parser):
+    assert "'e_n'" in refusal(tmp_path, xml('<ex:p xml:lang="e_n">x</ex:p>'), parser=parser)
+
+
 def test_repeated_json_key_is_refused(tmp_path):
     assert "'a:p' twice" in refusal(tmp_path, '{"@id": "a:a", "a:p": "x", "a:p": "y"}')
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pyoxigraph as ox
 
+from graphattn.errors import InputError
 from graphattn.kg.formats import LINE_FORMATS, Format
 from graphattn.kg.iris import BASE, is_absolute
 from graphattn.kg.literals import Literal
@@ -64,6 +65,11 @@ def read_with_oxigraph(source: Source, format: Format, blocks: Iterable[str]) ->
     statements = split_by_object(nodes, predicates, np.frombuffer(ids, np.int64).reshape(-1, 3))
     if statements is None:
         raise source.error("a literal stands as a subject, which RDF does not allow.")
+    for literal in {literal[1:]: literal for literal in statements.literals}.values():
+        try:
+            literal.checked()
+        except InputError as error:
+            raise source.error(str(error)) from None
     prefixes = {_unmarked(prefix): _unmarked(iri) for prefix, iri in quads.prefixes.items()}
     return replace(statements, prefixes=prefixes)
 

@@ -169,6 +169,12 @@ class _TurtleParser(notation3.SinkParser):
             res[-1] = exact_literal(text, XSD + kind)
         return end
 
+    def uri_ref2(self, argstr: str, i: int, res: Any) -> int:
+        end = super().uri_ref2(argstr, i, res)
+        if end >= 0 and isinstance(res[-1], rdflib.URIRef) and not is_absolute(res[-1]):
+            res[-1] = rdflib.URIRef(urljoin(self._baseURI or BASE, str(res[-1])))  # As in <#a:b>.
+        return end
+
     def anonymousNode(self, ln: str) -> rdflib.BNode:
         return rdflib.BNode(ln)
 
@@ -211,6 +217,9 @@ class _JsonLdParser(jsonld.Parser):
         value = super()._to_object(dataset, graph, context, term, node, inlist)
         text = context.get_value(node) if isinstance(node, dict) else node
         datatype = str(getattr(value, "datatype", None) or "")
+        if isinstance(value, rdflib.Literal) and isinstance(node, dict) and not datatype:
+            relative = context.get_type(node)  # rdflib drops a datatype that is a relative IRI.
+            datatype = urljoin(context.base or BASE, relative) if isinstance(relative, str) else ""
         if isinstance(text, str) and datatype not in ("", RDF + "JSON"):
             return exact_literal(text, datatype)
         return value

@@ -5,7 +5,6 @@ decoded once. Any other layout, and any fault, is left to the general parser.
 """
 
 import re
-from itertools import islice
 from sys import intern
 
 import numpy as np
@@ -14,17 +13,17 @@ import pyoxigraph as ox
 from graphattn.kg.iris import SCHEME
 from graphattn.kg.literals import Literal
 from graphattn.kg.read.terms import split_by_object
+from graphattn.kg.read.token_ids import PADDING, TokenIds
 from graphattn.kg.source import Source
-from graphattn.kg.statements import Statements, numbering
+from graphattn.kg.statements import Statements
 
-_SKIPPED = r"(?:#.*\n|\r?\n)*+"
-# The last group takes all that is left, so that a line of another shape is never passed over.
-_LINE = re.compile(rf"{_SKIPPED}([^ ]++) ([^ ]++) (.*) \.\r?\n|([\s\S]+)")
 _IRI = rf'<({SCHEME}[^\x00-\x1f<>"]*+)>'
 _TERM = re.compile(
-    rf"{_IRI}|(_:[A-Za-z0-9_][A-Za-z0-9_-]*+)"
-    rf'|"([^"\\\n\r]*+(?:\\.[^"\\\n\r]*+)*+)"(?:\^\^{_IRI}|@([A-Za-z]++(?:-[A-Za-z0-9]++)*+))?'
+    rf"^(?:{_IRI}|(_:[A-Za-z0-9_][A-Za-z0-9_-]*+)"
+    rf'|"([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"(?:\^\^{_IRI}|@([A-Za-z]++(?:-[A-Za-z0-9]++)*+))?)$',
+    re.MULTILINE,
 )
+_MAX_CACHE_BYTES = 256 << 20
 
 
 class _NotPlain(Exception):
@@ -34,49 +33,62 @@ class _NotPlain(Exception):
 def read_plain_lines(source: Source) -> Statements | None:
     """The statements, or None when the file is not in this layout."""
     try:
-        return _read(source)
-    except _NotPlain:
+        return split_by_object(*_read(source))
+    except (_NotPlain, UnicodeDecodeError):
         return None
 
 
-def _read(source: Source) -> Statements:
-    node_ids, predicate_ids = numbering(), numbering()
+def _read(source: Source) -> tuple[list[str | Literal], list[str], np.ndarray]:
+    node_ids = TokenIds(min(source.size // 3, _MAX_CACHE_BYTES))
+    predicate_ids = TokenIds(1 << 20)
     nodes: list[str | Literal] = []
     chunks = [np.empty((0, 3), np.int64)]
-    for _, block in source.blocks():
-        pieces = _LINE.split(block if block.endswith("\n") else block + "\n")
-        if rest := pieces[-2]:
-            if not re.fullmatch(_SKIPPED, rest):
-                raise _NotPlain
-            del pieces[-5:]
-        rows = np.empty((len(pieces) // 5, 3), np.int64)
-        for column, ids in enumerate((node_ids, predicate_ids, node_ids)):
-            tokens = pieces[column + 1 :: 5]
-            rows[:, column] = np.fromiter(map(ids.__getitem__, tokens), np.int64, len(tokens))
-        chunks.append(rows)
-        new_tokens = list(islice(reversed(node_ids), len(node_ids) - len(nodes)))
-        nodes.extend(map(_decode, reversed(new_tokens)))
-    node_ids.clear()
+    for block in source.byte_blocks():
+        start, first_gap, second_gap, end = _cut(block)
+        if len(start):
+            padded = block + PADDING
+            ids = node_ids.of(padded, np.r_[start, second_gap + 1], np.r_[first_gap, end])
+            predicates = predicate_ids.of(padded, first_gap + 1, second_gap)
+            chunks.append(np.stack([ids[: len(start)], predicates, ids[len(start) :]], axis=1))
+            nodes += _decode(node_ids.take_new())
 
-    if not all(token.startswith("<") for token in predicate_ids):
+    tokens = predicate_ids.take_new()
+    if not all(token.startswith(b"<") for token in tokens):
         raise _NotPlain
-    predicates = [str(_decode(token)) for token in predicate_ids]
-    rows = np.concatenate(chunks)
-    chunks.clear()
-    statements = split_by_object(nodes, predicates, rows)
-    if statements is None:
-        raise _NotPlain
-    return statements
+    return nodes, list(map(str, _decode(tokens))), np.concatenate(chunks)
 
 
-def _decode(token: str) -> str | Literal:
-    match = _TERM.fullmatch(token)
-    if match is None:
+def _cut(block: bytes) -> tuple[np.ndarray, ...]:
+    """For each line with a statement: its start, its first two spaces, and its object's end."""
+    if b"\0" in block or (b"\r" in block and block.count(b"\r") != block.count(b"\r\n")):
         raise _NotPlain
-    iri, blank, text, datatype, language = match.groups("")
-    if "\\" in token:
-        iri, text, datatype = _unescape(iri), _unescape(text), _unescape(datatype)
-    return iri or blank or Literal(text, intern(datatype), intern(language))
+    text = np.frombuffer(block + b"\n", np.uint8)
+    end = np.flatnonzero(text == ord("\n"))
+    start = np.r_[0, end[:-1] + 1]
+    end -= text[end - 1] == ord("\r")
+    is_statement = (end > start) & (text[start] != ord("#"))
+    start, end = start[is_statement], end[is_statement] - len(" .")
+
+    spaces = np.r_[np.flatnonzero(text == ord(" ")), len(text), len(text)]
+    first = spaces.searchsorted(start)
+    first_gap, second_gap = spaces[first], spaces[first + 1]
+    has_three_terms = (start < first_gap) & (first_gap + 1 < second_gap) & (second_gap + 1 < end)
+    if not (has_three_terms & (text[end] == ord(" ")) & (text[end + 1] == ord("."))).all():
+        raise _NotPlain
+    return start, first_gap, second_gap, end
+
+
+def _decode(tokens: list[bytes]) -> list[str | Literal]:
+    lines = b"\n".join(tokens).decode()
+    terms = _TERM.findall(lines)
+    if len(terms) != len(tokens):
+        raise _NotPlain
+    if "\\" in lines:
+        terms = [tuple(map(_unescape, term)) if "\\" in "".join(term) else term for term in terms]
+    return [
+        iri or blank or Literal(text, intern(datatype), intern(language))
+        for iri, blank, text, datatype, language in terms
+    ]
 
 
 def _unescape(text: str) -> str:

@@ -51,7 +51,7 @@ def sniff(source: Source) -> tuple[Format, ...]:
     body = head[_end(_COMMENTS, head) :]
     if _XML.match(head):
         return (Format.RDF_XML,)
-    if _DIRECTIVE.search(body):
+    if _DIRECTIVE.match(body):
         return _turtle_dialects(by_suffix, line_like=False)
     if _is_table(body, by_suffix):
         return (Format.TSV,)
@@ -76,7 +76,7 @@ def _ends_statements(body: str) -> bool:
 
 
 def _is_turtle(body: str) -> bool:
-    return bool(_TERM_START.match(body)) and _ends_statements(body)
+    return bool(_DIRECTIVE.search(body) or (_TERM_START.match(body) and _ends_statements(body)))
 
 
 def _is_table(body: str, by_suffix: Format | None) -> bool:
@@ -86,7 +86,10 @@ def _is_table(body: str, by_suffix: Format | None) -> bool:
         line
         for line in lines
         if _TAB_ROW.match(line) or (_CSV_ROW.match(line) and not line.startswith(("<", "{", "[")))
-        if not (_is_turtle(line) or line.rstrip().endswith((",", ";", "{", "[")))
+        if not (
+            (_TERM_START.match(line) and _ends_statements(line))
+            or line.rstrip().endswith((",", ";", "{", "["))
+        )
     ]
     if by_suffix not in (None, *TABLE_FORMATS) and body.startswith(("<", "_:")):
         return False  # N-Triples that lack their dots.

@@ -1,6 +1,7 @@
 """From rows whose objects are of any kind to triples and attributes."""
 
-from itertools import compress
+from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,9 @@ from graphattn.kg.literals import Literal
 from graphattn.kg.statements import Statements
 
 
-def split_by_object(
-    nodes: list[str | Literal], predicates: list[str], rows: np.ndarray
-) -> Statements | None:
-    """``rows`` index ``nodes``, ``predicates`` and ``nodes``. None if a subject is a literal."""
-    is_literal = np.fromiter((isinstance(node, Literal) for node in nodes), bool, len(nodes))
+def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -> Statements | None:
+    """``nodes`` are names and literals; subjects and objects index it. None if one is misplaced."""
+    is_literal = np.fromiter(map(isinstance, nodes, repeat(Literal)), bool, len(nodes))
     if is_literal[rows[:, 0]].any():
         return None
     node_ids = np.where(is_literal, is_literal.cumsum(), (~is_literal).cumsum()) - 1
@@ -27,6 +26,7 @@ def split_by_object(
     is_attribute = is_literal[rows[:, 2]]
     relations, triples = select(~is_attribute)
     properties, attributes = select(is_attribute)
-    entities = [node for node in nodes if isinstance(node, str)]
-    literals = [node for node in nodes if isinstance(node, Literal)]
+    entities, literals = (
+        list(compress(nodes, kind.tolist())) for kind in (~is_literal, is_literal)
+    )
     return Statements(entities, relations, triples, properties, literals, attributes)
