@@ -3,18 +3,25 @@
 import json
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from graphattn import __version__
 from graphattn.cli.command import Command
+from graphattn.cli.demo import DEMO
+from graphattn.cli.evaluate import EVALUATE
+from graphattn.cli.explain import EXPLAIN
 from graphattn.cli.infer import INFER
 from graphattn.cli.info import INFO
+from graphattn.cli.mine import MINE
+from graphattn.cli.predict import PREDICT
+from graphattn.cli.train import TRAIN
 from graphattn.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[Command, ...] = (INFO, INFER)
+_COMMANDS: tuple[Command, ...] = (DEMO, INFO, INFER, MINE, TRAIN, EVALUATE, PREDICT, EXPLAIN)
 
 
 def _parser() -> ArgumentParser:
@@ -37,16 +44,22 @@ def _parser() -> ArgumentParser:
     return parser
 
 
+def _tell(command: Command, message: str) -> None:
+    print(f"graphattn {command.name}: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for a user's mistake."""
     args = _parser().parse_args(argv)
     try:
-        result = args.command.run(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _tell(args.command, f"warning: {message}")
+            result = args.command.run(args)
         print(json.dumps(result.data, indent=2) if args.json else result.text, flush=True)
     except BrokenPipeError:  # The reader, `head` for one, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
-        print(f"graphattn {args.command.name}: {error}", file=sys.stderr)
+        _tell(args.command, str(error))
         return 2
     except KeyboardInterrupt:
         return 130

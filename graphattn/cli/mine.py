@@ -1,0 +1,57 @@
+"""``graphattn mine``: write a graph's path rules."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from graphattn.cli.command import Command, Result
+from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.errors import InputError
+
+_OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a graph file, a folder with a train file, or a bundled set")
+    add("-o", "--output", metavar="RULES", help="write the rules here, and not to stdout")
+    add("--max-length", type=int, metavar="N", help="steps in a rule's path: 1 to 3 (default 3)")
+    add("--min-support", type=int, metavar="N", help="pairs that a rule gets right (default 2)")
+    add("--min-confidence", type=float, metavar="C", help="share that it gets right (default 0.1)")
+    add("--top", type=int, metavar="K", help="rules for each relation (default 20)")
+    add("--seed", type=int, metavar="N", help="for the paths that are sampled (default 0)")
+    add_loading_options(parser)
+
+
+def _run(args: Namespace) -> Result:
+    from graphattn.datasets.graphs import given_graph
+    from graphattn.kg import KnowledgeGraph
+    from graphattn.reasoning import mine
+
+    def load(path: Path) -> KnowledgeGraph:
+        if args.output and Path(args.output).resolve() == path.resolve():
+            raise InputError(f"{args.output} is the graph itself. Write the rules to another file.")
+        return load_graph([str(path)], args)
+
+    options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
+    mined = mine(given_graph(args.data, load=load), progress=True, **options)
+    text = str(mined)
+    if args.output is not None:
+        mined.save(args.output)
+        text = f"Wrote {len(mined):,} rules to {args.output}."
+    if not mined:
+        text += "\n% No rule has enough support and confidence. Try --min-support 1."
+    listed = [
+        {"rule": str(each.rule), "weight": each.rule.weight, "confidence": each.confidence}
+        | {"support": each.support, "pairs": each.pairs, "sampled": each.sampled}
+        for each in mined
+    ]
+    return Result(text, {"rules": listed, "output": args.output})
+
+
+MINE = Command(
+    name="mine",
+    summary="Find path rules in a graph, with their support and confidence.",
+    example="graphattn mine family.ttl -o mined.pl",
+    add_arguments=_add_arguments,
+    run=_run,
+)

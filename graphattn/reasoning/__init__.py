@@ -1,0 +1,34 @@
+"""Link prediction with reasons, rule mining and entity classification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphattn.reasoning.evaluation import evaluate as evaluate
+    from graphattn.reasoning.explanation import Explanation as Explanation
+    from graphattn.reasoning.mined_rules import MinedRules as MinedRules
+    from graphattn.reasoning.mined_rules import mine as mine
+    from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
+    from graphattn.reasoning.training import train as train
+
+# Each loads on first use: mining needs no torch, and link prediction no PyG.
+_HOME = {
+    "Explanation": "explanation",
+    "LinkPredictor": "predictor",
+    "MinedRules": "mined_rules",
+    "evaluate": "evaluation",
+    "mine": "mined_rules",
+    "train": "training",
+}
+
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOME:
+        return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

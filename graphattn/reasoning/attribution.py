@@ -1,0 +1,70 @@
+"""The paths along which attention carried a score.
+
+An edge's credit is its message times the gradient of the answer's score: to first order,
+what the answer would lose with that message. Going back from the answer, each node's share is
+divided among the edges that enter it, by their credit.
+"""
+
+from collections import defaultdict
+from heapq import nlargest
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from graphattn.reasoning.graph import Graph
+from graphattn.reasoning.network import PathAttention, like
+
+_BEAM = 32
+
+
+class _Trail(NamedTuple):
+    """The end of a path. The edge before it must belong to a layer below ``layer``."""
+
+    share: float
+    entities: tuple[int, ...]
+    edges: tuple[int, ...]
+    layer: int
+
+
+def attended_paths(
+    network: PathAttention, graph: Graph, query: np.ndarray
+) -> list[tuple[float, tuple[int, ...]]]:
+    """(share, edges) for paths from the query's entity to its answer, best first."""
+    origin, _, answer = query.tolist()
+    layer, edge, credit = _credits(network, graph, query)
+    shares: dict[tuple[int, ...], float] = defaultdict(float)
+    trails = [_Trail(1.0, (answer,), (), network.shape.depth)]
+    while trails:
+        longer = []
+        for trail in trails:
+            entering = np.flatnonzero(
+                (graph.target[edge] == trail.entities[0]) & (layer < trail.layer)
+            )
+            parts = trail.share * credit[entering] / credit[entering].sum()
+            for place, share in zip(entering.tolist(), parts.tolist(), strict=True):
+                source, edges = int(graph.source[edge[place]]), (int(edge[place]), *trail.edges)
+                if source == origin:
+                    shares[edges] += share
+                elif source not in trail.entities:
+                    longer.append(_Trail(share, (source, *trail.entities), edges, layer[place]))
+        trails = nlargest(_BEAM, longer)
+    return sorted(((share, edges) for edges, share in shares.items()), reverse=True)
+
+
+@torch.enable_grad()
+def _credits(network: PathAttention, graph: Graph, query: np.ndarray) -> list[np.ndarray]:
+    """The layer, edge and credit of each message that helped the answer."""
+    spread = network(graph, query[None], trace=True)
+    gradients = torch.autograd.grad(
+        spread.dense()[0, query[2]], [step.received for step in spread.steps]
+    )
+    columns = []
+    for layer, (step, gradient) in enumerate(zip(spread.steps, gradients, strict=True)):
+        count = len(step.hop.edges)
+        sender, node = like(step.hop.edge_index[:, :count], gradient)
+        messages = step.weights[:count].unsqueeze(2) * step.values[sender]
+        credit = (messages * gradient[node]).sum((1, 2)).detach().cpu().numpy()
+        helped = credit > 0
+        columns.append((np.full(count, layer)[helped], step.hop.edges[helped], credit[helped]))
+    return [np.concatenate(column) for column in zip(*columns, strict=True)]

@@ -1,0 +1,243 @@
+"""Tables of entities and their labels: read as people save them, and written for spreadsheets."""
+
+import csv
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from graphattn.errors import InputError, did_you_mean
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.atomic import replacing
+from graphattn.kg.table import Row, Table, header_key, read_table
+
+Column = str | int | None
+
+_ENTITY_WORDS = {"entity", "node", "subject", "instance", "item", "iri", "uri", "name", "id"}
+_LABEL_WORDS = ("label", "class", "target", "category", "type", "y")  # The most telling first.
+_SAMPLE_ROWS = 1000
+# What a spreadsheet would run, and the same behind apostrophes, so that escaping can be undone.
+_FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+def read_labels(
+    path: str | os.PathLike[str],
+    kg: KnowledgeGraph,
+    *,
+    entity_column: Column = None,
+    label_column: Column = None,
+) -> dict[str, str]:
+    """The label of each entity in a TSV or CSV file, by the entity's full name in ``kg``.
+
+    The header is optional. An entity whose label cell is empty has no label.
+
+    Args:
+        entity_column, label_column: A name in the header, or a number from 1. By default, the
+            entities are in the column that names the most of them, and the labels in the only
+            other column, the one headed like "label", or the only one whose values repeat.
+    """
+    table = read_table(path)
+    rows = _without_titles(table, kg)
+    header = rows[0] if _is_header(rows, kg, (entity_column, label_column)) else None
+    if header is not None:
+        rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat it.
+        if not rows:
+            raise table.error("there is a header, but no labels. Add a row for each entity.")
+    layout = _Layout(table, header, rows)
+    entities = layout.chosen(entity_column)
+    labels = layout.chosen(label_column)
+    entities = layout.entity_column(kg, labels) if entities is None else entities
+    labels = layout.label_column(entities) if labels is None else labels
+    if entities == labels:
+        raise table.error("the entities and the labels are one column. Choose two.")
+    return _collect(table, rows, kg, entities, labels)
+
+
+def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:
+    """Write CSV if the name ends in ``.csv``, else TSV. No cell can run as a formula."""
+    is_csv = Path(path).suffix.lower() == ".csv"
+    cells = [["'" + cell if _FORMULA.match(cell) else cell for cell in row] for row in rows]
+    # Where a spreadsheet splits at another sign, only quotes keep a cell's middle from starting one.
+    splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
+    text = io.StringIO()
+    quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+    writer = csv.writer(
+        text, delimiter="," if is_csv else "\t", quoting=quoting, lineterminator="\n"
+    )
+    writer.writerows(cells)
+    # Excel reads a CSV file as UTF-8 only after a byte-order mark.
+    marked = is_csv and not text.getvalue().isascii()
+    with replacing(path) as file:
+        file.write(text.getvalue().encode("utf-8-sig" if marked else "utf-8"))
+
+
+def _cell(row: Row, column: int) -> str:
+    cell = row.cells[column] if column < len(row.cells) else ""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _names_entity(row: Row, kg: KnowledgeGraph) -> bool:
+    return any(kg.entities.matches(_cell(row, column)) for column in range(len(row.cells)))
+
+
+def _without_titles(table: Table, kg: KnowledgeGraph) -> list[Row]:
+    """The rows from the header, or the first entity, on. Comments are left out."""
+    rows = [row for row in table if not row.cells[0].startswith("#") or _is_content(row, kg)]
+    if not any(row.filled > 1 for row in rows):
+        raise table.error("no row has both an entity and a label. Put them in two columns.")
+    start = next(place for place, row in enumerate(rows) if row.filled > 1)
+    headers = (place for place, row in enumerate(rows[:20]) if _has_header_words(row))
+    header = next(headers, start)
+    # A title may fill two cells, as "Exported on, Monday" does.
+    return rows[start if any(_names_entity(row, kg) for row in rows[start:header]) else header :]
+
+
+def _is_content(row: Row, kg: KnowledgeGraph) -> bool:
+    """Of a row that starts with ``#``: a name may too, and so may a header."""
+    is_entity = bool(kg.entities.matches(row.cells[0]))
+    return is_entity or (row.filled > 1 and _has_header_words(row))
+
+
+def _has_header_words(row: Row) -> bool:
+    keys = [header_key(cell) for cell in row.cells]
+    return row.filled > 1 and any(key in _ENTITY_WORDS or key in _LABEL_WORDS for key in keys)
+
+
+def _is_header(rows: list[Row], kg: KnowledgeGraph, chosen: Iterable[Column]) -> bool:
+    """Whether the first row names the columns. In doubt it is data, whose faults are reported."""
+    first = rows[0]
+    if any(isinstance(column, str) and not column.isdecimal() for column in chosen):
+        return True
+    others = [row for row in rows[1:] if row.cells != first.cells]
+    filled = [(column, cell) for column, cell in enumerate(first.cells) if cell]
+    if any(_cell(row, column) == cell for row in others for column, cell in filled):
+        return False
+    if _has_header_words(first) or [cell for _, cell in filled] == ["0", "1"] != first.cells[:2]:
+        return True
+    if any(re.search(r"\d|://", cell) for _, cell in filled) and len(filled) == 2:
+        return False
+    # "Person" heads a column even where the graph has a class of that name.
+    named = {entity for _, cell in filled for entity in kg.entities.matches(cell)}
+    types = kg._triples[kg._triples[:, 1] == kg.type_relation, 2]
+    return len(others) > 0 and named <= set(types.tolist())
+
+
+class _Layout:
+    """The columns of a table, and which of them holds what."""
+
+    def __init__(self, table: Table, header: Row | None, rows: list[Row]) -> None:
+        self._table, self._rows = table, rows
+        usual = Counter(len(row.cells) for row in rows if row.filled > 1).most_common(1)
+        width = usual[0][0] if usual else 2
+        self._names = [] if header is None else list(header.cells)
+        if len(self._names) == width - 1 and all(row.cells[0].isdecimal() for row in rows):
+            self._names.insert(0, "")  # R leaves out the cell above its row numbers.
+        self._width = len(self._names) or width
+        for row in rows:
+            if len(row.cells) > self._width:
+                message = f"this row has {len(row.cells)} cells, but the table has {self._width} "
+                raise table.error(
+                    f"{message}columns. Quote a cell that holds the separator.", row.line
+                )
+
+    def chosen(self, column: Column) -> int | None:
+        """The place of the column that the user has named or numbered, if any."""
+        if column is None:
+            return None
+        keys = [header_key(name) for name in self._names]
+        for names, wanted in ((self._names, str(column)), (keys, header_key(str(column)))):
+            if isinstance(column, str) and names.count(wanted) > 1:
+                raise self._table.error(
+                    f"two columns are called {column!r}. Give a number instead."
+                )
+            if isinstance(column, str) and wanted in names:
+                return names.index(wanted)
+        if str(column).isdecimal() and 1 <= int(column) <= self._width:
+            return int(column) - 1
+        raise self._table.error(
+            f"there is no column {column!r}.{did_you_mean(str(column), self._names)} The columns "
+            f"are {self._listed(range(self._width))}."
+        )
+
+    def entity_column(self, kg: KnowledgeGraph, labels: int | None) -> int:
+        columns = [column for column in self._filled() if column != labels] or [0]
+        sample = self._rows[:: len(self._rows) // _SAMPLE_ROWS + 1]
+        named = {
+            column: sum(bool(kg.entities.matches(cell)) for cell in self._values(column, sample))
+            for column in columns
+        }
+        best = [column for column in columns if named[column] == max(named.values())]
+        if len(best) > 1 and self._names:  # Row numbers may happen to be names as well.
+            best = [column for column in best if self._names[column]] or best
+            best = [c for c in best if self._key(c) in _ENTITY_WORDS - {"id"}] or best
+            best = [c for c in best if not self._key(c).startswith("label")] or best
+        if len(best) > 1 and max(named.values()) and len(columns) > 2:
+            raise self._undecided("entities", best, "entity")
+        return best[0]
+
+    def label_column(self, entities: int) -> int:
+        columns = [column for column in self._filled() if column != entities]
+        if not columns:
+            raise self._table.error("no entity has a label. Put the labels in a second column.")
+        headed = [c for c in columns if self._key(c) == "label"]
+        headed = headed or [c for c in columns if self._key(c).startswith("label")]
+        headed = headed or [c for c in columns if self._key(c) in _LABEL_WORDS]
+        repeating = [c for c in columns if self._repeats(c)]
+        candidates = headed or repeating or columns
+        if len(candidates) > 1:
+            raise self._undecided("labels", candidates, "label")
+        return candidates[0]
+
+    def _filled(self) -> list[int]:
+        return [c for c in range(self._width) if any(_cell(row, c) for row in self._rows)]
+
+    def _values(self, column: int, rows: list[Row]) -> set[str]:
+        return {_cell(row, column) for row in rows} - {""}
+
+    def _repeats(self, column: int) -> bool:
+        distinct = {tuple(row.cells): row for row in self._rows if _cell(row, column)}
+        return len(self._values(column, self._rows)) < len(distinct)
+
+    def _key(self, column: int) -> str:
+        return header_key(self._names[column]) if self._names else ""
+
+    def _listed(self, columns: Iterable[int]) -> str:
+        return ", ".join(
+            f"{c + 1} ({self._names[c]!r})" if self._key(c) else str(c + 1) for c in columns
+        )
+
+    def _undecided(self, what: str, columns: list[int], option: str) -> InputError:
+        return self._table.error(
+            f"the {what} could be in any of the columns {self._listed(columns)}. Choose one with "
+            f"--{option}-column, or {option}_column= in Python."
+        )
+
+
+def _collect(
+    table: Table, rows: list[Row], kg: KnowledgeGraph, entities: int, labels: int
+) -> dict[str, str]:
+    found: dict[str, tuple[str, int]] = {}
+    spellings: dict[str, tuple[str, int]] = {}
+    for row in rows:
+        name, label = _cell(row, entities), _cell(row, labels)
+        if not name:
+            raise table.error("the entity's cell is empty. Fill it, or delete the row.", row.line)
+        try:
+            entity = kg.entities[kg.entities.index(name)]
+        except InputError as error:
+            raise table.error(str(error), row.line) from None
+        if not label:
+            continue
+        other, line = spellings.setdefault(label.casefold(), (label, row.line))
+        if other != label:
+            message = f"the label {label!r} is {other!r} in line {line}. Spell them alike, or, if "
+            raise table.error(f"{message}they are two, apart by more than letter case.", row.line)
+        other, line = found.setdefault(entity, (label, row.line))
+        if other != label:
+            message = f"{name!r} is labelled {label!r} here and {other!r} in line {line}. Keep one."
+            raise table.error(message, row.line)
+    if not found:
+        raise table.error("no entity has a label. Fill the label column.")
+    return {entity: label for entity, (label, _) in found.items()}

@@ -1,0 +1,110 @@
+"""``mine``: a graph's path rules, for people to read, edit and pass back."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from graphattn.datasets.graphs import Data, given_graph
+from graphattn.errors import InputError, check_count
+from graphattn.kg.atomic import replacing
+from graphattn.logic import Rule, Rules
+from graphattn.logic.printing import Printer
+from graphattn.reasoning.graph import Graph
+from graphattn.reasoning.mining import MAX_LENGTH, mine_paths
+from graphattn.reasoning.progress import Progress
+from graphattn.reasoning.rule_text import as_rule
+
+_HEADER = """\
+% Mined rules. Edit or delete any, and pass the file to: graphattn train DATA --rules FILE
+% Support counts the pairs for which body and head both hold, and confidence is their share of
+% the pairs for which the body holds. The weight is a little lower, the fewer pairs there are."""
+
+
+@dataclass(frozen=True)
+class MinedRule:
+    """The body holds for ``pairs`` pairs of entities, and the head for ``support`` of those.
+
+    With ``sampled``, the counts cover a random part of the graph.
+    """
+
+    rule: Rule
+    support: int
+    pairs: int
+    sampled: bool
+
+    @property
+    def confidence(self) -> float:
+        return self.support / self.pairs
+
+
+class MinedRules:
+    """Iterates over ``MinedRule``. ``str()`` is a rules file, with the counts as comments."""
+
+    def __init__(self, mined: list[MinedRule], prefixes: Mapping[str, str]) -> None:
+        self._mined, self._prefixes = mined, prefixes
+
+    @property
+    def rules(self) -> Rules:
+        return Rules((each.rule for each in self), prefixes=self._prefixes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write ``str(self)`` as UTF-8. A failure leaves the old file."""
+        with replacing(path) as file:
+            file.write(f"{self}\n".encode())
+
+    def __iter__(self) -> Iterator[MinedRule]:
+        return iter(self._mined)
+
+    def __len__(self) -> int:
+        return len(self._mined)
+
+    def __str__(self) -> str:
+        printer, lines, head = Printer(self._prefixes), [], None
+        for each in self:
+            lines += [""] if each.rule.head != head else []
+            head = each.rule.head
+            counts = f"support {each.support}, confidence {each.confidence:.3f}"
+            lines.append(f"{printer.rule(each.rule)}  % {counts}{', in a sample' * each.sampled}")
+        return "\n".join([_HEADER, *printer.declarations(), *lines])
+
+    def __repr__(self) -> str:
+        return f"<MinedRules: {len(self):,}>"
+
+
+def mine(
+    data: Data,
+    *,
+    max_length: int = MAX_LENGTH,
+    min_support: int = 2,
+    min_confidence: float = 0.1,
+    top: int = 20,
+    seed: int = 0,
+    progress: bool = False,
+) -> MinedRules:
+    """For each relation, the ``top`` rules of up to ``max_length`` steps that best predict it.
+
+    ``data`` is a graph, a file, a folder (only its ``train`` is read) or a bundled set's name.
+    """
+    if check_count("max_length", max_length) > MAX_LENGTH:
+        raise InputError(f"max_length is {max_length}, but the most is {MAX_LENGTH}.")
+    if not 0 <= min_confidence <= 1:
+        raise InputError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
+    options = dict(
+        seed=check_count("seed", seed, least=0),
+        min_support=check_count("min_support", min_support),
+        max_rules=check_count("top", top),
+    )
+    kg = given_graph(data)
+    triples = kg._triples
+    if not len(triples):
+        raise InputError("The graph has no triples between entities, so there is nothing to mine.")
+    graph = Graph(triples, len(kg.entities), len(kg.relations))
+    loops = set(triples[triples[:, 0] == triples[:, 2], 1].tolist())
+    with Progress("rules", progress) as shown:
+        found = mine_paths(
+            graph, shown, max_length=max_length, min_confidence=min_confidence, **options
+        )
+    mined = [
+        MinedRule(as_rule(r.head, r.body, r.weight, kg.relations, loops), *r.counts) for r in found
+    ]
+    return MinedRules(mined, kg.prefixes)

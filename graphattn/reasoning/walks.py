@@ -1,0 +1,121 @@
+"""Following a sequence of relations through a graph, never visiting an entity twice.
+
+A *body* is a row of relations, padded with -1. ``edges`` is ``(start, relation, target)`` of a
+``Graph``.
+"""
+
+import numpy as np
+
+from graphattn.jit import jit
+
+MAX_STEPS = 2**18  # Edges that one body may try from one entity. Only hubs get that far.
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@jit
+def _first_edge(edges: Edges, entity: int, relation: int) -> int:
+    """Where the entity's edges of this relation start, or would."""
+    low, high = edges[0][entity], edges[0][entity + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if edges[1][middle] < relation:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@jit
+def walk(
+    edges: Edges,
+    body: np.ndarray,
+    origin: int,
+    goal: int,
+    seen: np.ndarray,
+    ends: np.ndarray,
+    path: np.ndarray,
+) -> tuple[int, int]:
+    """Put the distinct ends of the body's paths into ``ends``. Count them, and the edges tried.
+
+    ``path`` is ``[2, len(body) + 1]`` of scratch for the entities and edges of the current path.
+    On reaching ``goal``, the walk stops with that path in place. ``seen`` is False between calls.
+    """
+    start, relation, target = edges
+    count = steps = depth = 0
+    path[0, 0], path[1, 0] = origin, _first_edge(edges, origin, body[0]) - 1
+    while depth >= 0 and steps < MAX_STEPS:
+        edge = path[1, depth] = path[1, depth] + 1
+        if edge == start[path[0, depth] + 1] or relation[edge] != body[depth]:
+            depth -= 1
+            continue
+        steps += 1
+        entity, repeated = target[edge], False
+        for earlier in range(depth + 1):
+            repeated |= path[0, earlier] == entity
+        if repeated:
+            continue
+        if depth + 1 < len(body) and body[depth + 1] >= 0:
+            depth += 1
+            path[0, depth], path[1, depth] = entity, _first_edge(edges, entity, body[depth]) - 1
+        elif not seen[entity]:
+            seen[entity], ends[count] = True, entity
+            count += 1
+            if entity == goal:
+                break
+    for place in range(count):
+        seen[ends[place]] = False
+    return count, steps
+
+
+@jit
+def count_pairs(
+    edges: Edges,
+    head: int,
+    body: np.ndarray,
+    origins: np.ndarray,
+    max_steps: int,
+    seen: np.ndarray,
+    ends: np.ndarray,
+    path: np.ndarray,
+) -> tuple[int, int, int, int]:
+    """The pairs that the body joins, those of them that ``head`` joins, origins used, and steps."""
+    start, relation, target = edges
+    pairs = support = used = steps = 0
+    while used < len(origins) and steps < max_steps:
+        origin = origins[used]
+        count, cost = walk(edges, body, origin, -1, seen, ends, path)
+        used, steps, pairs = used + 1, steps + cost, pairs + count
+        if count:
+            for place in range(count):
+                seen[ends[place]] = True
+            edge = _first_edge(edges, origin, head)
+            while edge < start[origin + 1] and relation[edge] == head:
+                support += seen[target[edge]]
+                edge += 1
+            for place in range(count):
+                seen[ends[place]] = False
+    return pairs, support, used, steps
+
+
+@jit
+def fire(
+    edges: Edges,
+    bodies: np.ndarray,
+    weights: np.ndarray,
+    origin: int,
+    votes: np.ndarray,
+    seen: np.ndarray,
+    ends: np.ndarray,
+    path: np.ndarray,
+) -> None:
+    """Fill ``votes``, ``[N, k]``, with the first ``k - 1`` weights to reach each entity and the
+    sum of all that do."""
+    last = votes.shape[1] - 1
+    for rule in range(len(bodies)):
+        count, _ = walk(edges, bodies[rule], origin, -1, seen, ends, path)
+        for place in range(count):
+            votes[ends[place], last] += weights[rule]
+            for column in range(last):
+                if votes[ends[place], column] == 0:
+                    votes[ends[place], column] = weights[rule]
+                    break
