@@ -48,8 +48,8 @@ class KnowledgeGraph:
         literals: the distinct values; ``literals.numbers`` has them as floats.
         prefixes: the namespace of each prefix that the source declared.
 
-    Rows are distinct and sorted, and a graph never changes. ``load`` and the ``from_*`` methods
-    sort the names too, so that ids do not depend on the order of the source.
+    Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
+    too, so that ids do not depend on the order of the source.
 
     The constructor keeps the ids that it is given, which is how to grow a graph without
     renumbering it: pass ``[*kg.entities, "new"]`` and the old rows with the new, in any order.
@@ -72,6 +72,7 @@ class KnowledgeGraph:
         self.prefixes = dict(prefixes or {})
         self.literals = literals if isinstance(literals, Literals) else Literals(literals)
 
+        # The library's own code reads these two arrays where it has no need of torch.
         sizes = (len(entities), len(relations), len(entities))
         self._triples = id_rows.sorted_unique(id_rows.as_rows(triples, sizes, "triples"), sizes)
         sizes = (len(entities), len(properties), len(self.literals))
@@ -101,7 +102,7 @@ class KnowledgeGraph:
             parser: ``"rdflib"`` or ``"oxigraph"`` forces one parser for RDF.
             contexts: A local file for each URL that JSON-LD names as a context.
             max_bytes: What a file may decompress to. By default, 64 MiB plus 200 times its size.
-            max_depth: How deep brackets, XML elements or JSON values may nest.
+            max_depth: How deep brackets, XML elements or JSON values may nest; 1,000 at most.
             max_expansion: XML entities may add a million characters plus this many times the
                 document's length.
         """

@@ -62,6 +62,7 @@ def test_other_kind_of_file_is_called_what_it_is(tmp_path, content, what, name):
         ("g.nt", LINE + f'<{EX}a> <{EX}p> "x .\n<{EX}a> <{EX}p> y" .\n', 2),
         ("g.nt", LINE + f'"x" <{EX}p> <{EX}b> .\n', 2),
         ("g.nt", LINE.encode() + b'<a:a> <a:p> "\xe9" .\n', 2),
+        ("g", LINE[:-5], 1),
         ("g.nq", LINE.replace(" .", " <a:g> .") * 4 + "what\n" + LINE, 5),
         ("g.ttl", PREFIXES + "ex:a ex:p ex:b .\nex:a no:p ex:b .\n", 3),
         ("g.ttl", PREFIXES + "ex:a ex:p ex:b ;\n\n  ex:q", 4),
@@ -131,7 +132,7 @@ def test_nesting_has_an_adjustable_limit(tmp_path, format, parser):
     before = sys.getrecursionlimit()
     assert len(load(tmp_path, nested(format, 250), parser=parser).triples) == 250
     assert re.match(r", line \d: .*256.*max_depth", refusal(tmp_path, nested(format, 20_000)))
-    assert len(load(tmp_path, nested(format, 600), parser=parser, max_depth=610).triples) == 600
+    assert len(load(tmp_path, nested(format, 990), parser=parser, max_depth=1000).triples) == 990
     assert sys.getrecursionlimit() == before
 
 
@@ -227,7 +228,7 @@ def test_missing_file_suggests_its_neighbour(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"parser": "ox"}, {"format": "pdf"}, {"max_depth": 0}, {"max_depth": 10**6}, {"max_bytes": 0}],
+    [{"parser": "ox"}, {"format": "pdf"}, {"max_depth": 0}, {"max_depth": 1001}, {"max_bytes": 0}],
 )
 def test_bad_option_is_named(tmp_path, options):
     with pytest.raises(InputError, match=next(iter(options))):

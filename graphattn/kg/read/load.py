@@ -62,9 +62,8 @@ def _read_as_any(source: Source, formats: Sequence[Format], options: Options) ->
             return _read(source, format, options)
         except FileError as error:
             # Turtle notices a missing dot one line later than N-Triples, so one line is no lead.
-            if best is None or error.line > best.line + 1:
-                best = error
-            if format is Format.N3 and "N3 formulas" in str(error):
+            # N3 includes Turtle, so it has the better word on the same line.
+            if best is None or error.line >= best.line + (0 if format is Format.N3 else 2):
                 best = error
             if format is Format.TRIG and Format.N3 not in formats and _is_n3(source, error.line):
                 waiting.append(Format.N3)

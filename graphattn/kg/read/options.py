@@ -9,8 +9,8 @@ from graphattn.kg.source import FileError, Source
 
 MAX_DEPTH = 256
 MAX_EXPANSION = 10
-# Python's JSON decoder recurses on the C stack, which is safe to about this depth.
-_DEEPEST = 10_000
+# pyoxigraph's JSON-LD parser recurses in native code, and overflows the stack past 3,000 levels.
+_DEEPEST = 1000
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,9 @@ def _ends_statements(body: str) -> bool:
 
 
 def _is_turtle(body: str) -> bool:
-    return bool(_DIRECTIVE.search(body) or (_TERM_START.match(body) and _ends_statements(body)))
+    if _DIRECTIVE.search(body) or _LINE_START.match(body):
+        return True
+    return bool(_TERM_START.match(body)) and _ends_statements(body)
 
 
 def _is_table(body: str, by_suffix: Format | None) -> bool:
