@@ -40,8 +40,9 @@ def gradients(
     x: Operands, plan: Plan, settings: Settings, grad_score: Tensor, wanted: frozenset[str]
 ) -> dict[str, Tensor]:
     """The gradients that reach ``x`` through the score: at least those in ``wanted``."""
-    assert x.q is not None and x.k is not None  # noqa: PT018
     x = x._replace(att=dense(x.att), edge_key=by_feature(x.edge_key))
+    assert x.q is not None
+    assert x.k is not None
     found = {}
     if wanted & {"q", "att"}:
         side = plan.by_target
@@ -81,7 +82,8 @@ def _edge_gradients(
     x: Operands, plan: Plan, settings: Settings, grad_score: Tensor, with_edge_attr: bool
 ) -> dict[str, Tensor]:
     """Both are matrix products with ``dz``, which is made for one chunk of edges at a time."""
-    assert x.edge_key is not None and x.edge_attr is not None  # noqa: PT018
+    assert x.edge_key is not None
+    assert x.edge_attr is not None
     (heads, features, channels), num_edges = x.edge_key.shape, len(x.edge_attr)
     chunk = min(triton.cdiv(num_edges, 4), triton.cdiv(_CHUNK_ELEMENTS, heads * channels))
     room = grad_score.new_empty(chunk, heads * channels)

@@ -52,7 +52,7 @@ def backward(
     x = x._replace(edge_attr=dense(x.edge_attr))
     if x.edge_attr is not None and settings.sum_edges and grad.edge_out is None:
         grad = grad._replace(edge_out=x.v.new_zeros(*grad.out.shape[:2], x.edge_attr.size(1)))
-    weights = dense(weights)
+    weights = weights.contiguous()
     with torch.cuda.device_of(edge_index):
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
         grad_v, pull = _value_gradient(x, plan.by_source, seed, settings, weights, grad)

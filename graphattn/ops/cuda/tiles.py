@@ -7,15 +7,15 @@ compile-time constants, and the graph's sizes never are.
 
 from functools import cache
 from math import gcd
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-Pointer = tl.tensor  # An operand that a call lacks is None, and its code is compiled out.
-Tile = tl.tensor
+Pointer: TypeAlias = tl.tensor  # An absent operand is None, and its code is compiled out.
+Tile: TypeAlias = tl.tensor
 
 INTERPRETED = triton.knobs.runtime.interpret
 _FLAT_BLOCK = tl.constexpr(1024)

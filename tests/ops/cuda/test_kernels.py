@@ -189,7 +189,7 @@ def test_two_runs_give_the_same_bits_and_leave_the_inputs_alone(device):
 
 
 def test_rows_past_2_to_the_31_elements_are_reached(device):
-    """The values lie 4 GiB apart, in memory that is otherwise never touched."""
+    """Three rows spread over 4 GiB that are otherwise never touched."""
     v = torch.empty(2**31 + 8, dtype=torch.float16, device=device)
     v = v.as_strided((3, 1, 8), (2**30, 8, 1)).copy_(torch.arange(24).view(3, 1, 8))
     edge_index = torch.tensor([[2, 0, 1], [0, 1, 2]], device=device)
