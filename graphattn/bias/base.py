@@ -50,7 +50,7 @@ class EdgeBias(Module):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if "setup" in vars(cls):
-            cls.setup = _once(cls.setup)  # type: ignore[method-assign, assignment]
+            cls.setup = _once(cls.setup)  # type: ignore[method-assign]
 
     @_once
     def setup(self, heads: int) -> None:

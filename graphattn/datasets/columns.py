@@ -23,8 +23,8 @@ def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Ite
     columns = [(name, keys.index(header_key(name)), parse) for name, parse in parsers.items()]
 
     for row in rows:
-        if len(row.cells) > len(keys) or len(row.raw) < len(keys):
-            problem = f"this row has {len(row.raw)} cells, but the header has {len(keys)}."
+        if len(row.cells) > len(keys) or len(row.raw) != len(header.raw):
+            problem = f"this row has {len(row.raw)} cells, but the header has {len(header.raw)}."
             raise table.error(problem, row.line)
         values = []
         for name, place, parse in columns:

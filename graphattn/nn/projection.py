@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 from torch.nn.modules import module as global_hooks
 from torch_geometric.nn.dense.linear import Linear
 
@@ -54,7 +53,7 @@ def _is_large(x: Tensor, width: int) -> bool:
     )
 
 
-def _can_bypass(linear: Module, x: Tensor) -> bool:
+def _can_bypass(linear: Any, x: Tensor) -> bool:
     return (
         type(linear) is Linear
         and _is_large(x, linear.out_channels)
@@ -84,7 +83,8 @@ class _SharedInput(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         x, *weights = ctx.saved_tensors
-        d_x, d_parameters = None, []
+        d_x = None
+        d_parameters: list[Tensor | None] = []
         for place, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
             if grad is None:
                 d_parameters += [None, None]

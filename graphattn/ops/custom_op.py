@@ -5,7 +5,7 @@ Plans are looked up inside the ops, where ``torch.compile`` does not trace. An o
 without the dispatcher, which on a small graph takes longer than the kernels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -40,7 +40,7 @@ def attend(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> Outputs:
     """Run the fused operation."""
-    run = torch.ops.graphattn.attend
+    run: Callable[..., Any] = torch.ops.graphattn.attend
     if is_eager(*x, edge_index, seed):
         run = _Attend.apply if torch.is_grad_enabled() else _forward
     out, edge_out, weights = run(*x, edge_index, seed, *settings, backend)
@@ -106,7 +106,7 @@ def _reference_gradients(
     settings: Settings,
     grad: Outputs,
     names: list[str],
-) -> tuple[Tensor, ...]:
+) -> Sequence[Tensor]:
     """The gradients by way of the reference: differentiable, and usable below autograd too."""
 
     def run(*tensors: Tensor) -> list[Tensor | None]:
@@ -140,8 +140,9 @@ def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]
         grad_weights if settings.keep_weights else None,
     )
 
-    if torch.is_grad_enabled():  # create_graph=True
-        dispatch.fall_back(backend, "the fused kernels have no second derivative")
+    obstacle = _backward_obstacle(grad)
+    if obstacle is not None:
+        dispatch.fall_back(backend, obstacle)
         gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
     else:
         if not settings.keep_weights:  # Exported for inference, and differentiated after all.
@@ -151,6 +152,16 @@ def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]
         gradients = run(*grad, weights, wanted, *inputs)
     found = dict(zip(names, gradients, strict=True))
     return *map(found.get, Operands._fields), *[None] * (len(inputs) - _NUM_OPERANDS)
+
+
+def _backward_obstacle(grad: Outputs) -> str | None:
+    if torch.is_grad_enabled():  # create_graph=True
+        return "the fused kernels have no second derivative"
+    if torch._C._are_functorch_transforms_active() or any(
+        g is not None and torch._C._functorch.is_legacy_batchedtensor(g) for g in grad
+    ):
+        return "the fused kernels take no batch of gradients"
+    return None
 
 
 class _Attend(torch.autograd.Function):

@@ -33,8 +33,8 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     block = _take(-(-size // step) * step)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
     weakref.finalize(lease, _keep, block).atexit = False
-    storage = torch.frombuffer(lease, dtype=torch.uint8, count=size).untyped_storage()
-    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape)
+    # Not a view, which autograd would not let a caller change in place.
+    return torch.frombuffer(lease, dtype=dtype, count=math.prod(shape)).resize_(shape)
 
 
 def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -14,7 +14,8 @@ def checked_range(values: Tensor, low: float, high: float, name: str, complaint:
     """``values``, once all are known to lie in ``[low, high]``. NaN lies in no range.
 
     Use the result, or a compiler may drop the check. The error reads
-    ``{name}[position] is {value}, {complaint}``; ``{next}`` in it stands for ``max(values) + 1``.
+    ``{name}[position] is {value}, {complaint}``; ``{next}`` in it stands for the
+    count that would hold every value.
     """
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return values + _range_op(values.detach(), low, high, name, complaint)
@@ -51,7 +52,7 @@ def _check_range(values: Tensor, low: float, high: float, name: str, complaint: 
     if _needs_no_check(values, (low, high)):
         return
     if position := _first_outside(values.detach(), low, high):
-        complaint = complaint.replace("{next}", str(values.max().item() + 1))
+        complaint = complaint.replace("{next}", str(max(values.max().item(), high) + 1))
         raise InputError(f"{name}{list(position)} is {values[position].item()}, {complaint}")
     _remember(values, (low, high))
 

@@ -58,7 +58,7 @@ class AddGraphDistance(BaseTransform):
         all_pairs = self.max_distance is None
         self._check_size(int((np.diff(graph_start) ** 2).sum()) if all_pairs else num_nodes)
         query = (
-            *search.group_by_source(*edges.numpy(), num_nodes),
+            *search.group_by_source(edges[0].numpy(), edges[1].numpy(), num_nodes),
             graph_start,
             min(self.max_distance or num_nodes, num_nodes),
             all_pairs,

@@ -108,7 +108,7 @@ def _view(parameter: ir.Argument, kind: Any) -> Value | Integers | Table:
     parameter.add_attribute("noalias")
     if row is None:
         return Integers(parameter, _DTYPES[dtype])
-    return Table(parameter, _DTYPES[dtype], (*row, 1)[:2])
+    return Table(parameter, _DTYPES[dtype], (row[0], row[1] if len(row) > 1 else 1))
 
 
 def _write_entry(body: ir.Function) -> None:

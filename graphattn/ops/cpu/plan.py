@@ -74,7 +74,7 @@ def _build(own: Tensor, other: Tensor, num_nodes: int) -> Plan:
     # Each thread sorts one slice of the edges, with a row of counters of its own.
     slices = max(1, min(torch.get_num_threads(), num_edges // max(num_nodes, 2**15)))
     counts = np.zeros((slices, num_nodes), np.int32)
-    sliced = {"own": own, "num_edges": num_edges, "num_nodes": num_nodes, "slices": slices}
+    sliced: dict[str, Any] = dict(own=own, num_edges=num_edges, num_nodes=num_nodes, slices=slices)
     _count(slices, slices, counts=torch.from_numpy(counts), **sliced)
 
     degree = counts.sum(0, dtype=np.int32)

@@ -1,0 +1,112 @@
+"""GraphBiasAttention against eager PyG, compiled PyG and DGL: whole layers, float32, one run.
+
+    python benchmarks/attention.py                  # everything, on the CPU
+    python benchmarks/attention.py --only train     # the cases whose name holds this text
+    python benchmarks/attention.py --device cuda
+
+Ours carries a RelationBias; the peers carry no bias. docs/performance.md has the method.
+"""
+
+import argparse
+import os
+import time
+from dataclasses import replace
+
+import torch
+from attention_cases import CASES, Case, make_step
+from harness import Measurement, duration, isolated, measure, mebibytes, processor, table
+from tqdm import tqdm
+
+PEERS = ("eager", "compiled", "dgl")
+
+
+def run(case: Case, layer: str, device: str, threads: int) -> Measurement | None:
+    """One layer on one case, or ``None`` if it does not fit in the device's memory."""
+    torch.set_num_threads(threads)
+    try:
+        if layer != "compiled":  # Load and compile on a toy, so that the peak is the graph's alone.
+            make_step(replace(case, nodes=200, edges=5000, graphs=1), layer, device)()
+        step = make_step(case, layer, device)
+        if device == "cpu":
+            return measure(step, warmup=1 if case.edges > 10**5 else 20, seconds=2)
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        result = measure(lambda: (step(), torch.cuda.synchronize()), warmup=3, seconds=0.5)
+        return replace(result, peak_bytes=torch.cuda.max_memory_allocated() - before)
+    except torch.OutOfMemoryError:
+        return None
+
+
+def run_isolated(case: Case, layer: str, device: str, threads: int) -> Measurement | None:
+    os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(case.huge_pages))  # torch reads it at start.
+    return isolated(run, case, layer, device, threads)
+
+
+def row(case: Case, results: dict[str, Measurement | None]) -> list[str]:
+    ours, eager = results["ours"], results.get("eager")
+    if ours is None:
+        return [case.name, "out of memory", *[""] * 5]
+    cells = [case.name, f"{duration(ours.seconds)} ±{ours.spread / 2:.0%}"]
+    for peer in PEERS:
+        if result := results.get(peer):
+            cells.append(f"**{result.seconds / ours.seconds:.1f}x** ({duration(result.seconds)})")
+        else:
+            cells.append("out of memory" if peer in results else "")
+    if case.edges < 10**5:  # The peak would be the allocator's noise.
+        return [*cells, "", ""]
+    share = ""
+    if eager:
+        share = f"1/{eager.peak_bytes / ours.peak_bytes:.1f} of {mebibytes(eager.peak_bytes)}"
+    return [*cells, mebibytes(ours.peak_bytes), share]
+
+
+def first_call() -> float:
+    """Seconds for the first training step of a process, which compiles the kernels."""
+    step = make_step(Case("", nodes=2708, edges=10556), "ours", "cpu")
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def distances(tool: str) -> Measurement:
+    """All pairs within 2 hops, on 100k nodes and 300k edges. networkx is given its graph built."""
+    import networkx
+    from torch_geometric.data import Data
+
+    from graphattn.transforms import AddGraphDistance
+
+    torch.manual_seed(0)
+    data = Data(edge_index=torch.randint(100_000, (2, 300_000)), num_nodes=100_000)
+    if tool == "ours":
+        return measure(lambda: AddGraphDistance(2)(data), seconds=1)
+    graph = networkx.DiGraph(data.edge_index.t().tolist())
+    return measure(lambda: dict(networkx.all_pairs_shortest_path_length(graph, cutoff=2)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", choices=CASES, default="cpu")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    args = parser.parse_args()
+
+    cases = [case for case in CASES[args.device] if args.only in case.name]
+    results: dict[Case, dict[str, Measurement | None]] = {case: {} for case in cases}
+    jobs = [(c, layer) for c in cases for layer in ("ours", *args.peers) if layer in c.layers]
+    for case, layer in tqdm(jobs, disable=None):
+        results[case][layer] = run_isolated(case, layer, args.device, args.threads)
+
+    machine = torch.cuda.get_device_name() if args.device == "cuda" else processor()
+    print(f"{machine}, {args.threads} threads, torch {torch.__version__}\n")
+    header = ["Case", "graphattn", "Eager PyG", "Compiled PyG", "DGL", "Peak memory", "Of eager's"]
+    print(table(header, [row(case, results[case]) for case in cases]), end="\n\n")
+    if args.device == "cpu" and args.only in "first call":
+        print(f"First call in a new process: {duration(isolated(first_call))}")
+    if args.device == "cpu" and args.only in "AddGraphDistance":
+        ours, peer = (isolated(distances, tool).seconds for tool in ("ours", "networkx"))
+        print(f"AddGraphDistance: {duration(ours)}, {peer / ours:.0f}x networkx ({duration(peer)})")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What ``graphattn demo`` runs: small experiments on the bundled data."""

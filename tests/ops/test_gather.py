@@ -1,0 +1,18 @@
+import pytest
+import torch
+
+from graphattn.ops.gather import gather
+
+
+@pytest.mark.parametrize("row", [(), (4,), (3, 70)])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
+def test_gather_equals_indexing_to_the_second_derivative(row, dtype):
+    table = torch.randn(7, *row, dtype=torch.float64, requires_grad=True)
+    index = torch.randint(6, (10_000,), dtype=dtype)[::2]
+    found = []
+    for rows in (gather(table, index), table[index]):
+        loss = rows.pow(3).sum()
+        (plain,) = torch.autograd.grad(loss, table, retain_graph=True)
+        (slope,) = torch.autograd.grad(loss, table, create_graph=True)
+        found.append((rows, plain, *torch.autograd.grad(slope.sum(), table)))
+    torch.testing.assert_close(*found)
