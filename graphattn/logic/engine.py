@@ -6,16 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from graphattn.errors import InputError
-from graphattn.logic import kernels
-from graphattn.logic.plan import Plan, plan
+from graphattn.logic.join import Join, TooManySteps
+from graphattn.logic.plan import Step, plan
 from graphattn.logic.program import Clause, Program
 from graphattn.logic.syntax import Signature, located
 
-_LARGEST_MAX_SIZE = 100_000_000  # Keeps every offset within 31 bits.
+_LARGEST_MAX_SIZE = 100_000_000  # Keeps every id within 31 bits.
 _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
-_STEPS_PER_ITEM = 50
-_ROWS_AT_ONCE = 8192
-_NO_ORDER = np.empty((0, 2), np.int32)
+_STEPS_PER_ITEM = 20
 
 Matches = Iterator[tuple[np.ndarray, np.ndarray]]
 
@@ -61,7 +59,7 @@ class Engine:
         self, weights: dict[int, float], readers: dict[Signature, list[tuple[int, int]]]
     ) -> None:
         program, store = self._program, self._program.store
-        plans: dict[tuple[int, int | None], Plan] = {}
+        plans: dict[tuple[int, int | None], list[Step]] = {}
         jobs: Sequence[tuple[int, int | None]] = [(number, None) for number in weights]
         first_new = 0
         while jobs:
@@ -70,64 +68,49 @@ class Engine:
                 clause = program.clauses[number]
                 if (number, new) not in plans:
                     plans[number, new] = plan(program, clause, new=new, number=number)
-                join = plans[number, new]
-                before = store.size
-                for rows, truths in self._join(clause, join, weights[number], first_new, stop):
-                    self._add(clause, number, join.predicate, rows, truths)
+                steps, before = plans[number, new], store.size
+                for rows, truths in self._join(clause, steps, weights[number], first_new, stop):
+                    self._add(clause, number, rows, truths)
                 if store.size > before:
                     grown.add(clause.head.signature)
             jobs = sorted({job for head in grown for job in readers.get(head, ())})
             first_new = stop
 
-    def _add(
-        self, clause: Clause, number: int, predicate: int, rows: np.ndarray, truths: np.ndarray
-    ) -> None:
+    def _add(self, clause: Clause, number: int, rows: np.ndarray, truths: np.ndarray) -> None:
         store = self._program.store
         size, cells = store.size, store.num_cells
-        store.add(predicate, rows, truths, number)
+        store.add(rows, truths, number)
         self._num_derived += store.size - size
         self._num_cells += store.num_cells - cells
         self.check_size(clause, self._num_derived, self._num_cells, "derived facts")
 
     def derive(self, clause: Clause) -> None:
         """Add the facts of one clause that is not recursive."""
-        join = plan(self._program, clause, new=None, number=None)
-        for rows, truths in self._join(clause, join, 1.0, 0, self._program.store.size):
-            self._program.store.add(join.predicate, rows, truths, kernels.END)
+        for rows, truths in self.matches(clause):
+            self._program.store.add(rows, truths, None)
 
     def matches(self, clause: Clause) -> Matches:
-        """Every ground instance of the clause, in batches of rows (see ``plan``) and truths."""
-        join = plan(self._program, clause, new=None, number=None)
-        return self._join(clause, join, 1.0, 0, self._program.store.size)
+        """Every ground instance of the clause, in batches of rows and truths.
+
+        A row is the head, padded to the store's width, then a premise for each atom of the body.
+        """
+        steps = plan(self._program, clause, new=None, number=None)
+        return self._join(clause, steps, 1.0, 0, self._program.store.size)
 
     def _join(
-        self, clause: Clause, join: Plan, weight: float, first_new: int, stop: int
+        self, clause: Clause, steps: list[Step], weight: float, first_new: int, stop: int
     ) -> Matches:
-        store = self._program.store
-        order = self._program.terms.order() if join.needs_order else _NO_ORDER
-        for step, index in join.indexes.items():
-            join.steps[step, kernels.SOURCE] = store.index(*index)
-        cursors = np.full(len(join.steps) + 1, kernels.FRESH, np.int32)
-        partial = np.full(len(join.steps) + 1, weight)
-        steps_left = _STEPS_PER_ITEM * (self._max_size + stop)
-        depth = 0
-        while depth >= 0:
-            rows = np.empty((_ROWS_AT_ONCE, len(join.outputs)), np.int32)
-            truths = np.empty(_ROWS_AT_ONCE)
-            found, steps, depth = kernels.join(
-                (join.steps, join.operands, join.uses, join.outputs, join.registers),
-                (store.records, store.truth, store.buckets, store.newest),
-                (store.entries, store.entry_buckets, order),
-                (cursors, partial, rows, truths),
-                depth,
-                first_new,
-                stop,
-                self._weakest,
-            )
-            if found:
-                yield rows[:found], truths[:found]
-            if (steps_left := steps_left - steps) < 0:
-                raise self._too_large(clause, "a join tries too many combinations")
+        predicate, terms = self._program.pattern(clause.head)
+        width = max(self._program.store.width, 1 + len(terms))  # A query's head is never stored.
+        limit = _STEPS_PER_ITEM * (self._max_size + stop)
+        try:
+            for batch in Join(self._program, first_new, stop, self._weakest, limit).run(steps, weight):
+                rows = batch.table([predicate, *terms], width + len(clause.atoms))
+                for atom, facts in batch.premises.items():
+                    rows[:, width + atom] = facts
+                yield rows, batch.truth
+        except TooManySteps:
+            raise self._too_large(clause, "a join tries too many combinations") from None
 
     def check_size(self, clause: Clause, count: int, cells: int, what: str) -> None:
         if count > self._max_size or cells > _CELLS_PER_ITEM * self._max_size:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import Literal
-from graphattn.logic.kernels import END, RULE
+from graphattn.logic.kernels import END
 from graphattn.logic.program import Program
 from graphattn.logic.syntax import HIDDEN
 
@@ -19,13 +19,12 @@ def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:
     kg, store, growth = program.kg, program.store, _Growth(program)
     for (name, arity), number in program.predicates.items():
         if arity == 2 and not name.startswith(HIDDEN):
-            facts = store.facts_of(number)
-            derived = (store.records[facts, RULE] != END) & (store.truth[facts] >= min_truth)
-            growth.add(name, facts[derived])
+            facts = store.facts_of(number, derived_only=True)
+            growth.add(name, facts[store.truth[facts] >= min_truth] if min_truth else facts)
     return {
         "entities": growth.entities,
         "relations": growth.relations,
-        "triples": np.concatenate(growth.triples),
+        "triples": np.concatenate([rows.T for rows in growth.triples], axis=1).T,
         "properties": growth.properties,
         "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
         "attributes": np.concatenate(growth.attributes),
@@ -51,6 +50,10 @@ class _Growth:
 
     def add(self, name: str, facts: np.ndarray) -> None:
         heads, tails = self._program.store.terms(facts, 2).T
+        if len(facts) and max(heads.max(), tails.max()) < self._program.terms.num_entities:
+            relation = np.full_like(heads, _id(self.relations, name))
+            self.triples.append(np.stack([heads, relation, tails]).T)
+            return
         about_entity, to_entity = self._is_name[heads], self._is_name[tails]
         if (chosen := about_entity & to_entity).any():
             self.triples.append(self._rows(heads[chosen], _id(self.relations, name), tails[chosen]))

@@ -164,10 +164,7 @@ class Facts(KnowledgeGraph):
         terms = np.array([*range(len(program.kg.entities)), *map(program.terms.add, new_entities)])
         numbers = np.array([program.predicates.get((name, 2), -1) for name in self.relations])
         if len(truths):
-            heads, relations, tails = self._triples.T
-            facts = program.store.find(
-                np.stack([numbers[relations], terms[heads], terms[tails]], 1)
-            )
+            facts = program.store.find(numbers[self._triples[:, 1]], terms[self._triples[:, ::2]])
             truths[facts != END] = program.store.truth[facts[facts != END]]
         return torch.from_numpy(truths)
 
@@ -203,7 +200,7 @@ class Facts(KnowledgeGraph):
         number, terms = program.pattern(atom)
         if len(terms) >= program.store.width:
             return END
-        return int(program.store.find(np.array([[number, *terms]]))[0])
+        return int(program.store.find(number, np.array([terms]))[0])
 
 
 def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:

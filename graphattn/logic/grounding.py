@@ -67,8 +67,7 @@ class Grounding:
         for goal in goals:
             program.pattern(Atom(goal[0], (ANY,) * goal[1]))
         for signature in given:
-            rows = self._class_rows(signature)
-            self._store.give(int(self._type), rows[:, 1:], _MAYBE)
+            self._store.give(*self._members(signature), _MAYBE)
         self._engine.saturate({n: _weight(program.clauses[n]) for n in needed})
 
         first_input = FALSE + 1 + len(rules)
@@ -98,22 +97,19 @@ class Grounding:
                     advice = did_you_mean(local_name(name), sorted(map(local_name, known)))
                     raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
-    @property
-    def _type(self) -> int:
-        return self._program.number((self._program.scope.type_name, 2))
-
-    def _class_rows(self, signature: Signature) -> np.ndarray:
-        columns = self._type, self._rows, self._program.terms.add(signature[0])
-        return np.stack(np.broadcast_arrays(*columns), axis=1)
+    def _members(self, signature: Signature) -> tuple[int, np.ndarray]:
+        """The predicate and the terms of the facts that put each row in a class."""
+        predicate, (_, kind) = self._program.pattern(Atom(signature[0], (ANY,)))
+        return predicate, np.stack([self._rows, np.full_like(self._rows, kind)], axis=1)
 
     def _class_nodes(self, classes: list[Signature]) -> np.ndarray:
         nodes = np.empty((len(self._rows), len(classes)), np.int32)
         for column, signature in enumerate(classes):
-            nodes[:, column] = self._nodes(self._store.find(self._class_rows(signature)))
+            nodes[:, column] = self._nodes(self._store.find(*self._members(signature)))
         return nodes.ravel()
 
     def _nodes(self, facts: np.ndarray) -> np.ndarray:
-        nodes = np.where(self._store.truth[facts] == 1, TRUE, facts + self._first_fact)
+        nodes = np.where(self._store.truth.take(facts, mode="clip") == 1, TRUE, facts + self._first_fact)
         return np.where(facts == END, FALSE, nodes).astype(np.int32)
 
     def _support(self, heads: np.ndarray, bodies: np.ndarray) -> int:
@@ -127,9 +123,8 @@ class Grounding:
         for (name, arity), number in self._program.predicates.items():
             if arity == 2:
                 triples = self._program.triples_of(name)
-                rows = self._program.kg._triples[triples][:, [1, 0, 2]]
-                rows[:, 0] = number
-                self._support(self._nodes(self._store.find(rows)), first_triple + triples)
+                facts = self._store.find(number, self._program.kg._triples[triples, ::2])
+                self._support(self._nodes(facts), first_triple + triples)
 
     def _add_clause(self, clause: Clause) -> None:
         store, weight = self._store, _weight(clause)
@@ -142,7 +137,7 @@ class Grounding:
             if weight < 1 or not clause.atoms:
                 leaf = TRUE if clause.origin is None else FALSE + 1 + clause.origin
                 parts = np.insert(parts, 0, leaf, axis=1)
-            self._size += self._support(self._nodes(store.find(rows[:, : store.width])), parts)
+            self._size += self._support(self._nodes(store.find_rows(rows)), parts)
             self._width = max(self._width, parts.shape[1])
             # Sorting the rules into stages holds several copies of them.
             self._engine.check_size(

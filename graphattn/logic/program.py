@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.logic.kernels import END
 from graphattn.logic.printing import Printer
 from graphattn.logic.scope import Scope
 from graphattn.logic.store import Store
@@ -135,7 +134,6 @@ class Program:
         if signature not in self.predicates:
             number = self.predicates[signature] = len(self.predicates)
             self._signatures.append(signature)
-            self.store.declare(number)
             if signature[1] == 2:
                 self._load(signature[0], number)
         return self.predicates[signature]
@@ -173,7 +171,7 @@ class Program:
         """For a given attribute, its own literal, which may not be the first of that value."""
         name, arity = self._signatures[self.store.predicate(fact)]
         number = self.kg.properties.exact(name)
-        if arity != 2 or number is None or self.store.rule(fact) != END:
+        if arity != 2 or number is None or self.store.rule(fact) is not None:
             return None
         subject, value = self.store.terms(fact, 2)
         attributes = self.kg._attributes

@@ -55,7 +55,7 @@ class Proof:
     @property
     def _clause(self) -> Clause | None:
         number = self._program.store.rule(self._id)
-        return None if number == END else self._program.clauses[number]
+        return None if number is None else self._program.clauses[number]
 
     def _reasons(self) -> Iterator[Proof | str]:
         """For each condition of the rule, its proof, or in words the check that it passed."""

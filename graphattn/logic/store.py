@@ -1,19 +1,27 @@
 """Facts as rows of integers, with hash indexes that grow with them."""
 
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from graphattn.logic import kernels
-from graphattn.logic.kernels import END, PREDICATE, PREMISES, RULE
+from graphattn.logic.kernels import END, FACT, HASH, PREDICATE
 
-_FIRST_CAPACITY = 1024
+BATCH = 32768
+Pairs = tuple[np.ndarray, np.ndarray]
 
 
-@dataclass
-class _Index:
-    number: int
-    covered: int = 0  # The facts before this one have their entries.
+class _Run(NamedTuple):
+    """Facts that were added together: of one predicate, by one rule, with a row of premises each."""
+
+    start: int
+    stop: int
+    rule: int | None
+    premises: np.ndarray
 
 
 class Store:
@@ -23,121 +31,140 @@ class Store:
     - Its premises come before it, so a proof never runs in a circle.
     - A fact that is proved again with more truth is appended again, and the earlier record's
       truth turns negative: joins skip it, and proofs that rest on it can still read it.
-    - Every chain of links, by bucket, by predicate or within one index, runs newest first.
+    - A bucket's chain runs newest first.
     """
 
     def __init__(self, max_arity: int) -> None:
         self.width = 1 + max_arity
         self.size = 0
-        self.records = np.empty((_FIRST_CAPACITY, PREDICATE + self.width), np.int32)
-        self.truth = np.empty(_FIRST_CAPACITY)
-        self.buckets = np.full(_FIRST_CAPACITY, END, np.int32)
-        self.newest = np.full(_FIRST_CAPACITY, END, np.int32)
-        self.entries = np.empty((_FIRST_CAPACITY, 4), np.int32)
-        self.entry_buckets = np.full(_FIRST_CAPACITY, END, np.int32)
-        self._counts: dict[int, int] = {}
-        self._premises = np.empty(_FIRST_CAPACITY, np.int32)
-        self._num_premises = 0
-        self._num_entries = 0
-        self._indexes: dict[tuple[int, tuple[int, ...], int | None], _Index] = {}
-
-    @property
-    def num_cells(self) -> int:
-        """How many integers the facts, their premises and their index entries take."""
-        return self.size * self.records.shape[1] + self._num_premises + 4 * self._num_entries
-
-    def count(self, predicate: int) -> int:
-        return self._counts.get(predicate, 0)
-
-    def declare(self, predicate: int) -> None:
-        """Make room for a predicate's number before a kernel uses it."""
-        if predicate >= len(self.newest):
-            self.newest = np.append(self.newest, np.full(predicate + 1, END, np.int32))
+        self.num_cells = 0  # The integers that the facts and their premises take.
+        self.truth = np.ones(1)
+        self.counts: Counter[int] = Counter()
+        self._records = np.zeros((1, PREDICATE + self.width), np.int32)
+        self._buckets = _buckets_for(0)
+        self._runs: list[_Run] = []
+        self._runs_of: dict[int, list[_Run]] = defaultdict(list)
+        self._indexes: dict[tuple[int, tuple[int, ...], int | None], Index] = defaultdict(Index)
 
     def give(self, predicate: int, terms: np.ndarray, truth: float = 1.0) -> None:
         """Add ``[n, arity]`` facts that need no proof."""
+        self.add(self._rows(predicate, terms), np.full(len(terms), truth), None)
+
+    def add(self, rows: np.ndarray, truths: np.ndarray, rule: int | None) -> None:
+        """Add what ``rule`` derived for one predicate: each row is a fact, then its premises."""
+        start = self.size
+        self._records = _room(self._records, start, len(rows))
+        self.truth = _room(self.truth, start, len(rows))
+        if start + len(rows) > len(self._buckets):
+            self._buckets = _buckets_for(start + len(rows))
+            hashed = kernels.hashes(self._records[:start], PREDICATE, self.width)
+            kernels.link(self._records, 0, hashed, self._buckets)
+        taken = kernels.insert(rows, truths, self._records, self.truth, self._buckets, start)
+        if len(taken):
+            predicate = int(rows[0, 0])
+            self.size += len(taken)
+            self.num_cells += len(taken) * rows.shape[1]
+            self.counts[predicate] += len(taken)
+            premises = rows[:, self.width :].take(taken, axis=0)
+            self._runs.append(_Run(start, self.size, rule, premises))
+            self._runs_of[predicate].append(self._runs[-1])
+
+    def find(self, predicate: int | np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """The current id of each of ``[n, arity]`` facts, or END."""
+        return self.find_rows(self._rows(predicate, terms))
+
+    def find_rows(self, rows: np.ndarray) -> np.ndarray:
+        return kernels.find(self._records, self._buckets, rows)
+
+    def _rows(self, predicate: int | np.ndarray, terms: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(terms), self.width), np.int32)
         rows[:, 0] = predicate
         rows[:, 1 : 1 + terms.shape[1]] = terms
-        self.add(predicate, rows, np.full(len(rows), truth), END)
+        return rows
 
-    def add(self, predicate: int, rows: np.ndarray, truths: np.ndarray, rule: int) -> None:
-        """Add what ``rule`` has derived: each row is a fact, then the ids of its premises."""
-        before = self.size
-        self.records = _room(self.records, before, len(rows))
-        self.truth = _room(self.truth, before, len(rows))
-        self._premises = _room(self._premises, self._num_premises, rows[:, self.width :].size)
-        if before + len(rows) > len(self.buckets):
-            self.buckets = _buckets_for(before + len(rows))
-            kernels.rehash(self.records, before, self.buckets)
-        arrays = (self.records, self.truth, self.buckets, self.newest, self._premises)
-        self.size, self._num_premises = kernels.insert(
-            rows, truths, rule, *arrays, before, self._num_premises
-        )
-        self._counts[predicate] = self.count(predicate) + self.size - before
+    def between(self, predicate: int, low: int, high: int, not_by: int | None = None) -> np.ndarray:
+        """A predicate's facts from ``low`` to ``high``, two earlier sizes of the store."""
+        runs = self._runs_of[predicate]
+        first, last = (bisect_right(runs, size, key=attrgetter("stop")) for size in (low, high))
+        return _ids(run for run in runs[first:last] if not_by is None or run.rule != not_by)
 
-    def index(self, predicate: int, columns: tuple[int, ...], not_by: int | None = None) -> int:
-        """The number of an up-to-date index on ``columns``, less what rule ``not_by`` derived."""
-        index = self._indexes.setdefault((predicate, columns, not_by), _Index(len(self._indexes)))
-        if self.newest[predicate] >= index.covered:
-            facts = self._since(predicate, index.covered)
-            if not_by is not None:
-                facts = facts[self.records[facts, RULE] != not_by]
-            self._enter(facts, index.number, columns)
-            index.covered = self.size
-        return index.number
-
-    def _enter(self, facts: np.ndarray, index: int, columns: tuple[int, ...]) -> None:
-        start, stop = self._num_entries, self._num_entries + len(facts)
-        self.entries = _room(self.entries, start, len(facts))
-        is_key = np.zeros(self.width, np.int32)
-        is_key[list(columns)] = 1
-        kernels.describe_entries(self.records, facts, index, is_key, self.entries[start:stop])
-        if stop > len(self.entry_buckets):
-            start, self.entry_buckets = 0, _buckets_for(stop)
-        kernels.link_entries(self.entries, start, stop, self.entry_buckets)
-        self._num_entries = stop
-
-    def _since(self, predicate: int, first: int) -> np.ndarray:
-        out = np.empty(min(self.count(predicate), self.size - first), np.int32)
-        count = kernels.facts_since(self.records, int(self.newest[predicate]), first, out)
-        return out[:count][::-1].copy()
-
-    def facts_of(self, predicate: int, *, first: int = 0) -> np.ndarray:
-        """The ids of a predicate's current facts from ``first`` on, oldest first."""
-        if not self.count(predicate):
-            return np.empty(0, np.int32)
-        facts = self._since(predicate, first)
+    def facts_of(self, predicate: int, *, derived_only: bool = False) -> np.ndarray:
+        """The ids of a predicate's current facts, oldest first."""
+        facts = _ids(r for r in self._runs_of[predicate] if not derived_only or r.rule is not None)
         return facts[self.truth[facts] > 0]
 
-    def find(self, rows: np.ndarray) -> np.ndarray:
-        """The current id of each ``[predicate, *terms]`` row, or END."""
-        padded = np.zeros((len(rows), self.width), np.int32)
-        padded[:, : rows.shape[1]] = rows
-        return kernels.find_all(self.records, self.buckets, padded)
+    def index(self, predicate: int, columns: tuple[int, ...], not_by: int | None, size: int) -> "Index":
+        """An index over the first ``size`` facts, less those that rule ``not_by`` derived."""
+        index = self._indexes[predicate, columns, not_by]
+        if index.covered < size:
+            if len(facts := self.between(predicate, index.covered, size, not_by)):
+                index.add(facts, self.terms(facts, self.width - 1).take(columns, axis=1))
+            index.covered = size
+        return index
 
     def predicate(self, fact: int) -> int:
-        return int(self.records[fact, PREDICATE])
+        return int(self._records[fact, PREDICATE])
 
     def terms(self, facts: np.ndarray | int, arity: int) -> np.ndarray:
-        return self.records.take(facts, axis=0)[..., PREDICATE + 1 : PREDICATE + 1 + arity]
+        """``[arity]`` for one fact, or ``[n, arity]`` with contiguous columns."""
+        if isinstance(facts, int):
+            return self._records[facts, PREDICATE + 1 : PREDICATE + 1 + arity]
+        return kernels.columns(self._records, facts, arity).T
 
-    def rule(self, fact: int) -> int:
-        """The rule that derived a fact, or END for a given one."""
-        return int(self.records[fact, RULE])
+    def rule(self, fact: int) -> int | None:
+        """The rule that derived a fact, or None for a given one."""
+        return self._run_of(fact).rule
 
     def premises(self, fact: int) -> list[int]:
         """A fact for each atom of the rule's body; END for a negated atom that has none."""
-        last = fact + 1 == self.size
-        stop = self._num_premises if last else self.records[fact + 1, PREMISES]
-        return self._premises[self.records[fact, PREMISES] : stop].tolist()
+        run = self._run_of(fact)
+        return run.premises[fact - run.start].tolist()
+
+    def _run_of(self, fact: int) -> _Run:
+        return self._runs[bisect_right(self._runs, fact, key=attrgetter("stop"))]
+
+
+class Index:
+    """Facts by the hash of some of their terms, so a search may also find a few that differ."""
+
+    def __init__(self) -> None:
+        self.covered = 0  # The store's facts before this one have been looked at.
+        self._size = 0
+        self._entries = np.empty((0, 3), np.int32)
+        self._buckets = _buckets_for(0)
+
+    def add(self, facts: np.ndarray, keys: np.ndarray) -> None:
+        start, self._size = self._size, self._size + len(facts)
+        self._entries = _room(self._entries, start, len(facts))
+        self._entries[start : self._size, FACT] = facts
+        self._entries[start : self._size, HASH] = kernels.hashes(keys, 0, keys.shape[1])
+        if self._size > len(self._buckets):
+            start, self._buckets = 0, _buckets_for(self._size)
+        hashed = self._entries[start : self._size, HASH].copy()
+        kernels.link(self._entries, start, hashed, self._buckets)
+
+    def search(self, keys: np.ndarray, low: int, high: int) -> Iterator[Pairs]:
+        """In batches: rows of ``keys``, each beside a fact in ``range(low, high)`` that may fit."""
+        hashed = kernels.hashes(keys, 0, keys.shape[1])
+        cursors = self._buckets.take(hashed & (len(self._buckets) - 1))
+        rows = np.flatnonzero(cursors != END)
+        cursors = cursors.take(rows)
+        while len(rows):
+            pairs = np.empty((2, max(len(rows), BATCH)), np.int64)
+            found, left = kernels.search(self._entries, hashed, cursors, rows, low, high, pairs)
+            rows = rows[:left]
+            yield pairs[0, :found], pairs[1, :found]
+
+
+def _ids(runs: Iterator[_Run]) -> np.ndarray:
+    return np.concatenate([np.arange(0), *(np.arange(run.start, run.stop) for run in runs)])
 
 
 def _room(array: np.ndarray, used: int, more: int) -> np.ndarray:
     if used + more <= len(array):
         return array
     # Pages that are never written take no memory, so growing by a lot costs only fewer copies.
-    larger = np.empty((3 * (used + more), *array.shape[1:]), array.dtype)
+    larger = np.empty((4 * (used + more), *array.shape[1:]), array.dtype)
     larger[:used] = array[:used]
     return larger
 

@@ -8,7 +8,7 @@ from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
 
 MAX_ARITY = 64
-MAX_BODY = 256
+MAX_BODY = 64
 OPERATORS = ("=", "\\=", "<", "=<", ">", ">=", "=:=", "=\\=")
 
 

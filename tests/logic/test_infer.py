@@ -5,7 +5,7 @@ import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg import Literal
-from graphattn.logic import kernels
+from graphattn.logic.store import Store
 from tests.logic.programs import DERIVED, brute_force, random_program, stated
 
 EX = "http://example.org/"
@@ -265,14 +265,13 @@ def test_grounding_past_the_limit_is_refused_by_rule(rule):
     ],
 )
 def test_work_on_a_chain_grows_like_the_result(text, exponent, monkeypatch):
-    work, join = [], kernels.join
+    work, read = [], Store.terms
 
-    def counting(*arguments):
-        result = join(*arguments)
-        work[-1] += result[1]
-        return result
+    def counting(store, facts, arity):
+        work[-1] += len(facts)
+        return read(store, facts, arity)
 
-    monkeypatch.setattr(kernels, "join", counting)
+    monkeypatch.setattr(Store, "terms", counting)
     for length in (100, 400):
         work.append(0)
         assert Rules.parse(text).infer(chain(length)).num_derived >= length**exponent // 3

@@ -166,7 +166,8 @@ def random_ontology(seed):
         (RDFS.range, properties, classes, 2),
         (RDF.type, properties, [OWL.SymmetricProperty, OWL.TransitiveProperty], 3),
     ]:
-        graph += [(rng.choice(subjects), predicate, rng.choice(objects)) for _ in range(count)]
+        pairs = [(rng.choice(subjects), rng.choice(objects)) for _ in range(count)]
+        graph += [(s, predicate, o) for s, o in pairs if s != o]
     return graph
 
 

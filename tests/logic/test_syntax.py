@@ -137,7 +137,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("t(0.5) :: :- p(X).", "cannot be learned"),
         ("q(X) :- p(X), Y.", "Y is a variable"),
         ("p(" + "a, " * 64 + "a).", "the limit is 64"),
-        ("p :- " + "q, " * 256 + "q.", "the limit is 256"),
+        ("p :- " + "q, " * 64 + "q.", "65 conditions; the limit is 64"),
     ],
 )
 def test_mistakes_are_located_and_explained(text, message):
