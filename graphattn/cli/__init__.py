@@ -1,5 +1,6 @@
 """The ``graphattn`` command: parse, call the library, print."""
 
+import io
 import json
 import os
 import sys
@@ -51,6 +52,8 @@ def _tell(command: Command, message: str) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 2 for a user's mistake."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show is escaped.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell(args.command, f"warning: {message}")

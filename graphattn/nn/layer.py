@@ -12,7 +12,7 @@ from graphattn.errors import InputError
 from graphattn.nn.adjacency import read_edges, stored_features
 from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
 from graphattn.nn.operation import Operation
-from graphattn.nn.projection import project
+from graphattn.nn.projection import add_skip, project
 from graphattn.nn.scores import Terms, bias_terms
 from graphattn.ops import dispatch
 from graphattn.ops.contract import sum_dtype
@@ -43,6 +43,13 @@ class BiasedLayer(MessagePassing):
 
     def _join_heads(self, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.mean(dim=1)
+
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        super()._set_jittable_templates(raise_on_error)
+        # Explainers switch to _orig_propagate. For a subclass, PyG sets that to the method it
+        # generated for the parent, which ignores their masks.
+        if type(self)._orig_propagate.__module__.endswith("_propagate"):
+            type(self)._orig_propagate = MessagePassing.propagate
 
     def __prepare_scriptable__(self) -> NoReturn:
         raise InputError(
@@ -116,6 +123,6 @@ class DotProductLayer(BiasedLayer):
         if op.skip is None:
             return out, weights
         if self.lin_beta is None:
-            return out + op.skip, weights
+            return add_skip(out, op.skip), weights
         gate = self.lin_beta(torch.cat([out, op.skip, out - op.skip], dim=-1)).sigmoid()
         return gate * op.skip + (1 - gate) * out, weights
