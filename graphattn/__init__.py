@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from graphattn.nn import GraphBiasAttention as GraphBiasAttention
     from graphattn.nn import GraphBiasTransformer as GraphBiasTransformer
     from graphattn.nn import accelerate as accelerate
+    from graphattn.symbolic import ConceptAttention as ConceptAttention
+    from graphattn.symbolic import RuleBias as RuleBias
+    from graphattn.symbolic import SymbolicAttention as SymbolicAttention
     from graphattn.transforms import AddGraphDistance as AddGraphDistance
 
 __version__ = "0.1.0"
@@ -35,6 +38,9 @@ _HOME = {
     "KnowledgeGraph": "kg",
     "RuleLayer": "logic",
     "Rules": "logic",
+    "ConceptAttention": "symbolic",
+    "RuleBias": "symbolic",
+    "SymbolicAttention": "symbolic",
 }
 _SUBPACKAGES = (
     "bias",

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from graphattn import __version__
+from graphattn.cli.classify import CLASSIFY
 from graphattn.cli.command import Command
 from graphattn.cli.demo import DEMO
 from graphattn.cli.evaluate import EVALUATE
@@ -22,7 +23,17 @@ from graphattn.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS: tuple[Command, ...] = (DEMO, INFO, INFER, MINE, TRAIN, EVALUATE, PREDICT, EXPLAIN)
+_COMMANDS: tuple[Command, ...] = (
+    DEMO,
+    INFO,
+    INFER,
+    MINE,
+    TRAIN,
+    EVALUATE,
+    PREDICT,
+    EXPLAIN,
+    CLASSIFY,
+)
 
 
 def _parser() -> ArgumentParser:

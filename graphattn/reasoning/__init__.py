@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphattn.reasoning.classification import Classification as Classification
+    from graphattn.reasoning.classification import classify as classify
     from graphattn.reasoning.evaluation import evaluate as evaluate
     from graphattn.reasoning.explanation import Explanation as Explanation
+    from graphattn.reasoning.labels import read_labels as read_labels
     from graphattn.reasoning.mined_rules import MinedRules as MinedRules
     from graphattn.reasoning.mined_rules import mine as mine
     from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
@@ -13,11 +16,14 @@ if TYPE_CHECKING:
 
 # Each loads on first use: mining needs no torch, and link prediction no PyG.
 _HOME = {
+    "Classification": "classification",
     "Explanation": "explanation",
     "LinkPredictor": "predictor",
     "MinedRules": "mined_rules",
+    "classify": "classification",
     "evaluate": "evaluation",
     "mine": "mined_rules",
+    "read_labels": "labels",
     "train": "training",
 }
 

@@ -11,15 +11,14 @@ from pathlib import Path
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.atomic import replacing
+from graphattn.kg.read.triple_table import FORMULA
 from graphattn.kg.table import Row, Table, header_key, read_table
 
 Column = str | int | None
 
 _ENTITY_WORDS = {"entity", "node", "subject", "instance", "item", "iri", "uri", "name", "id"}
-_LABEL_WORDS = ("label", "class", "target", "category", "type", "y")  # The most telling first.
+_LABEL_WORDS = {"label", "class", "target", "category", "type"}
 _SAMPLE_ROWS = 1000
-# What a spreadsheet would run, and the same behind apostrophes, so that escaping can be undone.
-_FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def read_labels(
@@ -28,6 +27,7 @@ def read_labels(
     *,
     entity_column: Column = None,
     label_column: Column = None,
+    known_labels: Iterable[str] = (),
 ) -> dict[str, str]:
     """The label of each entity in a TSV or CSV file, by the entity's full name in ``kg``.
 
@@ -37,10 +37,12 @@ def read_labels(
         entity_column, label_column: A name in the header, or a number from 1. By default, the
             entities are in the column that names the most of them, and the labels in the only
             other column, the one headed like "label", or the only one whose values repeat.
+        known_labels: The labels of another file. A first row that holds one is not a header.
     """
     table = read_table(path)
     rows = _without_titles(table, kg)
-    header = rows[0] if _is_header(rows, kg, (entity_column, label_column)) else None
+    is_named = any(isinstance(c, str) and not c.isdecimal() for c in (entity_column, label_column))
+    header = rows[0] if is_named or _is_header(rows, kg, set(known_labels)) else None
     if header is not None:
         rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat it.
         if not rows:
@@ -58,7 +60,7 @@ def read_labels(
 def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:
     """Write CSV if the name ends in ``.csv``, else TSV. No cell can run as a formula."""
     is_csv = Path(path).suffix.lower() == ".csv"
-    cells = [["'" + cell if _FORMULA.match(cell) else cell for cell in row] for row in rows]
+    cells = [["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows]
     # Where a spreadsheet splits at another sign, only quotes keep a cell's middle from starting one.
     splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
     text = io.StringIO()
@@ -75,7 +77,7 @@ def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> 
 
 def _cell(row: Row, column: int) -> str:
     cell = row.cells[column] if column < len(row.cells) else ""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def _names_entity(row: Row, kg: KnowledgeGraph) -> bool:
@@ -105,23 +107,25 @@ def _has_header_words(row: Row) -> bool:
     return row.filled > 1 and any(key in _ENTITY_WORDS or key in _LABEL_WORDS for key in keys)
 
 
-def _is_header(rows: list[Row], kg: KnowledgeGraph, chosen: Iterable[Column]) -> bool:
+def _is_header(rows: list[Row], kg: KnowledgeGraph, known_labels: set[str]) -> bool:
     """Whether the first row names the columns. In doubt it is data, whose faults are reported."""
     first = rows[0]
-    if any(isinstance(column, str) and not column.isdecimal() for column in chosen):
+    if first.cells == ["", "0", "1"]:  # pandas, for columns without names.
         return True
     others = [row for row in rows[1:] if row.cells != first.cells]
-    filled = [(column, cell) for column, cell in enumerate(first.cells) if cell]
-    if any(_cell(row, column) == cell for row in others for column, cell in filled):
+    filled = {column: cell for column, cell in enumerate(first.cells) if cell}
+    if any(_cell(row, c).casefold() == filled[c].casefold() for row in others for c in filled):
         return False
-    if _has_header_words(first) or [cell for _, cell in filled] == ["0", "1"] != first.cells[:2]:
+    if not known_labels.isdisjoint(filled.values()):
+        return False
+    if _has_header_words(first):
         return True
-    if any(re.search(r"\d|://", cell) for _, cell in filled) and len(filled) == 2:
+    if any(re.search(r"://|^[\d.]+$", cell) for cell in filled.values()):
         return False
     # "Person" heads a column even where the graph has a class of that name.
-    named = {entity for _, cell in filled for entity in kg.entities.matches(cell)}
-    types = kg._triples[kg._triples[:, 1] == kg.type_relation, 2]
-    return len(others) > 0 and named <= set(types.tolist())
+    named = {entity for cell in filled.values() for entity in kg.entities.matches(cell)}
+    classes = kg._triples[kg._triples[:, 1] == kg.type_relation, 2]
+    return len(others) > 0 and named <= set(classes.tolist())
 
 
 class _Layout:

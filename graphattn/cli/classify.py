@@ -1,0 +1,128 @@
+"""``graphattn classify``: learn from some labelled entities, and label the others."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graphattn.cli.command import Command, Result
+from graphattn.cli.info import _printable, add_loading_options, load_graph
+from graphattn.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from graphattn.kg import KnowledgeGraph
+    from graphattn.reasoning.classification import Classification
+
+_SHOWN = 10
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="RDF, or TSV or CSV triples")
+    add("--labels", required=True, metavar="TRAIN", help="a table of entities and their labels")
+    add("--test", metavar="TEST", help="another such table, used only to measure the accuracy")
+    add("--entity-column", metavar="C", help="its name or number; found from the content otherwise")
+    add("--label-column", metavar="C", help="likewise")
+    add("-o", "--output", metavar="OUT", help="write the predictions here, as .tsv or .csv")
+    add("--all", action="store_true", help="predict entities of every class, not just the labelled")
+    add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default: 0)")
+    add_loading_options(parser)
+
+
+def _run(args: Namespace) -> Result:
+    from graphattn.reasoning.classification.api import classify, unlabelled
+    from graphattn.reasoning.labels import read_labels
+
+    if args.output is not None:
+        _check_output(Path(args.output), [*args.files, args.labels, *filter(None, [args.test])])
+    kg = load_graph(args.files, args)
+    columns = {"entity_column": args.entity_column, "label_column": args.label_column}
+    train = read_labels(args.labels, kg, **columns)
+    test = {}
+    if args.test is not None:
+        test = read_labels(args.test, kg, **columns, known_labels=train.values())
+    entities = sorted({*unlabelled(kg, train, any_class=args.all), *test})
+    if sys.stderr.isatty():
+        print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
+    result = classify(kg, train, entities=entities, seed=args.seed)
+    _warn_of_new_labels(train, test)
+    if args.output is not None:
+        result.save(args.output)
+
+    counts = {"labelled": len(train), "labels": len(set(train.values()))}
+    counts |= {"predicted": len(entities), "tested": len(test)}
+    accuracy = result.accuracy(test) if test else result.validation_accuracy
+    source = "test" if test else "cross-validation"
+    lines = [f"{name:<12}{count:>12,}" for name, count in counts.items()]
+    lines += [
+        f"{'accuracy':<12}{accuracy:>12.1%}  ({source})",
+        "",
+        *_shown(kg, result, args.output),
+    ]
+    data = {
+        "accuracy": accuracy,
+        "accuracy_on": source,
+        "validation_accuracy": result.validation_accuracy,
+        **counts,
+        "output": args.output,
+        "predictions": [
+            {"entity": entity, "label": label, "confidence": result.confidences[entity]}
+            for entity, label in result.predictions.items()
+        ],
+    }
+    return Result("\n".join(lines).rstrip(), data)
+
+
+def _check_output(output: Path, inputs: list[str]) -> None:
+    """Before the work, which a slip in the name would waste."""
+    if output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file to write.")
+    if not output.parent.is_dir():
+        raise InputError(
+            f"Cannot write {output}: there is no folder {output.parent}. Make it first."
+        )
+    if output.suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
+        raise InputError(f"Predictions are a table, so {output} should end in .tsv or .csv.")
+    if output.is_file() and any(map(output.samefile, inputs)):
+        raise InputError(f"{output} is one of the inputs, and would be lost. Name another file.")
+
+
+def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
+    known = set(train.values())
+    if new := sorted(set(test.values()) - known):
+        count = sum(label not in known for label in test.values())
+        print(
+            f"graphattn classify: warning: {count:,} of the test labels, such as {new[0]!r}, are "
+            f"not among the training labels, and count as wrong.{did_you_mean(new[0], known)}",
+            file=sys.stderr,
+        )
+
+
+def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[str]:
+    if output is not None:
+        return [f"Wrote {len(result.predictions):,} predictions to {output}."]
+    surest = sorted(result.confidences, key=result.confidences.__getitem__, reverse=True)
+    lines = [
+        f"{result.confidences[entity]:>6.1%}  {_short(kg, entity)}  "
+        + _short(kg, result.predictions[entity])
+        for entity in surest[:_SHOWN]
+    ]
+    if len(surest) > _SHOWN:
+        lines.append(f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all.")
+    return lines
+
+
+def _short(kg: KnowledgeGraph, name: str) -> str:
+    entity = kg.entities.exact(name)
+    return _printable(name if entity is None else kg.entities.short(entity))
+
+
+CLASSIFY = Command(
+    name="classify",
+    summary="Learn from a table of labelled entities, and predict the labels of the others.",
+    example="graphattn classify people.ttl --labels train.tsv --test test.tsv -o predicted.csv",
+    add_arguments=_add_arguments,
+    run=_run,
+)

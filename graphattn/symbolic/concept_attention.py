@@ -1,0 +1,183 @@
+"""Cross-attention from nodes to the classes of a knowledge graph."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphattn.bias import DistanceBias
+from graphattn.bias.base import reset_children
+from graphattn.errors import InputError, check_count
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.names import Names
+from graphattn.nn import GraphBiasAttention
+from graphattn.ops import graph_attention
+from graphattn.ops.contract import sum_dtype
+from graphattn.symbolic.hierarchy import ancestry, concepts_of
+
+_MAX_DEPTH = 8  # Bounds the edges of a hierarchy that is one long chain or cycle.
+_BLOCK = 1 << 20  # The scores held at a time while the top k are chosen.
+
+
+class ConceptWeights(NamedTuple):
+    """Node ``n`` gives ``weights[n, s, h]`` of head ``h`` to the concept ``names[ids[n, s]]``."""
+
+    weights: Tensor
+    ids: Tensor
+    names: Names
+
+    def top(self, node: int, count: int = 3) -> list[tuple[str, float]]:
+        """The short names of a node's heaviest concepts, with their weights averaged over heads."""
+        count = min(check_count("count", count), self.ids.size(1))
+        weights, places = self.weights[node].mean(dim=1).topk(count)
+        names = map(self.names.short, self.ids[node, places].tolist())
+        return list(zip(names, weights.tolist(), strict=True))
+
+
+class ConceptAttention(nn.Module):
+    """Nodes ask, and the graph's classes answer::
+
+        concept[c] = embedding[c] + attention to the embeddings of c and its ancestors
+        out[n]     = W_out sum over c of softmax(<W_q x[n], W_k concept[c]>) * W_v concept[c]
+
+    >>> kg = KnowledgeGraph.from_triples([("Cat", "subClassOf", "Animal"), ("tom", "a", "Cat")])
+    >>> layer = ConceptAttention(8, kg, heads=2)
+    >>> out, attended = layer(torch.randn(5, 8), return_attention_weights=True)
+    >>> out.shape, attended.weights.shape, attended.names
+    (torch.Size([5, 8]), torch.Size([5, 2, 2]), ['Animal', 'Cat'])
+
+    The matrix of nodes by concepts is held only when the weights of all concepts are asked for.
+
+    Args:
+        in_channels: The width of ``x`` and of the result.
+        kg: Its classes are the concepts. The rows of ``x`` need not be its entities.
+        heads: The number of heads.
+        top_k: Each node attends only to this many concepts: the best by :meth:`scores`.
+
+    Attributes:
+        concepts: The concepts' names, sorted.
+    """
+
+    _ancestors: Tensor
+    _steps: Tensor
+
+    def __init__(
+        self, in_channels: int, kg: KnowledgeGraph, heads: int = 1, *, top_k: int | None = None
+    ) -> None:
+        super().__init__()
+        self.in_channels = check_count("in_channels", in_channels)
+        self.heads = check_count("heads", heads)
+        self.top_k = None if top_k is None else check_count("top_k", top_k)
+        self.concepts = concepts_of(kg)
+        if not self.concepts:
+            raise InputError(
+                "The graph has no classes, so there are no concepts to attend to. Add rdf:type or "
+                "rdfs:subClassOf triples, or load the ontology together with the data."
+            )
+        # They follow from the graph, so they stay out of the state_dict.
+        ancestors, steps = ancestry(kg, self.concepts, _MAX_DEPTH)
+        self.register_buffer("_ancestors", ancestors, persistent=False)
+        self.register_buffer("_steps", steps, persistent=False)
+
+        # On a GPU, torch builds the whole matrix unless a head's width is a multiple of 8.
+        channels = 8 * math.ceil(self.in_channels / self.heads / 8)
+        width = self.heads * channels
+        self.embedding = nn.Embedding(len(self.concepts), width)
+        self.hierarchy = GraphBiasAttention(
+            width, channels, self.heads, biases=[DistanceBias(_MAX_DEPTH)]
+        )
+        self.lin_query = nn.Linear(self.in_channels, width)
+        self.lin_key = nn.Linear(width, width, bias=False)  # The softmax would cancel a bias.
+        self.lin_value = nn.Linear(width, width)
+        self.lin_out = nn.Linear(width, self.in_channels)
+
+    def reset_parameters(self) -> None:
+        """Start all parameters afresh."""
+        reset_children(self)
+
+    def forward(self, x: Tensor, return_attention_weights: bool | None = None) -> Any:
+        """``[N, in_channels]``, or that and the :class:`ConceptWeights`."""
+        query, concepts = self._query(x), self._encoded()
+        key, value = self._split(self.lin_key(concepts)), self._split(self.lin_value(concepts))
+        wants_weights = bool(return_attention_weights)
+        if self.top_k is None or self.top_k >= len(key):
+            ids = torch.arange(len(key), device=x.device).expand(x.size(0), -1)
+            out, weights = _attend_to_all(query, key, value, wants_weights)
+        else:
+            ids = _best(query.detach(), key.detach(), self.top_k)
+            out, weights = _attend_to_chosen(query, key, value, ids, wants_weights)
+        out = self.lin_out(out.flatten(1))
+        return (out, ConceptWeights(weights, ids, self.concepts)) if wants_weights else out
+
+    def scores(self, x: Tensor, ids: Tensor) -> Tensor:
+        """``[N, len(ids)]``: the scores of some concepts before the softmax, averaged over heads.
+
+        Train them as the logits of "is an instance of", and a node attends to what it is.
+        """
+        query = self._query(x)
+        key = self.lin_key(self._encoded()[ids])
+        return query.flatten(1) @ key.t() / (self.heads * query.size(2) ** 0.5)
+
+    def _query(self, x: Tensor) -> Tensor:
+        check_rows("x", x, self.in_channels)
+        return self._split(self.lin_query(x))
+
+    def _encoded(self) -> Tensor:
+        return self.hierarchy(self.embedding.weight, self._ancestors, edge_distance=self._steps)
+
+    def _split(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(1, (self.heads, rows.size(1) // self.heads))
+
+    def __repr__(self) -> str:
+        top_k = "" if self.top_k is None else f", top_k={self.top_k}"
+        return (
+            f"{type(self).__name__}({self.in_channels}, concepts={len(self.concepts)}, "
+            f"heads={self.heads}{top_k})"
+        )
+
+
+def check_rows(name: str, rows: Any, width: int, count: int | None = None) -> None:
+    """Raise unless ``rows`` is a float matrix of this width and, if given, this many rows."""
+    if not isinstance(rows, Tensor):
+        found = f"a {type(rows).__name__}"
+    elif not rows.is_floating_point():
+        found = str(rows.dtype)
+    elif rows.dim() != 2 or rows.size(1) != width or (count is not None and len(rows) != count):
+        found = str(list(rows.shape))
+    else:
+        return
+    wanted = f"[{'N' if count is None else count}, {width}]"
+    raise InputError(f"{name} is {found}, but it must be a floating-point {wanted} tensor.")
+
+
+def _attend_to_all(q: Tensor, k: Tensor, v: Tensor, wants_weights: bool) -> tuple[Tensor, Any]:
+    q, k, v = (t.transpose(0, 1) for t in (q, k, v))
+    if not wants_weights:  # With four dimensions, torch takes the kernel that works in blocks.
+        return F.scaled_dot_product_attention(q[None], k[None], v[None])[0].transpose(0, 1), None
+    scores = (q * q.size(2) ** -0.5) @ k.transpose(1, 2)
+    weights = scores.softmax(dim=2, dtype=sum_dtype(scores.dtype)).to(v.dtype)
+    return (weights @ v).transpose(0, 1), weights.permute(1, 2, 0)
+
+
+def _best(q: Tensor, k: Tensor, count: int) -> Tensor:
+    """``[N, count]`` concepts, best first. All heads share them, so a node has one short list."""
+    keys, blocks = k.flatten(1).t(), q.flatten(1).split(max(_BLOCK // len(k), 1))
+    ids = torch.empty(q.size(0), count, dtype=torch.long, device=q.device)
+    start = 0
+    for block in blocks:  # Written in place: small results between freed blocks fragment the heap.
+        ids[start : start + len(block)] = (block @ keys).topk(count).indices
+        start += len(block)
+    return ids
+
+
+def _attend_to_chosen(
+    q: Tensor, k: Tensor, v: Tensor, ids: Tensor, wants_weights: bool
+) -> tuple[Tensor, Any]:
+    nodes = torch.arange(ids.size(0), device=ids.device).unsqueeze(1).expand_as(ids)
+    edge_index = torch.stack([ids, nodes]).flatten(1)
+    if not wants_weights:
+        return graph_attention(q, k, v, edge_index), None
+    out, weights = graph_attention(q, k, v, edge_index, return_weights=True)
+    return out, weights.unflatten(0, ids.shape)

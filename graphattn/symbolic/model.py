@@ -1,0 +1,215 @@
+"""The ready model for classifying nodes with a graph's concepts and rules."""
+
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphattn.bias import EdgeBias
+from graphattn.bias.base import reset_children
+from graphattn.bias.inputs import BiasList
+from graphattn.errors import InputError, check_count
+from graphattn.kg import KnowledgeGraph
+from graphattn.logic import RuleLayer, Rules
+from graphattn.nn import GraphBiasAttention
+from graphattn.ops.arguments import check_dropout
+from graphattn.ops.contract import sum_dtype
+from graphattn.symbolic.concept_attention import ConceptAttention, check_rows
+from graphattn.symbolic.hierarchy import concepts_of
+
+_FLOOR = 1e-12  # Keeps the logit of a truth of 0 or 1 finite.
+
+
+class SymbolicAttention(nn.Module):
+    """Encoder, biased attention, concept attention, rule layer and decoder::
+
+        h      = W_in x
+        h      = elu(GraphBiasAttention(h, edge_index, ...))        num_layers times
+        guess  = W_out (h + ConceptAttention(h)) + each class's score as a concept
+        truth  = RuleLayer(softmax(guess))                          sigmoid if multi_label
+        logits = scale * log(truth)                                 logit if multi_label
+
+    >>> kg = KnowledgeGraph.from_triples([("ann", "friend", "bo"), ("bo", "friend", "cy")])
+    >>> rules = "t(0.5) :: smoker(X) :- friend(X, Y), smoker(Y)."
+    >>> model = SymbolicAttention(8, 16, ["smoker", "abstainer"], kg, rules)
+    >>> model(torch.randn(3, 8), kg.to_data().edge_index).shape
+    torch.Size([3, 2])
+
+    The decoder learns one positive ``scale``, so it keeps the order of the truths: where a rule
+    of weight 1 puts one class above another, so do the logits.
+
+    Args:
+        in_channels: The width of ``x``.
+        hidden_channels: The width of ``h``, which ``heads`` must divide.
+        classes: The names of the result's columns.
+        kg: Gives the concepts and grounds the rules. With no classes, concept attention is left
+            out.
+        rules: Rules over ``classes`` and ``kg``, or their text; node ``n`` is then entity ``n``.
+            Or a :class:`~graphattn.RuleLayer` with an output for each class. Its first inputs
+            take the guesses, and any further ones take ``evidence``.
+        num_layers: The number of attention layers.
+        heads: The number of heads, in them and in the concept attention.
+        biases: Each attention layer gets a copy of its own.
+        top_k: As for :class:`ConceptAttention`.
+        multi_label: A node may be of several classes. Train with
+            ``binary_cross_entropy_with_logits`` then, and otherwise with ``cross_entropy``.
+        dropout: Applied to ``h`` before each attention layer and after the last.
+        **kwargs: For each :class:`~graphattn.GraphBiasAttention`, such as ``edge_dim``.
+    """
+
+    _concept_columns: Tensor
+    _concept_ids: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int,
+        classes: Sequence[str],
+        kg: KnowledgeGraph | None = None,
+        rules: Rules | RuleLayer | str | None = None,
+        *,
+        num_layers: int = 2,
+        heads: int = 1,
+        biases: Iterable[EdgeBias] = (),
+        top_k: int | None = None,
+        multi_label: bool = False,
+        dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        self.in_channels = check_count("in_channels", in_channels)
+        width = check_count("hidden_channels", hidden_channels)
+        if width % check_count("heads", heads):
+            raise InputError(f"{heads=} does not divide {hidden_channels=}. Choose one that does.")
+        check_dropout(dropout)
+        self.classes = _checked_classes(classes, multi_label)
+        self.multi_label, self.dropout = multi_label, dropout
+        templates = list(BiasList(biases))
+
+        self.lin_in = nn.Linear(in_channels, width)
+        self.convs = nn.ModuleList(
+            GraphBiasAttention(width, width // heads, heads, biases=deepcopy(templates), **kwargs)
+            for _ in range(check_count("num_layers", num_layers))
+        )
+        self.concept_attention = None
+        if kg is not None and concepts_of(kg):
+            self.concept_attention = ConceptAttention(width, kg, heads, top_k=top_k)
+            matches = map(self.concept_attention.concepts.matches, self.classes)
+            tied = [(column, ids[0]) for column, ids in enumerate(matches) if len(ids) == 1]
+            columns, ids = torch.tensor(tied, dtype=torch.long).view(-1, 2).t().contiguous()
+            self.register_buffer("_concept_columns", columns, persistent=False)
+            self.register_buffer("_concept_ids", ids, persistent=False)
+        self.lin_out = nn.Linear(width, len(self.classes))
+        self.rule_layer = None if rules is None else _rule_layer(rules, kg, self.classes)
+        self.log_scale = nn.Parameter(torch.zeros(()))
+
+    def reset_parameters(self) -> None:
+        """Start all parameters afresh."""
+        reset_children(self)
+        nn.init.zeros_(self.log_scale)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        *,
+        prior: Tensor | None = None,
+        evidence: Tensor | None = None,
+        return_concepts: bool = False,
+        return_loss: bool = False,
+        **inputs: Any,
+    ) -> Any:
+        """``[N, classes]`` logits, then the concept weights and the loss if they are asked for.
+
+        Args:
+            x, edge_index, edge_attr, **inputs: As for :meth:`GraphBiasAttention.forward`.
+            prior: ``[N, classes]`` logits from elsewhere, added to the guess.
+            evidence: ``[N, ...]`` truths for the rule layer's inputs after the guesses.
+            return_concepts: Also return the ``ConceptWeights``.
+            return_loss: Also return how far the rules' constraints are broken, to add to the loss.
+        """
+        check_rows("x", x, self.in_channels)
+        h = self.lin_in(x)
+        for conv in self.convs:
+            h = F.elu(conv(self._dropped(h), edge_index, edge_attr, **inputs))
+        guess, attended = self._guess(self._dropped(h), return_concepts)
+        if prior is not None:
+            check_rows("prior", prior, len(self.classes), x.size(0))
+            guess = guess + prior
+        logits, loss = self._reason(guess, evidence)
+        logits = logits * self.log_scale.exp()
+        extras = ([attended] if return_concepts else []) + ([loss] if return_loss else [])
+        return (logits, *extras) if extras else logits
+
+    def _dropped(self, h: Tensor) -> Tensor:
+        return F.dropout(h, self.dropout, self.training)
+
+    def _guess(self, h: Tensor, wants_weights: bool) -> tuple[Tensor, Any]:
+        if self.concept_attention is None:
+            if wants_weights:
+                raise InputError("The model has no concepts. Build it with a kg that has classes.")
+            return self.lin_out(h), None
+        result = self.concept_attention(h, wants_weights)
+        answer, attended = result if wants_weights else (result, None)
+        guess = self.lin_out(h + answer)
+        if len(self._concept_ids):
+            scores = self.concept_attention.scores(h, self._concept_ids)
+            guess = guess.index_add(1, self._concept_columns, scores.to(guess.dtype))
+        return guess, attended
+
+    def _reason(self, guess: Tensor, evidence: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The logits of what the rules make of the guess, and the constraints' loss."""
+        given = 0 if self.rule_layer is None else len(self.rule_layer.inputs) - len(self.classes)
+        if given:
+            check_rows("evidence", evidence, given, guess.size(0))
+        elif evidence is not None:
+            raise InputError("No rule takes evidence. Add its columns to a RuleLayer's inputs.")
+        if self.rule_layer is None:
+            return guess, guess.new_zeros(())
+        entities = self.rule_layer._num_entities
+        if entities is not None and entities != guess.size(0):
+            raise InputError(
+                f"x has {guess.size(0)} rows, but the rules' graph has {entities} entities. Give x "
+                "a row for each of kg.entities, or pass a RuleLayer that has kg=None."
+            )
+
+        exact = guess.to(sum_dtype(guess.dtype))
+        truth = exact.sigmoid() if self.multi_label else exact.softmax(dim=1)
+        if evidence is not None:
+            truth = torch.cat([truth, evidence.to(truth.dtype)], dim=1)
+        truth, loss = self.rule_layer(truth, return_loss=True)
+        logits = (truth + _FLOOR).log()
+        if self.multi_label:
+            logits = logits - (1 - truth + _FLOOR).log()
+        return logits.to(guess.dtype), loss
+
+
+def _checked_classes(classes: Sequence[str], multi_label: bool) -> tuple[str, ...]:
+    names = tuple(classes) if isinstance(classes, Iterable) and not isinstance(classes, str) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"classes is {classes!r}, but it must list a name for each column.")
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"classes holds {repeated!r} twice. Drop one.")
+    if len(names) == 1 and not multi_label:
+        raise InputError("One class leaves no choice. Name another, or pass multi_label=True.")
+    return names
+
+
+def _rule_layer(
+    rules: Rules | RuleLayer | str, kg: KnowledgeGraph | None, classes: tuple[str, ...]
+) -> RuleLayer:
+    if not isinstance(rules, RuleLayer):
+        return RuleLayer(rules, kg, classes, classes)
+    if len(rules.outputs) != len(classes) or len(rules.inputs) < len(classes):
+        raise InputError(
+            f"The RuleLayer has {len(rules.inputs)} inputs and {len(rules.outputs)} outputs, but "
+            f"there are {len(classes)} classes. Give it an input and an output for each."
+        )
+    if set(rules.outputs) == set(classes) and rules.outputs != classes:
+        raise InputError("The RuleLayer's outputs are the classes in another order. Use one order.")
+    return rules
