@@ -48,13 +48,15 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
+    from graphattn.reasoning.explanation import printable
+
     model, names = load_model(args), ("head", "relation", "tail")
     question = {name: getattr(args, name) for name in names}
     answers = model.predict(**question, top=args.top, known=not args.new)
     entities = model.graph.entities
     lines = [
         f"{rank:>4}  {'known' if answer.known else f'{answer.score:.3f}'}  "
-        + entities.short(entities.index(answer.entity))
+        + printable(entities.short(entities.index(answer.entity)))
         for rank, answer in enumerate(answers, 1)
     ]
     if not answers:

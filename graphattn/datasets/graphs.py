@@ -52,7 +52,7 @@ def link_splits(
     folder has files called ``train``, ``valid`` and ``test``. Without a ``valid``, a part of
     ``train`` stands in for it. With ``test=False`` the test file is not opened.
     """
-    check_count("seed", seed, least=0)
+    seed = check_count("seed", seed, least=0)
     if isinstance(data, Splits):
         return data
     if not isinstance(data, KnowledgeGraph):
@@ -201,7 +201,9 @@ def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> li
 def _lots(kg: KnowledgeGraph, triples: np.ndarray, seed: int) -> np.ndarray:
     """A random number for each triple that depends only on its names and the seed."""
     entities, relations = (
-        np.array([xxhash.xxh3_64_intdigest(name, seed % 2**64) for name in names], np.uint64)
+        np.array(
+            [xxhash.xxh3_64_intdigest(ascii((seed, name)).encode()) for name in names], np.uint64
+        )
         for names in (kg.entities, kg.relations)
     )
     lots = np.zeros(len(triples), np.uint64)

@@ -1,7 +1,8 @@
 """ComplEx embeddings (Trouillon et al. 2016), for the entities that training saw.
 
 They are trained with the N3 penalty (Lacroix et al. 2018) and with relation prediction as a second
-task (Chen et al. 2021).
+task (Chen et al. 2021). A query's own entity takes no part: it resembles the answers of most
+relations, and pushing it down would use up the embeddings.
 """
 
 from collections.abc import Iterator
@@ -33,10 +34,11 @@ class Embeddings(NamedTuple):
     relations: Tensor  # [2R, 2 * rank]
 
     def scores(self, queries: np.ndarray) -> Tensor:
-        """``[B, N]``: the real part of the sum of ``head * relation * conj(tail)``."""
+        """``[B, N]``: the real part of the sum of ``head * relation * conj(tail)``, or ``-inf`` for
+        the head itself."""
         head, relation = torch.as_tensor(queries[:, :2], device=self.entities.device).T
         asked = _complex(self.entities[head]) * _complex(self.relations[relation])
-        return _real(asked) @ self.entities.T
+        return (_real(asked) @ self.entities.T).scatter_(1, head.unsqueeze(1), -torch.inf)
 
     def copy(self) -> "Embeddings":
         return Embeddings(self.entities.clone(), self.relations.clone())
@@ -73,7 +75,9 @@ def _loss(entities: Tensor, relations: Tensor, batch: Tensor, recipe: Recipe) ->
     tables = (entities, relations, entities)
     parts = [table.index_select(0, ids) for table, ids in zip(tables, batch.T, strict=True)]
     head, relation, tail = map(_complex, parts)
-    loss = F.cross_entropy(_real(head * relation) @ entities.T, batch[:, 2])
+    itself = torch.where(batch[:, :1] == batch[:, 2:], 0.0, -torch.inf)
+    scores = (_real(head * relation) @ entities.T).scatter_add_(1, batch[:, :1], itself)
+    loss = F.cross_entropy(scores, batch[:, 2])
     by_relation = F.cross_entropy(_real(head.conj() * tail) @ relations.T, batch[:, 1])
     # Each table's cubes are weighted by use, which is cheaper than cubing the batch's copies.
     cubes = _cubes(entities, batch[:, ::2]) + _cubes(relations, batch[:, 1])

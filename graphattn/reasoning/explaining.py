@@ -10,7 +10,7 @@ from graphattn.kg.names import Names
 from graphattn.logic import Rule
 from graphattn.reasoning import mixer
 from graphattn.reasoning.attribution import attended_paths
-from graphattn.reasoning.explanation import Explanation, PathReason, RuleReason, Triple
+from graphattn.reasoning.explanation import Explanation, PathReason, RuleReason, Triple, printable
 from graphattn.reasoning.graph import Graph
 from graphattn.reasoning.mining import Counts
 from graphattn.reasoning.reasoner import Reasoner
@@ -68,7 +68,7 @@ class _Naming:
     def triple(self, head: int, relation: int, tail: int) -> Triple:
         entities, relations = self._entities, self._relations
         for names, term in ((entities, head), (relations, relation), (entities, tail)):
-            self.short[names[term]] = names.short(term)
+            self.short[names[term]] = printable(names.short(term))
         return entities[head], relations[relation], entities[tail]
 
     def along(self, edges: np.ndarray) -> list[Triple]:

@@ -8,6 +8,11 @@ from typing import Any
 Triple = tuple[str, str, str]
 
 
+def printable(name: str) -> str:
+    """With any control characters as escapes, so that a terminal shows them and obeys none."""
+    return name if name.isprintable() else repr(name)
+
+
 @dataclass(frozen=True)
 class RuleReason:
     """A rule that predicts the triple, and the graph's triples that make its body true.

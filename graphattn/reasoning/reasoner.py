@@ -95,13 +95,13 @@ class Reasoner:
         return evidence
 
     def _by_embeddings(self, queries: np.ndarray, attention: Tensor) -> Tensor:
-        """Attention stands in wherever the query's entity or the candidate has no embedding."""
+        """Attention stands in for the query's own entity, and wherever an embedding is missing."""
         assert self.learned.embeddings
         asked = np.stack([self._rows[queries[:, 0]].clip(0), queries[:, 1]], 1)
         rows = torch.from_numpy(self._rows)
         scores = self.learned.embeddings.scores(asked).cpu().index_select(1, rows.clamp(0))
         scores = self._normalized(scores.masked_fill_(rows < 0, -torch.inf), queries)
-        return scores.where((rows >= 0) & (rows[queries[:, :1].copy()] >= 0), attention)
+        return scores.where(scores.isfinite() & (rows[queries[:, :1].copy()] >= 0), attention)
 
     def _normalized(self, scores: Tensor, queries: np.ndarray) -> Tensor:
         """Log-probabilities among the answers that are not known."""

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn.kg.names import Names
+from graphattn.reasoning import mine
+from graphattn.reasoning.graph import both_ways
+from graphattn.reasoning.path_rules import PathRules
+from graphattn.reasoning.rule_text import as_path, as_rule
+from tests.reasoning.families import family, named, random_graph
+
+BODIES = st.lists(st.integers(0, 5), min_size=1, max_size=4)
+RELATIONS = Names(["a", "b", "c"])
+
+
+def ends(graph, body, origin):
+    edges, paths = both_ways(graph.triples, 3).tolist(), [[origin]]
+    for step in body:
+        paths = [
+            [*p, t] for p in paths for h, r, t in edges if (h, r) == (p[-1], step) and t not in p
+        ]
+    return {path[-1] for path in paths}
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 99), st.lists(BODIES, min_size=1, max_size=6))
+def test_votes_equal_a_plain_search_in_both_directions(seed, bodies):
+    graph, weights = random_graph(seed), np.linspace(0.2, 0.9, len(bodies))
+    rules = PathRules.of(3, [(1, body, w) for body, w in zip(bodies, weights, strict=True)])
+    expected = np.zeros((12, 12, 4))
+    for x in range(12):
+        reached = [ends(graph, body, x) for body in bodies]
+        for y in range(12):
+            fired = sorted(
+                (w for w, e in zip(weights, reached, strict=True) if y in e), reverse=True
+            )
+            expected[x, y] = [*[*fired, 0, 0, 0][:3], sum(fired)]
+    for relation, wanted in ((1, expected), (4, expected.swapaxes(0, 1)), (0, 0)):
+        votes = rules.votes(graph, np.array([(x, relation) for x in range(12)]))
+        np.testing.assert_allclose(votes, wanted, rtol=1e-5)
+
+
+@settings(max_examples=30)
+@given(BODIES)
+def test_path_survives_printing_and_parsing(body):
+    (rule,) = Rules.parse(str(as_rule(2, body, 0.5, RELATIONS, loops={1})))
+    assert as_path(rule, RELATIONS) == (2, body, 0.5)
+
+
+def test_atoms_of_a_path_may_come_in_any_order():
+    (rule,) = Rules.parse("0.5 :: a(P, Q) :- c(Q, M), b(P, M).")
+    assert as_path(rule, RELATIONS) == (0, [1, 5], 0.5)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b(X, Y), c(X, Y)",
+        "b(X, Y), c(Y, _)",
+        "b(X, Y), c(Y, ann)",
+        "b(X, Y), X \\= ann",
+        "b(X, Y), X < Y",
+        "b(X, Z), b(Z, Y), \\+ c(X, Y)",
+        "b(X, Z), c(Y, W)",
+        "b(X, Y), c(Y, Z)",
+        "helper(X, Y)",
+    ],
+)
+def test_other_rules_are_not_mistaken_for_paths(body):
+    (rule,) = Rules.parse(f"0.5 :: a(X, Y) :- {body}.")
+    assert as_path(rule, RELATIONS) is None
+
+
+def test_mining_finds_the_rules_that_made_the_graph():
+    mined = {str(each.rule).partition(":: ")[2]: each for each in mine(family())}
+    found = mined["grandparent(X, Y) :- parent(X, A), parent(A, Y), X \\= Y."]
+    assert found.support == sum(relation == "grandparent" for _, relation, _ in named(family()))
+    assert found.confidence == mined["parent(X, Y) :- child(Y, X)."].confidence == 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_counts_equal_those_of_exact_inference_on_the_written_rules(seed, tmp_path):
+    names = ["/film/genre", "born in", "Likes"]
+    kg = KnowledgeGraph([f"e{i}" for i in range(12)], names, random_graph(seed).triples)
+    mined = mine(kg, min_confidence=0, top=12)
+    mined.save(tmp_path / "mined.pl")
+    written = Rules.load(tmp_path / "mined.pl")
+    assert written == mined.rules
+    assert len(written) == 36
+    for each, rule in zip(mined, written, strict=True):
+        answers = Rules().infer(kg).query(str(rule).partition(":- ")[2])
+        pairs = {(answer["X"], rule.head.predicate, answer["Y"]) for answer in answers}
+        assert (each.pairs, each.support) == (len(pairs), len(pairs & named(kg)))
+
+
+def test_options_bound_what_is_mined():
+    mined = list(mine(family(), max_length=2, min_support=30, min_confidence=0.9, top=1))
+    assert [each.rule.head.predicate for each in mined] == ["child", "grandparent", "parent"]
+    assert [len(list(each.rule.atoms())) for each in mined] == [2, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "option", [dict(max_length=4), dict(min_confidence=2), dict(top=0), dict(seed=-1)]
+)
+def test_bad_option_is_named(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        mine(family(), **option)

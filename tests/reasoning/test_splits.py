@@ -1,0 +1,86 @@
+import pytest
+
+from graphattn import InputError, KnowledgeGraph
+from graphattn.datasets.graphs import given_graph, link_splits
+from tests.reasoning.families import family, family_rows, named, write
+
+ROWS = family_rows()
+
+
+def parts(splits):
+    return [named(splits.graph, part) for part in (splits.train, splits.valid, splits.test)]
+
+
+def test_a_graph_is_split_eight_to_one_to_one():
+    train, valid, test = parts(link_splits(family()))
+    assert len(valid) == len(test) == len(ROWS) // 10
+    assert sorted([*train, *valid, *test]) == sorted(ROWS)
+
+
+def test_train_keeps_every_name():
+    train, _, _ = parts(link_splits(family()))
+    assert {name for row in train for name in row} == {name for row in ROWS for name in row}
+
+
+def test_split_depends_on_the_seed_and_not_on_ids():
+    kg = family()
+    last = len(kg.entities) - 1
+    flipped = [(last - h, r, last - t) for h, r, t in kg.triples.tolist()]
+    renumbered = KnowledgeGraph(kg.entities[::-1], kg.relations, flipped)
+    assert parts(link_splits(renumbered)) == parts(link_splits(kg))
+    assert parts(link_splits(kg, seed=1))[2] != parts(link_splits(kg))[2]
+
+
+@pytest.mark.parametrize(
+    "rows", [ROWS[:19], [("a", f"r{i}", "b") for i in range(50)], [("a", "age", 3)]]
+)
+def test_too_small_a_graph_is_refused(rows):
+    with pytest.raises(InputError, match="too small to split"):
+        link_splits(KnowledgeGraph.from_triples(rows))
+
+
+def test_folder_is_joined_by_name(tmp_path):
+    rows = ROWS[:50], ROWS[50:70], ROWS[70:80]
+    for name, part in zip(("Train.tsv", "dev.txt", "test.csv"), rows, strict=True):
+        write(tmp_path / name, part)
+    assert parts(link_splits(tmp_path)) == [set(part) for part in rows]
+    assert named(given_graph(tmp_path)) == set(rows[0])
+
+
+def test_folder_without_valid_lends_part_of_train_and_leaves_test_shut(tmp_path):
+    write(tmp_path / "train.tsv", ROWS)
+    (tmp_path / "test.tsv").write_bytes(b"\0\1 not a graph")
+    train, valid, test = parts(link_splits(tmp_path, test=False))
+    assert (len(valid), test, train | valid) == (len(ROWS) // 10, set(), set(ROWS))
+
+
+def test_blank_nodes_of_two_files_are_not_confused(tmp_path):
+    (tmp_path / "train.nt").write_text("_:x <a:p> <a:b> .\n")
+    (tmp_path / "test.nt").write_text("_:y <a:p> <a:c> .\n<a:b> <a:p> <a:c> .\n")
+    with pytest.warns(UserWarning, match="1 test triples with blank nodes"):
+        assert parts(link_splits(tmp_path))[2] == {("a:b", "a:p", "a:c")}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["valid.tsv"], "no train file"),
+        (["train.tsv"], "no test file"),
+        (["train.tsv", "train.txt"], "more than one train file"),
+    ],
+)
+def test_incomplete_folder_says_what_it_lacks(tmp_path, files, message):
+    for name in files:
+        write(tmp_path / name, ROWS)
+    with pytest.raises(InputError, match=message):
+        link_splits(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "size"), [("UMLS", 6529), ("kinship", 10686), ("nations", 1992)])
+def test_bundled_sets_have_their_published_sizes(name, size):
+    assert len(link_splits(name).graph.triples) == size
+
+
+def test_misspelled_set_is_suggested():
+    with pytest.raises(InputError, match="Did you mean 'kinship'"):
+        link_splits("kinships")

@@ -1,0 +1,158 @@
+import itertools
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn.datasets.graphs import link_splits
+from graphattn.reasoning import LinkPredictor, fitting, train
+from graphattn.reasoning.limits import Limit
+from graphattn.reasoning.machine import Team
+from graphattn.reasoning.network import PathAttention, Shape
+from graphattn.reasoning.progress import Progress
+from graphattn.reasoning.training import Training, limit_of
+from tests.reasoning.families import family, family_rows, named, random_graph, write
+
+
+def weights(model, folder):
+    model.save(folder)
+    return (folder / "weights.safetensors").read_bytes()
+
+
+def test_one_seed_gives_one_model_in_any_row_order(tmp_path):
+    rows = family_rows(families=4)
+    first, second = write(tmp_path / "a.tsv", rows), write(tmp_path / "b.tsv", rows[::-1])
+    state = torch.get_rng_state()
+    results = [
+        weights(train(path, seed=seed, steps=4), tmp_path / "model")
+        for path, seed in ((first, 3), (second, 3), (first, 4))
+    ]
+    assert results[0] == results[1] != results[2]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_lessons_hide_what_they_ask_in_both_directions():
+    graph = random_graph(0, triples=200)
+    for visible, queries in itertools.islice(fitting._lessons(graph, np.random.default_rng(0)), 30):
+        assert graph.holds(queries).all()
+        assert not visible.holds(queries).any()
+
+
+def test_idle_validation_ends_training_with_the_best_weights(monkeypatch):
+    monkeypatch.setattr(fitting, "_STEPS_BETWEEN_CHECKS", (2, 2))
+    graph, network, seen = random_graph(0), PathAttention(Shape(3, depth=1)).eval(), []
+
+    def validate(score):
+        seen.append(score(graph.triples).detach())
+        return 0.9 if len(seen) == 2 else 0.1
+
+    rng, quiet = np.random.default_rng(0), Progress("", False)
+    steps = fitting.fit_network(network, graph, validate, limit_of(None, 999), rng, Team(), quiet)
+    assert steps == 2 * (2 + fitting._PATIENCE)
+    assert torch.equal(network(graph, graph.triples).dense(), seen[1])
+
+
+def test_training_ends_within_its_time():
+    ticks = itertools.count()
+    limit = Limit(0, 300, clock=lambda: next(ticks))
+    training = Training(link_splits(family()), Rules(), 0, torch.device("cpu"), Team(), False)
+    report = training.run(limit).report
+    assert report["stopped"] == "time"
+    assert report["steps"] > 0
+    assert 250 < report["seconds"] <= 303
+
+
+@pytest.mark.parametrize("stage", ["rules", "embeddings", "attention"])
+def test_ctrl_c_at_any_stage_returns_a_model(stage, monkeypatch):
+    def update(self, done, note):
+        if self._stage == stage:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Progress, "update", update)
+    before = signal.getsignal(signal.SIGINT)
+    model = train(family(families=4))
+    assert model.report["stopped"] == "interrupted"
+    assert len(model.predict(head="p0", relation="parent")) == 10
+    assert signal.getsignal(signal.SIGINT) is before
+
+
+def test_embeddings_are_kept_where_they_help_and_new_entities_do_without(tmp_path):
+    """Who meets whom depends on hidden teams, which a barely trained network cannot tell."""
+    rows = [
+        (f"e{a}", "meets", f"e{b}") for a in range(40) for b in range(40) if (a + 1) % 5 == b % 5
+    ]
+    train(KnowledgeGraph.from_triples(rows), mine=False, steps=12).save(tmp_path / "model")
+    model = LinkPredictor.load(tmp_path / "model")
+    assert model.report["embeddings"]
+    grown = model.on(KnowledgeGraph.from_triples([*rows[1:], ("a new one", "meets", "e1")]))
+    assert grown.predict(head="e0", relation="meets", known=False)[0].entity == "e1"
+    assert grown.explain(*rows[0]).sources["embeddings"] > 0
+    assert "embeddings" not in grown.explain("a new one", "meets", "e6").sources
+    answers = grown.predict(head="e0", relation="meets", top=99, known=False)
+    assert {a.entity: a.score for a in answers}["a new one"] > 0
+
+
+def test_embeddings_that_do_not_help_are_dropped(monkeypatch):
+    fit = fitting.fit_embeddings
+    monkeypatch.setattr(
+        fitting,
+        "fit_embeddings",
+        lambda *args: (found := fit(*args))._replace(entities=torch.randn_like(found.entities)),
+    )
+    assert not train(family(), steps=2).report["embeddings"]
+
+
+def test_validation_triples_that_are_in_train_are_left_out():
+    splits = link_splits(family(families=4))
+    leaky = replace(splits, valid=np.vstack([splits.valid, splits.train[:2]]))
+    with pytest.warns(UserWarning, match="2 validation triples that are also in train"):
+        assert train(leaky, steps=1).report["validation_queries"] == 2 * len(splits.valid)
+    with (
+        pytest.warns(UserWarning, match="also in train"),
+        pytest.raises(InputError, match="no validation"),
+    ):
+        train(replace(splits, valid=splits.train[:2]), steps=1)
+
+
+def test_model_of_one_file_knows_all_of_it():
+    assert named(train(family(families=2), steps=1).graph) == set(family_rows(families=2))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(minutes=0), "minutes is 0"),
+        (dict(minutes=float("nan")), "minutes is nan"),
+        (dict(steps=0), "steps is 0"),
+        (dict(seed=-1), "seed is -1"),
+        (dict(device="cuda:99"), "this machine has 'cpu'"),
+        (dict(device="fast"), "this machine has 'cpu'"),
+        (dict(rules="family.pl"), "Rules.load"),
+        (dict(rules=Rules.parse("0.5 :: child(X, Y) :- parnet(Y, X).")), "Did you mean 'parent'"),
+    ],
+)
+def test_bad_option_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        train(family(), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(":- parent(X, X).", "Constraints have no effect"), ("kin(X, Y) :- parent(X, Y).", "No rule")],
+)
+def test_rules_without_effect_are_pointed_out(text, message):
+    with pytest.warns(UserWarning, match=message):
+        train(family(families=2), rules=Rules.parse(text), steps=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_model_from_a_gpu_answers_alike_on_the_cpu(tmp_path):
+    model = train(family(), steps=20)
+    model.save(tmp_path / "model")
+    on_cpu = LinkPredictor.load(tmp_path / "model", device="cpu")
+    scores = [m.explain("p0", "parent", "p0_0").score for m in (model, on_cpu)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
