@@ -6,16 +6,32 @@ import torch
 from torch import Tensor
 
 from graphattn.ops import memory
-from graphattn.ops.eager import is_plain_cpu
+from graphattn.ops.eager import is_eager, is_plain_cpu
 
 _MANY_ROWS = 4096
+_COPIES = 256
 
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
-    """``table.index_select(0, index)``, with a faster gradient on the CPU."""
+    """``table.index_select(0, index)``, with a faster gradient."""
     if is_plain_cpu(table) and index.size(0) >= max(_MANY_ROWS, table.size(0)) and table.numel():
         return _Gather.apply(table, index)
+    if table.is_cuda and is_eager(table) and table.requires_grad and _is_crowded(table, index):
+        return _gather_from_copies(table, index)
     return table.index_select(0, index)
+
+
+def _is_crowded(table: Tensor, index: Tensor) -> bool:
+    return index.size(0) >= 16 * _COPIES * max(table.size(0), 16)
+
+
+def _gather_from_copies(table: Tensor, index: Tensor) -> Tensor:
+    """On a GPU the gradient is a sum of atomic adds, and those to one address wait for each other.
+
+    With the edges dealt over copies of the table, they spread over as many times the addresses.
+    """
+    copy = torch.arange(index.size(0), device=index.device) % _COPIES
+    return table.repeat_interleave(_COPIES, 0).index_select(0, copy.add_(index, alpha=_COPIES))
 
 
 class _Gather(torch.autograd.Function):

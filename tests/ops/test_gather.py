@@ -1,12 +1,13 @@
 import pytest
 import torch
 
-from graphattn.ops.gather import gather
+from graphattn.ops.gather import _gather_from_copies, gather
 
 
 @pytest.mark.parametrize("row", [(), (4,), (3, 70)])
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
-def test_gather_equals_indexing_to_the_second_derivative(row, dtype):
+@pytest.mark.parametrize("gather", [gather, _gather_from_copies])
+def test_gather_equals_indexing_to_the_second_derivative(gather, row, dtype):
     table = torch.randn(7, *row, dtype=torch.float64, requires_grad=True)
     index = torch.randint(6, (10_000,), dtype=dtype)[::2]
     found = []
