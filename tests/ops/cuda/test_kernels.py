@@ -188,6 +188,12 @@ def test_two_runs_give_the_same_bits_and_leave_the_inputs_alone(device):
     assert_same({name: given[name] for name in copies}, copies, 0)
 
 
+def test_compiled_call_equals_the_eager_one(device):
+    given = arguments(GRAPHS["random"](), **FORMS["additive everything"], device=device)
+    attend = torch.compile(graph_attention, backend="aot_eager", fullgraph=True)
+    assert_same(results(given, attend, backend="triton"), results(given, backend="triton"), 1e-6)
+
+
 def test_rows_past_2_to_the_31_elements_are_reached(device):
     """Three rows spread over 4 GiB that are otherwise never touched."""
     v = torch.empty(2**31 + 8, dtype=torch.float16, device=device)
