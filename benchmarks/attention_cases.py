@@ -90,7 +90,10 @@ def make_step(case: Case, name: str, device: str) -> Callable[[], None]:
     shape = (case.in_channels, case.channels, case.heads)
     options = {"edge_dim": case.edge_dim, "dropout": case.dropout}
     if name == "ours":
-        layer = GraphBiasAttention(*shape, **options, biases=[RelationBias(RELATIONS)])
+        backend = "cpu" if device == "cpu" else "triton"  # By name, so that no fallback is timed.
+        layer = GraphBiasAttention(
+            *shape, **options, biases=[RelationBias(RELATIONS)], backend=backend
+        )
         inputs["edge_type"] = torch.randint(RELATIONS, (case.edges,), device=device)
     elif name == "dgl":
         layer = DGLAttention(*shape)
