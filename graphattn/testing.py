@@ -62,7 +62,9 @@ class _Case:
     ) -> None:
         self.name, self.heads, self.inputs = type(bias).__name__, heads, inputs
         self.biases = BiasList([deepcopy(bias)], heads).eval()
-        per_node = [inputs.get(name) for name in self.biases.node_input_names()]
+        per_node = [inputs[name] for name in self.biases.node_input_names() if name in inputs]
+        if not per_node and edge_index is None:  # The bias may index them itself.
+            per_node = [value for name, value in inputs.items() if not is_edge_input(name, value)]
         per_edge = [value for name, value in inputs.items() if is_edge_input(name, value)]
         self.edges = _edges(edge_index, per_node, per_edge)
         self.biases.to(self.edges.index.device)
@@ -134,8 +136,8 @@ def _check_edge_order(case: _Case) -> None:
         if (faulty := ~again.isclose(result, tolerance, tolerance, equal_nan=True)).any():
             raise BiasError(
                 f"{case.name} depends on the order of the edges: {case.describe(faulty)} gets "
-                f"{result[faulty][0]:.4g}, and {again[faulty][0]:.4g} once they are shuffled. Score "
-                "each edge from its own inputs, and name those with a row per edge 'edge_...'."
+                f"{result[faulty][0]:.4g}, and {again[faulty][0]:.4g} once they are shuffled. "
+                "Score each edge from its own inputs, whose names must start with 'edge_'."
             )
 
 
@@ -144,11 +146,10 @@ def _edges(edge_index: Tensor | None, per_node: list[Any], per_edge: list[Tensor
     pairs = [value if isinstance(value, (tuple, list)) else (value, value) for value in per_node]
     by_side = [_with_rows(pair[side] for pair in pairs if len(pair) == 2) for side in (0, 1)]
     per_edge = _with_rows(per_edge)
+    num_nodes = _NODES
     if edge_index is not None:
         edge_index = plain_edge_index(edge_index)
-    num_nodes = (
-        _NODES if edge_index is None or not edge_index.numel() else int(edge_index.max()) + 1
-    )
+        num_nodes = int(edge_index.max()) + 1 if edge_index.numel() else 0
     sources, targets = (len(side[0]) if side else num_nodes for side in by_side)
 
     if edge_index is None:

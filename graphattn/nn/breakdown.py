@@ -117,7 +117,7 @@ def _by_name(layer: BiasedLayer, args: Any, kwargs: dict[str, Any]) -> dict[str,
 
 
 def _split(op: Operation, edges: Any, backend: str) -> ScoreBreakdown:
-    chosen = _positions(edges, op.edges.index)
+    chosen = _positions(edges, op.edges.index, op.edges.index.size(1) - op.added_loops)
     content = op.content(chosen)
     biases: dict[str, Tensor] = {}
     for place, (name, term) in enumerate(zip(op.terms.names, op.terms.values, strict=True)):
@@ -129,7 +129,7 @@ def _split(op: Operation, edges: Any, backend: str) -> ScoreBreakdown:
     return ScoreBreakdown(chosen, op.edges.index[:, chosen], content, biases, weights[chosen])
 
 
-def _positions(edges: Any, edge_index: Tensor) -> Tensor:
+def _positions(edges: Any, edge_index: Tensor, num_given: int) -> Tensor:
     count = edge_index.size(1)
     if edges is None:
         return torch.arange(count, device=edge_index.device)
@@ -139,6 +139,8 @@ def _positions(edges: Any, edge_index: Tensor) -> Tensor:
             "edges must list positions in edge_index, or be a boolean mask of it, such as "
             "edge_index[1] == node."
         )
+    if chosen.dtype == torch.bool and len(chosen) != num_given:
+        raise InputError(f"The mask has {len(chosen)} entries, but there are {num_given} edges.")
     chosen = chosen.nonzero().squeeze(1) if chosen.dtype == torch.bool else chosen.long()
     outside = chosen[(chosen < 0) | (chosen >= count)]
     if outside.numel():

@@ -32,6 +32,7 @@ class Operation(NamedTuple):
     scale: float = 1.0
     att: Tensor | None = None
     negative_slope: float = 0.2
+    added_loops: int = 0  # The last edges, which the caller did not give.
 
     @property
     def bias(self) -> Tensor | None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 from graphattn import (
     DistanceBias,
@@ -36,6 +36,36 @@ def graph(num_nodes=7, num_edges=24):
         edge_distance=torch.randint(3, (num_edges,)),
         elevation=randn(num_nodes) * 800,
     )
+
+
+def hetero_graph():
+    """Two node types of different counts, with one relation within a type and two between."""
+    data, counts = HeteroData(), dict(town=5, peak=4)
+    for kind, count in counts.items():
+        data[kind].update(dict(x=randn(count, WIDTH), elevation=randn(count) * 800))
+    for source, name, target in (
+        ("town", "road", "town"),
+        ("peak", "drains", "town"),
+        ("town", "sees", "peak"),
+    ):
+        edges = data[source, name, target]
+        edges.edge_index = torch.stack([torch.randint(counts[k], (12,)) for k in (source, target)])
+        edges.edge_type, edges.edge_distance = torch.randint(3, (2, 12))
+    return data
+
+
+def sampled_batch():
+    """Two seeds and two hops around them, laid out as ``NeighborLoader`` does, and the counts."""
+    batch = graph(9, 11)
+    batch.edge_index = torch.tensor(
+        [[2, 3, 3, 4, 1, 5, 6, 0, 7, 8, 2], [0, 0, 1, 1, 0, 2, 2, 3, 3, 4, 4]]
+    )
+    return batch, dict(num_sampled_nodes_per_hop=[2, 3, 4], num_sampled_edges_per_hop=[5, 6])
+
+
+def joined(out):
+    """A model's output as one tensor, even if it has one per node type."""
+    return torch.cat([out[kind] for kind in sorted(out)]) if isinstance(out, dict) else out
 
 
 def inputs_of(data):
@@ -120,14 +150,12 @@ def dense(model, x, edge_index, seen=None, **inputs):
     return model.lin_out(model.norm(h))
 
 
-def gradients(out, model, *tensors):
+def gradients(out, model, *tensors, **options):
     """Of a fixed mix of ``out``'s entries, by name. An unused parameter's is zero."""
     leaves = {name: p for name, p in model.named_parameters() if p.requires_grad}
     leaves.update({f"input {place}": t for place, t in enumerate(tensors)})
     mix = torch.arange(out.numel()).view_as(out).to(out).cos()
-    found = torch.autograd.grad(
-        out, list(leaves.values()), mix, retain_graph=True, materialize_grads=True
-    )
+    found = torch.autograd.grad(out, list(leaves.values()), mix, materialize_grads=True, **options)
     return dict(zip(leaves, found, strict=True))
 
 
@@ -135,4 +163,5 @@ def assert_same(out, expected, model, expected_model=None, tensors=()):
     """The values agree, and so do the gradients of all parameters and of ``tensors``."""
     assert_close(out, expected)
     expected_model = model if expected_model is None else expected_model
-    assert_close(gradients(out, model, *tensors), gradients(expected, expected_model, *tensors))
+    wanted = gradients(expected, expected_model, *tensors, retain_graph=True)
+    assert_close(gradients(out, model, *tensors), wanted)

@@ -16,7 +16,7 @@ from graphattn.nn.adjacency import is_sparse, oriented, read_edges, stored_featu
 from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
 from graphattn.nn.fusion import home_of
 from graphattn.nn.operation import Operation
-from graphattn.nn.projection import project
+from graphattn.nn.projection import add_skip, project
 from graphattn.ops import dropout
 from graphattn.ops.reference import edge_softmax
 
@@ -71,13 +71,14 @@ class AdditiveLayer(AcceleratedLayer):
                 features = None if features is None else edge_attr.view(-1, features.size(1))
         own = {"x": x, "edge_attr": edge_attr, "query": target, "key": source}
         terms = self._terms(edges, given, {**own, **offered})
-        if loops is not None:
-            kept = loops.kept()
-            terms = terms._replace(keep=kept if terms.keep is None else terms.keep & kept)
 
         query, key, att = self._score_nodes(source, target, edges.sizes[1])
         op = Operation(query, key, source, edges, terms, skip, features, self._score_edges)
-        return op._replace(att=att, negative_slope=self.negative_slope), loops
+        op = op._replace(att=att, negative_slope=self.negative_slope)
+        if loops is not None:
+            keep = loops.kept() if terms.keep is None else loops.kept() & terms.keep
+            op = op._replace(terms=terms._replace(keep=keep), added_loops=loops.count)
+        return op, loops
 
     def _project(self, x: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The sources and the targets as ``[N, H, C]``, and the residual."""
@@ -116,9 +117,9 @@ class AdditiveLayer(AcceleratedLayer):
         dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # PyG's, under autocast.
         out = self._join_heads(out.to(dtype))
         if op.skip is not None:
-            out = out + op.skip
+            out = add_skip(out, op.skip)
         if self.bias is not None:
-            out = out + self.bias
+            out = add_skip(out, self.bias.expand_as(out))
         if not wants_weights:
             return out
         if loops is not None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GATConv
 
@@ -29,12 +31,27 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         return (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
 
     def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
-        key = (source * self.att_src).sum(-1, keepdim=True)
-        if target is None:
-            query = key.new_zeros(num_targets, self.heads, 1)
+        if target is source:
+            key, query = _dots(source, self.att_src, self.att_dst)
+        elif target is None:
+            (key,), query = (
+                _dots(source, self.att_src),
+                source.new_zeros(num_targets, self.heads, 1),
+            )
         else:
-            query = (target * self.att_dst).sum(-1, keepdim=True)
+            (key,), (query,) = _dots(source, self.att_src), _dots(target, self.att_dst)
         return Nodes(query, key, self.att_src.new_ones(self.heads, 1))
 
     def _score_edges(self, edge_attr: Tensor) -> Tensor:
         return (self.lin_edge(edge_attr).unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)
+
+
+def _dots(nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+    """``<nodes[n, h], vector[h]>`` as ``[N, H, 1]``, for each ``[1, H, C]`` vector.
+
+    One product with a block-diagonal matrix makes no temporary as large as ``nodes``.
+    """
+    heads = nodes.size(1)
+    diagonal = torch.eye(heads, dtype=vectors[0].dtype, device=nodes.device).unsqueeze(2)
+    matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)
+    return F.linear(nodes.flatten(1), matrix).unsqueeze(2).split(heads, dim=1)

@@ -27,8 +27,8 @@ class SelfLoops:
 
     def __init__(self, graph: Any, own: Edges) -> None:
         self._graph, self._own = graph, own
-        self._count = torch.sym_min(*own.sizes)
-        loops = torch.arange(self._count, dtype=own.index.dtype, device=own.index.device)
+        self.count = torch.sym_min(*own.sizes)
+        loops = torch.arange(self.count, dtype=own.index.dtype, device=own.index.device)
         index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
         self.edges = Edges(remembered(index, own.index, "looped"), own.sizes)
         self._stays = own.index[0] != own.index[1]
@@ -60,9 +60,9 @@ class SelfLoops:
             nodes = checked_edges(self._own.index, *self._own.sizes)[side].long()
             spare = self._own.sizes[side]
             nodes = torch.where(self._stays, nodes, spare)
-            fill = scatter(edge_attr, nodes, 0, spare + 1, fill_value)[: self._count]
+            fill = scatter(edge_attr, nodes, 0, spare + 1, fill_value)[: self.count]
         else:
-            fill = compute_loop_attr(self._own.index, edge_attr, self._count, False, fill_value)
+            fill = compute_loop_attr(self._own.index, edge_attr, self.count, False, fill_value)
         stays = self._stays.view(-1, *[1] * (edge_attr.dim() - 1))
         return torch.cat([edge_attr.masked_fill(~stays, 0), fill])  # A dropped NaN must not count.
 
@@ -77,10 +77,10 @@ class SelfLoops:
         """The graph as PyG returns it beside the weights."""
         if isinstance(self._graph, SparseTensor):
             return torch_sparse.set_diag(self._graph)
-        return add_self_loops(remove_self_loops(self._graph)[0], num_nodes=self._count)[0]
+        return add_self_loops(remove_self_loops(self._graph)[0], num_nodes=self.count)[0]
 
     def _padded(self, rows: Tensor, fill: float) -> Tensor:
-        return torch.cat([rows, rows.new_full((self._count, *rows.shape[1:]), fill)])
+        return torch.cat([rows, rows.new_full((self.count, *rows.shape[1:]), fill)])
 
 
 def _places(edges: Edges) -> Tensor:

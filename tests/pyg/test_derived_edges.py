@@ -1,0 +1,95 @@
+"""An edge list made anew at each call keeps one identity where plans are filed by identity."""
+
+import gc
+import weakref
+from copy import deepcopy
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch_geometric.nn import GATConv
+from torch_geometric.utils import to_torch_csr_tensor
+
+from graphattn import accelerate
+from graphattn.nn import derived, operation
+from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+FORMS = pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        (torch.clone, {}),
+        (torch.clone, dict(flow="target_to_source")),
+        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
+        (lambda index: to_torch_csr_tensor(index, size=7), {}),
+    ],
+    ids=["loops", "both", "reversed", "sparse"],
+)
+
+
+@pytest.fixture
+def kernel_edges(monkeypatch):
+    """Treats the CPU as an accelerator, and lists the edges that each call gives the kernel."""
+    seen, attend = [], operation.graph_attention
+
+    def spy(q, k, v, edge_index, *args, **kwargs):
+        seen.append((edge_index, edge_index._version))
+        return attend(q, k, v, edge_index, *args, **kwargs)
+
+    monkeypatch.setattr(derived, "_is_filed_by_identity", lambda origin: True)
+    monkeypatch.setattr(operation, "graph_attention", spy)
+    return seen
+
+
+def twins(**options):
+    eager = shaken(GATConv(WIDTH, CHANNELS, HEADS, **options))
+    return accelerate(deepcopy(eager)), eager
+
+
+@FORMS
+def test_repeated_call_gives_the_kernel_the_same_tensor(form, options, kernel_edges):
+    data, (fused, eager) = graph(), twins(**options)
+    edges = form(data.edge_index)
+    with torch.inference_mode():
+        fused(data.x, edges)
+    assert_same(fused(data.x, edges), eager(data.x, edges), fused, eager)
+    (first, version), (second, same_version) = kernel_edges
+    assert second is first
+    assert same_version == version
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_edit_reaches_the_kernel(is_recorded, kernel_edges):
+    data, (fused, eager) = graph(), twins()
+    fused(data.x, data.edge_index)
+    (data.edge_index if is_recorded else data.edge_index.data)[0, :2] = torch.tensor([6, 2])
+    assert_close(fused(data.x, data.edge_index), eager(data.x, data.edge_index))
+    assert (kernel_edges[1][0] is not kernel_edges[0][0]) == is_recorded
+
+
+def test_derived_edges_go_with_their_graph_and_do_not_pile_up(kernel_edges):
+    data, (fused, _) = graph(7, 60), twins()
+    for count in range(2, 60):
+        fused(data.x, data.edge_index[:, :count])
+    alive = [weakref.ref(edges) for edges, _ in kernel_edges]
+    kernel_edges.clear()
+    assert sum(ref() is not None for ref in alive) == 16
+    del data
+    gc.collect()
+    assert not any(ref() is not None for ref in alive)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@FORMS
+def test_repeated_call_does_not_wait_for_the_gpu(form, options):
+    data, (fused, eager) = graph(), twins(**options)
+    expected = eager(data.x, form(data.edge_index))
+    fused, x, edges = fused.float().cuda(), data.x.float().cuda(), form(data.edge_index).cuda()
+    fused(x, edges)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        out = fused(x, edges)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert_close(out.cpu(), expected.float(), atol=1e-4, rtol=1e-4)

@@ -1,0 +1,237 @@
+"""Our layer, our model and an accelerated model under torch's compilers and autograd modes."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from torch_geometric.nn import GAT, GATConv, GATv2Conv, TransformerConv
+
+from graphattn import InputError, accelerate
+from graphattn.ops import last_path
+from tests.pyg.support import (
+    CHANNELS,
+    HEADS,
+    WIDTH,
+    assert_same,
+    biases,
+    dense,
+    gradients,
+    graph,
+    inputs_of,
+    layer,
+    randn,
+    shaken,
+    transformer,
+)
+
+
+def gat(**options):
+    return shaken(accelerate(GAT(WIDTH, WIDTH, 2, heads=HEADS, **options), biases=biases()))
+
+
+all_models = pytest.mark.parametrize("make", [layer, transformer, gat])
+pyg_layers = pytest.mark.parametrize("cls", [GATConv, GATv2Conv, TransformerConv])
+with_dropout = pytest.mark.parametrize(
+    "make",
+    [
+        lambda: layer(dropout=0.4),
+        lambda: transformer(dropout=0.2, attention_dropout=0.4),
+        lambda: gat(dropout=0.4),
+    ],
+    ids=["layer", "transformer", "gat"],
+)
+
+
+def run(model, data, x=None):
+    return model(data.x if x is None else x, data.edge_index, **inputs_of(data))
+
+
+def unfused(model, data, x=None):
+    """By the dense formula or, for an accelerated model, by way of its messages."""
+    if not isinstance(model, GAT):
+        return dense(model, data.x if x is None else x, data.edge_index, **inputs_of(data))
+    first, second = (conv.register_message_forward_hook(lambda *_: None) for conv in model.convs)
+    with first, second:
+        return run(model, data, x)
+
+
+def compiled(model, backend="aot_eager"):
+    torch.compiler.reset()
+    counter = CompileCounterWithBackend(backend)
+    return torch.compile(model, fullgraph=True, dynamic=True, backend=counter), counter
+
+
+@pytest.mark.parametrize(
+    ("make", "backend"), [(layer, "inductor"), (transformer, "aot_eager"), (gat, "aot_eager")]
+)
+def test_one_compilation_serves_graphs_of_every_size(make, backend):
+    model = make()
+    fast, counter = compiled(model, backend)
+    for data in (graph(7, 24), graph(13, 50), graph(30, 11)):
+        out = run(fast, data)
+        assert last_path().backend == "cpu"
+        assert_same(out, unfused(model, data), model)
+    assert counter.frame_count == 1
+    data.edge_type[5] = 3
+    with pytest.raises(InputError, match=r"edge_type\[5\] is 3"):
+        run(fast, data)
+
+
+@pyg_layers
+def test_accelerated_layer_with_edge_features_compiles_once(cls):
+    eager = shaken(cls(WIDTH, CHANNELS, HEADS, edge_dim=3))
+    fused = accelerate(deepcopy(eager))
+    fast, counter = compiled(fused)
+    for data in (graph(7, 24), graph(13, 50)):
+        args = data.x, data.edge_index, randn(data.num_edges, 3)
+        assert_same(fast(*args), eager(*args), fused, eager)
+    assert counter.frame_count == 1
+
+
+def test_compiled_dropout_is_the_eager_one_and_differs_from_call_to_call():
+    model, data = layer(dropout=0.4), graph()
+    fast, _ = compiled(model)
+    torch.manual_seed(1)
+    first, second = run(fast, data), run(fast, data)
+    torch.manual_seed(1)
+    assert_same(first, run(model, data), model)
+    assert not torch.allclose(first, second)
+
+
+@all_models
+def test_exported_program_is_saved_and_runs_on_another_size(make):
+    model, data, file = make().eval(), graph(), io.BytesIO()
+    any_size = torch.export.Dim.DYNAMIC
+    shapes = {name: {0: any_size} for name in ("x", *inputs_of(data))}
+    sizes = torch.export.ShapesCollection()
+    for name, shape in {**shapes, "edge_index": {1: any_size}}.items():
+        sizes[data[name]] = shape
+    program = torch.export.export(
+        Called(model), (data.x, data.edge_index, *inputs_of(data).values()), dynamic_shapes=sizes
+    )
+    assert "graphattn.attend" in str(program.graph)
+    torch.export.save(program, file)
+    file.seek(0)
+    other = graph(13, 50)
+    out = torch.export.load(file).module()(other.x, other.edge_index, *inputs_of(other).values())
+    assert_close(out, unfused(model, other))
+
+
+class Called(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x, edge_index, edge_type, edge_distance, elevation):
+        return self.model(
+            x, edge_index, edge_type=edge_type, edge_distance=edge_distance, elevation=elevation
+        )
+
+
+def relative_error(found, expected):
+    return ((found.double() - expected).norm() / expected.norm()).item()
+
+
+@all_models
+@pytest.mark.parametrize(("dtype", "bound"), [(torch.bfloat16, 0.05), (torch.float16, 0.006)])
+def test_autocast_is_as_near_as_its_precision_allows(make, dtype, bound):
+    model, data = make(), graph()
+    narrow = deepcopy(model).float()
+    with torch.autocast("cpu", dtype):
+        out = run(narrow, data, data.x.float())
+    assert last_path().backend == "cpu"
+    expected = unfused(model, data)
+    assert 1e-5 < relative_error(out, expected) < bound
+    found, wanted = (
+        torch.cat([g.flatten() for g in gradients(*each).values()])
+        for each in ((out, narrow), (expected, model))
+    )
+    assert relative_error(found, wanted) < 2 * bound
+
+
+@pyg_layers
+def test_accelerated_layer_returns_pygs_types_under_autocast(cls):
+    data, eager = graph(), cls(WIDTH, CHANNELS, HEADS, bias=False, edge_dim=3)
+    args = data.x.float(), data.edge_index, torch.randn(24, 3)
+    with torch.autocast("cpu"):
+        expected = eager(*args, return_attention_weights=True)
+        found = accelerate(eager)(*args, return_attention_weights=True)
+    assert_close(found, expected, atol=0.03, rtol=0.03)
+
+
+@all_models
+def test_inference_mode_and_training_after_it(make):
+    model = make()
+    with torch.inference_mode():
+        data = graph()
+        out = run(model, data)
+    data = data.clone()
+    assert_close(out, unfused(model, data))
+    assert_same(run(model, data), unfused(model, data), model)
+
+
+@with_dropout
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_checkpointing_drops_the_same_weights_again(make, use_reentrant):
+    model, data, results = make(), graph(), []
+    x = data.x.requires_grad_()
+    for wrap in (lambda f: f(x), lambda f: checkpoint(f, x, use_reentrant=use_reentrant)):
+        torch.manual_seed(1)
+        model.zero_grad()
+        out = wrap(lambda x: run(model, data, x))
+        out.sin().sum().backward()
+        results.append((out, [p.grad for p in model.parameters() if p.requires_grad]))
+    assert_close(*results)
+    assert not torch.allclose(out, run(model.eval(), data))
+
+
+@all_models
+def test_gradient_penalty(make):
+    model, data = make(), graph()
+    x = data.x.requires_grad_()
+
+    def slope(out):
+        return torch.autograd.grad(out.sin().sum(), x, create_graph=True)[0]
+
+    assert_same(slope(run(model, data)), slope(unfused(model, data)), model, tensors=[x])
+
+
+@all_models
+def test_torch_func_derivatives(make):
+    model, data = make(), graph()
+    jacobian = torch.autograd.functional.jacobian(lambda x: unfused(model, data, x)[2], data.x)
+    for transform in (torch.func.jacrev, torch.func.jacfwd):
+        assert_close(transform(lambda x: run(model, data, x)[2])(data.x), jacobian)
+
+
+@all_models
+def test_per_sample_gradients_over_graphs_with_vmap(make):
+    model, graphs = make(), [graph(), graph()]
+    parameters = {name: p for name, p in model.named_parameters() if p.requires_grad}
+
+    def loss(parameters, arguments):
+        return torch.func.functional_call(model, parameters, (), arguments).sin().sum()
+
+    stacked = {name: torch.stack([data[name] for data in graphs]) for name in graphs[0].keys()}  # noqa: SIM118
+    found = torch.func.vmap(torch.func.grad(loss), (None, 0))(parameters, stacked)
+    for place, data in enumerate(graphs):
+        expected = gradients(unfused(model, data).sin().sum(), model)
+        assert_close({name: each[place] for name, each in found.items()}, expected)
+
+
+@all_models
+def test_threads_share_one_model(make):
+    model, graphs = make(), [graph(5 + n, 20 + 7 * n) for n in range(6)]
+
+    def step(call, data):
+        out = call(model, data)
+        return out, gradients(out, model)
+
+    expected = [step(unfused, data) for data in graphs]
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(list(pool.map(lambda data: step(run, data), graphs * 4)), expected * 4)
