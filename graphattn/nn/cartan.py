@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.utils import parametrizations
+from torch.nn.utils import parametrizations, parametrize
 
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.nn.routing import RoutingAttention
@@ -60,8 +60,9 @@ def orthogonalize(layer: RoutingAttention) -> RoutingAttention:
             "wider heads or fewer, or cartan_penalty."
         )
     for name in layer.vector_names:
-        # The default for flat matrices, Householder, loses its signs to weight decay.
-        parametrizations.orthogonal(layer, name, orthogonal_map="cayley")
+        if not parametrize.is_parametrized(layer, name):
+            # The default for flat matrices, Householder, loses its signs to weight decay.
+            parametrizations.orthogonal(layer, name, orthogonal_map="cayley")
     return layer
 
 

@@ -13,7 +13,7 @@ from graphattn.errors import InputError, check_choice, check_count, check_positi
 from graphattn.ops.arguments import check_dropout
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.attend import Scoring, attend
-from graphattn.sequence.cache import KVCache
+from graphattn.sequence.cache import KVCache, check_cache
 from graphattn.sequence.grid import Grid
 from graphattn.sequence.positions import rope
 from graphattn.sequence.tokens import as_mask, check_tokens, head_width, token_inputs
@@ -134,6 +134,7 @@ class MultiHeadAttention(Module):
         key = query if key is None else key
         value = key if value is None else value
         check_tokens(self.lin_query, self.lin_key, query, key, value)
+        check_cache(cache)
         mask = as_mask(mask)
         of_keys, of_queries, of_pairs = token_inputs(inputs, key, query)
         past = None if cache is None else cache._recall(self, query, key, value, mask)

@@ -20,7 +20,7 @@ from graphattn.ops.arguments import check_dropout
 from graphattn.sequence import masks
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.attention import MultiHeadAttention
-from graphattn.sequence.cache import KVCache
+from graphattn.sequence.cache import KVCache, check_cache
 from graphattn.sequence.tokens import as_mask, check_sequence
 from graphattn.sequence.weights import initialize
 
@@ -62,6 +62,7 @@ class _Block(Module):
 
     def _run(self, x: Tensor, steps: list[_Step], cache: KVCache | None) -> Tensor:
         check_sequence("x", x, self.linear1)
+        check_cache(cache)
         if cache is not None:  # Never checkpointed: running again would store the tokens twice.
             with cache._all_or_nothing():
                 return self._add_up(x, steps)

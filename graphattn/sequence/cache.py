@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -122,8 +122,25 @@ class KVCache:
             self._layers = before
             raise
 
+    def __copy__(self) -> "KVCache":
+        """A branch for the same layers. Nothing held is ever edited, so both can share it."""
+        branch = KVCache()
+        branch._layers = dict(self._layers)
+        return branch
+
+    def __deepcopy__(self, memo: dict) -> "KVCache":
+        return self.__copy__()
+
+    def __getstate__(self) -> NoReturn:
+        raise InputError("A KVCache belongs to the layers in memory. Save the tokens instead.")
+
     def __repr__(self) -> str:
         return f"KVCache(length={self.length}, held={self.held})"
+
+
+def check_cache(cache: object) -> None:
+    if cache is not None and not isinstance(cache, KVCache):
+        raise InputError(f"cache is {cache!r}. Make a KVCache(), and pass it at every step.")
 
 
 def _same(these: tuple[Tensor, ...], those: tuple[Tensor, ...]) -> bool:

@@ -37,8 +37,9 @@ class Grid(NamedTuple):
 
     @classmethod
     def whole(cls, rows: int, queries: int, keys: int, device: torch.device | str | None) -> "Grid":
-        positions = torch.arange(queries, device=device), torch.arange(keys, device=device)
-        return cls(rows, *positions, queries, keys)
+        own = torch.arange(queries, device=device)
+        other = own if keys == queries else torch.arange(keys, device=device)
+        return cls(rows, own, other, queries, keys)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -24,7 +24,7 @@ from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import checked_range
 from graphattn.sequence import patterns
 from graphattn.sequence.algebra import Band, Mask
-from graphattn.sequence.grid import MAX_PAIRS, Reach
+from graphattn.sequence.grid import FAR, MAX_PAIRS, Reach
 
 __all__ = [
     "Mask",
@@ -57,7 +57,7 @@ def window(radius: int) -> Mask:
 
 def strided(stride: int) -> Mask:
     """``i - j`` is a multiple of ``stride`` (Child et al. 2019)."""
-    return patterns.Strided(check_count("stride", stride))
+    return patterns.Strided(min(check_count("stride", stride), FAR))
 
 
 def dilated(radius: int, dilation: int) -> Mask:
@@ -75,7 +75,7 @@ def hierarchical(radius: int, scales: Sequence[int] = (1, 4, 16)) -> Mask:
 
 def block(size: int) -> Mask:
     """``i // size == j // size``."""
-    return patterns.Block(check_count("size", size))
+    return patterns.Block(min(check_count("size", size), FAR))
 
 
 def global_tokens(tokens: int | Sequence[int] | Tensor) -> Mask:
@@ -92,7 +92,8 @@ def random(count: int, *, seed: int = 0) -> Mask:
     Unlike BigBird's (Zaheer et al. 2020), the draw does not depend on the length. So it suits a KV
     cache, and ``& causal()`` leaves every query all its ``count`` keys.
     """
-    return patterns.Random(check_count("count", count), check_count("seed", seed, least=0))
+    count = min(check_count("count", count), MAX_PAIRS)
+    return patterns.Random(count, check_count("seed", seed, least=0))
 
 
 def padding(lengths: int | Sequence[int] | Tensor) -> Mask:

@@ -143,7 +143,8 @@ class Random(Mask):
             return torch.cat([behind, ahead], dim=1)
 
         rows, queries, keys = grid.shape
-        return Search(rows * self._count * (queries + keys), run, ordered=False)
+        drawn = Search(rows * self._count * (queries + keys), run, ordered=False)
+        return min(drawn, super()._search(grid, reach), key=lambda search: search.cost)
 
     def _draw(self, token: Tensor, part: Tensor) -> Tensor:
         """The partner, or -1 where the part is empty."""

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from graphattn.bias.inputs import BiasList, Edges
-from graphattn.errors import InputError
-from graphattn.nn.scores import bias_terms
+from graphattn.errors import InputError, did_you_mean
+from graphattn.nn.scores import DIRECT_INPUTS, bias_terms
 from graphattn.ops.contract import sum_dtype
 from graphattn.sequence.grid import Grid
 
@@ -29,6 +29,9 @@ def pair_bias(
     """
     rows, queries, keys = grid.shape
     wanted = set(biases.input_names())
+    if unused := sorted(given.keys() - wanted - set(DIRECT_INPUTS)):
+        hint = did_you_mean(unused[0], {*wanted, *DIRECT_INPUTS})
+        raise InputError(f"No bias uses {unused[0]!r}.{hint} Add one that does, or leave it out.")
     own = {name: _as_nodes(value) for name, value in offered.items()}
     if wanted & POSITIONAL:
         source, target = edges

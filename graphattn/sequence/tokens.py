@@ -50,6 +50,8 @@ def check_sequence(name: str, x: Any, linear: Linear, option: str = "channels") 
 
 def check_tokens(lin_query: Linear, lin_key: Linear, query: Any, key: Any, value: Any) -> None:
     check_sequence("query", query, lin_query)
+    if key is value is query and lin_key.in_features == lin_query.in_features:
+        return
     check_sequence("key", key, lin_key, "source_channels")
     check_sequence("value", value, lin_key, "source_channels")
     if key.shape != value.shape or key.shape[:-2] != query.shape[:-2]:

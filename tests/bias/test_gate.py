@@ -27,17 +27,17 @@ def test_hardened_gate_equals_the_soft_one_on_fewer_edges():
 def test_gate_learns_which_edges_matter():
     """Each token must report the value of the one marked token of its group."""
     gate, group = GateBias(2), torch.arange(96) // 6
-    layer, edge_index = MultiHeadAttention(2, 1, biases=[gate]), masks.block(6).edge_index(96)
+    layer = MultiHeadAttention(2, 1, biases=[gate], path="dense")
     layer.lin_query.requires_grad_(False).weight.zero_()  # Only the gate can find it.
     marked = torch.arange(96) % 6 == 0
     optimizer = torch.optim.Adam(layer.parameters(), lr=0.05)
-    layer.path = "dense"
     for _ in range(100):
         x = torch.stack([marked.float(), torch.randn(96)], 1)
         error = layer(x, mask=masks.block(6))[:, 0] - x[marked, 1][group]
         optimizer.zero_grad()
         error.square().mean().backward()
         optimizer.step()
+    edge_index = masks.block(6).edge_index(96)
     assert torch.equal(gate.harden(0.1).keeps(x, edge_index), marked[edge_index[0]])
 
 

@@ -41,7 +41,7 @@ def test_vectors_stay_orthonormal_through_training_reset_and_loading():
         layer(x).square().sum().backward()
         optimizer.step()
     assert not torch.allclose(layer.a, start)
-    loaded = orthogonalize(RoutingAttention(3, 5, 4))
+    loaded = orthogonalize(orthogonalize(RoutingAttention(3, 5, 4)))  # Twice is as once.
     loaded.load_state_dict(layer.state_dict())
     assert_close(loaded(x), layer(x))
     loaded.reset_parameters()

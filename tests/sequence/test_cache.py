@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -81,6 +84,19 @@ def test_one_cache_serves_a_stack_with_cross_attention():
 
     x, cache = tokens(2, N, 16), KVCache()
     assert_close(torch.cat([model(part, cache) for part in x.split(STEPS, 1)], 1), model(x))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_copy_of_a_cache_continues_by_itself(duplicate):
+    block, cache, x = scrambled(DecoderBlock(16, 4)), KVCache(), tokens(6, 16)
+    block(x[:4], cache=cache)
+    for branch in (duplicate(cache), cache):
+        assert_close(block(x[4:], cache=branch), block(x)[4:])
+
+
+def test_cache_refuses_to_be_saved():
+    with pytest.raises(InputError, match="Save the tokens"):
+        pickle.dumps(KVCache())
 
 
 def test_refilling_the_input_does_not_change_the_cache():

@@ -79,6 +79,13 @@ def test_other_lengths_are_a_corner_of_the_same_pattern(lengths):
         assert_is(mask, expected[:, : lengths[0], : lengths[1]])
 
 
+def test_huge_settings_mean_what_they_say():
+    everything = torch.ones(1, N, N, dtype=torch.bool)
+    assert_is(masks.block(10**30), everything)
+    assert_is(masks.random(10**30), everything)
+    assert_is(masks.strided(10**30), everything.tril().triu())
+
+
 def test_no_tokens_give_no_edges():
     assert masks.random(2).edge_index(0).shape == (2, 0)
     assert masks.causal().dense(0).shape == (0, 0)
