@@ -174,7 +174,7 @@ def problog_case(size: int) -> list[list[str]]:
 
     torch.manual_seed(0)
     pairs, x = tree(size), torch.rand(size, 1, dtype=torch.float64) / 2
-    text = SMOKERS + "".join(f"friend({a}, {b}). " for a, b in pairs)
+    text = SMOKERS + "".join(f" friend({a}, {b}). " for a, b in pairs)
     text += "".join(
         f"{p:.17f} :: smokes({i}). query(smokes({i})). " for i, (p,) in enumerate(x.tolist())
     )
@@ -194,7 +194,7 @@ def problog_case(size: int) -> list[list[str]]:
 
 
 def problog(scale: float) -> str:
-    size = max(int(500 * scale), 3)
+    size = max(int(50 * scale), 3)  # ProbLog does not finish 100 in half a minute.
     header = [
         f"Smokers on a tree of {size:,}",
         "Ground and compile",

@@ -40,7 +40,11 @@ def _run(args: Namespace) -> Result:
         raise InputError("--why explains answers. Ask for some, as in --query 'ancestor(ann, X)'.")
     if args.output is not None:
         output_format(args.output)
-    rules = sum(map(Rules.load, args.rules), Rules())
+    rules = Rules()
+    for path in args.rules:
+        if not (more := Rules.load(path)):
+            raise InputError(f"{path} holds no rules: it is empty, or all comments.")
+        rules += more
     kg = load_graph(args.files, args)
     if args.ontology:
         rules = Rules.from_ontology(kg) + rules

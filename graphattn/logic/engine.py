@@ -104,7 +104,9 @@ class Engine:
         width = max(self._program.store.width, 1 + len(terms))  # A query's head is never stored.
         limit = _STEPS_PER_ITEM * (self._max_size + stop)
         try:
-            for batch in Join(self._program, first_new, stop, self._weakest, limit).run(steps, weight):
+            for batch in Join(self._program, first_new, stop, self._weakest, limit).run(
+                steps, weight
+            ):
                 rows = batch.table([predicate, *terms], width + len(clause.atoms))
                 for atom, facts in batch.premises.items():
                     rows[:, width + atom] = facts

@@ -99,7 +99,7 @@ class _Step:
             # the rounds that merely add up more proofs can go on without end.
             if not semiring.selective and not (raised & (own == 0)).any():
                 rounds_left -= 1
-            own.copy_(new)
+            own.clamp_(min=new)  # Never down, or the order of a GPU's sums could keep it moving.
             if not raised.any():
                 return
         warnings.warn(

@@ -109,7 +109,9 @@ class Grounding:
         return nodes.ravel()
 
     def _nodes(self, facts: np.ndarray) -> np.ndarray:
-        nodes = np.where(self._store.truth.take(facts, mode="clip") == 1, TRUE, facts + self._first_fact)
+        nodes = np.where(
+            self._store.truth.take(facts, mode="clip") == 1, TRUE, facts + self._first_fact
+        )
         return np.where(facts == END, FALSE, nodes).astype(np.int32)
 
     def _support(self, heads: np.ndarray, bodies: np.ndarray) -> int:

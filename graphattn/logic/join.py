@@ -1,7 +1,9 @@
 """A plan's steps as nested loops over batches, so that no intermediate result is held whole."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -22,7 +24,7 @@ _ORDERINGS = {
 
 
 class TooManySteps(Exception):
-    pass
+    """The join has tried, or is sure to try, more facts than it may."""
 
 
 @dataclass
@@ -71,6 +73,10 @@ class Join:
     steps_left: int
 
     def run(self, steps: list[Step], weight: float) -> Iterator[Batch]:
+        if len(unrelated := _unrelated(steps)) > 1:  # Refuse a huge product without making it.
+            sizes = [sum(map(len, self.run([step], 1.0))) for step in unrelated]
+            if math.prod(sizes) > self.steps_left:
+                raise TooManySteps
         pending = [iter([Batch({}, {}, np.full(1, weight))])]
         while pending:
             if (batch := next(pending[-1], None)) is None:
@@ -85,7 +91,9 @@ class Join:
             yield batch.where(self._holds(step, batch))
         elif isinstance(step, Absence):
             facts = self._find(step, batch)
-            absence = np.where(facts == END, 1, 1 - self.program.store.truth.take(facts, mode="clip"))
+            absence = np.where(
+                facts == END, 1, 1 - self.program.store.truth.take(facts, mode="clip")
+            )
             yield self._with_premise(batch, step.atom, facts, absence).where(absence > 0)
         else:
             for rows, facts in self._candidates(step, batch):
@@ -135,8 +143,21 @@ class Join:
         return self._with_premise(batch, step.atom, facts, truth).where(fits)
 
     def _with_premise(self, batch: Batch, atom: int, facts: np.ndarray, truth: np.ndarray) -> Batch:
-        both = np.minimum(batch.truth, truth) if self.weakest else np.maximum(batch.truth * truth, _TINY)
+        both = (
+            np.minimum(batch.truth, truth)
+            if self.weakest
+            else np.maximum(batch.truth * truth, _TINY)
+        )
         return Batch(batch.values, batch.premises | {atom: facts}, both)
+
+
+def _unrelated(steps: list[Step]) -> list[Step]:
+    """The first steps, as long as each finds its facts whatever the others have found."""
+
+    def stands_alone(step: Step) -> bool:
+        return isinstance(step, Match) and all(isinstance(step.terms[k], int) for k in step.keys)
+
+    return list(takewhile(stands_alone, steps))
 
 
 def _all_pairs(num_rows: int, facts: np.ndarray) -> Iterator[Pairs]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -115,7 +116,7 @@ class RuleLayer(nn.Module):
     @property
     def weights(self) -> Tensor:
         """``[len(rules)]``: each rule's weight. A learned one is the sigmoid of its ``logits``."""
-        return self._weights(self._dtype())
+        return self._weights(self._dtype()).clone()
 
     @property
     def num_ground_rules(self) -> int:
@@ -199,12 +200,12 @@ class RuleLayer(nn.Module):
         return reduce(torch.promote_types, floats or [fallback])
 
     def _weights(self, dtype: torch.dtype) -> Tensor:
-        weights = torch.tensor(self._written_weights, dtype=dtype, device=self._learned.device)
+        weights = torch.as_tensor(self._written_weights, dtype=dtype, device=self._learned.device)
         if self.logits is None:
             return weights
         return weights.index_copy(0, self._learned, self.logits.to(dtype).sigmoid())
 
-    def _evaluate(self, x: Tensor | None, triple_truth: Tensor | None) -> tuple[Tensor, ...]:
+    def _evaluate(self, x: Tensor | None, triple_truth: Tensor | None) -> list[Tensor]:
         """``[..., n]`` truths of the outputs, of the violations, and of each relation's pairs."""
         given = self._given(x, triple_truth)
         dtype = self._dtype(*given)
@@ -221,7 +222,9 @@ class RuleLayer(nn.Module):
         ).clamp(0, 1)
         values = solve(leaves.squeeze(1), self.circuit, self.semiring, self.max_rounds)
         roots = values.index_select(0, self.circuit.roots).movedim(0, -1)
-        return roots.reshape(*batch, roots.size(-1)).to(dtype).split(self._root_sizes, dim=-1)
+        roots = roots.reshape(*batch, roots.size(-1)).to(dtype)
+        # Not `split`, whose results a caller could not change in place.
+        return [roots[..., a:b] for a, b in pairwise(accumulate(self._root_sizes, initial=0))]
 
     def _given(self, x: Tensor | None, triple_truth: Tensor | None) -> list[Tensor]:
         """The inputs and the triples' truths, checked, each as ``[..., leaves]``."""

@@ -93,7 +93,9 @@ class Store:
         facts = _ids(r for r in self._runs_of[predicate] if not derived_only or r.rule is not None)
         return facts[self.truth[facts] > 0]
 
-    def index(self, predicate: int, columns: tuple[int, ...], not_by: int | None, size: int) -> "Index":
+    def index(
+        self, predicate: int, columns: tuple[int, ...], not_by: int | None, size: int
+    ) -> "Index":
         """An index over the first ``size`` facts, less those that rule ``not_by`` derived."""
         index = self._indexes[predicate, columns, not_by]
         if index.covered < size:

@@ -1,11 +1,13 @@
 """What rules are made of. A name is a plain ``str``, and a value is a ``Literal``."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
+from graphattn.logic.spelling import WORD
 
 MAX_ARITY = 64
 MAX_BODY = 64
@@ -36,7 +38,7 @@ class Variable:
     name: str
 
     def __post_init__(self) -> None:
-        if not (self.name.isidentifier() and starts_a_variable(self.name)):
+        if not (re.fullmatch(WORD, self.name) and starts_a_variable(self.name)):
             raise InputError(f"A variable is a word like X or _x, but got {self.name!r}.")
 
 

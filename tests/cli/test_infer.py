@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 import rdflib
@@ -79,6 +80,7 @@ def test_warning_goes_to_stderr(infer, tmp_path):
     [
         ([], "Pass --rules FILE, --ontology, or both"),
         (["--rules", "famly.pl"], "Did you mean 'family.pl'"),
+        (["--rules", os.devnull], "holds no rules"),
         (["--rules", "family.ttl"], "family.ttl:4:11: expected"),
         (["--rules", "family.pl", "--max-size", "2"], "max_size=2"),
         (["--rules", "family.pl", "--min-truth", "2"], "between 0 and 1"),

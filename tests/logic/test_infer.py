@@ -248,7 +248,8 @@ def test_question_with_an_unknown_name_is_refused(people):
 @pytest.mark.parametrize(
     "rule",
     [
-        "big(X, Y, Z) :- next(X, _), next(Y, _), next(Z, _).",
+        "big(X, Y) :- next(X, _), next(Y, _).",
+        "big(X) :- next(X, _), next(Y, _), X \\= Y, next(Z, _).",
         "big(X) :- next(X, _), next(Y, _), next(Z, _), next(W, _).",
     ],
 )

@@ -228,6 +228,12 @@ def test_batch_equals_its_members(semiring, batch):
         assert_close((alone, torch.autograd.grad(alone.sum(), one)[0]), (result, grad))
 
 
+def test_output_can_be_changed_in_place():
+    x = torch.rand(3, 1, requires_grad=True)
+    RuleLayer("pet(X) :- dog(X).", None, "dog", "pet")(x).mul_(2).sum().backward()
+    assert x.grad.flatten().tolist() == [2, 2, 2]
+
+
 def test_layer_round_trips():
     layer, x = smokers(), torch.rand(4, 1)
     with torch.no_grad():
