@@ -16,7 +16,7 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 class _Run(NamedTuple):
-    """Facts that were added together: of one predicate, by one rule, with a row of premises each."""
+    """Facts added together: of one predicate, by one rule, with a row of premises each."""
 
     start: int
     stop: int
