@@ -18,6 +18,7 @@ lint: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
+	$(BIN)/python benchmarks/accelerate.py
 
 # For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
 gpu:
@@ -27,6 +28,7 @@ gpu:
 
 # torch comes first and pinned, so that no other package pulls in a different build.
 $(VENV)/.torch:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) torch==2.13.0
 	touch $@
