@@ -10,7 +10,9 @@ Ours carries a RelationBias; the peers carry no bias. docs/performance.md has th
 import argparse
 import os
 import time
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from importlib.util import find_spec
 
 import torch
 from attention_cases import CASES, Case, make_step
@@ -39,7 +41,10 @@ def run(case: Case, layer: str, device: str, threads: int) -> Measurement | None
 
 def run_isolated(case: Case, layer: str, device: str, threads: int) -> Measurement | None:
     os.environ["THP_MEM_ALLOC_ENABLE"] = str(int(case.huge_pages))  # torch reads it at start.
-    return isolated(run, case, layer, device, threads)
+    try:
+        return isolated(run, case, layer, device, threads)
+    except BrokenProcessPool:  # The system killed it.
+        return None
 
 
 def row(case: Case, results: dict[str, Measurement | None]) -> list[str]:
@@ -94,6 +99,8 @@ def main() -> None:
     cases = [case for case in CASES[args.device] if args.only in case.name]
     results: dict[Case, dict[str, Measurement | None]] = {case: {} for case in cases}
     jobs = [(c, layer) for c in cases for layer in ("ours", *args.peers) if layer in c.layers]
+    if any(layer == "dgl" for _, layer in jobs) and not find_spec("dgl"):
+        parser.error("DGL is missing. Run `make bench`, or pass --peers eager compiled.")
     for case, layer in tqdm(jobs, disable=None):
         results[case][layer] = run_isolated(case, layer, args.device, args.threads)
 

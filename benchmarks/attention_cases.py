@@ -28,6 +28,7 @@ class Case:
     edge_dim: int | None = None
     dropout: float = 0.0
     graphs: int = 1  # The nodes and edges are split evenly among this many graphs.
+    shuffled: bool = False  # Otherwise sorted by target, the order that suits every layer best.
     new_graph: bool = False  # Whether every step has a graph that no plan is cached for.
     huge_pages: bool = False  # Whether torch puts every large tensor on huge pages.
     layers: tuple[str, ...] = ALL[:2]
@@ -38,10 +39,11 @@ CASES = {
     "cpu": [
         Case("1M edges: train", layers=ALL),
         Case("1M edges: inference", train=False, layers=ALL),
+        Case("edges in random order", shuffled=True),
         Case("power-law degrees", power_law=True),
         Case("edge_dim=16", edge_dim=16),
         Case("dropout", dropout=0.1),
-        Case("a new graph every step", new_graph=True),
+        Case("a new graph every step", shuffled=True, new_graph=True),
         Case("huge pages for all", huge_pages=True, layers=ALL),
         Case("10M edges", nodes=500_000, edges=10_000_000, layers=("ours",)),
         Case("Cora's size", nodes=2708, edges=10_556, heads=8, channels=16),
@@ -70,12 +72,13 @@ CASES = {
 
 
 def make_edges(case: Case) -> Tensor:
-    """Random edges in random order. With ``power_law``, degree falls as rank ** (-2 / 3)."""
+    """Random edges. With ``power_law``, degree falls as rank ** (-2 / 3)."""
     size = case.nodes // case.graphs
     ends = (
         torch.rand(2, case.edges, dtype=torch.float64) ** (3 if case.power_law else 1) * size
     ).long()
-    return torch.randperm(size)[ends] + torch.arange(case.edges) * case.graphs // case.edges * size
+    edges = torch.randperm(size)[ends] + torch.arange(case.edges) * case.graphs // case.edges * size
+    return edges if case.shuffled else edges[:, edges[1].argsort()].contiguous()
 
 
 def make_step(case: Case, name: str, device: str) -> Callable[[], None]:
@@ -126,6 +129,9 @@ class DGLAttention(TransformerConv):
         import dgl
 
         self.dgl = dgl
+        x, edge_index = torch.randn(9, self.in_channels), torch.randint(9, (2, 40))
+        graph = dgl.graph(tuple(edge_index), num_nodes=9)
+        torch.testing.assert_close(self.forward(x, graph), super().forward(x, edge_index))
 
     def forward(self, x: Tensor, graph: object) -> Tensor:
         maps = (self.lin_query, self.lin_key, self.lin_value)

@@ -3,6 +3,7 @@
 Names load on first use, so importing the package costs nothing and compiles nothing.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from graphattn.transforms import AddGraphDistance as AddGraphDistance
 
 __version__ = "0.1.0"
+_HOME_PROCESS = os.getpid()  # By which code that loads later can tell that it runs in a fork.
 
 _HOME = {
     "DistanceBias": "bias",

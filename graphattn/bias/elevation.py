@@ -78,7 +78,10 @@ class ElevationBias(EdgeBias):
             )
         z = z.flatten().to(sum_dtype(torch.promote_types(z.dtype, self.log_alpha.dtype)))
         largest = torch.finfo(z.dtype).max
-        complaint = "but it must be finite. Fill in the missing elevations, or drop their edges."
+        complaint = (
+            "but it must be finite. elevation.isfinite() finds the nodes: fill them in, and to "
+            "ignore them too, pass edge_keep."
+        )
         name = f"The elevation at the {side} of edge"
         return checked_range(z, -largest, largest, name, complaint).unsqueeze(1)
 

@@ -1,6 +1,7 @@
 """Hands each bias the inputs that it names."""
 
 import inspect
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -12,10 +13,17 @@ from graphattn.bias.base import EdgeBias
 from graphattn.errors import InputError, did_you_mean
 from graphattn.ops.arguments import check_bias_shape
 from graphattn.ops.gather import gather
-from graphattn.ops.values import checked_edges
+from graphattn.ops.values import checked_edges, checked_range
 
 _SIDES = {"_j": 0, "_i": 1}  # A suffix, and its place in edge_index and in a (source, target) pair.
 _SIDE_NAMES = ("source", "target")
+_USUAL_CURES = {
+    "edge_attr": " Set edge_dim, or add a bias that reads it.",
+    "edge_distance": " Add a DistanceBias.",
+    "edge_type": " Add a RelationBias.",
+    "edge_weight": " To weight the edges, pass edge_bias=edge_weight.log().",
+    "elevation": " Add an ElevationBias.",
+}
 
 
 class Edges(NamedTuple):
@@ -39,15 +47,19 @@ class BiasList(ModuleList):
     """A layer's biases, set up for its number of heads."""
 
     def __init__(self, biases: Iterable[EdgeBias] = (), heads: int | None = None) -> None:
-        if isinstance(biases, EdgeBias):
-            raise InputError(f"biases must be a list. Pass biases=[{type(biases).__name__}(...)].")
-        biases = list(biases)
-        for bias in biases:
-            if not isinstance(bias, EdgeBias):
-                raise InputError(f"biases holds {bias!r}, which is not an instance of EdgeBias.")
-            if heads is not None:  # A slice of the list is made without it.
-                bias.setup(heads)
-        super().__init__(biases)
+        if not isinstance(biases, Iterable):
+            raise InputError(f"biases must be a list, but it is {biases!r}. Pass biases=[...].")
+        super().__init__()
+        self.heads = heads  # A slice of the list is made without it.
+        self.extend(biases)
+
+    def add_module(self, name: str, module: Any) -> None:
+        """``append`` and ``extend`` come through here."""
+        if not isinstance(module, EdgeBias):
+            raise InputError(f"biases holds {module!r}, which is not an instance of EdgeBias.")
+        if self.heads is not None:
+            module.setup(self.heads)
+        super().add_module(name, module)
 
     def reset_parameters(self) -> None:
         for bias in self:
@@ -88,7 +100,10 @@ class BiasList(ModuleList):
         terms = []
         for bias, arguments in zip(self, wanted, strict=True):
             term = bias(**_collect(type(bias).__name__, arguments, inputs, edges))
-            terms.append(as_term(f"The result of {type(bias).__name__}", term, edges, heads))
+            name = f"The result of {type(bias).__name__}"
+            term = as_term(name, term, edges, heads)
+            checks_its_inputs = type(bias).__module__.startswith("graphattn.")
+            terms.append(term if checks_its_inputs else checked_scores(name, term))
         return terms
 
 
@@ -100,6 +115,14 @@ def as_term(name: str, term: Any, edges: Edges, heads: int) -> Tensor:
     check_bias_shape(name, term, edges.index.size(1), heads)
     _check_device(name, term, edges.index)
     return term.unsqueeze(1) if term.dim() == 1 else term
+
+
+def checked_scores(name: str, term: Tensor) -> Tensor:
+    """``term``, once it holds no NaN or ``+inf``. An accelerator is not made to wait for this."""
+    if not term.is_cpu:
+        return term
+    complaint = "which would make the output NaN. Use finite numbers, or -inf to mask an edge."
+    return checked_range(term, -math.inf, torch.finfo(torch.float32).max, name, complaint)
 
 
 def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
@@ -151,11 +174,11 @@ def _is_pair(value: Any) -> bool:
 def _check_all_used(given: Mapping[str, Any], used: list[str]) -> None:
     for name in given:
         if name not in used:
-            hint = did_you_mean(name, {*used, "edge_bias", "edge_keep"} - set(given))
-            cure = "Set edge_dim, add" if name == "edge_attr" else "Add"
+            unused = {*used, "edge_bias", "edge_keep"} - set(given)
+            hint = _USUAL_CURES.get(name) or did_you_mean(name, unused)
             raise InputError(
-                f"The layer was given {name!r}, which none of its biases uses.{hint} {cure} a "
-                "bias that does, or build the layer with strict=False to ignore it."
+                f"The layer was given {name!r}, which none of its biases uses.{hint} To "
+                "ignore it, build the layer with strict=False."
             )
 
 

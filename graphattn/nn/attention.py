@@ -84,6 +84,7 @@ class GraphBiasAttention(DotProductLayer):
         self.kv_heads = self.heads if kv_heads is None else check_count("kv_heads", kv_heads)
         if self.heads % self.kv_heads:
             raise InputError(f"{kv_heads=} does not divide {heads=}. Choose a number that does.")
+        _check_switches(concat=concat, beta=beta, bias=bias, root_weight=root_weight)
         check_dropout(dropout)
         check_positive("temperature", temperature)
         dispatch.check_backend(backend)
@@ -93,7 +94,7 @@ class GraphBiasAttention(DotProductLayer):
         self._alpha = None
 
         pair = in_channels if isinstance(in_channels, (tuple, list)) else (in_channels, in_channels)
-        source_width, target_width = pair
+        source_width, target_width = (check_count("in_channels", n, least=-1) for n in pair)
         kv_width = self.kv_heads * out_channels
         out_width = heads * out_channels if concat else out_channels
         self.lin_key = Linear(source_width, kv_width, bias=bias)
@@ -191,3 +192,10 @@ class GraphBiasAttention(DotProductLayer):
         for name in ("key", "query", "value", "edge", "skip", "beta"):
             if (linear := getattr(self, f"lin_{name}")) is not None:
                 linear.reset_parameters()
+
+
+def _check_switches(**switches: object) -> None:
+    """A list would count as true, and ``bias=`` is one letter from ``biases=``."""
+    for name, value in switches.items():
+        if isinstance(value, (list, tuple, EdgeBias)):
+            raise InputError(f"{name} must be True or False. Pass edge biases as biases=[...].")

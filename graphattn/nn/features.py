@@ -32,8 +32,10 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
             "PyG's DataLoader, which joins them into one."
         )
     weight = linear._parameters.get("weight")  # A quantised or adapted map has none.
-    if weight is None or isinstance(weight, UninitializedParameter):
+    if weight is None:
         return
+    if isinstance(weight, UninitializedParameter):
+        weight = torch.empty(0, x.size(1), dtype=weight.dtype, device=x.device)
     if x.size(1) != weight.size(1):
         raise InputError(
             f"{name} has {x.size(1)} channels, but the layer was built for {weight.size(1)}. Set "

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
+from torch_geometric.nn import MessagePassing, SumAggregation
 
 from graphattn.bias.inputs import BiasList, Edges
 from graphattn.errors import InputError
@@ -40,6 +40,12 @@ class BiasedLayer(MessagePassing):
         """Note that this call makes its messages, or raise if a kernel was asked for by name."""
         dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
         dispatch.record("message", reason)
+
+    def _edges_to_send(self, op: Operation) -> Tensor | None:
+        """The mask of kept edges, where a weight of 0 is not enough: a mean would count it."""
+        if type(self.aggr_module) is SumAggregation or self.explain:  # Explainers need every edge.
+            return None
+        return op.terms.keep
 
     def _join_heads(self, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.mean(dim=1)
@@ -108,6 +114,14 @@ class DotProductLayer(BiasedLayer):
         """Sum the messages that ``message`` makes. It leaves their weights in ``_alpha``."""
         raise NotImplementedError
 
+    def _run_messages(self, op: Operation) -> tuple[Tensor, Tensor | None]:
+        sent = self._edges_to_send(op)
+        out = self._propagate(op if sent is None else op.only(sent)).to(op.value.dtype)
+        weights, self._alpha = self._alpha, None
+        if weights is not None and sent is not None:
+            weights = weights.new_zeros(sent.size(0), self.heads).index_put((sent,), weights)
+        return out, None if weights is None else weights.to(out.dtype)
+
     def _attend(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
         """The layer's output and, if wanted, the weights."""
         reason = self._need_for_messages()
@@ -115,9 +129,7 @@ class DotProductLayer(BiasedLayer):
             out, weights = op.run(self.backend, wants_weights, self.dropout if self.training else 0)
         else:
             self._leave_kernel(reason)
-            out = self._propagate(op).to(op.value.dtype)
-            weights, self._alpha = self._alpha, None
-            weights = None if weights is None else weights.to(out.dtype)
+            out, weights = self._run_messages(op)
 
         out = self._join_heads(out)
         if op.skip is None:

@@ -43,6 +43,14 @@ class Operation(NamedTuple):
         """The edges, safe to index with."""
         return checked_edges(self.edges.index, *self.edges.sizes).long()
 
+    def only(self, edges: Tensor) -> "Operation":
+        """The operation on the edges where the mask ``edges`` is true."""
+        return self._replace(
+            edges=Edges(self.edges.index[:, edges], self.edges.sizes),
+            terms=Terms(self.terms.names, [term[edges] for term in self.terms.values], None),
+            edge_attr=None if self.edge_attr is None else self.edge_attr[edges],
+        )
+
     def run(
         self, backend: str, wants_weights: bool, dropout: float = 0.0, seed: Tensor | None = None
     ) -> tuple[Tensor, Any]:

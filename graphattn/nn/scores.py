@@ -1,15 +1,13 @@
 """Everything that a layer adds to its attention scores."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from graphattn.bias.inputs import BiasList, Edges, as_term, check_edge_input
+from graphattn.bias.inputs import BiasList, Edges, as_term, check_edge_input, checked_scores
 from graphattn.errors import InputError
-from graphattn.ops.values import checked_range
 
 DIRECT_INPUTS = ("edge_bias", "edge_keep")  # They act on the score with no bias to read them.
 
@@ -49,10 +47,8 @@ def bias_terms(
     values = biases.terms(edges, heads, others, {**offered, **direct}, strict)
     if direct["edge_bias"] is not None:
         edge_bias = as_term("edge_bias", direct["edge_bias"], edges, heads)
-        complaint = "which would make the output NaN. Use finite numbers, or -inf to mask an edge."
-        largest = torch.finfo(edge_bias.dtype).max
         names.append("edge_bias")
-        values.append(checked_range(edge_bias, -math.inf, largest, "edge_bias", complaint))
+        values.append(checked_scores("edge_bias", edge_bias))
     if direct["edge_keep"] is not None:
         _check_keep(direct["edge_keep"], edges)
     return Terms(names, values, direct["edge_keep"])

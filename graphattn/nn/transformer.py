@@ -65,8 +65,12 @@ class GraphBiasTransformer(Module):
         if width % check_count("heads", heads):
             raise InputError(f"{heads=} does not divide {hidden_channels=}. Choose one that does.")
         check_dropout(dropout)
+        if fixed := sorted({"beta", "concat", "root_weight"} & set(kwargs)):
+            raise InputError(f"{fixed[0]} cannot be set: each block has its own skip connection.")
         self.in_channels, self.hidden_channels = in_channels, width
-        self.out_channels = width if out_channels is None else out_channels
+        self.out_channels = check_count(
+            "out_channels", width if out_channels is None else out_channels
+        )
         self.num_layers = check_count("num_layers", num_layers)
         templates = list(BiasList(biases))
 
@@ -114,6 +118,8 @@ class GraphBiasTransformer(Module):
         leaves out one more hop, as ``trim_to_layer`` does.
         """
         inputs = {} if _is_dropped_from_trace(inputs) else inputs
+        if inputs.pop("return_attention_weights", None):
+            raise InputError("The model returns no weights. Use graphattn.nn.score_breakdown.")
         hops = _pop_hops(inputs, x, edge_index)
         inputs.update(edge_attr=edge_attr, edge_type=edge_type, edge_distance=edge_distance)
         inputs.update(elevation=elevation, edge_bias=edge_bias, edge_keep=edge_keep)
@@ -172,8 +178,6 @@ def _is_dropped_from_trace(inputs: Any) -> bool:
 
 def _pop_hops(inputs: dict[str, Any], x: Any, edge_index: Any) -> tuple[Any, Any] | None:
     """A sampler's counts of nodes and of edges per hop, if they were given."""
-    if inputs.pop("return_attention_weights", None):
-        raise InputError("The model returns no weights. Use graphattn.nn.score_breakdown.")
     nodes = inputs.pop("num_sampled_nodes_per_hop", None)
     edges = inputs.pop("num_sampled_edges_per_hop", None)
     if nodes is None and edges is None:

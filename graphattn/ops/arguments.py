@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from graphattn.errors import InputError
+from graphattn.errors import InputError, check_count
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _wrapper_versions: WeakIdKeyDictionary = WeakIdKeyDictionary()
@@ -46,6 +46,8 @@ def plain_edge_index(edge_index: Tensor) -> Tensor:
 def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Tensors, int, int]:
     """The tensors, cast as autocast asks, with the number of targets and of heads."""
     _check_presence(x)
+    if num_targets is not None and not isinstance(num_targets, (int, torch.SymInt)):
+        num_targets = check_count("num_targets", num_targets, least=0)
     x = _with_one_dtype(x, edge_index.device)
     _expect("v", x.v, N_src=None, H_kv=None, C_v=None)
     num_sources, kv_heads, value_channels = x.v.shape
@@ -94,11 +96,16 @@ def check_bias_shape(name: str, bias: Tensor, num_edges: int, heads: int) -> Non
 
 
 def check_options(
-    scale: float | None, dropout: float, seed: Tensor | None, device: torch.device
+    scale: float | None,
+    negative_slope: float,
+    dropout: float,
+    seed: Tensor | None,
+    device: torch.device,
 ) -> None:
     """Raise for an option outside its range."""
-    if scale is not None and (isinstance(scale, Tensor) or not -math.inf < scale < math.inf):
-        raise InputError(f"scale is {scale}, not a finite float. To learn one, multiply q by it.")
+    for name, number in (("scale", scale), ("negative_slope", negative_slope)):
+        if number is not None and (isinstance(number, Tensor) or not -math.inf < number < math.inf):
+            raise InputError(f"{name} is {number}, but it must be a finite float.")
     check_dropout(dropout)
     if seed is not None and not (
         isinstance(seed, Tensor)
@@ -109,7 +116,7 @@ def check_options(
 
 def check_dropout(dropout: float) -> None:
     """Raise unless ``dropout`` is a probability."""
-    if not 0 <= dropout <= 1:
+    if dropout is None or not 0 <= dropout <= 1:
         raise InputError(f"dropout is {dropout}, but it must lie between 0 and 1.")
 
 

@@ -62,8 +62,8 @@ def graph_attention(
         att: ``[H, C]``: score as GATv2 does, with ``<att[h], leaky_relu(q[i,h] + key)>`` in place
             of the dot product.
         negative_slope: The slope of that ``leaky_relu``.
-        seed: Two int64 numbers below 2**31 that fix which weights are dropped. Defaults to a
-            draw from torch's generator.
+        seed: A tensor of two int64 numbers that fixes which weights are dropped. Defaults to
+            a draw from torch's generator.
 
     Returns:
         ``out``, ``[N_dst, H, C_v]``, or ``(out, weights)``.
@@ -71,7 +71,7 @@ def graph_attention(
     given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att)
     edge_index = arguments.plain_edge_index(edge_index)
     given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
-    arguments.check_options(scale, dropout, seed, edge_index.device)
+    arguments.check_options(scale, negative_slope, dropout, seed, edge_index.device)
     x = _operands(given, heads)
 
     if scale is None:

@@ -17,6 +17,8 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from graphattn.errors import InputError
+
 
 class Operands(NamedTuple):
     """The differentiable inputs, with shapes and dtypes already checked. Any strides."""
@@ -75,6 +77,42 @@ class Kernels(Protocol):
         wanted: frozenset[str],
     ) -> dict[str, Tensor]:
         """A new, contiguous gradient, shaped and typed like its operand, for each name wanted."""
+
+
+def check_contract(
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    grad: Outputs | None = None,
+    weights: Tensor | None = None,
+) -> None:
+    """Raise unless every tensor has the shape that a kernel will take for granted."""
+    (sources, kv_heads, value_channels), edges = x.v.shape, edge_index.size(-1)
+    targets, heads = settings.num_targets, settings.heads
+    channels = 0 if x.q is None else x.q.size(-1)
+    features = 0 if x.edge_attr is None else x.edge_attr.size(-1)
+    bias_columns = 1 if x.bias is not None and x.bias.size(-1) == 1 else heads
+    shapes = [
+        ("edge_index", edge_index, (2, edges)),
+        ("seed", seed, (2,)),
+        ("q", x.q, (targets, heads, channels)),
+        ("k", x.k, (sources, kv_heads, channels)),
+        ("bias", x.bias, (edges, bias_columns)),
+        ("edge_attr", x.edge_attr, (edges, features)),
+        ("edge_query", x.edge_query, (targets, heads, features)),
+        ("att", x.att, (heads, channels)),
+        ("edge_key", x.edge_key, (heads, channels, features)),
+        ("weights", weights, (edges, heads)),
+    ]
+    if grad is not None:
+        results = [(targets, heads, value_channels), (targets, heads, features), (edges, heads)]
+        shapes += [("a gradient", *pair) for pair in zip(grad, results, strict=True)]
+    for name, tensor, shape in shapes:
+        if tensor is not None and tensor.shape != shape:
+            raise InputError(
+                f"{name} has shape {list(tensor.shape)}, but it must be {list(shape)}."
+            )
 
 
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:

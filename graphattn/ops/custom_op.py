@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from graphattn.ops import dispatch, reference
-from graphattn.ops.contract import Operands, Outputs, Settings, sum_dtype
+from graphattn.ops.contract import Operands, Outputs, Settings, check_contract, sum_dtype
 from graphattn.ops.eager import is_eager
 from graphattn.ops.values import check_edges
 
@@ -174,8 +174,19 @@ class _Attend(torch.autograd.Function):
     backward = staticmethod(_differentiate)
 
 
-torch.library.impl("graphattn::attend", "default", _forward)
-torch.library.impl("graphattn::attend_backward", "default", _backward)
+@torch.library.impl("graphattn::attend", "default")
+def _checked_forward(*args: Any) -> tuple[Tensor, ...]:
+    """A saved program calls the ops directly, and need not have kept the checks in front."""
+    check_contract(*_unpack(args)[:4])
+    return _forward(*args)
+
+
+@torch.library.impl("graphattn::attend_backward", "default")
+def _checked_backward(*args: Any) -> list[Tensor]:
+    check_contract(*_unpack(args[5:])[:4], Outputs(*args[:3]), weights=args[3])
+    return _backward(*args)
+
+
 torch.library.register_fake("graphattn::attend", _empty_outputs)
 torch.library.register_fake("graphattn::attend_backward", _empty_gradients)
 torch.library.register_autograd("graphattn::attend", _differentiate, setup_context=_save)

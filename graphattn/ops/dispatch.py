@@ -17,6 +17,10 @@ from graphattn.ops.contract import Kernels, Operands, Settings
 BACKENDS = ("auto", "reference", "cpu", "triton")
 _FUSED_ON = {"cpu": "cpu", "cuda": "triton"}
 _PACKAGES = {"cpu": "graphattn.ops.cpu", "triton": "graphattn.ops.cuda"}
+_UNCHECKED_IN_CAPTURE = (
+    "a kernel cannot be checked on its first use while a CUDA graph is captured; run the same step "
+    "once before the capture, in the same grad and autocast modes"
+)
 
 
 @dataclass(frozen=True)
@@ -86,13 +90,25 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
     if name == "triton":
         obstacle = _triton_obstacle(x, settings, check=backend == "auto")
     else:
-        obstacle = None if device.type == "cpu" else f"the tensors are on {device}"
+        obstacle = _cpu_fault() if device.type == "cpu" else f"the tensors are on {device}"
     if obstacle is not None:
         fall_back(backend, obstacle)
         return None
     why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
     record(name, why)
     return cast(Kernels, import_module(_PACKAGES[name]))
+
+
+@cache
+def _cpu_fault() -> str | None:
+    """Why no CPU kernel can run here, if none can: a system may forbid new machine code."""
+    try:
+        import_module(_PACKAGES["cpu"]).try_compiler()
+    except Exception as error:
+        fault = f"llvmlite cannot compile the CPU kernels here ({error!r})"
+        _warn_once(fault)
+        return fault
+    return None
 
 
 def _triton_obstacle(x: Operands, settings: Settings, *, check: bool) -> str | None:
@@ -109,7 +125,8 @@ def _triton_obstacle(x: Operands, settings: Settings, *, check: bool) -> str | N
     variant = kernels.self_check.variant(x, settings)
     if variant not in _faults:
         if kernels.is_capturing(x.v):
-            return "a kernel cannot be checked on its first use while a CUDA graph is captured"
+            _warn_once(_UNCHECKED_IN_CAPTURE)
+            return _UNCHECKED_IN_CAPTURE
         _faults[variant] = fault = kernels.self_check.fault(kernels, x, settings)
         if fault is not None:
             _warn_once(fault)
@@ -137,6 +154,8 @@ def _warn_once(cause: str) -> None:
 def _obstacle(x: Operands) -> str | None:
     if x.v.device.type not in _FUSED_ON:
         return f"there is no fused kernel for {x.v.device.type}"
+    if torch.jit.is_tracing():
+        return "a TorchScript trace would fix the sizes of a fused kernel"
     if torch._C._are_functorch_transforms_active():
         return "torch.func transforms cannot see into a fused kernel"
     if forward_ad._current_level >= 0 and any(

@@ -35,7 +35,7 @@ def factors(seed: Tensor, num_edges: int, heads: int, p: float, dtype: torch.dty
     """``[E, H]``: 0 for a dropped weight, ``1 / (1 - p)`` for a kept one."""
     edge = torch.arange(num_edges, device=seed.device).unsqueeze(1)
     head = torch.arange(heads, device=seed.device)
-    hashed = _mix((_mix(edge ^ seed[0]) + head * HEAD_STEP + seed[1]) & _LOW_BITS)
+    hashed = _mix((_mix((edge ^ seed[0]) & _LOW_BITS) + head * HEAD_STEP + seed[1]) & _LOW_BITS)
     return (hashed >= threshold(p)).to(dtype) * gain(p)
 
 

@@ -13,6 +13,8 @@ from graphattn.ops import memory
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import check_edges
 
+_FILL = {"edge_type": -1, "edge_keep": True}  # For new pairs. Other edge attributes get zeros.
+
 
 class AddGraphDistance(BaseTransform):
     """Joins all pairs within ``max_distance`` hops, self pairs too, and sets ``edge_distance``.
@@ -49,6 +51,8 @@ class AddGraphDistance(BaseTransform):
             data[key] = _padded(data, key, pairs.size(1) - edges.size(1))
         data.edge_index = pairs.to(edge_index)
         data.edge_distance = distance.to(edge_index.device)
+        if hasattr(data, "_slice_dict"):  # Splitting this batch would silently drop the new pairs.
+            del data._slice_dict
         return data
 
     def _widen(self, edges: Tensor, graph_start: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -123,7 +127,7 @@ def _edge_attributes(data: Data) -> list[str]:
     keys = [
         key
         for key in data.edge_attrs()
-        if key not in ("edge_index", "y", "ptr") and not key.startswith("edge_label")
+        if key not in ("y", "ptr") and "edge_label" not in key and not key.endswith("edge_index")
     ]
     for key in ("edge_type", "edge_attr", "edge_weight"):
         if key in data and key not in keys:
@@ -135,15 +139,15 @@ def _edge_attributes(data: Data) -> list[str]:
 
 
 def _padded(data: Data, key: str, count: int) -> Any:
-    value, fill = data[key], -1 if key == "edge_type" else 0
+    value, fill = data[key], _FILL.get(key, 0)
     if isinstance(value, (list, tuple)):
         return [*value, *[fill] * count]
     dim = data.__cat_dim__(key, value)
     shape = list(value.shape)
     shape[dim] = count
     if isinstance(value, np.ndarray):
-        padding = np.full(shape, -1) if fill else np.zeros(shape, value.dtype)
+        padding = np.full(shape, fill, np.int8 if fill < 0 else value.dtype)
         return np.concatenate([value, padding], dim)
-    if fill and not value.is_signed():
+    if fill < 0 and not value.is_signed():
         value = value.long()
     return torch.cat([value, value.new_full(shape, fill)], dim)

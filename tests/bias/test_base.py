@@ -43,6 +43,12 @@ def test_one_instance_in_two_layers_shares_its_parameters(make):
         GraphBiasAttention(3, 2, heads=4, biases=[bias])
 
 
+def test_bias_appended_later_is_set_up():
+    conv = GraphBiasAttention(3, 2, heads=2)
+    conv.biases.append(RelationBias(3))
+    assert conv.biases[0].weight.shape == (3, 2)
+
+
 class Fixed(EdgeBias):
     def __init__(self, value):
         super().__init__()
@@ -62,7 +68,9 @@ def test_vector_and_column_add_up_edge_by_edge():
     torch.testing.assert_close(conv(x, EDGES), plain(x, EDGES, edge_bias=a + b[:, 0]))
 
 
-@pytest.mark.parametrize("value", [torch.ones(4, 3), torch.ones(3), torch.ones(4).long(), None])
+@pytest.mark.parametrize(
+    "value", [torch.ones(4, 3), torch.ones(3), torch.ones(4).long(), None, torch.ones(4) / 0]
+)
 def test_wrong_result_names_the_bias(value):
     with pytest.raises(InputError, match="The result of Fixed"):
         GraphBiasAttention(3, 2, 2, biases=[Fixed(value)])(torch.randn(4, 3), EDGES)

@@ -101,6 +101,26 @@ def test_weights_are_the_softmax_of_content_plus_biases_over_temperature():
     torch.testing.assert_close(run(conv, x, edge_index, **inputs)["weights"], expected)
 
 
+@pytest.mark.parametrize("aggr", ["add", "mean", "max"])
+def test_edge_keep_removes_the_edge(aggr):
+    conv = GraphBiasAttention((5, 3), 2, heads=2, edge_dim=3, aggr=aggr).double()
+    x, edge_index, keep = features(6, 4), random_edges(6, 4, 30), torch.rand(30) < 0.6
+    edge_attr, bias = torch.randn(30, 3).double(), torch.randn(30)
+    found = run(conv, x, edge_index, edge_attr, edge_bias=bias, edge_keep=keep)
+    assert not found["weights"][~keep].any()
+    found["weights"] = found["weights"][keep]
+    expected = run(conv, x, edge_index[:, keep], edge_attr[keep], edge_bias=bias[keep])
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_traced_layer_runs_on_a_graph_of_another_size():
+    conv = GraphBiasAttention(5, 2, root_weight=False)
+    traced = torch.jit.trace(conv, (torch.randn(6, 5), random_edges(6, 6, 30)))
+    x, edge_index = torch.randn(9, 5), random_edges(9, 9, 50)
+    torch.testing.assert_close(traced(x, edge_index), conv(x, edge_index))
+
+
 def test_false_returns_a_tensor_and_dropout_stops_in_eval():
     conv = GraphBiasAttention(5, 2, dropout=0.5)
     x, edge_index = torch.randn(6, 5), random_edges(6, 6, 30)
@@ -191,6 +211,8 @@ def test_absent_and_ignored_inputs():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"bias": [ElevationBias()]}, "biases="),
+        ({"biases": None}, "must be a list"),
         ({"heads": 0}, "heads is 0"),
         ({"heads": 4, "kv_heads": 3}, "kv_heads=3 does not divide heads=4"),
         ({"temperature": 0}, "temperature is 0"),

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch_geometric import EdgeIndex
 
 from graphattn import InputError
-from graphattn.ops import dropout, graph_attention, last_path
+from graphattn.ops import dispatch, dropout, graph_attention, last_path
 from graphattn.ops.contract import Settings
 from tests.ops.cases import FORMS, GRAPHS, arguments, assert_same, hub, is_float, results
 
@@ -186,6 +186,27 @@ def test_custom_op_passes_torchs_own_checks():
     settings = Settings(12, 2, 0.5, 0.2, 0.0, sum_edges=False, keep_weights=True, compiled=True)
     inputs = (*tensors, None, None, None, None, given["edge_index"], None, *settings, "cpu")
     assert set(torch.library.opcheck(torch.ops.graphattn.attend, inputs).values()) == {"SUCCESS"}
+    with pytest.raises(InputError, match=r"bias has shape \[69, 2\]"):
+        torch.ops.graphattn.attend(*inputs[:3], given["bias"][1:], *inputs[4:])
+
+
+def test_any_seed_and_any_kind_of_integer_mean_the_same_on_both_paths():
+    given = arguments(GRAPHS["more targets"](), score=None, dropout=0.5)
+    given |= {"seed": torch.tensor([2**40 + 3, -5]), "num_targets": torch.tensor(11)}
+    assert_same(results(given, backend="cpu"), results(given, backend="reference"), 1e-5)
+
+
+def test_auto_warns_and_takes_the_reference_where_nothing_compiles(monkeypatch):
+    def refuse():
+        raise PermissionError("no executable memory")
+
+    monkeypatch.setattr("graphattn.ops.cpu.try_compiler", refuse)
+    monkeypatch.setattr(dispatch, "_cpu_fault", dispatch._cpu_fault.__wrapped__)
+    given = arguments(GRAPHS["random"]())
+    with pytest.warns(RuntimeWarning, match="no executable memory"):
+        assert_same(results(given), results(given, backend="reference"), 1e-6)
+    with pytest.raises(InputError, match="no executable memory"):
+        graph_attention(**given, backend="cpu")
 
 
 def edited(row, value):

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.transforms import RandomLinkSplit
 
 from graphattn import AddGraphDistance, InputError
 
@@ -54,6 +55,27 @@ def test_new_pairs_get_minus_one_and_zeros_and_the_input_is_left_alone():
 def test_labels_that_happen_to_match_the_edge_count_are_not_padded():
     wide = AddGraphDistance(1)(graph([(0, 1)], 3, y=torch.tensor([1.0]), edge_label=torch.ones(1)))
     assert wide.y.shape == wide.edge_label.shape == (1,)
+
+
+def test_link_prediction_labels_are_not_padded():
+    ring = graph([(n, (n + 1) % 30) for n in range(30)], 30, x=torch.ones(30, 1))
+    train = RandomLinkSplit(split_labels=True)(ring)[0]
+    wide = AddGraphDistance(2)(train)
+    for key in ("pos_edge_label", "pos_edge_label_index", "neg_edge_label_index"):
+        assert wide[key] is train[key]
+
+
+def test_new_pairs_are_kept():
+    wide = AddGraphDistance(1)(graph([(0, 1)], 2, edge_keep=torch.tensor([False])))
+    assert wide.edge_keep.tolist() == [False, True, True]
+
+
+def test_widened_batch_refuses_to_split_into_its_old_graphs():
+    batch = Batch.from_data_list([graph([(0, 1)], 3), graph([(1, 0)], 2)])
+    wide = AddGraphDistance(2)(batch)
+    assert wide.num_graphs == len(batch.to_data_list()) == 2
+    with pytest.raises(RuntimeError, match="Cannot reconstruct"):
+        wide.to_data_list()
 
 
 def test_graph_without_edges_gets_attributes_for_its_self_pairs():

@@ -151,7 +151,9 @@ class AdditiveLayer(AcceleratedLayer):
             score if bias is None else score + bias, edge_index[1], op.edges.sizes[1]
         )
         weights = F.dropout(weights, self.dropout, self.training)
-        kept = slice(None) if loops is None else loops.kept()
+        kept: Tensor | slice | None = self._edges_to_send(op)
+        if kept is None:
+            kept = slice(None) if loops is None else loops.kept()
         size = op.edges.sizes if self.flow == "source_to_target" else op.edges.sizes[::-1]
         edge_index = oriented(edge_index[:, kept], self.flow)
         return self.propagate(edge_index, x=op.value, alpha=weights[kept], size=size), weights

@@ -6,5 +6,6 @@ written in ``language`` and ``tables``, turned into machine code by ``compiler``
 """
 
 from graphattn.ops.cpu.passes import backward, forward
+from graphattn.ops.cpu.plan import try_compiler
 
-__all__ = ["backward", "forward"]
+__all__ = ["backward", "forward", "try_compiler"]

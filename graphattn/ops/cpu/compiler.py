@@ -72,7 +72,8 @@ class kernel:
             module = _write(self._body, dict(zip(arguments, kinds, strict=True)))
             with _compiling:
                 address = self._addresses[key] = _compile(module)
-        threads.run(address, words.buffer_info()[0], min(num_threads, num_chunks))
+        num_threads = min(num_threads, num_chunks)
+        threads.run(address, words.buffer_info()[0], num_threads, keep=(words, arguments))
 
 
 def _write(body: Callable[[Any], None], kinds: dict[str, Any]) -> ir.Module:

@@ -61,6 +61,12 @@ def plans(edge_index: Tensor, sizes: tuple[int, int], *sides: int) -> list[Plan]
     return [plan for plan in found if plan is not None]
 
 
+def try_compiler() -> None:
+    """Compile and run the smallest kernels, which every call needs anyway."""
+    nodes = torch.zeros(1, dtype=torch.long, device="cpu")
+    _build(nodes, nodes, 1)
+
+
 def _check_size(num_edges: int, sizes: tuple[int, int]) -> None:
     if max(num_edges, *sizes) > MAX_SIZE:
         raise InputError(

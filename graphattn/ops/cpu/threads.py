@@ -12,18 +12,22 @@ from typing import Any
 
 import torch
 
+from graphattn import _HOME_PROCESS
+
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-_home_process = os.getpid()
 
 
-def run(entry: int, argument: int, num_threads: int) -> None:
-    """Call ``entry(argument)`` on up to ``num_threads`` threads, without the GIL, and wait."""
+def run(entry: int, argument: int, num_threads: int, keep: object) -> None:
+    """Call ``entry(argument)`` on up to ``num_threads`` threads, without the GIL, and wait.
+
+    ``keep`` owns the memory that ``argument`` points to.
+    """
     if num_threads <= 1:
         _Entry(entry)(argument)
-    elif os.getpid() == _home_process and (parallel := _openmp()):  # OpenMP hangs after a fork.
+    elif os.getpid() == _HOME_PROCESS and (parallel := _openmp()):  # OpenMP hangs after a fork.
         parallel(entry, argument, num_threads, 0)
     else:
-        _run_on_new_threads(_Entry(entry), argument, num_threads)
+        _run_on_new_threads(_Entry(entry), argument, num_threads, keep)
 
 
 @cache
@@ -38,13 +42,15 @@ def _openmp() -> Any:
     return parallel
 
 
-def _run_on_new_threads(entry: Any, argument: int, num_threads: int) -> None:
-    others = [threading.Thread(target=entry, args=(argument,)) for _ in range(num_threads - 1)]
-    try:
-        for thread in others:
-            thread.start()
+def _run_on_new_threads(entry: Any, argument: int, num_threads: int, keep: object) -> None:
+    """Each thread holds ``keep``, so a Ctrl-C here frees nothing under a running kernel."""
+
+    def work(keep: object = keep) -> None:
         entry(argument)
-    finally:  # Even on Ctrl-C: the tensors must not be freed under a running kernel.
-        for thread in others:
-            if thread.ident is not None:
-                thread.join()
+
+    others = [threading.Thread(target=work) for _ in range(num_threads - 1)]
+    for thread in others:
+        thread.start()
+    work()
+    for thread in others:
+        thread.join()
