@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import _printable, add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.terminal import printable
 from graphattn.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -116,7 +117,7 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
 
 def _short(kg: KnowledgeGraph, name: str) -> str:
     entity = kg.entities.exact(name)
-    return _printable(name if entity is None else kg.entities.short(entity))
+    return printable(name if entity is None else kg.entities.short(entity))
 
 
 CLASSIFY = Command(

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.cli.predict import add_model_arguments
 from graphattn.cli.train import DATA_HELP
 

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.errors import InputError
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.errors import InputError
 
 _OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")

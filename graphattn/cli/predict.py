@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
 
 if TYPE_CHECKING:
     from graphattn.reasoning import LinkPredictor

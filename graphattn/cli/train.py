@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.info import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.errors import check_positive
 
 DATA_HELP = "a graph file, a folder with train, valid and test files, or umls, kinship or nations"

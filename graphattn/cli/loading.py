@@ -1,0 +1,44 @@
+"""The arguments of every command that loads a graph."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from graphattn.kg import KnowledgeGraph
+
+_LOADING_OPTIONS = ("format", "parser", "max_bytes", "max_depth", "max_expansion")
+
+
+def add_loading_options(parser: ArgumentParser) -> None:
+    """The flags that errors in loading advise. ``load_graph`` reads them."""
+    group = parser.add_argument_group("loading")
+    group.add_argument("--format", help="ttl, nt, tsv, ...; found from the content if not given")
+    group.add_argument("--parser", choices=("auto", "rdflib", "oxigraph"), help="for RDF")
+    group.add_argument(
+        "--context",
+        action="append",
+        type=_context,
+        metavar="URL=FILE",
+        help="a local copy of a JSON-LD context; may be repeated",
+    )
+    group.add_argument("--max-bytes", type=int, metavar="N", help="limit on decompressed size")
+    group.add_argument("--max-depth", type=int, metavar="N", help="limit on nesting")
+    group.add_argument(
+        "--max-expansion", type=float, metavar="X", help="limit on growth by XML entities"
+    )
+
+
+def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
+    from graphattn.kg import KnowledgeGraph
+
+    given = {name: value for name in _LOADING_OPTIONS if (value := getattr(args, name)) is not None}
+    return KnowledgeGraph.load(paths, contexts=dict(args.context or ()), **given)
+
+
+def _context(text: str) -> tuple[str, str]:
+    url, _, path = text.rpartition("=")
+    if not (url and path):
+        raise ArgumentTypeError(f"expected URL=FILE, but got {text!r}")
+    return url, path
