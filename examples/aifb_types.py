@@ -27,11 +27,12 @@ from graphattn import (
 from graphattn.datasets.location import external
 
 HELD_OUT = 0.3
+GUIDANCE = 0.05  # The weight of the loss that points an entity's attention at its own classes.
 
 
 class Task(NamedTuple):
     kg: KnowledgeGraph  # Without the types of the test entities.
-    classes: list[str]
+    classes: list[str]  # The graph's concepts, in their order.
     hierarchy: RuleLayer
     x: Tensor
     edge_index: Tensor
@@ -87,8 +88,14 @@ def fit(task: Task, steps: int, *, concepts: bool, rules: bool) -> SymbolicAtten
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     for _ in range(steps):
         optimizer.zero_grad()
-        logits = model(task.x, task.edge_index, edge_type=task.edge_type)
-        F.binary_cross_entropy_with_logits(logits[task.train], task.y[task.train]).backward()
+        result = model(task.x, task.edge_index, edge_type=task.edge_type, return_concepts=concepts)
+        logits, attended = result if concepts else (result, None)
+        y = task.y[task.train]
+        loss = F.binary_cross_entropy_with_logits(logits[task.train], y)
+        if concepts:  # Left alone, attention would use the concepts as nameless slots.
+            shares = attended.weights[task.train].mean(dim=2)
+            loss = loss + GUIDANCE * F.cross_entropy((shares + 1e-9).log(), F.normalize(y, p=1))
+        loss.backward()
         optimizer.step()
     return model.eval()
 
@@ -107,8 +114,7 @@ def show_attention(model: SymbolicAttention, task: Task) -> None:
     logits, attended = model(
         task.x, task.edge_index, edge_type=task.edge_type, return_concepts=True
     )
-    columns = torch.tensor([task.classes.index(name) for name in attended.names])
-    heaviest = columns[attended.weights[task.test].mean(dim=2).argmax(dim=1)]
+    heaviest = attended.weights[task.test].mean(dim=2).argmax(dim=1)
     print(f"\n{task.y[task.test, heaviest].mean():.1%} attend most to a class that they are in.")
     entities = task.kg.entities
     one_of_each = {tuple(task.y[entity].tolist()): entity for entity in task.test.tolist()}

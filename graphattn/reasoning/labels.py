@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -37,19 +38,20 @@ def read_labels(
         entity_column, label_column: A name in the header, or a number from 1. By default, the
             entities are in the column that names the most of them, and the labels in the only
             other column, the one headed like "label", or the only one whose values repeat.
-        known_labels: The labels of another file. A first row that holds one is not a header.
+        known_labels: The labels of another file. They help to find the header and the columns.
     """
     table = read_table(path)
     rows = _without_titles(table, kg)
+    known = set(known_labels)
     is_named = any(isinstance(c, str) and not c.isdecimal() for c in (entity_column, label_column))
-    header = rows[0] if is_named or _is_header(rows, kg, set(known_labels)) else None
+    header = rows[0] if is_named or _is_header(rows, kg, known) else None
     if header is not None:
         rows = [row for row in rows if row.cells != header.cells]  # Joined files repeat it.
         if not rows:
             raise table.error("there is a header, but no labels. Add a row for each entity.")
     layout = _Layout(table, header, rows)
     entities = layout.chosen(entity_column)
-    labels = layout.chosen(label_column)
+    labels = layout.holding(known) if label_column is None else layout.chosen(label_column)
     entities = layout.entity_column(kg, labels) if entities is None else entities
     labels = layout.label_column(entities) if labels is None else labels
     if entities == labels:
@@ -61,7 +63,7 @@ def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> 
     """Write CSV if the name ends in ``.csv``, else TSV. No cell can run as a formula."""
     is_csv = Path(path).suffix.lower() == ".csv"
     cells = [["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows]
-    # Where a spreadsheet splits at another sign, only quotes keep a cell's middle from starting one.
+    # A spreadsheet may split at another sign, and then a cell's middle must not start a formula.
     splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
     text = io.StringIO()
     quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
@@ -78,6 +80,12 @@ def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> 
 def _cell(row: Row, column: int) -> str:
     cell = row.cells[column] if column < len(row.cells) else ""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def _as_in_graph(name: str, kg: KnowledgeGraph) -> str:
+    """An accent may be part of its letter in one file, and a character of its own in another."""
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next(filter(kg.entities.matches, spellings), name)
 
 
 def _names_entity(row: Row, kg: KnowledgeGraph) -> bool:
@@ -165,6 +173,12 @@ class _Layout:
             f"are {self._listed(range(self._width))}."
         )
 
+    def holding(self, known: set[str]) -> int | None:
+        """The column that holds mostly these labels, if just one does."""
+        counts = {c: sum(_cell(row, c) in known for row in self._rows) for c in range(self._width)}
+        found = [column for column, count in counts.items() if 2 * count > len(self._rows)]
+        return found[0] if len(found) == 1 else None
+
     def entity_column(self, kg: KnowledgeGraph, labels: int | None) -> int:
         columns = [column for column in self._filled() if column != labels] or [0]
         sample = self._rows[:: len(self._rows) // _SAMPLE_ROWS + 1]
@@ -185,8 +199,10 @@ class _Layout:
         columns = [column for column in self._filled() if column != entities]
         if not columns:
             raise self._table.error("no entity has a label. Put the labels in a second column.")
-        headed = [c for c in columns if self._key(c) == "label"]
-        headed = headed or [c for c in columns if self._key(c).startswith("label")]
+        # An empty column counts too, or another would silently stand in for it.
+        keys = {c: self._key(c) for c in range(self._width) if c != entities}
+        headed = [c for c in keys if keys[c] == "label"]
+        headed = headed or [c for c in keys if keys[c].startswith("label")]
         headed = headed or [c for c in columns if self._key(c) in _LABEL_WORDS]
         repeating = [c for c in columns if self._repeats(c)]
         candidates = headed or repeating or columns
@@ -225,11 +241,11 @@ def _collect(
     found: dict[str, tuple[str, int]] = {}
     spellings: dict[str, tuple[str, int]] = {}
     for row in rows:
-        name, label = _cell(row, entities), _cell(row, labels)
+        name, label = _cell(row, entities), unicodedata.normalize("NFC", _cell(row, labels))
         if not name:
             raise table.error("the entity's cell is empty. Fill it, or delete the row.", row.line)
         try:
-            entity = kg.entities[kg.entities.index(name)]
+            entity = kg.entities[kg.entities.index(_as_in_graph(name, kg))]
         except InputError as error:
             raise table.error(str(error), row.line) from None
         if not label:

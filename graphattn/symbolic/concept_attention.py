@@ -39,7 +39,7 @@ class ConceptWeights(NamedTuple):
 class ConceptAttention(nn.Module):
     """Nodes ask, and the graph's classes answer::
 
-        concept[c] = embedding[c] + attention to the embeddings of c and its ancestors
+        concept[c] = GraphBiasAttention over the embeddings of c and its ancestors
         out[n]     = W_out sum over c of softmax(<W_q x[n], W_k concept[c]>) * W_v concept[c]
 
     >>> kg = KnowledgeGraph.from_triples([("Cat", "subClassOf", "Animal"), ("tom", "a", "Cat")])
@@ -54,7 +54,7 @@ class ConceptAttention(nn.Module):
         in_channels: The width of ``x`` and of the result.
         kg: Its classes are the concepts. The rows of ``x`` need not be its entities.
         heads: The number of heads.
-        top_k: Each node attends only to this many concepts: the best by :meth:`scores`.
+        top_k: Each node attends only to this many concepts: the best by score, summed over heads.
 
     Attributes:
         concepts: The concepts' names, sorted.
@@ -99,7 +99,9 @@ class ConceptAttention(nn.Module):
 
     def forward(self, x: Tensor, return_attention_weights: bool | None = None) -> Any:
         """``[N, in_channels]``, or that and the :class:`ConceptWeights`."""
-        query, concepts = self._query(x), self._encoded()
+        check_rows("x", x, self.in_channels)
+        query = self._split(self.lin_query(x))
+        concepts = self.hierarchy(self.embedding.weight, self._ancestors, edge_distance=self._steps)
         key, value = self._split(self.lin_key(concepts)), self._split(self.lin_value(concepts))
         wants_weights = bool(return_attention_weights)
         if self.top_k is None or self.top_k >= len(key):
@@ -110,22 +112,6 @@ class ConceptAttention(nn.Module):
             out, weights = _attend_to_chosen(query, key, value, ids, wants_weights)
         out = self.lin_out(out.flatten(1))
         return (out, ConceptWeights(weights, ids, self.concepts)) if wants_weights else out
-
-    def scores(self, x: Tensor, ids: Tensor) -> Tensor:
-        """``[N, len(ids)]``: the scores of some concepts before the softmax, averaged over heads.
-
-        Train them as the logits of "is an instance of", and a node attends to what it is.
-        """
-        query = self._query(x)
-        key = self.lin_key(self._encoded()[ids])
-        return query.flatten(1) @ key.t() / (self.heads * query.size(2) ** 0.5)
-
-    def _query(self, x: Tensor) -> Tensor:
-        check_rows("x", x, self.in_channels)
-        return self._split(self.lin_query(x))
-
-    def _encoded(self) -> Tensor:
-        return self.hierarchy(self.embedding.weight, self._ancestors, edge_distance=self._steps)
 
     def _split(self, rows: Tensor) -> Tensor:
         return rows.unflatten(1, (self.heads, rows.size(1) // self.heads))

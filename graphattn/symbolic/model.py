@@ -20,6 +20,7 @@ from graphattn.ops.contract import sum_dtype
 from graphattn.symbolic.concept_attention import ConceptAttention, check_rows
 from graphattn.symbolic.hierarchy import concepts_of
 
+_SURE = 15.0  # Not far beyond this logit, float32 rounds a truth to 1.
 _FLOOR = 1e-12  # Keeps the logit of a truth of 0 or 1 finite.
 
 
@@ -28,7 +29,7 @@ class SymbolicAttention(nn.Module):
 
         h      = W_in x
         h      = elu(GraphBiasAttention(h, edge_index, ...))        num_layers times
-        guess  = W_out (h + ConceptAttention(h)) + each class's score as a concept
+        guess  = W_out (h + ConceptAttention(h))
         truth  = RuleLayer(softmax(guess))                          sigmoid if multi_label
         logits = scale * log(truth)                                 logit if multi_label
 
@@ -59,9 +60,6 @@ class SymbolicAttention(nn.Module):
         dropout: Applied to ``h`` before each attention layer and after the last.
         **kwargs: For each :class:`~graphattn.GraphBiasAttention`, such as ``edge_dim``.
     """
-
-    _concept_columns: Tensor
-    _concept_ids: Tensor
 
     def __init__(
         self,
@@ -97,11 +95,6 @@ class SymbolicAttention(nn.Module):
         self.concept_attention = None
         if kg is not None and concepts_of(kg):
             self.concept_attention = ConceptAttention(width, kg, heads, top_k=top_k)
-            matches = map(self.concept_attention.concepts.matches, self.classes)
-            tied = [(column, ids[0]) for column, ids in enumerate(matches) if len(ids) == 1]
-            columns, ids = torch.tensor(tied, dtype=torch.long).view(-1, 2).t().contiguous()
-            self.register_buffer("_concept_columns", columns, persistent=False)
-            self.register_buffer("_concept_ids", ids, persistent=False)
         self.lin_out = nn.Linear(width, len(self.classes))
         self.rule_layer = None if rules is None else _rule_layer(rules, kg, self.classes)
         self.log_scale = nn.Parameter(torch.zeros(()))
@@ -155,11 +148,7 @@ class SymbolicAttention(nn.Module):
             return self.lin_out(h), None
         result = self.concept_attention(h, wants_weights)
         answer, attended = result if wants_weights else (result, None)
-        guess = self.lin_out(h + answer)
-        if len(self._concept_ids):
-            scores = self.concept_attention.scores(h, self._concept_ids)
-            guess = guess.index_add(1, self._concept_columns, scores.to(guess.dtype))
-        return guess, attended
+        return self.lin_out(h + answer), attended
 
     def _reason(self, guess: Tensor, evidence: Tensor | None) -> tuple[Tensor, Tensor]:
         """The logits of what the rules make of the guess, and the constraints' loss."""
@@ -178,7 +167,10 @@ class SymbolicAttention(nn.Module):
             )
 
         exact = guess.to(sum_dtype(guess.dtype))
-        truth = exact.sigmoid() if self.multi_label else exact.softmax(dim=1)
+        if self.multi_label:
+            truth = _bounded(exact).sigmoid()
+        else:
+            truth = _bounded(exact.log_softmax(dim=1)).exp()
         if evidence is not None:
             truth = torch.cat([truth, evidence.to(truth.dtype)], dim=1)
         truth, loss = self.rule_layer(truth, return_loss=True)
@@ -186,6 +178,11 @@ class SymbolicAttention(nn.Module):
         if self.multi_label:
             logits = logits - (1 - truth + _FLOOR).log()
         return logits.to(guess.dtype), loss
+
+
+def _bounded(logits: Tensor) -> Tensor:
+    """Clamped, but with the gradient let through, so that a sure mistake can still be unlearned."""
+    return logits.detach().clamp(-_SURE, _SURE) + (logits - logits.detach())
 
 
 def _checked_classes(classes: Sequence[str], multi_label: bool) -> tuple[str, ...]:
@@ -210,6 +207,7 @@ def _rule_layer(
             f"The RuleLayer has {len(rules.inputs)} inputs and {len(rules.outputs)} outputs, but "
             f"there are {len(classes)} classes. Give it an input and an output for each."
         )
-    if set(rules.outputs) == set(classes) and rules.outputs != classes:
-        raise InputError("The RuleLayer's outputs are the classes in another order. Use one order.")
+    for names in (rules.inputs[: len(classes)], rules.outputs):
+        if set(names) == set(classes) and names != classes:
+            raise InputError("The RuleLayer has the classes in another order. Use one order.")
     return rules

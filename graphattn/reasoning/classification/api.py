@@ -21,7 +21,7 @@ class Classification:
     Attributes:
         predictions: A label for each entity that was asked about, by its full name.
         confidences: The probability of each of those labels.
-        validation_accuracy: On held-out training labels. They also chose the model, so it runs high.
+        validation_accuracy: On held-out training labels. They chose the model, so it runs high.
         steps: How long training helped on those labels.
     """
 
@@ -153,7 +153,7 @@ def _wanted(kg: KnowledgeGraph, known: dict[int, str], entities: Iterable[str]) 
     if both := [entity for entity in wanted if entity in known]:
         others = f", as are {len(both) - 1:,} more" if len(both) > 1 else ""
         raise InputError(
-            f"{kg.entities[both[0]]!r} is to be predicted, but is among the training labels{others}. "
+            f"{kg.entities[both[0]]!r} is to be predicted, but is a training entity{others}. "
             "Keep the two sets apart."
         )
     return wanted

@@ -12,7 +12,7 @@ from graphattn.reasoning.classification.ridge import Ridge, choose_recipe
 from graphattn.reasoning.classification.views import View, batches, surroundings
 from graphattn.reasoning.classification.votes import Voters
 
-MAX_FITTED = 4000  # The cost of the first guess grows with the cube of these two.
+_MAX_FITTED = 4000  # The cost of the first guess grows with the cube of these two.
 _MAX_CHOOSING = 400
 
 
@@ -30,7 +30,7 @@ class Classifier:
         max_steps: int,
     ) -> None:
         self._graph, self._voters = PathGraph(kg), Voters(classes)
-        entities = _sample(classes, MAX_FITTED)
+        entities = _sample(classes, _MAX_FITTED)
         targets = np.eye(len(labels))[classes[entities]]
         views = surroundings(self._graph, entities)
         few = {view: walks.where(walks.row < _MAX_CHOOSING) for view, walks in views.items()}
@@ -61,7 +61,7 @@ class Classifier:
 
 
 def _sample(classes: np.ndarray, count: int) -> np.ndarray:
-    """Up to ``count`` labelled entities in random order, with one of each class if there is room."""
+    """Up to ``count`` labelled entities in random order, with each class among them."""
     labelled = np.flatnonzero(classes >= 0)
     shuffled = labelled[torch.randperm(len(labelled)).numpy()]
     is_first = np.zeros(len(shuffled), bool)

@@ -18,7 +18,7 @@ _WIDTH, _HEADS = 16, 2
 _BATCH = 256
 _CHECK_EVERY = 5
 _FIRST_WEIGHT = 0.01  # Of a rule: at first, it leaves the guess as it is.
-_TEMPERATURES = (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 10.0, 13.0)
+_SHARPNESSES = (1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 10.0, 13.0)
 
 
 class Cases(NamedTuple):
@@ -50,7 +50,7 @@ class Committee:
         max_steps: int,
     ) -> None:
         self._sharpness = min(
-            _TEMPERATURES, key=lambda t: F.cross_entropy(t * cases.scores, y).item()
+            _SHARPNESSES, key=lambda t: F.cross_entropy(t * cases.scores, y).item()
         )
         paths = cases.votes.size(1)
         self._model = SymbolicAttention(

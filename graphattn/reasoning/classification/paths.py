@@ -12,7 +12,7 @@ from graphattn.kg.statements import numbering
 
 _WORD = re.compile(r"\w+")
 _MAX_WORDS = 64  # Of one literal.
-_THRESHOLDS = 16  # Of one numeric predicate.
+_THRESHOLDS = 31  # Of one numeric predicate.
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -1,0 +1,59 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from graphattn.cli import main
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    people = "".join(f":p{n} a :Person ; :playsFor :team{n % 2} .\n" for n in range(12))
+    Path("people.ttl").write_text(f"@prefix : <http://example.org/> .\n{people}")
+    rows = "".join(f"p{n}\tEly\t{['=north', 'south'][n % 2]}\n" for n in range(8))
+    Path("train.tsv").write_text(f"who\ttown\tside\n{rows}")
+    Path("test.csv").write_text("side,who\n=north,p8\nsouth,p9\nsouht,p11\nsouth,p10\n")
+
+
+def run(*arguments):
+    return main(["classify", "people.ttl", "--labels", "train.tsv", *arguments])
+
+
+def test_accuracy_is_measured_and_predictions_are_written(capsys):
+    assert run("--label-column", "side", "--test", "test.csv", "-o", "out.csv", "--json") == 0
+    printed = capsys.readouterr()
+    result = json.loads(printed.out)
+    assert (result["accuracy"], result["accuracy_on"], result["predicted"]) == (0.5, "test", 4)
+    assert "'souht'" in printed.err
+    rows = [line.split(",") for line in Path("out.csv").read_text().splitlines()]
+    assert rows[0] == ["entity", "label", "confidence"]
+    assert {row[0]: row[1] for row in rows[1:]} == {
+        f"http://example.org/p{n}": ["'=north", "south"][n % 2] for n in range(8, 12)
+    }
+
+
+def test_without_a_test_file_it_shows_predictions_and_says_how_it_measured(capsys):
+    assert run("--label-column", "3", "--all") == 0
+    text = capsys.readouterr().out
+    assert "100.0%  (cross-validation)" in text
+    assert "p9  south" in text
+    assert "team0" in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "--label-column"),
+        (["--label-column", "side", "--test", "train.tsv"], "Keep the two sets apart"),
+        (["--label-column", "side", "--test", "absent.tsv"], "absent.tsv"),
+        (["-o", "train.tsv"], "would be lost"),
+        (["-o", "nowhere/out.tsv"], "no folder"),
+        (["-o", "out.xlsx"], ".tsv or .csv"),
+    ],
+)
+def test_mistake_exits_with_2_and_one_message(arguments, message, capsys):
+    assert run(*arguments) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err
+    assert not printed.out

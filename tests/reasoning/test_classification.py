@@ -1,0 +1,161 @@
+import random
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphattn import InputError
+from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.reasoning import classify
+from graphattn.reasoning.classification import fitted, views
+from graphattn.reasoning.classification.api import unlabelled
+from graphattn.reasoning.classification.network import Cases, Committee
+from graphattn.reasoning.classification.paths import PathGraph, Walks
+from graphattn.reasoning.classification.ridge import Recipe, Ridge
+from graphattn.reasoning.classification.views import View, surroundings
+from graphattn.reasoning.classification.votes import Voters
+
+# For entity n of class k, the statements that give the class away.
+CLUES = {
+    "neighbour": lambda n, k: [(f"e{n}", "in", f"group{k}")],
+    "two steps": lambda n, k: [(f"e{n}", "has", f"x{n}"), (f"group{k}", "holds", f"x{n}")],
+    "relation": lambda n, k: [(f"e{n}", f"does{k}", f"x{n}")],
+    "number": lambda n, k: [(f"e{n}", "height", 1000 * k + n / 7)],
+    "number in a table": lambda n, k: [(f"e{n}", "height", str(1000 * k + n / 7))],
+    "word": lambda n, k: [(f"e{n}", "title", Literal(f"On w{k}, part {n}"))],
+}
+
+
+def task(clue, count=100):
+    """A graph with the clue among noise, training labels, and test labels."""
+    rng, rows = random.Random(0), []
+    for n in range(count):
+        rows += clue(n, n % 2)
+        rows += [(f"e{n}", f"noise{rng.randrange(3)}", f"e{rng.randrange(count)}") for _ in "abc"]
+    labels = [(f"e{n}", "ab"[n % 2]) for n in range(count)]
+    rng.shuffle(labels)
+    return KnowledgeGraph.from_triples(rows), dict(labels[:60]), dict(labels[60:])
+
+
+@pytest.mark.parametrize("clue", CLUES)
+def test_defaults_find_each_kind_of_clue(clue):
+    kg, train, test = task(CLUES[clue])
+    assert classify(kg, train, entities=test, max_steps=0).accuracy(test) >= 0.95
+
+
+def test_labels_without_a_clue_earn_chance_on_new_entities():
+    kg, train, test = task(lambda n, k: [], count=300)
+    assert 0.4 < classify(kg, train, entities=test, max_steps=5).accuracy(test) < 0.6
+
+
+def test_one_seed_gives_one_result_whatever_else_is_asked(monkeypatch):
+    kg, train, test = task(CLUES["two steps"])
+    state = torch.get_rng_state()
+    first = classify(kg, train, entities=test, max_steps=2)
+    assert torch.equal(torch.get_rng_state(), state)
+    monkeypatch.setattr(views, "_BATCH", 16)
+    with torch.inference_mode():
+        second = classify(kg, dict(reversed(train.items())), max_steps=2)
+    assert first.predictions.items() < second.predictions.items()
+    for entity in test:
+        assert first.confidences[entity] == pytest.approx(second.confidences[entity], abs=1e-5)
+
+
+def test_more_labels_than_are_fitted_keep_their_rare_class(monkeypatch):
+    monkeypatch.setattr(fitted, "_MAX_FITTED", 40)
+    monkeypatch.setattr(fitted, "_MAX_CHOOSING", 30)
+    kg, train, test = task(CLUES["neighbour"])
+    assert classify(kg, train | {"group0": "c"}, entities=test, max_steps=0).accuracy(test) == 1
+    classes = np.array([0] * 500 + [-1, 1])
+    assert Counter(classes[fitted._sample(classes, 5)]) == {0: 4, 1: 1}
+
+
+def test_entities_with_nothing_around_them_get_the_commonest_label():
+    kg = KnowledgeGraph(list("abcdefg"), [], [])
+    result = classify(kg, dict(zip("abcdef", "xxxxxy", strict=True)), max_steps=0)
+    assert result.predictions == {"g": "x"}
+
+
+@pytest.mark.parametrize("rules", [False, True])
+def test_network_learns_which_path_to_trust_where_the_first_guess_is_blind(rules):
+    y = torch.arange(60) % 2
+    votes = torch.eye(2)[torch.stack([torch.randint(2, (60,)), y], dim=1)]
+    cases = Cases(torch.zeros(60, 2), votes)
+    committee = Committee(cases, y, ["a", "b"], None, rules=rules, max_steps=25)
+    assert committee.steps > 0
+    assert committee.accuracy >= 0.95
+
+
+@settings(max_examples=25)
+@given(st.sets(st.tuples(*map(st.sampled_from, ["abcde", "rs", "abcde"])), min_size=1))
+def test_walks_equal_those_counted_one_by_one(triples):
+    kg = KnowledgeGraph.from_triples(triples)
+    onward, relations = defaultdict(list), len(kg.relations)
+    for head, relation, tail in kg.triples.tolist():
+        onward[head, relation].append(tail)
+        onward[tail, relations + relation].append(head)
+    expected = Counter()
+    for (start, first), middles in onward.items():
+        for (middle, second), ends in onward.items():
+            for end in ends if middle in middles and middle != start else ():
+                path = (first + 1) * (2 * relations + 1) + second + 1
+                expected[start, path, end] += 1 / len(middles) / len(ends)
+    walks = surroundings(PathGraph(kg), np.arange(len(kg.entities)))[View("entities", 2)]
+    found = {(row, path, node): chance for row, path, node, chance in zip(*walks, strict=True)}
+    assert found == pytest.approx({key: p for key, p in expected.items() if key[0] != key[2]})
+
+
+def test_walk_leaves_a_hub_out_and_keeps_the_rest():
+    kg = KnowledgeGraph.from_triples([("a", "r", "b"), *(("a", "s", f"x{n}") for n in range(20))])
+    steps = PathGraph(kg).typed
+    choices = steps.choices(Walks.starting_at(np.array([0])), 10)
+    assert steps.follow(choices, 20).node.tolist() == [1]
+    assert len(steps.follow(choices, 21).node) == 21
+
+
+def test_left_out_scores_equal_a_fit_without_that_entity():
+    kg, train, _ = task(CLUES["neighbour"])
+    graph, entities = PathGraph(kg), np.array([kg.entities.index(name) for name in train])
+    targets = np.eye(2)[["ab".index(label) for label in train.values()]]
+    recipe = Recipe({View("near"): 1.0, View("entities", 2): 0.5}, 2, 0.3)
+    everyone = Ridge(recipe, surroundings(graph, entities), targets)
+    others = Ridge(recipe, surroundings(graph, entities[1:]), targets[1:])
+    expected = others.scores(surroundings(graph, entities[:1]), 1)
+    np.testing.assert_allclose(everyone.left_out_scores[:1], expected, atol=1e-4)
+
+
+def test_votes_leave_out_the_entity_itself():
+    kg = KnowledgeGraph.from_triples((who, "in", "z") for who in "abcd")
+    first = np.array([0])
+    around = surroundings(PathGraph(kg), first)
+    votes = Voters(np.array([0, 1, 1, 2, -1])).votes(around, first, [View("near")])
+    np.testing.assert_allclose(votes, [[[0, 2 / 3, 1 / 3]]], rtol=1e-6)
+
+
+def test_default_entities_are_those_like_the_labelled():
+    rows = [("ann", "a", "Person"), ("bo", "a", "Person"), ("_:b", "a", "Person")]
+    kg = KnowledgeGraph.from_triples([*rows, ("ely", "a", "Town"), ("cy", "in", "ely")])
+    assert unlabelled(kg, ["ann"]) == ["bo"]
+    assert unlabelled(kg, ["ann", "cy"]) == ["Person", "Town", "bo", "ely"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        ("train.tsv", {}, "read_labels"),
+        ({}, {}, "empty"),
+        ({"e1": 1, "e2": 2}, {}, "A label is text"),
+        ({"e1": "a", "e2": "a"}, {}, "Every label is 'a'"),
+        ({"e1": "a", "e2": "b", "e3": "c"}, {}, "All 3 labels differ"),
+        ({"e1": "a", "<e1>": "b"}, {}, "labelled both"),
+        ({"e1": "a", "grop0": "b"}, {}, "Did you mean 'group0'"),
+        ({"e1": "a", "e2": "b"}, {"entities": ["e1"]}, "Keep the two sets apart"),
+        ({"e1": "a", "e2": "b"}, {"seed": -1}, "seed is -1"),
+    ],
+)
+def test_mistakes_are_named(labels, options, message):
+    with pytest.raises(InputError, match=message):
+        classify(task(CLUES["neighbour"])[0], labels, **options)
