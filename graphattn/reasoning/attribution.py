@@ -16,6 +16,8 @@ from graphattn.reasoning.graph import Graph
 from graphattn.reasoning.network import PathAttention, like
 
 _BEAM = 32
+# Normalisation can hide from the gradient that a lone message is needed, so size counts a little.
+_SHARE_BY_SIZE = 0.02
 
 
 class _Trail(NamedTuple):
@@ -54,7 +56,7 @@ def attended_paths(
 
 @torch.enable_grad()
 def _credits(network: PathAttention, graph: Graph, query: np.ndarray) -> list[np.ndarray]:
-    """The layer, edge and credit of each message that helped the answer."""
+    """The layer, edge and credit of each message that bore on the answer."""
     spread = network(graph, query[None], trace=True)
     gradients = torch.autograd.grad(
         spread.dense()[0, query[2]], [step.received for step in spread.steps]
@@ -64,7 +66,10 @@ def _credits(network: PathAttention, graph: Graph, query: np.ndarray) -> list[np
         count = len(step.hop.edges)
         sender, node = like(step.hop.edge_index[:, :count], gradient)
         messages = step.weights[:count].unsqueeze(2) * step.values[sender]
-        credit = (messages * gradient[node]).sum((1, 2)).detach().cpu().numpy()
-        helped = credit > 0
-        columns.append((np.full(count, layer)[helped], step.hop.edges[helped], credit[helped]))
+        effects = (messages * gradient[node]).flatten(1).detach().cpu().numpy()
+        credit = effects.sum(1).clip(0) + _SHARE_BY_SIZE * np.abs(effects).sum(1)
+        mattered = credit > 0
+        columns.append(
+            (np.full(count, layer)[mattered], step.hop.edges[mattered], credit[mattered])
+        )
     return [np.concatenate(column) for column in zip(*columns, strict=True)]

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from graphattn.reasoning.graph import Graph, both_ways
 
-_MAX_RIVALS = 4096  # With more entities than this, a step's softmax runs over a sample.
-_SAMPLED_RIVALS = 1024
+_MAX_RIVALS = 1024  # With more entities than this, a step's softmax runs over a sample.
+_SAMPLED_RIVALS = 512
 _LEARNING_RATE = 0.1
 
 

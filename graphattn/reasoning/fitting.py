@@ -24,9 +24,9 @@ _STEPS_BETWEEN_CHECKS = (40, 1000)  # An epoch, within these bounds.
 _PATIENCE = 4  # Checks in a row without a gain, after which a learner stops.
 _MIN_GAIN = 0.001
 
-_SMALL_GRAPH = 4096  # Entities.
+_SMALL_GRAPH = 1024  # Entities.
 _RECIPES_FOR_SMALL = (Recipe(128, 0.01, 0.25), Recipe(128, 0.03, 4.0), Recipe(128, 0.003, 1.0))
-_RECIPES_FOR_LARGE = (Recipe(128, 0.1, 0.05, batch_size=1024),)
+_RECIPES_FOR_LARGE = (Recipe(128, 0.1, 0.05, batch_size=512),)
 _MAX_EMBEDDED = 500_000  # Entities. Each takes 3 KiB while learning.
 
 Validate = Callable[[Scorer], float]
@@ -123,7 +123,7 @@ def fit_embeddings(
         turn, plateau = limit.share(1 / (len(recipes) - done)), _Plateau()
         if turn.reached():
             break
-        interval = _interval(graph, recipe.batch_size // 4)
+        interval = _interval(graph, recipe.batch_size // 2)
         for steps, latest in enumerate(embeddings.learn(graph, recipe, rng, device), 1):
             last = turn.reached(steps)
             if last or steps % interval == 0:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_count
@@ -89,7 +90,7 @@ def mine(
         raise InputError(f"max_length is {max_length}, but the most is {MAX_LENGTH}.")
     if not 0 <= min_confidence <= 1:
         raise InputError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
-    options = dict(
+    options: dict[str, Any] = dict(
         seed=check_count("seed", seed, least=0),
         min_support=check_count("min_support", min_support),
         max_rules=check_count("top", top),

@@ -15,6 +15,7 @@ from graphattn.errors import InputError, check_count, check_positive
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
 from graphattn.reasoning import fitting, machine, mixer, ranking
+from graphattn.reasoning.embeddings import Embeddings
 from graphattn.reasoning.graph import Graph, both_ways
 from graphattn.reasoning.limits import Limit, noting_interrupts
 from graphattn.reasoning.mining import mine_paths
@@ -93,7 +94,7 @@ class Training:
         team: machine.Team,
         progress: bool,
     ) -> None:
-        self._whole, self._seed, self._device, self._team = splits.graph, seed, device, team
+        self._whole, self._seed, self._device, self._team = splits.graph, int(seed), device, team
         self._shown, kg = progress and team.leads, splits.graph
         self._relations = relations = Names(
             [kg.relations[i] for i in np.unique(splits.train[:, 1])], prefixes=kg.prefixes
@@ -189,7 +190,7 @@ class Training:
             )
         if found:
             seen = np.flatnonzero(self.graph.degree)
-            found = found._make([found.entities.cpu()[seen], found.relations.cpu()])
+            found = Embeddings(found.entities.cpu()[seen], found.relations.cpu())
             names = Names(self._kg.entities[i] for i in seen.tolist())
             self.learned = replace(self.learned, embeddings=found, embedded=names)
 

@@ -141,7 +141,10 @@ def test_bad_option_is_refused(options, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(":- parent(X, X).", "Constraints have no effect"), ("kin(X, Y) :- parent(X, Y).", "No rule")],
+    [
+        (":- parent(X, X). child(X, Y) :- parent(Y, X).", "Constraints have no effect"),
+        ("kin(X, Y) :- parent(X, Y).", "No rule"),
+    ],
 )
 def test_rules_without_effect_are_pointed_out(text, message):
     with pytest.warns(UserWarning, match=message):
