@@ -23,7 +23,7 @@ from torch_geometric.transforms import NormalizeFeatures
 from graphattn import InputError, accelerate
 from graphattn.datasets import cora
 
-LAYERS = ("GATConv", "GATv2Conv", "TransformerConv")
+LAYERS = ("GATConv", "GATv2Conv")
 FORMS = {"accelerated": accelerate, "eager": lambda conv: conv, "compiled": torch.compile}
 NODES, EDGES, HEADS, CHANNELS = 50_000, 1_000_000, 4, 32
 EPOCHS = 200

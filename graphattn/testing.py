@@ -70,7 +70,7 @@ class _Case:
         self.biases.to(self.edges.index.device)
 
     def run(self, inputs: Mapping[str, Any], order: Tensor | slice = slice(None)) -> Tensor:
-        """The bias's result for the edges in this order."""
+        """The result for the edges in this order, with the checks that a layer makes on it."""
         edges = self.edges._replace(index=self.edges.index[:, order])
         given = {n: t[order] if is_edge_input(n, t) else t for n, t in inputs.items()}
         offered = {name: given.pop(name, None) for name in ("x", "query", "key")}
@@ -78,12 +78,6 @@ class _Case:
             return self.biases.terms(edges, self.heads, given, offered)[0]
         except InputError as error:
             raise BiasError(str(error)) from error
-
-    def describe(self, faulty: Tensor) -> str:
-        """The first edge with a true entry."""
-        edge = int(faulty.nonzero()[0, 0])
-        source, target = self.edges.index[:, edge].tolist()
-        return f"edge {edge} ({source} -> {target})"
 
 
 def _check_values_and_gradients(case: _Case) -> None:
@@ -104,11 +98,6 @@ def _check_values_and_gradients(case: _Case) -> None:
     for name, (copy, version) in copies.items():
         if copy._version != version:
             raise BiasError(f"{case.name} writes to its input {name}. Work on a copy.")
-    if (faulty := result.isnan() | result.isposinf()).any():
-        raise BiasError(
-            f"{case.name} gives {result[faulty][0].item()} for {case.describe(faulty)}, which "
-            "would make the output NaN. Return finite numbers, or -inf to mask an edge."
-        )
 
     leaves.update(case.biases[0].named_parameters())
     leaves = {name: leaf for name, leaf in leaves.items() if leaf.requires_grad}
@@ -134,8 +123,9 @@ def _check_edge_order(case: _Case) -> None:
         order = torch.randperm(result.size(0)).to(result.device)
         again = case.run(case.inputs, order)[order.argsort()]
         if (faulty := ~again.isclose(result, tolerance, tolerance, equal_nan=True)).any():
+            edge = int(faulty.nonzero()[0, 0])
             raise BiasError(
-                f"{case.name} depends on the order of the edges: {case.describe(faulty)} gets "
+                f"{case.name} depends on the order of the edges: edge {edge} gets "
                 f"{result[faulty][0]:.4g}, and {again[faulty][0]:.4g} once they are shuffled. "
                 "Score each edge from its own inputs, whose names must start with 'edge_'."
             )

@@ -62,9 +62,9 @@ def test_sound_bias_passes_and_nothing_is_changed(bias, inputs):
         (bias_of(lambda _, pos_i: pos_i[:, 0] > 0), "torch.bool"),
         (
             bias_of(lambda _, pos_i, pos_j: 1 / distance(_, pos_i, pos_j)),
-            r"inf for edge 0 \(0 -> 0",
+            r"Mine\[0, 0\] is inf",
         ),
-        (bias_of(lambda _, pos_i: pos_i[:, 0].log()), "gives nan"),
+        (bias_of(lambda _, pos_i: pos_i[:, 0].log()), "is nan"),
         (bias_of(distance), "with respect to pos is not finite"),
         (bias_of(lambda s, pos_i: s.gain.sqrt() * pos_i[:, 0], gain=0.0), "respect to gain"),
         (bias_of(lambda _, pos_i: pos_i[:, 0].cumsum(0)), "depends on the order"),

@@ -72,7 +72,7 @@ class GraphBiasTransformer(Module):
             "out_channels", width if out_channels is None else out_channels
         )
         self.num_layers = check_count("num_layers", num_layers)
-        templates = list(BiasList(biases))
+        templates: Any = list(BiasList(biases))
 
         def attention() -> GraphBiasAttention:
             return GraphBiasAttention(

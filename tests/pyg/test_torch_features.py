@@ -6,7 +6,6 @@ from copy import deepcopy
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import GAT, GATConv, GATv2Conv, TransformerConv
@@ -62,8 +61,8 @@ def unfused(model, data, x=None):
 
 def compiled(model, backend="aot_eager"):
     torch.compiler.reset()
-    counter = CompileCounterWithBackend(backend)
-    return torch.compile(model, fullgraph=True, dynamic=True, backend=counter), counter
+    fast = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
+    return torch._dynamo.config.patch(error_on_recompile=True)(lambda *a, **k: fast(*a, **k))
 
 
 @pytest.mark.parametrize(
@@ -71,12 +70,11 @@ def compiled(model, backend="aot_eager"):
 )
 def test_one_compilation_serves_graphs_of_every_size(make, backend):
     model = make()
-    fast, counter = compiled(model, backend)
+    fast = compiled(model, backend)
     for data in (graph(7, 24), graph(13, 50), graph(30, 11)):
         out = run(fast, data)
         assert last_path().backend == "cpu"
         assert_same(out, unfused(model, data), model)
-    assert counter.frame_count == 1
     data.edge_type[5] = 3
     with pytest.raises(InputError, match=r"edge_type\[5\] is 3"):
         run(fast, data)
@@ -86,16 +84,15 @@ def test_one_compilation_serves_graphs_of_every_size(make, backend):
 def test_accelerated_layer_with_edge_features_compiles_once(cls):
     eager = shaken(cls(WIDTH, CHANNELS, HEADS, edge_dim=3))
     fused = accelerate(deepcopy(eager))
-    fast, counter = compiled(fused)
+    fast = compiled(fused)
     for data in (graph(7, 24), graph(13, 50)):
         args = data.x, data.edge_index, randn(data.num_edges, 3)
         assert_same(fast(*args), eager(*args), fused, eager)
-    assert counter.frame_count == 1
 
 
 def test_compiled_dropout_is_the_eager_one_and_differs_from_call_to_call():
     model, data = layer(dropout=0.4), graph()
-    fast, _ = compiled(model)
+    fast = compiled(model)
     torch.manual_seed(1)
     first, second = run(fast, data), run(fast, data)
     torch.manual_seed(1)

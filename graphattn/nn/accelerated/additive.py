@@ -85,10 +85,12 @@ class AdditiveLayer(AcceleratedLayer):
         x_source, x_target = _source_and_optional_target(x)
         lin_source, lin_target = self._node_maps()
         has_own_map = lin_target is not lin_source or x_target is not x_source
-        maps = {"skip": (self.res, x_target), "source": (lin_source, x_source)}
-        if has_own_map:
-            maps["target"] = (lin_target, x_target)
-        maps = {name: m for name, m in maps.items() if m[0] is not None and m[1] is not None}
+        maps = {}  # In PyG's order, so that a seed gives lazy ones the same weights.
+        if x_target is not None and self.res is not None:
+            maps["skip"] = self.res, x_target
+        maps["source"] = lin_source, x_source
+        if x_target is not None and has_own_map:
+            maps["target"] = lin_target, x_target
         for linear, rows in maps.values():
             check_features("x", rows, linear, "in_channels")
         found = dict(zip(maps, project(list(maps.values())), strict=True))
@@ -136,7 +138,8 @@ class AdditiveLayer(AcceleratedLayer):
         seed = dropout.draw_seed(op.value.device)
         out, weights = op.run(self.backend, wants_weights, self.dropout, seed)
         if wants_weights:
-            weights = weights * dropout.factors(seed, *weights.shape, self.dropout, weights.dtype)
+            count, dtype = weights.size(0), weights.dtype
+            weights = weights * dropout.factors(seed, count, self.heads, self.dropout, dtype)
         return out, weights
 
     def _run_messages(self, op: Operation, loops: SelfLoops | None) -> tuple[Tensor, Tensor]:

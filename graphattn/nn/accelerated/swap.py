@@ -123,9 +123,7 @@ def _why_left_alone(layer: Any) -> str | None:
     return departure(layer, type(layer))
 
 
-def _biases_for(
-    layers: dict[str, Any], left: dict[str, str], biases: BiasList
-) -> dict[str, BiasList]:
+def _biases_for(layers: dict[str, Any], left: dict[str, str], biases: Any) -> dict[str, BiasList]:
     """Each layer's biases: set up for its heads, and on its device, in its dtype and mode."""
     if not biases:
         return {}
