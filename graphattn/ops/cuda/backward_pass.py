@@ -28,6 +28,7 @@ from graphattn.ops.cuda.tiles import (
     flat_grid,
     load_rows,
     next_edges,
+    only_if,
     open_rows,
     pitched,
     store_result,
@@ -181,7 +182,7 @@ def _pull_values(
             place = at(edge, rows.head, HEADS)
             grad_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
             weight = tl.load(weights + place, live, 0.0)
-            grad_weight = tl.load(grad_weights + place, live & (has_grad_weights != 0), 0.0)
+            grad_weight = tl.load(grad_weights + place, only_if(live, has_grad_weights), 0.0)
             if grad_edge_out is not None:
                 edge_grad_i = load_rows(grad_edge_out, at(target, rows.head, HEADS), live, D)
                 attr_e = load_rows(edge_attr, edge, live, D)

@@ -28,6 +28,7 @@ from graphattn.ops.cuda.tiles import (
     flat_grid,
     load_rows,
     next_edges,
+    only_if,
     open_rows,
     pitched,
     store_result,
@@ -136,7 +137,7 @@ def _attend(
             value_sum = value_sum * decay + sum_edges(weight * v_j)
             if edge_out is not None:
                 edge_sum = edge_sum * decay + sum_edges(weight * attr_e)
-            tl.store(scores + at(edge, head, HEADS), score, live & (keep_scores != 0))
+            tl.store(scores + at(edge, head, HEADS), score, only_if(live, keep_scores))
             done += EDGES
 
         total = tl.where(tl.load(stale) != 0, float("nan"), total)

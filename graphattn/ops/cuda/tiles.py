@@ -147,6 +147,12 @@ def next_edges(
 
 
 @triton.jit
+def only_if(mask: Tile, flag: tl.tensor) -> Tile:
+    """``mask & (flag != 0)``, which Triton's interpreter would turn into integers."""
+    return tl.where(mask, flag, 0) != 0
+
+
+@triton.jit
 def at(item: Tile, head: Tile, pitch: tl.tensor) -> Tile:
     """The offset of ``[item, head]``, in 64 bits: tensors may pass 2**31 elements."""
     return item.to(tl.int64) * pitch + head

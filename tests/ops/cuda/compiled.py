@@ -77,6 +77,7 @@ def describe(kernel):
         "name": kernel.name,
         "registers": int(usage["REG"]),
         "spilled bytes": int(usage["STACK"]),
+        "shared bytes": kernel.metadata.shared,
         "atomics": bool(re.search(r"\b(atom|red)\.", kernel.asm["ptx"])),
         "16-byte loads": "ld.global.v4.b32" in kernel.asm["ptx"],
     }

@@ -1,8 +1,6 @@
 import pytest
 import torch
 
-from graphattn.ops.cuda import tiles
-
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
@@ -18,7 +16,7 @@ def device():
 @pytest.fixture
 def gpu_tiles(monkeypatch):
     """The small tiles of a GPU, in the interpreter too."""
-    monkeypatch.setattr(tiles, "INTERPRETED", False)
+    monkeypatch.setattr("graphattn.ops.cuda.tiles.INTERPRETED", False)
 
 
 @pytest.fixture(autouse=True)

@@ -31,6 +31,11 @@ def test_case_compiles_without_spills_or_atomics(kernels, case):
     assert not [kernel for kernel in kernels[case] if kernel["spilled bytes"] or kernel["atomics"]]
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_case_fits_the_shared_memory_of_any_card(kernels, case):
+    assert max(kernel["shared bytes"] for kernel in kernels[case]) <= 48 * 1024
+
+
 @pytest.mark.parametrize("case", LAYERS)
 def test_usual_layer_gathers_16_bytes_at_a_time_in_few_registers(kernels, case):
     for kernel in kernels[case]:

@@ -124,7 +124,8 @@ def test_missing_triton_is_named_with_its_cure(given, monkeypatch):
 def test_unchecked_variant_is_not_checked_during_a_capture(given, monkeypatch):
     with monkeypatch.context() as capture:
         capture.setattr(cuda, "is_capturing", lambda _: True)
-        graph_attention(**given)
+        with pytest.warns(RuntimeWarning, match="run the same step once before the capture"):
+            graph_attention(**given)
     assert last_path().backend == "reference"
     graph_attention(**given)
     assert last_path().backend == "triton"

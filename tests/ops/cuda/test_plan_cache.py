@@ -8,7 +8,7 @@ import torch
 from torch_geometric import EdgeIndex
 
 from graphattn.errors import InputError
-from graphattn.ops import graph_attention
+from graphattn.ops import graph_attention, last_path
 from graphattn.ops.cuda import plan_cache
 from tests.ops.cases import FORMS, arguments, assert_same, hub, is_float, results
 
@@ -152,6 +152,7 @@ def test_new_graph_during_a_capture_is_refused(ring, monkeypatch):
 def training_step(given, backend):
     leaves = {name: t.detach().requires_grad_() for name, t in given.items() if is_float(t)}
     out = graph_attention(**given | leaves, backend=backend)
+    assert last_path().backend == ("triton" if backend == "auto" else backend)
     grads = torch.autograd.grad(out.square().sum(), list(leaves.values()))
     return {"out": out.detach()} | dict(zip(leaves, grads, strict=True))
 
