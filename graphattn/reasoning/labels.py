@@ -66,9 +66,11 @@ def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> 
     # A spreadsheet may split at another sign, and then a cell's middle must not start a formula.
     splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
     text = io.StringIO()
-    quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
     writer = csv.writer(
-        text, delimiter="," if is_csv else "\t", quoting=quoting, lineterminator="\n"
+        text,
+        delimiter="," if is_csv else "\t",
+        quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL,
+        lineterminator="\n",
     )
     writer.writerows(cells)
     # Excel reads a CSV file as UTF-8 only after a byte-order mark.

@@ -85,7 +85,7 @@ class SymbolicAttention(nn.Module):
         check_dropout(dropout)
         self.classes = _checked_classes(classes, multi_label)
         self.multi_label, self.dropout = multi_label, dropout
-        templates = list(BiasList(biases))
+        templates: list[Any] = list(BiasList(biases))
 
         self.lin_in = nn.Linear(in_channels, width)
         self.convs = nn.ModuleList(

@@ -56,6 +56,7 @@ def test_files_as_people_save_them_read_alike(read, text):
     assert read(text) == LABELS
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_spreadsheet_encodings_read_alike(read, encoding):
     assert read(ROWS, encoding) == LABELS

@@ -39,7 +39,7 @@ class Voters:
         votes = np.zeros((len(entities), len(along), len(self._shares)), np.float32)
         for place, view in enumerate(along):
             walks = self._to_others(seen_in(views, view), entities)
-            np.add.at(votes, (walks.row, place, self._classes[walks.node]), walks.chance)
+            np.add.at(votes[:, place], (walks.row, self._classes[walks.node]), walks.chance)
         totals = votes.sum(axis=2, keepdims=True)
         return np.divide(votes, totals, out=votes, where=totals > 0)
 
