@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphattn.bias import EdgeBias
-from graphattn.bias.inputs import BiasList, Edges, is_edge_input
+from graphattn.bias.inputs import BiasList, Edges, checked_scores, is_edge_input
 from graphattn.errors import InputError, check_count
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import check_edges
@@ -75,7 +75,9 @@ class _Case:
         given = {n: t[order] if is_edge_input(n, t) else t for n, t in inputs.items()}
         offered = {name: given.pop(name, None) for name in ("x", "query", "key")}
         try:
-            return self.biases.terms(edges, self.heads, given, offered)[0]
+            (result,) = self.biases.terms(edges, self.heads, given, offered)
+            # A layer makes this check on the CPU only.
+            return checked_scores(f"The result of {self.name}", result.cpu())
         except InputError as error:
             raise BiasError(str(error)) from error
 
@@ -120,7 +122,7 @@ def _check_edge_order(case: _Case) -> None:
     result = case.run(case.inputs)
     tolerance = torch.finfo(result.dtype).eps ** 0.5
     for _ in range(_SHUFFLES):
-        order = torch.randperm(result.size(0)).to(result.device)
+        order = torch.randperm(result.size(0))
         again = case.run(case.inputs, order)[order.argsort()]
         if (faulty := ~again.isclose(result, tolerance, tolerance, equal_nan=True)).any():
             edge = int(faulty.nonzero()[0, 0])

@@ -184,6 +184,12 @@ def test_each_layer_gets_a_copy_that_fits_it():
     assert not list(template.parameters())
 
 
+def test_appended_bias_is_set_up_for_the_layer():
+    conv = accelerate(GATConv(4, 4, heads=3))
+    conv.biases.append(RelationBias(5))
+    assert conv.biases[0].weight.shape == (5, 3)
+
+
 def test_single_layer_takes_the_bias_itself_and_resets_it():
     bias = ElevationBias(alpha=2.0)
     conv = shaken(accelerate(GATConv(4, 4), biases=[bias]))

@@ -29,7 +29,7 @@ class AcceleratedLayer(BiasedLayer):
         layer._add_options()
 
     def _add_options(self) -> None:
-        self.biases = BiasList().train(self.training)
+        self.biases = BiasList((), self.heads).train(self.training)
         self.strict, self.backend = True, "auto"
 
     def reset_parameters(self) -> None:
