@@ -70,7 +70,8 @@ class GateBias(EdgeBias):
         if x.shape[1:] != (linear.in_features,):
             raise InputError(
                 f"x has shape {list(x.shape)}, but GateBias was built for "
-                f"[N, {linear.in_features}]. Give it the layer's in_channels."
+                f"[N, {linear.in_features}]. Give it the layer's in_channels, and flatten a batch "
+                "of sequences with x.flatten(0, 1)."
             )
         return linear(x)
 

@@ -37,8 +37,7 @@ def cartan_penalty(vectors: Tensor, target: str | Tensor = "orthogonal") -> Tens
     if not isinstance(vectors, Tensor) or vectors.dim() != 2:
         raise InputError("vectors must be a [heads, C] tensor, such as a routing layer's a or b.")
     heads = vectors.size(0)
-    if not isinstance(target, Tensor):
-        target = cartan_matrix(target, heads)
+    target = cartan_matrix(target, heads) if isinstance(target, str) else torch.as_tensor(target)
     if target.shape != (heads, heads):
         raise InputError(f"target has shape {list(target.shape)}, not [{heads}, {heads}].")
     return (_pairings(vectors) - target.to(vectors)).square().sum()
@@ -59,7 +58,7 @@ def orthogonalize(layer: RoutingAttention) -> RoutingAttention:
             f"{layer.heads} vectors of {layer.out_channels} channels cannot all be orthogonal. Use "
             "wider heads or fewer, or cartan_penalty."
         )
-    for name in layer.vector_names:
+    for name in layer._vector_names:
         if not parametrize.is_parametrized(layer, name):
             # The default for flat matrices, Householder, loses its signs to weight decay.
             parametrizations.orthogonal(layer, name, orthogonal_map="cayley")

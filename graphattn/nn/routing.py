@@ -58,7 +58,7 @@ class RoutingAttention(Module):
             self.a = Parameter(self._draw_vectors())
 
     @property
-    def vector_names(self) -> tuple[str, ...]:
+    def _vector_names(self) -> tuple[str, ...]:
         """The attributes that hold routing vectors, each ``[heads, out_channels]``."""
         return ("b",) if self.normalize else ("a", "b")
 
@@ -66,7 +66,7 @@ class RoutingAttention(Module):
     def reset_parameters(self) -> None:
         """Start all parameters afresh."""
         reset_children(self)
-        for name in self.vector_names:
+        for name in self._vector_names:
             vectors = self._draw_vectors().to(getattr(self, name))
             if parametrize.is_parametrized(self, name):
                 setattr(self, name, vectors)
@@ -90,6 +90,8 @@ class RoutingAttention(Module):
             keep: A boolean per node or token. One that is ``False`` takes no part, and gets zeros.
         """
         self._check(x, batch, causal, keep)
+        if keep is not None:  # Padding may hold NaN, which a weight of 0 would not remove.
+            x = x.masked_fill(~keep.unsqueeze(-1), 0)
         value = self.lin_value(x).unflatten(-1, (self.heads, -1))
         scores = [self._score(self.lin_key, self.b, x)]
         if not self.normalize:
@@ -118,6 +120,8 @@ class RoutingAttention(Module):
         if not isinstance(x, Tensor) or x.dim() not in (2, 3):
             found = f"has shape {list(x.shape)}" if isinstance(x, Tensor) else "is no tensor"
             raise InputError(f"x {found}, but must be [N, channels] or [batch, n, channels].")
+        if x.dim() == 3 and x.numel() == 0:  # A graph with no nodes is fine, as in PyG.
+            raise InputError(f"x has shape {list(x.shape)}, but sequences must not be empty.")
         check_features("x", x.flatten(0, -2), self.lin_value, "in_channels")
         if batch is not None and (causal or x.dim() == 3):
             raise InputError(

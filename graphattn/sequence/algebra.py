@@ -45,10 +45,10 @@ class Mask:
         return self._search(grid, self._reach).pairs(grid)
 
     def __and__(self, other: "Mask") -> "Mask":
-        return Both(self, other) if isinstance(other, Mask) else NotImplemented
+        return Both(self, _operand(other))
 
     def __or__(self, other: "Mask") -> "Mask":
-        return Either(self, other) if isinstance(other, Mask) else NotImplemented
+        return Either(self, _operand(other))
 
     def __invert__(self) -> "Mask":
         return Not(self)
@@ -103,6 +103,15 @@ class Mask:
         grid = Grid.whole(rows, n, keys, device)
         self._fit(grid)
         return grid
+
+
+def _operand(other: object) -> Mask:
+    if not isinstance(other, Mask):
+        raise InputError(
+            f"A mask combines with masks, not with a {type(other).__name__}. Make one from a "
+            "tensor with masks.from_dense or masks.flagged."
+        )
+    return other
 
 
 class Band(Mask):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from graphattn.bias.inputs import BiasList
 from graphattn.ops import graph_attention
+from graphattn.ops.eager import is_plain_cpu
 from graphattn.sequence.algebra import Band, Mask, is_plain_causal
 from graphattn.sequence.grid import Grid, Reach
 from graphattn.sequence.layout import lay_out
@@ -48,6 +49,8 @@ def attend(
     path = "sparse" if wants_weights else path  # torch's kernels keep the weights to themselves.
     biased = bool(scoring.biases or scoring.given)
     if path != "sparse" and not biased:
+        if mask is None and not scoring.dropout and _is_short_inference(q, k, v):
+            return Attended(_by_products(q, k, v, scale))
         if mask is None:
             return Attended(_dense(q, k, v, scale, scoring.dropout))
         if is_plain_causal(mask) and grid.num_queries == q.size(1):
@@ -66,6 +69,8 @@ def attend(
     own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
     offered = {} if alike else {**scoring.offered, "query": q, "key": k}
     bias = pair_bias(scoring.biases, scored, own, q, scoring.given, offered) if biased else None
+    if bias is not None and _may_close_edges(bias):
+        blind = _closed_queries(bias, own, scored)
     if bias is not None and scoring.temperature != 1:
         bias = bias / scoring.temperature
     if not sparse:
@@ -87,6 +92,38 @@ def attend(
         return Attended(result.unflatten(0, q.shape[:2]), blind)
     out, weights = result
     return Attended(out.unflatten(0, q.shape[:2]), blind, to_matrix(weights, grid, edges, 0.0))
+
+
+def _may_close_edges(bias: Tensor) -> bool:
+    if not is_plain_cpu(bias):  # Reading it could stall a GPU, or break a trace.
+        return True
+    return bias.numel() > 0 and bool(bias.detach().min() == -torch.inf)
+
+
+def _closed_queries(bias: Tensor, edges: Tensor, grid: Grid) -> Tensor:
+    """``[rows, query, 1]``: those that have no edge, or whose every edge the bias masks."""
+    rows, queries, _ = grid.shape
+    is_open = (bias != -torch.inf).any(1).int()
+    count = is_open.new_zeros(rows * queries).index_add(0, edges[1].long(), is_open)
+    return count.view(rows, queries, 1) == 0
+
+
+def _is_short_inference(q: Tensor, k: Tensor, v: Tensor) -> bool:
+    """Where two plain products were measured to beat ``scaled_dot_product_attention``."""
+    return (
+        not torch.is_grad_enabled()
+        and is_plain_cpu(q, k, v)
+        and q.shape == k.shape
+        and 64 <= q.size(1) <= 128
+    )
+
+
+def _by_products(q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+    rows = q.size(0)
+    q, k, v = (t.transpose(1, 2).flatten(0, 1) for t in (q, k, v))
+    score = torch.baddbmm(q.new_empty(()), q, k.mT, beta=0, alpha=scale)
+    weights = torch.softmax(score, -1, out=score)  # A second matrix would cost the whole gain.
+    return torch.bmm(weights, v).unflatten(0, (rows, -1)).transpose(1, 2)
 
 
 def _dense(

@@ -37,6 +37,7 @@ class _Block(Module):
         activation: str = "gelu",
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
+        bias: bool = True,
         checkpoint: bool = False,
         **attention: Any,
     ) -> None:
@@ -46,10 +47,14 @@ class _Block(Module):
         check_dropout(dropout)
         self.norm, self.activation = norm, activation
         self.dropout, self.checkpoint = dropout, checkpoint
-        self.self_attn = MultiHeadAttention(channels, heads, dropout=attention_dropout, **attention)
-        self.linear1 = initialize(Linear(channels, 4 * channels))
-        self.linear2 = initialize(Linear(4 * channels, channels))
-        self.norm1, self.norm2 = LayerNorm(channels), LayerNorm(channels)
+        if "source_channels" in attention:
+            raise InputError("source_channels needs a DecoderBlock with cross_attention=True.")
+        self.self_attn = MultiHeadAttention(
+            channels, heads, dropout=attention_dropout, bias=bias, **attention
+        )
+        self.linear1 = initialize(Linear(channels, 4 * channels, bias))
+        self.linear2 = initialize(Linear(4 * channels, channels, bias))
+        self.norm1, self.norm2 = LayerNorm(channels, bias=bias), LayerNorm(channels, bias=bias)
 
     def reset_parameters(self) -> None:
         """Start all parameters afresh."""
@@ -94,6 +99,7 @@ class EncoderBlock(_Block):
         activation: ``"gelu"`` or ``"relu"``.
         dropout: Applied to what each layer adds.
         attention_dropout: Applied to the attention weights.
+        bias: Whether the linear maps and the norms have an additive term.
         checkpoint: Keep only the block's input for the backward pass, and compute the rest again.
         **attention: For :class:`MultiHeadAttention`, such as ``biases``, ``rope`` or ``kv_heads``.
     """
@@ -118,12 +124,14 @@ class DecoderBlock(_Block):
     >>> block(torch.randn(2, 5, 16), memory=torch.randn(2, 9, 16)).shape
     torch.Size([2, 5, 16])
 
-    The other options are :class:`EncoderBlock`'s. Biases and RoPE act on self-attention alone.
+    The other options are :class:`EncoderBlock`'s. Biases and RoPE act on self-attention alone,
+    and ``source_channels`` is the memory's width.
     """
 
     def __init__(
         self, channels: int, heads: int, *, cross_attention: bool = False, **options: Any
     ) -> None:
+        source_channels = options.pop("source_channels", None) if cross_attention else None
         super().__init__(channels, heads, **options)
         self.cross_attention = cross_attention
         if cross_attention:
@@ -131,10 +139,11 @@ class DecoderBlock(_Block):
             self.multihead_attn = MultiHeadAttention(
                 channels,
                 heads,
+                source_channels=source_channels,
                 dropout=self.self_attn.dropout,
                 **{name: options[name] for name in shared if name in options},
             )
-            self.norm3 = LayerNorm(channels)
+            self.norm3 = LayerNorm(channels, bias=options.get("bias", True))
 
     def forward(
         self,
@@ -146,7 +155,7 @@ class DecoderBlock(_Block):
         cache: KVCache | None = None,
         **inputs: Any,
     ) -> Tensor:
-        """``mask`` narrows the causal mask further. ``memory`` is ``[batch, m, channels]``."""
+        """``mask`` narrows the causal mask further. ``memory`` is ``[batch, m, width]``."""
         if self.cross_attention and memory is None:
             raise InputError("The block has cross-attention, so it needs memory. Pass it.")
         if not self.cross_attention and (memory is not None or memory_mask is not None):

@@ -14,6 +14,7 @@ Throughout, ``i`` is the position of the query and ``j`` that of the key.
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -80,7 +81,7 @@ def block(size: int) -> Mask:
 
 def global_tokens(tokens: int | Sequence[int] | Tensor) -> Mask:
     """The first ``tokens`` tokens, or those at the listed positions, attend and serve all."""
-    if isinstance(tokens, int):
+    if isinstance(tokens, Integral):
         tokens = torch.arange(check_count("tokens", tokens))
     positions = _counts("tokens", tokens, {1: "a list of positions"})
     return patterns.Chosen(positions, queries=False) | patterns.Chosen(positions, queries=True)
@@ -134,7 +135,7 @@ def _table(name: str, values: Any, shapes: dict[int, str], boolean: bool) -> Ten
         raise InputError(f"{name} has shape {list(table.shape)}, but must be {wanted}, not empty.")
     if table.is_floating_point() or table.is_complex() or (table.dtype == torch.bool) != boolean:
         cure = (
-            "booleans, with True to attend. Numbers to add to the scores go in edge_bias"
+            "booleans, with True to attend: call .bool(). Numbers to add go in edge_bias"
             if boolean
             else "integers. Booleans go to masks.flagged"
         )

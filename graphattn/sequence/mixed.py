@@ -14,7 +14,9 @@ from graphattn.sequence.algebra import Mask, is_causal, is_plain_causal
 from graphattn.sequence.attention import MultiHeadAttention
 from graphattn.sequence.grid import Grid
 from graphattn.sequence.patterns import Keys
-from graphattn.sequence.tokens import as_mask, head_width
+from graphattn.sequence.tokens import as_mask, check_sequence, head_width, token_inputs
+
+_HIDING = -1e4  # Additive masks use -inf, or a number from here down.
 
 
 class MixedHeadAttention(Module):
@@ -76,11 +78,11 @@ class MixedHeadAttention(Module):
         if taken := sorted(inputs.keys() & {"key", "value", "cache", "return_weights"}):
             raise InputError(f"MixedHeadAttention takes no {taken[0]}. Use MultiHeadAttention.")
         mask, local = as_mask(mask), as_mask(local)
-        if is_causal(local) and not is_causal(mask):
-            raise InputError(
-                "local is causal, but the rank-1 heads would still see later tokens. Pass "
-                "mask=masks.causal() too."
-            )
+        if self.routing is not None:
+            check_sequence("x", x, self.routing.lin_value)
+            *_, of_pairs = token_inputs(inputs, x, x)
+            if not is_causal(mask):
+                _refuse_leaks(local, of_pairs)
         parts = []
         if self.full is not None:
             both = local if mask is None else mask if local is None else mask & local
@@ -88,6 +90,21 @@ class MixedHeadAttention(Module):
         if self.routing is not None:
             parts.append(self.routing(x, causal=is_causal(mask), keep=_kept(mask, x)))
         return self.lin_out(join_heads(parts, self.heads, self.concat))
+
+
+def _refuse_leaks(local: Mask | None, of_pairs: dict[str, Any]) -> None:
+    """Raise for what may be meant to hide later tokens, but binds the full heads alone."""
+    if is_causal(local):
+        raise InputError(
+            "local is causal, but the rank-1 heads would still see later tokens. Pass "
+            "mask=masks.causal() too."
+        )
+    bias = of_pairs.get("edge_bias")
+    if "edge_keep" in of_pairs or (isinstance(bias, Tensor) and (bias <= _HIDING).any()):
+        raise InputError(
+            "The rank-1 heads would still see the tokens that edge_bias or edge_keep hides. Pass "
+            "mask=masks.causal() or masks.flagged(...), or local=... to bind the full heads alone."
+        )
 
 
 def _kept(mask: Mask | None, x: Tensor) -> Tensor | None:

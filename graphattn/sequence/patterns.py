@@ -191,8 +191,13 @@ class Matrix(Mask):
         return _look_up(self._values, row, i, j)
 
     def _check(self, grid: Grid) -> None:
-        _check_length(self, self._values.size(-2), grid.num_queries, grid)
-        _check_length(self, self._values.size(-1), grid.num_keys, grid)
+        queries, keys = self._values.shape[-2:]
+        if not (_covers(queries, grid.num_queries, grid) and _covers(keys, grid.num_keys, grid)):
+            raise InputError(
+                f"The mask has shape {list(self._values.shape)}, but [query, key] is "
+                f"{[grid.num_queries, grid.num_keys]}, with cached tokens if there are any. For "
+                "[batch, n] booleans that mark the real tokens, pass masks.flagged(...)."
+            )
 
 
 def _look_up(table: Tensor, row: Tensor, *positions: Tensor) -> Tensor:
@@ -208,8 +213,12 @@ def _digest(table: Tensor) -> tuple:
     return table.shape, table.dtype, xxhash.xxh3_128_intdigest(table.cpu().numpy().tobytes())
 
 
+def _covers(covered: int, length: int, grid: Grid) -> bool:
+    return covered >= length if grid.growing else covered == length
+
+
 def _check_length(mask: Mask, covered: int, length: int, grid: Grid) -> None:
-    if covered < length or (covered > length and not grid.growing):
+    if not _covers(covered, length, grid):
         raise InputError(
             f"The mask {mask} was made for {covered} tokens, but the sequence has {length}. Make "
             "it from this batch. With a cache, it must cover every token so far."

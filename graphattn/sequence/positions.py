@@ -34,6 +34,7 @@ def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -
         )
     if positions is None:
         positions = torch.arange(x.size(-3), device=x.device)
+    positions = torch.as_tensor(positions, device=x.device)
     if positions.shape != (x.size(-3),):
         raise InputError(f"positions has shape {list(positions.shape)}, not [{x.size(-3)}].")
     angles = _angles(positions, x.size(-1), base).unsqueeze(1)

@@ -11,12 +11,17 @@ from graphattn.nn.features import check_features
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.masks import from_dense
 
-_FROM_TORCH = {
-    "attn_mask": "mask=~attn_mask if it is boolean, or else edge_bias=attn_mask",
-    "key_padding_mask": "mask=masks.flagged(~key_padding_mask)",
-    "is_causal": "mask=masks.causal()",
+# The keywords of other layers, and what to pass here.
+_FOREIGN = {
+    "attn_mask src_mask tgt_mask": "mask=~{0} if it is boolean, or else edge_bias={0}",
+    "key_padding_mask src_key_padding_mask tgt_key_padding_mask": "mask=masks.flagged(~{0})",
+    "memory_key_padding_mask": "memory_mask=masks.flagged(~{0})",
+    "attention_mask": "mask=masks.flagged({0}.bool())",
+    "causal is_causal tgt_is_causal": "mask=masks.causal()",
+    "edge_index": "mask=masks.from_edges({0})",
     "need_weights": "return_weights=True",
 }
+_CURES = {name: cure.format(name) for names, cure in _FOREIGN.items() for name in names.split()}
 
 
 def head_width(channels: int, heads: int) -> int:
@@ -71,8 +76,8 @@ def token_inputs(
     for name, value in inputs.items():
         if value is None:
             continue
-        if name in _FROM_TORCH:
-            raise InputError(f"{name} is torch's argument. Here, pass {_FROM_TORCH[name]}.")
+        if name in _CURES:
+            raise InputError(f"This layer takes no {name}. Pass {_CURES[name]}.")
         if name.startswith("edge_"):
             has_axes = isinstance(value, Tensor) and value.dim() > 2
             of_pairs[name] = value.unsqueeze(0) if query.dim() == 2 and has_axes else value

@@ -28,7 +28,7 @@ def test_sequences_equal_the_dense_formula_on_their_kept_tokens(kept, normalize,
     layer = scrambled(RoutingAttention(5, 3, 2, normalize=normalize))
     x = tokens(2, len(kept), 5).requires_grad_()
     keep = torch.tensor([kept, [False] * len(kept)])
-    out = layer(x, causal=causal, keep=keep)
+    out = layer(x.where(keep.unsqueeze(2), torch.nan), causal=causal, keep=keep)
     assert not out[~keep].any()
     expected = dense_routing(layer, x[keep], causal)
     assert_same_with_gradients(out[keep], expected, [x, *layer.parameters()])
@@ -84,6 +84,7 @@ X, BATCH = torch.zeros(3, 5), torch.tensor([0, 0, 1])
         (lambda layer: layer(X, -BATCH), r"batch\[2\] is -1"),
         (lambda layer: layer(X, keep=BATCH), "booleans"),
         (lambda layer: layer(X[:, :2]), "has 2 channels"),
+        (lambda layer: layer(torch.zeros(2, 0, 5)), "must not be empty"),
         (lambda layer: layer(X[0]), r"has shape \[5\]"),
         (lambda _: MixedAttention(5, 4, 32, share=30), "between 0 and 1"),
     ],

@@ -30,6 +30,7 @@ def test_penalty_pulls_the_vectors_to_the_cartan_matrix(kind, matrix):
 def test_penalty_is_the_summed_squared_error():
     vectors = torch.tensor([[1.0, 0.0], [1.0, 1.0]])  # Their pairings are [[2, 1], [2, 2]].
     assert cartan_penalty(vectors, torch.tensor([[2, -2], [0, 2]])) == 3**2 + 2**2
+    assert cartan_penalty(vectors, [[2, -2], [0, 2]]) == 3**2 + 2**2
 
 
 def test_vectors_stay_orthonormal_through_training_reset_and_loading():

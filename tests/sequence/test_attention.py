@@ -37,6 +37,18 @@ def test_equals_torch_on_its_weights(path, keys, width, mask):
     assert_close(ours(x, key, value, mask=mask, return_weights=True), (expected, weights))
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("kv_heads", [4, 2])
+@pytest.mark.parametrize("n", [64, 128])
+def test_short_unmasked_inference_equals_the_dense_formula(n, kv_heads):
+    layer = MultiHeadAttention(16, 4, kv_heads=kv_heads, temperature=0.7)
+    x = torch.randn(3, n, 16)
+    expected, _ = dense_attention(layer, x)
+    assert_close(layer(x), expected)
+    layer.dropout = 0.5
+    assert not torch.allclose(layer(x), expected, atol=1e-3)
+
+
 def alibi(layer, x):
     slopes = torch.tensor([1 / 4, 1 / 16, 1 / 64, 1 / 256])
     return -slopes.view(4, 1, 1) * OFFSET.abs()
@@ -132,6 +144,17 @@ def test_fully_masked_query_gets_zeros(path, biases):
 
 
 @both_paths
+@pytest.mark.parametrize("form", ["edge_bias", "edge_keep"])
+def test_query_that_a_bias_closes_gets_zeros_as_under_a_mask(path, form):
+    layer, x = scrambled(MultiHeadAttention(16, 4, path=path)), tokens(2, N, 16).requires_grad_()
+    keep = torch.ones(2, N, N, dtype=torch.bool)
+    keep[0, 3] = keep[1, :, 5:] = False
+    out = layer(x, mask=~masks.causal(), **{form: keep if form == "edge_keep" else keep.log()})
+    assert (out == 0).all(2).nonzero().tolist() == [[0, 3], [0, 8], *([1, i] for i in range(4, N))]
+    assert_same_with_gradients(out, layer(x, mask=~masks.causal() & masks.from_dense(keep)), [x])
+
+
+@both_paths
 def test_dropout_acts_in_training_only_and_keeps_the_mean(path):
     layer = scrambled(MultiHeadAttention(16, 4, dropout=0.5, path=path))
     x, mask = tokens(1, 4, 16), masks.window(2)
@@ -192,6 +215,15 @@ def test_compiled_layer_gives_the_same_output():
     assert_close(torch.compile(layer, backend="eager")(x, mask=mask), layer(x, mask=mask))
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+@torch.no_grad()
+def test_vmap_equals_a_batch():
+    layer, x = MultiHeadAttention(16, 4), torch.randn(2, 64, 16)
+    assert_close(torch.vmap(layer)(x), layer(x))
+    gated = MultiHeadAttention(16, 4, biases=[GateBias(16).harden(0.7)], path="sparse")
+    assert_close(torch.vmap(gated)(x, mask=masks.window(1)), gated(x, mask=masks.window(1)))
+
+
 def test_presets_have_their_sizes():
     layers = [MultiHeadAttention.preset(name) for name in ("small", "base", "large")]
     assert [(layer.channels, layer.heads) for layer in layers] == [(128, 4), (512, 8), (1024, 16)]
@@ -219,6 +251,11 @@ X = torch.zeros(2, 5, 16)
         (lambda layer: layer(X, mask=masks.padding([5])), "made for 1 sequences"),
         (lambda layer: layer(X, cache=True), "Make a KVCache"),
         (lambda layer: layer(X, is_causal=True), r"masks.causal\(\)"),
+        (lambda layer: layer(X, causal=True), r"masks.causal\(\)"),
+        (lambda layer: layer(X, src_key_padding_mask=X[..., 0]), "~src_key_padding_mask"),
+        (lambda layer: layer(X, edge_index=torch.zeros(2, 1)), "from_edges"),
+        (lambda layer: layer(X, mask=X[..., 0] == 0), r"shape \[2, 5\].*masks.flagged"),
+        (lambda _: masks.causal() & (X[0] == 0), "masks.from_dense"),
         (lambda layer: layer(X, elevation=X[..., 0]), "No bias uses 'elevation'"),
         (lambda layer: layer(X, elevation=torch.zeros(5)), r"each of the \[2, 5\]"),
         (lambda layer: layer(X, edge_bias=torch.zeros(4, 5)), "each query and key"),

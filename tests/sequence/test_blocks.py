@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
 from graphattn import InputError
@@ -9,10 +10,11 @@ from tests.sequence.formulas import POSITION_SCHEMES, assert_same_with_gradients
 
 @pytest.mark.parametrize("norm", ["pre", "post"])
 @pytest.mark.parametrize("activation", ["relu", "gelu"])
-def test_blocks_equal_torchs_on_their_weights(norm, activation):
+@pytest.mark.parametrize("bias", [True, False])
+def test_blocks_equal_torchs_on_their_weights(norm, activation, bias):
     def twins(theirs, ours, **options):
-        theirs = scrambled(theirs(16, 4, 64, 0.0, activation, 1e-5, True, norm == "pre"))
-        ours = ours(16, 4, norm=norm, activation=activation, **options).double()
+        theirs = scrambled(theirs(16, 4, 64, 0.0, activation, 1e-5, True, norm == "pre", bias))
+        ours = ours(16, 4, norm=norm, activation=activation, bias=bias, **options).double()
         ours.load_state_dict(theirs.state_dict())
         return theirs, ours
 
@@ -22,16 +24,26 @@ def test_blocks_equal_torchs_on_their_weights(norm, activation):
 
     theirs, ours = twins(torch.nn.TransformerEncoderLayer, EncoderBlock)
     assert_same_with_gradients(ours(x), theirs(x), [x])
-    assert_close(_as_decoder(ours)(x), theirs(x, later))
+    assert_close(_as_decoder(ours, bias)(x), theirs(x, later))
 
     theirs, ours = twins(torch.nn.TransformerDecoderLayer, DecoderBlock, cross_attention=True)
     expected = theirs(x, memory, later, memory_key_padding_mask=padded)
     assert_same_with_gradients(ours(x, memory, memory_mask=masks.padding([5, 2])), expected, [x])
 
 
-def _as_decoder(encoder):
-    decoder = DecoderBlock(16, 4, norm=encoder.norm, activation=encoder.activation).double()
-    decoder.load_state_dict(encoder.state_dict())
+def test_memory_may_have_a_width_of_its_own():
+    narrow = scrambled(DecoderBlock(16, 4, cross_attention=True, source_channels=6))
+    wide, state = DecoderBlock(16, 4, cross_attention=True).double(), narrow.state_dict()
+    for name in ("multihead_attn.lin_key.weight", "multihead_attn.lin_value.weight"):
+        state[name] = F.pad(state[name], (0, 10))
+    wide.load_state_dict(state)
+    x, memory = tokens(2, 7, 16), tokens(2, 5, 6)
+    assert_close(narrow(x, memory), wide(x, F.pad(memory, (0, 10))))
+
+
+def _as_decoder(encoder, bias):
+    decoder = DecoderBlock(16, 4, norm=encoder.norm, activation=encoder.activation, bias=bias)
+    decoder.double().load_state_dict(encoder.state_dict())
     return decoder
 
 
@@ -86,6 +98,7 @@ X = torch.zeros(2, 5, 16)
         (lambda: EncoderBlock(16, 4, norm="after"), "not one of 'pre', 'post'"),
         (lambda: EncoderBlock(16, 4)(X[..., :8]), "has 8 channels"),
         (lambda: EncoderBlock(16, 4)(X, return_weights=True), "takes no return_weights"),
+        (lambda: DecoderBlock(16, 4, source_channels=8), "cross_attention=True"),
         (lambda: DecoderBlock(16, 4)(X, X), "cross_attention=True"),
         (lambda: DecoderBlock(16, 4, cross_attention=True)(X), "needs memory"),
     ],

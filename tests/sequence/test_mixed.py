@@ -38,8 +38,14 @@ def test_causal_mix_never_sees_a_later_token(share):
         (dict(mask=masks.causal() & masks.block(2)), "cannot follow block"),
         (dict(mask=masks.causal().dense(5)), "cannot follow from_dense"),
         (dict(mask=masks.causal(), cache=None), "takes no cache"),
+        (dict(edge_bias=masks.causal().dense(5).log()), "would still see the tokens"),
+        (dict(edge_bias=torch.full((5, 5), -1e9).triu(1)), "would still see the tokens"),
+        (dict(edge_keep=masks.causal().dense(5)), "would still see the tokens"),
+        (dict(is_causal=True), "takes no is_causal"),
+        (dict(causal=True), "takes no causal"),
     ],
 )
-def test_what_rank_one_heads_cannot_obey_is_refused(options, message):
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_what_rank_one_heads_cannot_obey_is_refused(options, message, share):
     with pytest.raises(InputError, match=message):
-        MixedHeadAttention(16, 4)(torch.zeros(5, 16), **options)
+        MixedHeadAttention(16, 4, share=share)(torch.zeros(5, 16), **options)
