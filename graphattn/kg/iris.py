@@ -43,9 +43,9 @@ def iri_of(name: str) -> str:
 
 
 def name_of(iri: str) -> str:
-    """The inverse of ``iri_of``. What follows a slash is padding, which RDF/XML may need."""
+    """The inverse of ``iri_of``. A last ``/p`` is padding, which RDF/XML may need."""
     if iri.startswith(TEXT_NAMESPACE):
-        return unquote(iri.removeprefix(TEXT_NAMESPACE).partition("/")[0])
+        return unquote(iri.removeprefix(TEXT_NAMESPACE).removesuffix("/p"))
     return iri
 
 

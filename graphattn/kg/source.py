@@ -7,6 +7,7 @@ import lzma
 import os
 import re
 import shutil
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -52,9 +53,19 @@ class FileError(InputError):
 
 
 def file_error(name: str, message: str, line: int = 0) -> FileError:
-    error = FileError(f"{name}, line {line}: {message}" if line else f"{name}: {message}")
+    error = FileError(_located(name, message, line))
     error.line = line
     return error
+
+
+def warn_about(name: str, message: str, line: int = 0) -> None:
+    warnings.warn(_located(name, message, line), stacklevel=2)
+
+
+def _located(name: str, message: str, line: int) -> str:
+    """Parsers quote the file, whose control characters must be seen and not act on a terminal."""
+    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in message)
+    return f"{name}, line {line}: {shown}" if line else f"{name}: {shown}"
 
 
 def line_at(text: str, offset: int) -> int:

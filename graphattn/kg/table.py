@@ -9,11 +9,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from graphattn.kg.source import FileError, Source, file_error, line_at, open_source
+from graphattn.kg.source import FileError, Source, file_error, line_at, open_source, warn_about
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[\t,;]*(?=\r?\n)', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[\t,;]*(?=\r?\n)', re.IGNORECASE)
+_ASCII = bytes(range(128)).decode()
+_OTHER_SCRIPT = re.compile(r"[^\0-\x7f\xa0]{5}")  # No Western word has so many accents in a row.
+_QUOTED_CELLS = re.compile(r'"[^"\t\n]+"([,;])"[^"\t\n]+"\1"[^\t\n]*\n')
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -124,11 +127,21 @@ def _decode(source: Source) -> str:
         source.file.seek(source.start)
         if source.is_unicode or not source.file.read().decode(errors="ignore").isascii():
             raise
-        return source.text("Windows-1252")
+        text = source.text("Windows-1252")
+        if _OTHER_SCRIPT.search(text):
+            raise
+    # Any bytes make some Windows-1252, so the reader must judge.
+    offset = len(text) - len(text.lstrip(_ASCII))
+    example = text[max(offset - 12, 0) : offset + 12]
+    message = f"not UTF-8, so read as Windows-1252: {example!r}. If that is wrong, save as UTF-8."
+    warn_about(source.name, message, line_at(text, offset))
+    return text
 
 
 def _find_separator(table: Table, min_columns: int) -> str:
     """The separator that splits the most rows into the same number of cells."""
+    if quoted := _QUOTED_CELLS.match(table.text):  # Then even tabs may stand inside the cells.
+        return quoted[1]
     sample = replace(table, text=table.text[: 1 << 18])
     scores = {each: _regular_rows(sample, each, min_columns) for each in _SEPARATORS}
     best = max(scores.values())

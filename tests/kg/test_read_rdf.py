@@ -280,3 +280,16 @@ def test_parsers_agree_on_real_files(name):
         pytest.skip("GRAPHATTN_DATA does not hold this file")
     one, other = (KnowledgeGraph.load(path, parser=parser) for parser in PARSERS)
     assert shape(one) == shape(other)
+
+
+@pytest.mark.parametrize("parser", PARSERS)
+def test_json_ld_list_in_a_list_is_a_list(tmp_path, parser):
+    kg = load(tmp_path, '{"@id": "a:a", "a:p": {"@list": [{"@list": ["x"]}]}}', parser=parser)
+    short = load(tmp_path, '{"@id": "a:a", "a:p": {"@list": [["x"]]}}')
+    assert shape(short) == shape(kg)
+
+
+def test_xml_literal_does_not_leak_into_the_next_property(tmp_path):
+    body = '<ex:p rdf:parseType="Literal">x</ex:p><ex:q rdf:resource="a:b"> </ex:q>'
+    node = f'<rdf:Description rdf:about="a:a">{body}</rdf:Description>'
+    assert ("a:a", EX + "q", "a:b") in statements(load(tmp_path, f"{XML_OPEN}{node}</rdf:RDF>"))

@@ -114,6 +114,36 @@ def test_bad_language_tag_is_refused(tmp_path, parser):
     assert "'e_n'" in refusal(tmp_path, xml('<ex:p xml:lang="e_n">x</ex:p>'), parser=parser)
 
 
+@by_parser
+@pytest.mark.parametrize(
+    "body", ["stray", "<ex:p>see <ex:i/></ex:p>", '<ex:p rdf:resource="a:b">text</ex:p>']
+)
+def test_xml_text_that_is_no_value_is_not_dropped(tmp_path, body, parser):
+    assert "text" in refusal(tmp_path, xml(body), parser=parser)
+
+
+@pytest.mark.parametrize(
+    ("value", "what"),
+    [
+        ({"@id": 7}, "an @id must be text"),
+        ({"@value": "x", "@language": "en US"}, "not a language tag"),
+        ({"@value": "x", "a:q": 1}, "cannot have the keys ['a:q']"),
+        ({"@value": ["x", "y"]}, "a @value is one value"),
+    ],
+)
+def test_json_ld_that_would_lose_a_part_is_refused(tmp_path, value, what):
+    assert what in refusal(tmp_path, json.dumps({"@id": "a:a", "a:p": ["kept", value]}))
+
+
+def test_misspelt_json_ld_keyword_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match="'@Type'"):
+        load(tmp_path, '{"@id": "a:a", "@Type": "a:C", "a:p": 1}')
+
+
+def test_message_shows_control_characters_as_text(tmp_path):
+    assert r"\x1b" in refusal(tmp_path, PREFIXES + "ex:a ex:p \x1b .")
+
+
 def test_repeated_json_key_is_refused(tmp_path):
     assert "'a:p' twice" in refusal(tmp_path, '{"@id": "a:a", "a:p": "x", "a:p": "y"}')
 

@@ -23,6 +23,7 @@ ex:a a ex:C ; ex:p [ ex:q ex:b ], (1 2) ;
 """
 ODD_NAMES = [
     *("ancestor", "born in", "007", "a/b%20", "=1+1", "'=x", "-5", "GO:0008150", "Note: é", "#"),
+    *("# of legs", "V1", "x/p"),
     *("urn:graphattn:x", "_:x", "a,b", '"q"', "head", "relation", "ex:a", "名前", EX + "a/../b"),
 ]
 
@@ -83,6 +84,13 @@ def test_tsv_has_a_header_only_when_it_needs_one(tmp_path):
     rows = {("subject", "predicate", "object"), ("head", "relation", "tail")}
     for each in (rows, {("head", "relation", "tail")}):
         assert statements(reloaded(KnowledgeGraph.from_triples(each), tmp_path / "o.tsv")) == each
+
+
+@pytest.mark.parametrize("name", ["# of legs", "1\t2\t3"])
+def test_name_that_looks_like_a_comment_or_a_row_comes_back(tmp_path, name):
+    rows = {(name, "p", "b"), ("b", "p", name)}
+    for file in ("out.tsv", "out.csv"):
+        assert statements(reloaded(KnowledgeGraph.from_triples(rows), tmp_path / file)) == rows
 
 
 def test_csv_holds_no_formula(tmp_path):

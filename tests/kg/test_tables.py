@@ -21,7 +21,6 @@ SAVED = {
     "quoted-tabs": '"Zoë Li"\t"born in"\tKöln\n007\tknows\t"7"',
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "gzip": gzip.compress(CLEAN.encode()),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -30,10 +29,17 @@ SAVED = {
     "title": "People, 2020\nExported today\n" + CLEAN,
     "title-with-commas": "People, places, and more\n\n" + CLEAN,
     "title-without-header": "People\n\n" + BODY,
-    "comments": "# One, two, three\n" + BODY + "#the end\n",
+    "comments": "# One, two\n" + BODY + "# a, b, c, d\n" + "#the end\n",
     "header-case": "Subject,PREDICATE, Object\n" + BODY,
     "header-letters": "?s,?p,?o\n" + BODY,
-    "header-of-its-own": "person,relation,thing\n" + BODY,
+    "header-in-german": "Subjekt,Prädikat,Objekt\n" + BODY,
+    "header-by-r": '"V1","V2","V3"\n' + BODY,
+    "header-by-pandas": "0,1,2\n" + BODY,
+    "header-and-index-by-pandas": ",0,1,2\n0,Zoë Li,born in,Köln\n1,007,knows,7\n",
+    "r-write-table": '"V1" "V2" "V3"\n"1" "Zoë Li" "born in" "Köln"\n"2" "007" "knows" "7"\n',
+    "cytoscape": "source,target,interaction\nZoë Li,Köln,born in\n007,7,knows\n",
+    "title-above-edge-list": "A, b, c\n\nsource,target,type\nZoë Li,Köln,born in\n007,7,knows\n",
+    "markdown": "|s|p|o|\n|---|:---:|---|\n|Zoë Li|born in|Köln|\n|007|knows|7|\n",
     "header-order": "tail,head,relation\nKöln,Zoë Li,born in\n7,007,knows\n",
     "edge-list-header": "Source,Target,Type\nZoë Li,Köln,born in\n007,7,knows\n",
     "index-column": ",head,relation,tail\n0,Zoë Li,born in,Köln\n1,007,knows,7\n",
@@ -41,6 +47,7 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("how", SAVED)
 @pytest.mark.parametrize("name", ["graph.csv", "graph.tsv", "graph"])
 def test_table_reads_however_it_was_saved(tmp_path, how, name):
@@ -65,6 +72,11 @@ def test_names_are_text(tmp_path):
         [("[1]", "p", "b"), ("{c}", "p", "d")],
         [("source", "type", "target"), ("sink", "type", "target")],
         [("s", "p", "o")],
+        [("0", "1", "2"), ("3", "4", "5")],
+        [("e1", "r1", "e2"), ("e3", "r2", "e4")],
+        [("dog", "type", "object"), ("ann", "knows", "bo")],
+        [("start", "precedes", "end"), ("ann", "knows", "bo")],
+        [("a", "x", "b"), ("s", "p", "o"), ("c", "y", "d")],
         [("head", "part of", "body"), ("tail", "part of", "body")],
     ],
 )
@@ -75,6 +87,37 @@ def test_odd_names_in_a_tsv_are_data(tmp_path, rows):
 
 def test_table_with_an_rdf_suffix_is_read(tmp_path):
     assert statements(load(tmp_path, SAVED["tabs"], "graph.ttl")) == ROWS
+
+
+CHAIN = {(f"n{i}", "next", f"n{i + 1}") for i in range(10)}
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "warning"),
+    [
+        (CLEAN.encode("cp1252"), ROWS, "line 2: not UTF-8, .*Zoë Li"),
+        ("person,relation,thing\n" + BODY, ROWS, "line 1: taken for a header"),
+        ("from,to,how\na,b,p\n", {("a", "p", "b")}, "'how' as relation, 'to' as tail"),
+        ("source,target,type\na,b,type\n", {("a", "type", "b")}, "taken for a header"),
+        ("Source,Target,Type,Label\na,b,Directed,p\n", {("a", "p", "b")}, "'Type'"),
+        ("Made,today,by me\n" + CLEAN, ROWS, "line 1: taken for a title"),
+        (BODY + "# a,p,b\n", ROWS, "line 3: taken for a comment"),
+        ("A, b, c\n\n" + BODY, {("A", "b", "c"), *ROWS}, "line 1: .* is read as a triple"),
+        (
+            "ann,relationship,007\n" + BODY,
+            {("ann", "relationship", "007"), *ROWS},
+            "line 1: .* is read as a triple",
+        ),
+        (
+            "who,does,what\n" + "".join(",".join(row) + "\n" for row in sorted(CHAIN)),
+            {("who", "does", "what"), *CHAIN},
+            "line 1: .* is read as a triple",
+        ),
+    ],
+)
+def test_doubtful_reading_is_reported(tmp_path, content, rows, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert statements(load(tmp_path, content)) == rows
 
 
 def test_column_that_is_not_read_is_reported(tmp_path):
@@ -97,6 +140,9 @@ def test_column_that_is_not_read_is_reported(tmp_path):
         ("a\tp\tb\nc\0\tp\td\n", ", line 2: there is a NUL"),
         ("é\tp\tb\nc\tp\té".encode()[:-1], ", line 2: the byte 0xC3"),
         ("a,b;p;c,d\n", ": both ',' and ';'"),
+        ("source,target,weight\na,b,0.5\n", ", line 1: the header"),
+        ("a,p,b\nhead,relation,tail\nb,p,c\n", ", line 1: this row reads like a triple"),
+        ("Москва,столица,Россия\n".encode("cp1251"), ", line 1: the byte 0xCC"),
         ("head,relation,tail\n", ": there are no statements"),
         ("head,relation,tail,language\na,p,b,no tag\n", ", line 2: 'no tag' is not a language"),
     ],

@@ -57,6 +57,9 @@ def read_with_oxigraph(source: Source, format: Format, blocks: Iterable[str]) ->
         # Where a dot is missing, the next line's subject passes for the name of a graph.
         if format in LINE_FORMATS and not _is_whole(source.line(line - 1)):
             line -= 1
+        elif message.startswith("Unexpected end"):
+            message = "the last statement has no end. Add a dot, unless the file is cut off"
+            line -= not source.line(line)
         raise source.error(f"{message[:300].rstrip('.')}.", line) from None
 
     nodes = [_decode(source, term) for term in node_ids]

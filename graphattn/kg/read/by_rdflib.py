@@ -6,7 +6,6 @@ renames prefixes. The small subclasses keep literals and absolute IRIs as they w
 
 import io
 import re
-import warnings
 from typing import Any
 from urllib.parse import urljoin
 from xml.sax.expatreader import ExpatParser
@@ -15,17 +14,19 @@ from xml.sax.xmlreader import InputSource
 
 import rdflib
 from rdflib.plugins.parsers import jsonld, notation3, nquads, ntriples, rdfxml, trig
-from rdflib.plugins.shared.jsonld.context import Context
+from rdflib.plugins.shared.jsonld.context import NODE_KEYS, Context
 
 from graphattn.errors import InputError
 from graphattn.kg.convert.with_rdflib import collect, exact_literal, silenced
 from graphattn.kg.formats import Format
 from graphattn.kg.iris import BASE, is_absolute
-from graphattn.kg.source import FileError, Source, line_at
+from graphattn.kg.literals import Literal
+from graphattn.kg.source import FileError, Source, line_at, warn_about
 from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.vocabulary import RDF, XSD
 
 _NUMBER_START = re.compile(r"(?:\s|#.*)*+([+-]?\.?[0-9])")
+_VALUE_KEYWORDS = ("@value", "@type", "@language", "@direction", "@index", "@context")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -110,8 +111,7 @@ def read_json_ld(source: Source, document: Any) -> Statements:
         raise _failure(source, error, 0) from None
     if parser.undefined:
         keys = sorted(parser.undefined)[:10]
-        message = f"{source.name}: the keys {keys} are not in the @context, so they are not read."
-        warnings.warn(message, stacklevel=1)
+        warn_about(source.name, f"the keys {keys} are not in the @context, so they are not read.")
     return sink.statements()
 
 
@@ -194,8 +194,31 @@ class _XmlHandler(rdfxml.RDFXMLHandler):
     def absolutize(self, uri: str) -> rdflib.URIRef:
         return rdflib.URIRef(uri) if is_absolute(uri) else super().absolutize(uri)
 
+    def characters(self, content: str) -> None:
+        element: Any = self.current
+        if element.char is None or (
+            element.char == self.property_element_char and element.data is None
+        ):
+            self._refuse_text(content)
+        super().characters(content)
+
+    def _refuse_text(self, text: str) -> None:
+        """rdflib drops text that stands where only elements may."""
+        if text.strip():
+            self.error(
+                f"the text {text.strip()[:60]!r} is no property's value. Remove it, "
+                'or, if it has markup in it, give its property rdf:parseType="Literal".'
+            )
+
+    def property_element_start(self, name: Any, qname: Any, attrs: Any) -> None:
+        element: Any = self.current
+        element.char = element.datatype = None  # rdflib leaves those of the sibling before.
+        super().property_element_start(name, qname, attrs)
+
     def property_element_end(self, name: Any, qname: Any) -> None:
         element: Any = self.current
+        if element.data and element.object is not None:
+            self._refuse_text(element.data)
         if element.data is not None and element.object is None:
             datatype = element.datatype and self.absolutize(element.datatype)
             element.object = exact_literal(element.data, datatype, element.language)
@@ -210,6 +233,9 @@ class _JsonLdParser(jsonld.Parser):
     def _to_object(
         self, dataset: Any, graph: Any, context: Context, term: Any, node: Any, inlist: bool = False
     ) -> Any:
+        if isinstance(node, list):  # In a list, where rdflib would take Python's spelling of it.
+            node = {"@list": node}
+        _check_value(context, node)
         if isinstance(node, str) and term:
             is_iri = is_absolute(node) and node not in context.terms
             if term.type == "@id" or (term.type == "@vocab" and is_iri):
@@ -224,13 +250,21 @@ class _JsonLdParser(jsonld.Parser):
             return exact_literal(text, datatype)
         return value
 
+    def _add_to_graph(
+        self, dataset: Any, graph: Any, context: Context, node: Any, topcontext: bool = False
+    ) -> Any:
+        name = context.get_id(node) if isinstance(node, dict) else None
+        if not isinstance(name, str | None):  # rdflib would make a new blank node each time.
+            raise InputError(f"an @id must be text, but one is {name!r:.60}. Put it in quotes.")
+        return super()._add_to_graph(dataset, graph, context, node, topcontext)
+
     def _key_to_graph(
         self, dataset: Any, graph: Any, context: Context, subj: Any, key: str, *rest: Any, **kw: Any
     ) -> None:
-        if key not in context.terms and not key.startswith("@"):
+        if key not in context.terms and key not in NODE_KEYS:
             if is_absolute(key):
                 context.add_term(key, _expanded(context, key), prefix=False)
-            elif not context.vocab:
+            elif not context.vocab or key.startswith("@"):
                 self.undefined.add(key)
         super()._key_to_graph(dataset, graph, context, subj, key, *rest, **kw)
 
@@ -241,6 +275,22 @@ class _JsonLdParser(jsonld.Parser):
         if " " in iri and not iri.startswith("_:"):  # rdflib would make it a blank node.
             return rdflib.URIRef(urljoin(context.base or BASE, iri))
         return super()._to_rdf_id(context, id_val)
+
+
+def _check_value(context: Context, node: Any) -> None:
+    """Refuses the values of which rdflib would silently drop a part, or all."""
+    if isinstance(node, tuple):  # From a language map.
+        node = {"@value": node[0], "@language": node[1]}
+    value = context.get_value(node) if isinstance(node, dict) else None
+    if value is None:
+        return
+    if language := context.get_language(node):
+        Literal(str(value), language=language).checked()
+    known = {key for word in _VALUE_KEYWORDS for key in (word, *context.get_keys(word))}
+    if extra := sorted(node.keys() - known):
+        raise InputError(f"the @value {value!r:.60} cannot have the keys {extra}. Remove them.")
+    if isinstance(value, list | dict) and context.get_type(node) not in context.get_keys("@json"):
+        raise InputError(f"a @value is one value, but one is {value!r:.60}. Give each its own.")
 
 
 def _expanded(context: Context, name: str) -> str:

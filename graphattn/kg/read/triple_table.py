@@ -1,50 +1,29 @@
 """Triples from the rows of a table."""
 
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
-from graphattn.kg.source import FileError
+from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
+from graphattn.kg.read.table_layout import MAX_TITLE_ROWS, layout_of
+from graphattn.kg.source import FileError, warn_about
 from graphattn.kg.statements import Collector, Statements
-from graphattn.kg.table import Row, Table, header_key
+from graphattn.kg.table import Row, Table
 
-ROLES = ("head", "relation", "tail")
-LITERAL_COLUMNS = ("datatype", "language")
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 # A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
-
-_SAMPLE_ROWS = 200
-_MAX_TITLE_ROWS = 30
-_WORDS = {
-    "head": "head subject subj source src from start entity1 node1 e1 s h",
-    "relation": "relation predicate pred rel relationship property edge p r type label",
-    "tail": "tail object obj target dst destination to end entity2 node2 e2 o t value",
-}
-_ENDINGS = ("", "s", "id", "name", "entity", "node", "label", "type", "uri", "iri")
-# By ending first, so that of "head" and "head_label" the plain one is chosen.
-_HEADINGS = {
-    role: [word + end for end in _ENDINGS for word in words.split() if len(word) > 2 or not end]
-    for role, words in _WORDS.items()
-}
-_UNMISTAKABLE = {"relation", "predicate", "relationship", "head", "subject", "tail", "object"}
+_MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
 
 
 def triples_of(table: Table) -> Statements:
     """A row is a head, a relation and a tail, in the header's order if there is a header."""
-    sample = list(islice(table, _SAMPLE_ROWS))
-    header, columns = _find_header(sample)
-    rows = _data_rows(table, header)
+    layout = layout_of(table)
+    header, columns, indent = layout.header, layout.columns, layout.indent
+    rows = _content(table, header)
     if header is None:
-        first = min((_indent(row) for row in sample if row.filled >= 3), default=0)
-        columns = dict(zip(ROLES, range(first, first + 3), strict=True))
-        width = first + 3
-    else:
-        _warn_of_unused(table, header, columns)
-        first, width = 0, len(header.raw)
+        rows = _below_titles(table, rows)
 
     collector = Collector()
     h, r, t = (columns[role] for role in ROLES)
@@ -55,98 +34,58 @@ def triples_of(table: Table) -> Statements:
         cells = row.cells
         if has_apostrophes:
             cells = list(map(_without_apostrophe, cells))
-        if len(cells) < needed or len(cells) > width or (first and any(cells[:first])):
-            if _is_comment(row):
-                continue
+        if not needed <= len(cells) <= layout.width or (indent and any(cells[:indent])):
             raise _misshapen(table, row, header)
         literal = _literal(table, row, columns) if has_literals else None
         if not (cells[h] and cells[r] and (cells[t] or literal)):
-            if _is_comment(row):
-                continue
             raise _misshapen(table, row, header)
         collector.add(cells[h], cells[r], literal or cells[t])
+    for line, doubt in layout.doubts:
+        warn_about(table.name, doubt, line)
     return collector.finish()
 
 
-def header_columns(cells: Sequence[str]) -> dict[str, int] | None:
-    """The column of each role, if these cells read as a header."""
-    keys = [header_key(cell) for cell in cells]
-    columns = {}
-    for role in ROLES:
-        heading = next((word for word in _HEADINGS[role] if word in keys), None)
-        if heading is not None:
-            columns[role] = keys.index(heading)
-    named = [i for i, key in enumerate(keys) if key]
-    if len(named) == 3 and any(keys[i] in _UNMISTAKABLE for i in columns.values()):
-        # As in "drug, relation, disease": the other columns take the open roles in order.
-        sure = len(columns) > 1 or "relation" in columns
-        open_roles = [role for role in ROLES if role not in columns and sure]
-        columns |= dict(zip(open_roles, sorted(set(named) - set(columns.values())), strict=False))
-    if len(columns) < 3:
-        return None
-    return columns | {name: keys.index(name) for name in LITERAL_COLUMNS if name in keys}
+def _content(table: Table, header: Row | None) -> Iterator[Row]:
+    """The rows below the header that are no comment, and no copy of it, as joined files have."""
+    start, headings = (header.line, header.cells) if header else (0, None)
+    quotes_hashes = '"# ' in table.text  # Then a row that begins so may have been quoted.
+    commented_out = []
+    for row in table:
+        if row.line <= start or row.cells == headings:
+            continue
+        if table.separator == "|" and _MARKDOWN_RULE.fullmatch("".join(row.cells)):
+            continue
+        first = row.cells[0]
+        if first.startswith("#") and row.filled < 3:
+            continue
+        if first.startswith("# ") and not quotes_hashes:  # A hashtag has no space.
+            commented_out += [row.line] if row.filled <= len(headings or ROLES) else []
+            continue
+        yield row
+    if commented_out:
+        message = (
+            f"taken for a comment, as are all such rows ({len(commented_out):,}). "
+            'If "# " begins a name, put the name in quotes.'
+        )
+        warn_about(table.name, message, commented_out[0])
 
 
-def _find_header(sample: list[Row]) -> tuple[Row | None, dict[str, int]]:
-    """The header is the first full row, unless its words go on being used as data."""
-    for position, row in enumerate(sample[:_MAX_TITLE_ROWS]):
-        columns = header_columns(row.cells)
-        if columns and not _is_data(row, columns, sample[position + 1 :]):
-            return row, columns
-        if row.filled >= 3 and not _is_preamble(row, sample[position + 1 :]):
-            break
-    return None, {}
-
-
-def _is_data(row: Row, columns: dict[str, int], below: list[Row]) -> bool:
-    keys = {header_key(row.cells[columns[role]]) for role in ROLES}
-    if len(keys & _UNMISTAKABLE) > 1:
-        return False
-    r = columns["relation"]
-    others = [other for other in below if other.cells != row.cells]
-    if not others:  # A lone "s, p, o" is more use as a triple than as an empty table.
-        return not keys & _UNMISTAKABLE
-    return any(other.cells[r : r + 1] == [row.cells[r]] for other in others)
-
-
-def _is_preamble(row: Row, below: list[Row]) -> bool:
-    """A comment, or a title with separators in it, which a gap or a header below gives away."""
-    if row.cells[0].startswith("# "):
-        return True
-    return any(
-        len(_UNMISTAKABLE.intersection(map(header_key, other.cells))) >= 3 for other in below[:3]
-    )
-
-
-def _is_comment(row: Row) -> bool:
-    """A full row may well begin with a hashtag."""
-    return row.cells[0].startswith("#") and (row.filled < 3 or row.cells[0].startswith("# "))
-
-
-def _data_rows(table: Table, header: Row | None) -> Iterator[Row]:
-    rows = iter(table)
-    if header is not None:  # Joined files repeat it.
-        yield from (row for row in rows if row.line > header.line and row.cells != header.cells)
-        return
+def _below_titles(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
+    """Without a header, only a gap tells a title from a first row that is broken."""
     titles: list[Row] = []
     for row in rows:
-        if row.cells[0].startswith("# ") or _is_comment(row):
-            continue
-        if row.filled < 3:
+        if row.filled < 3 and len(titles) < MAX_TITLE_ROWS:
             titles.append(row)
             continue
-        # Without a header, only a gap tells a title from a first row that is broken.
-        if titles and (titles[-1].line + 1 == row.line or len(titles) > _MAX_TITLE_ROWS):
+        if row.filled < 3:
             break
+        if titles and titles[-1].line + 1 == row.line:
+            raise _misshapen(table, titles[0], None, " If it is a title, begin it with #.")
         yield row
         yield from rows
         return
     if titles:
-        raise _misshapen(table, titles[0], None, " If it is a title, begin it with #.")
-
-
-def _indent(row: Row) -> int:
-    return next(i for i, cell in enumerate(row.cells) if cell)
+        raise _misshapen(table, titles[0], None)
 
 
 def _without_apostrophe(cell: str) -> str:
@@ -180,9 +119,3 @@ def _misshapen(table: Table, row: Row, header: Row | None, advice: str = "") -> 
     return table.error(
         f"expected {expected}, separated by {separator}, but found {shown}.{advice}", row.line
     )
-
-
-def _warn_of_unused(table: Table, header: Row, columns: dict[str, int]) -> None:
-    unused = [cell for i, cell in enumerate(header.cells) if cell and i not in columns.values()]
-    if unused:
-        warnings.warn(f"{table.name}: the columns {unused} are not read.", stacklevel=1)

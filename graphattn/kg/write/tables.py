@@ -4,14 +4,11 @@ import re
 from collections.abc import Iterator
 
 from graphattn.errors import InputError
-from graphattn.kg.read.triple_table import (
-    FORMULA,
-    LITERAL_COLUMNS,
-    PLAIN_TEXT,
-    ROLES,
-    header_columns,
-)
+from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
+from graphattn.kg.read.table_layout import SAMPLE_ROWS, layout_of
+from graphattn.kg.read.triple_table import FORMULA, PLAIN_TEXT
 from graphattn.kg.statements import Statements
+from graphattn.kg.table import Table
 from graphattn.kg.write.rows import by_subject
 
 
@@ -27,7 +24,7 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     for text in filter(re.compile("\0|\n\ufeff").search, texts):
         raise InputError(f"A table cannot hold {text[:60]!r}. Save as Turtle or N-Triples.")
     # A reader can tell quoting from a stray quote only if all cells are quoted.
-    quote_all = any(map(re.compile(rf'["\r\n{separator}]|^[ \ufeff]').search, texts))
+    quote_all = any(map(re.compile(rf'["\r\n\t{separator}]|^(?:[ \ufeff]|# )').search, texts))
 
     def cell(text: str) -> str:
         if separator == "," and FORMULA.match(text):
@@ -57,8 +54,14 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
 
 def _needs_header(graph: Statements) -> bool:
     """Other tools expect TSV triples to have none, so one is written only to prevent a misread."""
-    first_rows = [
-        (graph.entities[h], graph.relations[r], graph.entities[t])
-        for h, r, t in graph.triples[:4].tolist()
+    rows = [
+        f"{graph.entities[h]}\t{graph.relations[r]}\t{graph.entities[t]}\n"
+        for h, r, t in graph.triples[:SAMPLE_ROWS].tolist()
     ]
-    return any(header_columns(row) or not re.match(r"[\w/]", row[0]) for row in first_rows)
+    if not all(re.match(r"[\w/]", row) for row in rows[:4]):  # It might pass for RDF.
+        return True
+    try:
+        layout = layout_of(Table("", "".join(rows), "\t"))
+    except InputError:
+        return True
+    return bool(layout.header or layout.doubts)
