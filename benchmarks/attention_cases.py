@@ -37,6 +37,7 @@ class Case:
 SMALL = Case("", in_channels=64, channels=16)
 CASES = {
     "cpu": [
+        Case("10M edges", nodes=500_000, edges=10_000_000, layers=("ours",)),
         Case("1M edges: train", layers=ALL),
         Case("1M edges: inference", train=False, layers=ALL),
         Case("edges in random order", shuffled=True),
@@ -45,7 +46,6 @@ CASES = {
         Case("dropout", dropout=0.1),
         Case("a new graph every step", shuffled=True, new_graph=True),
         Case("huge pages for all", huge_pages=True, layers=ALL),
-        Case("10M edges", nodes=500_000, edges=10_000_000, layers=("ours",)),
         Case("Cora's size", nodes=2708, edges=10_556, heads=8, channels=16),
         replace(
             SMALL, name="128 new small graphs", nodes=3200, edges=6912, graphs=128, new_graph=True

@@ -31,13 +31,14 @@ class AddGraphDistance(BaseTransform):
     Args:
         max_distance: ``None`` joins all pairs of each graph, with -1 for the unreachable ones.
         max_pairs: A result with more pairs is refused. Each takes 24 bytes, plus its attributes.
+            It cannot be raised past 2**31 - 1.
     """
 
     def __init__(self, max_distance: int | None, *, max_pairs: int = 50_000_000) -> None:
         if max_distance is not None:
             max_distance = check_count("max_distance", max_distance)
         self.max_distance = max_distance
-        self.max_pairs = check_count("max_pairs", max_pairs)
+        self.max_pairs = min(check_count("max_pairs", max_pairs), 2**31 - 1)
 
     def forward(self, data: Data) -> Data:
         _check_data(data)
@@ -60,23 +61,28 @@ class AddGraphDistance(BaseTransform):
 
         num_edges, num_nodes = edges.size(1), int(graph_start[-1])
         all_pairs = self.max_distance is None
-        self._check_size(int((np.diff(graph_start) ** 2).sum()) if all_pairs else num_nodes)
+        self._check_size(
+            int((np.diff(graph_start) ** 2).sum()) if all_pairs else max(num_nodes, num_edges)
+        )
         query = (
             *search.group_by_source(edges[0].numpy(), edges[1].numpy(), num_nodes),
             graph_start,
             min(self.max_distance or num_nodes, num_nodes),
             all_pairs,
-            min(self.max_pairs, 2**62) - num_edges,
+            self.max_pairs - num_edges,
         )
-        size = num_edges + search.find_new_pairs(*query, *np.empty((3, 0), np.int64))
-        self._check_size(size)
+        found = np.empty((3, 8 * (num_edges + num_nodes)), np.int32)  # Usually room enough.
+        count = search.find_new_pairs(*query, *found)
+        self._check_size(num_edges + count)
+        if count > found.shape[1]:
+            found = np.empty((3, count), np.int32)
+            search.find_new_pairs(*query, *found)
 
-        pairs, distance = (
-            memory.empty(2, size, dtype=torch.long),
-            memory.empty(size, dtype=torch.long),
-        )
+        pairs = memory.empty(2, num_edges + count, dtype=torch.long)
+        distance = memory.empty(num_edges + count, dtype=torch.long)
         pairs[:, :num_edges], distance[:num_edges] = edges, edges[0] != edges[1]
-        search.find_new_pairs(*query, *(row[num_edges:].numpy() for row in (*pairs, distance)))
+        new = torch.from_numpy(found[:, :count])
+        pairs[:, num_edges:], distance[num_edges:] = new[:2], new[2]
         return pairs, distance
 
     def _check_size(self, pairs: int) -> None:

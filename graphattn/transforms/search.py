@@ -5,18 +5,18 @@ from numpy.typing import NDArray
 
 from graphattn.jit import jit
 
-Ids = NDArray[np.int64]
+Ids = NDArray[np.integer]  # 32 bits where there is a choice: the search waits mostly for the cache.
 
 
 @jit
 def group_by_source(source: Ids, target: Ids, num_nodes: int) -> tuple[Ids, Ids]:
     """Counting sort: node ``j`` points to ``neighbours[start[j]:start[j + 1]]``."""
-    start = np.zeros(num_nodes + 2, np.int64)
+    start = np.zeros(num_nodes + 2, np.uint32)
     for j in source:
         start[j + 2] += 1
     for j in range(num_nodes):
         start[j + 2] += start[j + 1]
-    neighbours = np.empty(len(source), np.int64)
+    neighbours = np.empty(len(source), np.uint32)
     for e in range(len(source)):
         neighbours[start[source[e] + 1]] = target[e]
         start[source[e] + 1] += 1
@@ -37,11 +37,11 @@ def find_new_pairs(
 ) -> int:
     """Count the pairs within ``max_distance`` that no edge joins, and stop once past ``limit``.
 
-    They are written to the last three arrays as far as those have room, so a first call with
-    empty ones tells the size for a second.
+    They are written to the last three arrays as far as those have room. If the count is
+    larger, call again with more.
     """
-    seen_from = np.full(graph_start[-1], -1, np.int64)
-    queue = np.empty(graph_start[-1] + 1, np.int64)
+    seen_from = np.full(graph_start[-1], -1, np.int32)
+    queue = np.empty(graph_start[-1] + 1, np.uint32)
     count = 0
     for graph in range(len(graph_start) - 1):
         first, last = graph_start[graph], graph_start[graph + 1]
@@ -53,7 +53,7 @@ def find_new_pairs(
                 has_loop |= neighbours[place] == j
             while begin < end:  # queue[begin:end] holds the nodes at this distance.
                 if distance > 1 or (distance == 0 and not has_loop):
-                    if count < len(sources):
+                    if count + end - begin <= len(sources):
                         for place in range(begin, end):
                             pair = count + place - begin
                             sources[pair], targets[pair], distances[pair] = (
@@ -64,10 +64,11 @@ def find_new_pairs(
                     count += end - begin
                 tail = end
                 if distance < max_distance:
-                    for node in queue[begin:end]:
-                        if tail == last - first:
+                    for place in range(begin, end):
+                        if tail == last - first:  # Everything is found.
                             break
-                        for i in neighbours[start[node] : start[node + 1]]:
+                        for edge in range(start[queue[place]], start[queue[place] + 1]):
+                            i = neighbours[edge]
                             queue[tail] = i
                             tail += seen_from[i] != j
                             seen_from[i] = j

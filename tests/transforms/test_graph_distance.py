@@ -98,6 +98,12 @@ def test_long_path_makes_only_its_pairs():
     assert wide.edge_index.dtype == torch.int32
 
 
+def test_graph_with_far_more_pairs_than_edges():
+    ring = graph([(n, (n + 1) % 40) for n in range(40)], 40)
+    expected = [(j, i, (i - j) % 40) for j in range(40) for i in range(40)]
+    assert sorted(listed(AddGraphDistance(None)(ring))) == expected
+
+
 def test_too_many_pairs_are_refused():
     star = graph([(0, n) for n in range(1, 5)] + [(n, 0) for n in range(1, 5)], 5)
     assert AddGraphDistance(2, max_pairs=25)(star).num_edges == 25
