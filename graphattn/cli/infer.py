@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -49,12 +47,8 @@ def _run(args: Namespace) -> Result:
     if args.ontology:
         rules = Rules.from_ontology(kg) + rules
 
-    with warnings.catch_warnings(record=True) as doubts:
-        warnings.simplefilter("always", UserWarning)
-        max_size = MAX_SIZE if args.max_size is None else args.max_size
-        facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
-    for doubt in doubts:
-        print(f"graphattn infer: warning: {doubt.message}", file=sys.stderr)
+    max_size = MAX_SIZE if args.max_size is None else args.max_size
+    facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
 
     parts = [_counts(rules, facts, args.output), _left_out(rules), _violations(facts)]
     if args.query is not None:

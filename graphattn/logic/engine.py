@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from numbers import Real
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Engine:
     """
 
     def __init__(self, program: Program, max_size: int, *, weakest: bool = False) -> None:
-        if not 1 <= max_size <= _LARGEST_MAX_SIZE:
+        if not (isinstance(max_size, Real) and 1 <= max_size <= _LARGEST_MAX_SIZE):
             raise InputError(
                 f"max_size is {max_size!r}, but must be from 1 to {_LARGEST_MAX_SIZE:,}."
             )

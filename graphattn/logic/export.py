@@ -22,7 +22,7 @@ def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:
             facts = store.facts_of(number, derived_only=True)
             growth.add(name, facts[store.truth[facts] >= min_truth] if min_truth else facts)
     return {
-        "entities": growth.entities,
+        "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
         "relations": growth.relations,
         "triples": np.concatenate([rows.T for rows in growth.triples], axis=1).T,
         "properties": growth.properties,

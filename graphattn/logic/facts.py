@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -20,7 +22,8 @@ from graphattn.logic.program import Clause, Program
 from graphattn.logic.proofs import Proof
 from graphattn.logic.rules import MAX_SIZE, Rules
 from graphattn.logic.safety import check_safety
-from graphattn.logic.syntax import HIDDEN, Atom, Comparison, Rule, Variable, variables_of
+from graphattn.logic.store import Store
+from graphattn.logic.syntax import Atom, Comparison, Rule, Variable, variables_of
 from graphattn.logic.terms import sort_key, value_of
 
 if TYPE_CHECKING:
@@ -34,9 +37,10 @@ class Answer(dict[str, Value]):
     """A value for each variable: a full name, a number, or another ``Literal``."""
 
     def __init__(
-        self, values: dict[str, Value], program: Program, truth: float, facts: list[int]
+        self, terms: dict[Variable, int], program: Program, truth: float, facts: list[int]
     ) -> None:
-        super().__init__(values)
+        super().__init__(_values(terms, program))
+        self._terms = terms
         self.truth = truth
         self._program = program
         self._facts = facts
@@ -48,10 +52,8 @@ class Answer(dict[str, Value]):
 
     def __str__(self) -> str:
         """As in ``X = ann, A = 7  [truth 0.9]``."""
-        terms = {
-            name: v if isinstance(v, str | Literal) else Literal.of(v) for name, v in self.items()
-        }
-        parts = (self._program.show(Comparison(Variable(name), "=", terms[name])) for name in self)
+        program = self._program
+        parts = (program.show(Comparison(v, "=", program.terms[t])) for v, t in self._terms.items())
         return (", ".join(parts) or "yes") + (
             "" if self.truth == 1 else f"  [truth {self.truth:.4g}]"
         )
@@ -87,8 +89,8 @@ class Facts(KnowledgeGraph):
     def __init__(
         self, rules: Rules, kg: KnowledgeGraph, *, min_truth: float, strict: bool, max_size: int
     ) -> None:
-        if not 0 <= min_truth <= 1:
-            raise InputError(f"min_truth is {min_truth}, but a truth value is between 0 and 1.")
+        if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
+            raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
         program = self._program = Program(rules, kg)
         self._strict = strict
         if strict:
@@ -124,29 +126,32 @@ class Facts(KnowledgeGraph):
         Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
         program = self._program
-        body = parse_query(text, program.rules.prefixes)
-        variables = variables_of(*body)
-        check_safety(Rule(None, body))
-        resolved = self._resolve(Rule(Atom(f"{HIDDEN}query", tuple(variables)), body))
-        *helpers, clause = program.compile(Rule(None, body), resolved)
+        question = Rule(None, parse_query(text, program.rules.prefixes))
+        check_safety(question)
+        *helpers, clause = program.compile(question, self._resolve(question))
         engine = Engine(program, MAX_SIZE)
         for helper in helpers:
             engine.derive(helper)
-        positive = [
-            i - len(clause.atoms) for i, atom in enumerate(clause.atoms) if not atom.negated
-        ]
-        best: dict[tuple[int, ...], tuple[float, list[int]]] = {}
+        variables = variables_of(*question.body)
+        found = Store(max(program.store.width - 1, len(variables)))  # Keeps each one's best proof.
         for rows, truths in engine.matches(clause):
-            answers = map(tuple, rows[:, 1 : 1 + len(variables)].tolist())
-            reasons = zip(truths.tolist(), rows[:, positive].tolist(), strict=True)
-            for terms, reason in zip(answers, reasons, strict=True):
-                if terms not in best or reason[0] > best[terms][0]:
-                    best[terms] = reason
-            if len(best) > _MAX_ANSWERS:
+            found.add(rows, truths, None)
+            if found.size > _MAX_ANSWERS:
                 raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
-        keys = {term: sort_key(program.terms[term]) for term in set().union(*best)}
-        ranked = sorted(best, key=lambda terms: (-best[terms][0], *map(keys.get, terms)))
-        return [Answer(self._values(variables, terms), program, *best[terms]) for terms in ranked]
+
+        ids = found.facts_of(program.number(clause.head.signature))
+        terms, truths = found.terms(ids, len(variables)).tolist(), found.truth[ids].tolist()
+        keys = {term: sort_key(program.terms[term]) for term in set().union(*terms)}
+        positive = [not atom.negated for atom in clause.atoms]
+        return [
+            Answer(
+                dict(zip(variables, terms[i], strict=True)),
+                program,
+                truths[i],
+                list(compress(found.premises(ids[i]), positive)),
+            )
+            for i in sorted(range(len(ids)), key=lambda i: (-truths[i], *map(keys.get, terms[i])))
+        ]
 
     @cached_property
     def violations(self) -> list[Violation]:
@@ -169,29 +174,23 @@ class Facts(KnowledgeGraph):
         return torch.from_numpy(truths)
 
     def _violations(self, clause: Clause) -> Iterator[Violation]:
-        program, variables = self._program, variables_of(clause.head)
+        program, variables = self._program, variables_of(*clause.written.body)
         facts = program.store.facts_of(program.number(clause.head.signature))
         witnesses = program.store.terms(facts, len(variables)).tolist()
         for terms, fact in sorted(zip(witnesses, facts.tolist(), strict=True)):
             proof = Proof(program, fact)
-            yield Violation(clause.written, self._values(variables, terms), proof.truth, proof)
-
-    def _values(self, variables: list[Variable], terms: Sequence[int]) -> dict[str, Value]:
-        values = (self._program.terms[term] for term in terms)
-        return {
-            variable.name: value if isinstance(value, str) else value_of(value)
-            for variable, value in zip(variables, values, strict=True)
-        }
+            values = _values(dict(zip(variables, terms, strict=True)), program)
+            yield Violation(clause.written, values, proof.truth, proof)
 
     def _resolve(self, question: Rule) -> Rule:
         """A name that nobody knows is a slip in a question, where "no" would mislead."""
-        scope = self._program.scope
-        resolved = scope.rule(question)
-        for part in resolved.body:
-            if self._strict and isinstance(part, Atom):
-                scope.check_predicate(part)
-        if doubts := scope.doubts(resolved):
-            raise InputError(doubts[0])
+        slips, resolved = self._program.slips, self._program.scope.rule(question)
+        for atom in resolved.atoms() if self._strict else ():
+            slips.check_predicate(atom)
+        if unknown := slips.unknown_entities(resolved):
+            raise InputError(unknown[0])
+        for doubt in slips.misfit_values(resolved):
+            warnings.warn(doubt, stacklevel=3)
         return resolved
 
     def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:
@@ -201,6 +200,11 @@ class Facts(KnowledgeGraph):
         if len(terms) >= program.store.width:
             return END
         return int(program.store.find(number, np.array([terms]))[0])
+
+
+def _values(terms: Mapping[Variable, int], program: Program) -> dict[str, Value]:
+    values = {variable.name: program.terms[term] for variable, term in terms.items()}
+    return {name: v if isinstance(v, str) else value_of(v) for name, v in values.items()}
 
 
 def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:

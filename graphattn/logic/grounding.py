@@ -91,10 +91,16 @@ class Grounding:
         program = self._program
         used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
         if (program.scope.type_name, 2) not in used:
-            known = program.scope.classes | {name for name, _ in (*used, *outputs)}
+            unary = {name for name, arity in (*used, *outputs) if arity == 1}
+            known = program.scope.schema.classes | unary
             for name, _ in inputs:
                 if name not in known and (name, 1) not in program.rules._declared:
                     advice = did_you_mean(local_name(name), sorted(map(local_name, known)))
+                    if any((other, 2) in used for other in program.scope.readings(name, 2)):
+                        raise InputError(
+                            f"The input {name!r} is a relation, but inputs are classes. For a "
+                            "truth on each triple, pass soft_triples=True."
+                        )
                     raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
     def _members(self, signature: Signature) -> tuple[int, np.ndarray]:

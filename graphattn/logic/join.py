@@ -1,9 +1,7 @@
 """A plan's steps as nested loops over batches, so that no intermediate result is held whole."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +12,9 @@ from graphattn.logic.store import BATCH, Pairs
 from graphattn.logic.syntax import ANY, Variable
 
 _TINY = 1e-300  # A long proof must not underflow to "false".
+_COUNT_AFTER = 100  # A join that has used one in this many of its steps counts the rest.
+_COUNTED_ROWS = 500_000
+_COPIES = -1  # While counting, the column among the premises that says how many a row stands for.
 _ORDERINGS = {
     "<": np.less,
     "=<": np.less_equal,
@@ -51,6 +52,17 @@ class Batch:
     def where(self, keep: np.ndarray) -> "Batch":
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
+    def merged(self, steps: list[Step]) -> "Batch":
+        """One row for all those that ``steps`` cannot tell apart, with their ``_COPIES`` summed."""
+        needed = [v for v in self.values if any(v in step.terms for step in steps)]
+        first, groups = np.arange(1), np.zeros(len(self), np.int64)
+        for variable in needed:
+            keys = groups << 32 | self.values[variable]
+            _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+        values = {variable: self.values[variable][first] for variable in needed}
+        copies = np.bincount(groups, self.premises[_COPIES])
+        return Batch(values, {_COPIES: copies}, np.ones(len(first)))
+
     def table(self, operands: list[Operand], width: int) -> np.ndarray:
         """``[len(self), width]``: a column for each operand, then zeros."""
         table = np.zeros((len(self), width), np.int32)
@@ -70,14 +82,12 @@ class Join:
     first_new: int
     stop: int
     weakest: bool
-    steps_left: int
+    max_steps: int
+    _tried: int = 0
 
     def run(self, steps: list[Step], weight: float) -> Iterator[Batch]:
-        if len(unrelated := _unrelated(steps)) > 1:  # Refuse a huge product without making it.
-            sizes = [sum(map(len, self.run([step], 1.0))) for step in unrelated]
-            if math.prod(sizes) > self.steps_left:
-                raise TooManySteps
         pending = [iter([Batch({}, {}, np.full(1, weight))])]
+        counted = False
         while pending:
             if (batch := next(pending[-1], None)) is None:
                 pending.pop()
@@ -85,6 +95,32 @@ class Join:
                 yield batch
             elif len(batch):
                 pending.append(self._apply(steps[len(pending) - 1], batch))
+            if self._tried > self.max_steps:
+                raise TooManySteps
+            if not counted and self._tried > self.max_steps // _COUNT_AFTER:
+                counted = True
+                replace(self)._count(steps)
+
+    def _count(self, steps: list[Step]) -> None:
+        """Raise if the join is sure to take too many steps, without taking them.
+
+        Rows that agree on all that later steps read are tried once, and counted as often as they
+        occur. Rows past ``_COUNTED_ROWS`` are dropped, so the count may be too low, never too high.
+        """
+        while not isinstance(steps[-1], Match):
+            steps = steps[:-1]
+        batch, total = Batch({}, {_COPIES: np.ones(1)}, np.ones(1)), 0.0
+        for number, step in enumerate(steps):
+            if isinstance(step, Match):
+                keys = batch.merged([step])
+                copies = keys.premises[_COPIES]
+                total += sum(copies[rows].sum() for rows, _ in self._candidates(step, keys))
+            if total > self.max_steps:
+                raise TooManySteps
+            if number + 1 < len(steps):
+                if not (parts := _first_rows(self._apply(step, batch))):
+                    return
+                batch = _joined(parts).merged(steps[number + 1 :])
 
     def _apply(self, step: Step, batch: Batch) -> Iterator[Batch]:
         if isinstance(step, Test):
@@ -97,22 +133,24 @@ class Join:
             yield self._with_premise(batch, step.atom, facts, absence).where(absence > 0)
         else:
             for rows, facts in self._candidates(step, batch):
-                self.steps_left -= len(facts)
-                if self.steps_left < 0:
-                    raise TooManySteps
+                self._tried += len(facts)
                 yield self._extend(step, batch.take(rows), facts)
 
     def _holds(self, test: Test, batch: Batch) -> np.ndarray:
         left, right = batch.table(test.terms, 2).T
-        if test.operator in ("=", "\\="):
-            return (left == right) == (test.operator == "=")
+        if (operator := test.written.operator) in ("=", "\\="):
+            return (left == right) == (operator == "=")
         kind, rank = self.program.terms.order().T
-        compare = _ORDERINGS.get(test.operator, np.equal)
-        holds = (kind[left] == kind[right]) & compare(rank[left], rank[right])
-        return ~holds if test.operator == "=\\=" else holds
+        alike = kind[left] == kind[right]
+        if not alike.all():
+            self.program.note_unlike(test.written, left[alike.argmin()], right[alike.argmin()])
+        holds = alike & _ORDERINGS.get(operator, np.equal)(rank[left], rank[right])
+        return ~holds if operator == "=\\=" else holds
 
     def _find(self, step: Match | Absence, batch: Batch) -> np.ndarray:
         store = self.program.store
+        if len(step.terms) >= store.width:  # Only a query can name a predicate that no rule has.
+            return np.full(len(batch), END)
         return store.find_rows(batch.table([step.predicate, *step.terms], store.width))
 
     def _candidates(self, step: Match, batch: Batch) -> Iterator[Pairs]:
@@ -151,13 +189,21 @@ class Join:
         return Batch(batch.values, batch.premises | {atom: facts}, both)
 
 
-def _unrelated(steps: list[Step]) -> list[Step]:
-    """The first steps, as long as each finds its facts whatever the others have found."""
+def _first_rows(batches: Iterator[Batch]) -> list[Batch]:
+    """Those of the first batches that are not empty. An empty one takes time too, so it counts."""
+    kept, rows = [], 0
+    for batch in batches:
+        kept += [batch] if len(batch) else []
+        rows += max(len(batch), BATCH // 8)
+        if rows > _COUNTED_ROWS:
+            break
+    return kept
 
-    def stands_alone(step: Step) -> bool:
-        return isinstance(step, Match) and all(isinstance(step.terms[k], int) for k in step.keys)
 
-    return list(takewhile(stands_alone, steps))
+def _joined(batches: list[Batch]) -> Batch:
+    values = {v: np.concatenate([batch.values[v] for batch in batches]) for v in batches[0].values}
+    copies = np.concatenate([batch.premises[_COPIES] for batch in batches])
+    return Batch(values, {_COPIES: copies}, np.ones(len(copies)))
 
 
 def _all_pairs(num_rows: int, facts: np.ndarray) -> Iterator[Pairs]:

@@ -86,9 +86,8 @@ def insert(
         for row in range(start, min(start + _BLOCK, len(rows))):
             slot = hashed[row] & (len(buckets) - 1)
             known, column = buckets[slot], width - 1
-            while (
-                known != END and column >= 0
-            ):  # Backwards, since terms differ and predicates don't.
+            # Backwards, since terms differ and predicates don't.
+            while known != END and column >= 0:
                 if records[known, PREDICATE + column] == rows[row, column]:
                     column -= 1
                 else:

@@ -1,6 +1,6 @@
 """Rules as a differentiable layer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -9,15 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphattn.errors import InputError, did_you_mean
+from graphattn.errors import InputError, check_choice, check_count, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.logic.fixpoint import solve
 from graphattn.logic.rules import MAX_SIZE, Rules, check_graph
 from graphattn.logic.semirings import SEMIRINGS
 
-_EDGE = (
-    1e-4  # How near to 0 or 1 a learned weight starts, and how far past them an input may round.
-)
+# How near to 0 or 1 a learned weight starts, and how far past them an input may round.
+_EDGE = 1e-4
 
 
 class RuleLayer(nn.Module):
@@ -66,19 +65,16 @@ class RuleLayer(nn.Module):
         from graphattn.logic.grounding import Grounding  # A saved layer runs without Numba.
 
         super().__init__()
-        if semiring not in SEMIRINGS:
-            raise InputError(f"semiring is {semiring!r}, but must be one of {list(SEMIRINGS)}.")
-        if max_rounds < 1:
-            raise InputError(f"max_rounds is {max_rounds}, but must be at least 1.")
+        check_choice("semiring", semiring, list(SEMIRINGS))
         if kg is not None:
             check_graph(kg)
         elif relations or soft_triples:
             raise InputError("relations and soft_triples need a graph, but kg is None.")
         self.rules = rules if isinstance(rules, Rules) else Rules.parse(rules)
-        self.inputs, self.outputs = _names(inputs), _names(outputs)
-        self.relations = _names(relations)
+        self.inputs, self.outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
+        self.relations = _names(relations, "relations")
         self.semiring = semiring
-        self.max_rounds = max_rounds
+        self.max_rounds = check_count("max_rounds", max_rounds)
         self._num_entities = None if kg is None else len(kg.entities)
         self._num_triples = len(kg.triples) if kg is not None and soft_triples else None
 
@@ -163,6 +159,7 @@ class RuleLayer(nn.Module):
     ) -> Tensor:
         """``[..., E]``: the truth of ``relation(pairs[0], pairs[1])`` for ``[2, E]`` entity ids."""
         number, size = self._relation_number(relation), self._num_entities or 0
+        pairs = torch.as_tensor(pairs, device=self._pairs.device)
         if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
             raise InputError(f"pairs must be [2, E] ids, but is {list(pairs.shape)} {pairs.dtype}.")
         if (outside := (pairs < 0) | (pairs >= size)).any():
@@ -255,8 +252,13 @@ class RuleLayer(nn.Module):
         )
 
 
-def _names(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+def _names(names: Sequence[str], what: str) -> tuple[str, ...]:
+    if isinstance(names, str):
+        return (names,)
+    # A set's order changes from run to run, and with it the meaning of each column.
+    if isinstance(names, set | frozenset) or not isinstance(names, Iterable):
+        raise InputError(f"{what} must be a list of names, but is {names!r}.")
+    return tuple(names)
 
 
 def _at_least_single(dtype: torch.dtype) -> torch.dtype:

@@ -2,7 +2,7 @@
 
 import re
 
-from lark import UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import UnexpectedInput, UnexpectedToken
 
 from graphattn.logic.syntax import Position
 
@@ -32,18 +32,25 @@ _ADVICE = (
     (r"'[^']*$|\"[^\"]*$", "This quote is not closed on its line."),
     (r"[-/]\w", "Quote a name that is not one word: 'like-this'."),
 )
+# These come first, and fit the line's start. The mark is where the error lies in it.
+_MARK = "\0"
+_ADVICE_BY_LINE = (
+    (r"(?i:prefix)\s", "A prefix is declared as '@prefix ex: <...> .'"),
+    (r"(query|evidence)\(", "Leave out ProbLog's directives. Ask with facts.query or --query."),
+    (r"[\w./\\~\0-]+\.pl\0?$", "This is a file's name. Rules.load reads a file."),
+    (r"[\w.-]*:\w+\s+\0(a\s|[\w.-]*:\w)", "This is Turtle, which belongs in the graph's file."),
+    (r"(t\()?[0-9]\0,[0-9]", "A weight has a decimal point: 0.5."),
+    (r".*[0-9]{4}\0-[0-9]{2}-", 'A date is quoted: "2020-01-31"^^xsd:date.'),
+    (r".*(\\\+|\bnot)[\s(]*\w+\s*\0([<>=]|\\=)", "Only atoms are negated. Use the opposite test."),
+)
 _SHOWN = 60
 
 
 def describe(error: UnexpectedInput, text: str, file: str) -> str:
     """The message for lark's error, with the line and a mark under the place."""
-    offset, expected = error.pos_in_stream or 0, set()
-    if isinstance(error, UnexpectedCharacters):
-        expected = error.allowed
-    elif isinstance(error, UnexpectedToken):
-        expected = set(error.accepts or error.expected)
-        if error.token.type == "$END":
-            offset = error.token.end_pos or 0
+    offset, expected = error.pos_in_stream or 0, error.interactive_parser.accepts()
+    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
+        offset = error.token.end_pos or 0
     if "WORD" in expected:
         expected = expected - {"IRI", "IF", "NUMBER", "LPAR"}
 
@@ -51,7 +58,8 @@ def describe(error: UnexpectedInput, text: str, file: str) -> str:
     before, after = text[start:offset], text[offset:].partition("\n")[0]
     word = re.match(r"\w{1,30}|\S", after)
     wanted = " or ".join(words for name, words in _EXPECTED.items() if name in expected)
-    advice = next((advice for pattern, advice in _ADVICE if re.match(pattern, after)), "")
+    marked = f"{before[-200:].lstrip()}{_MARK}{after[:200]}"
+    advice = _advice(_ADVICE_BY_LINE, marked) or _advice(_ADVICE, after)
     if not advice and "DOT" in expected and not (word and before.strip()):
         advice = "Every rule ends with a full stop."
 
@@ -60,6 +68,10 @@ def describe(error: UnexpectedInput, text: str, file: str) -> str:
     message = f"{position}: expected {wanted or 'a rule'}, but found {found}. {advice}".rstrip()
     before, after = _visible(before[-_SHOWN:]), _visible(after[:_SHOWN])
     return f"{message}\n    {before}{after}\n    {' ' * len(before)}^"
+
+
+def _advice(table: tuple[tuple[str, str], ...], text: str) -> str:
+    return next((advice for pattern, advice in table if re.match(pattern, text)), "")
 
 
 def _visible(text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from graphattn.logic.program import Clause, Program
-from graphattn.logic.syntax import ANY, Variable
+from graphattn.logic.syntax import ANY, Comparison, Variable
 
 Operand = int | Variable
 
@@ -38,7 +38,7 @@ class Absence:
 
 @dataclass(frozen=True)
 class Test:
-    operator: str
+    written: Comparison
     terms: list[Operand]
 
 
@@ -54,7 +54,7 @@ def plan(program: Program, clause: Clause, *, new: int | None, number: int | Non
     """
     patterns = [program.pattern(atom) for atom in clause.atoms]
     to_join = [i for i, atom in enumerate(clause.atoms) if not atom.negated]
-    tests: list[Test | Absence] = [Test(t.operator, program.encode(t)) for t in clause.comparisons]
+    tests: list[Test | Absence] = [Test(t, program.encode(t)) for t in clause.comparisons]
     tests += [Absence(i, *patterns[i]) for i, atom in enumerate(clause.atoms) if atom.negated]
     bound: set[Operand] = set()
     steps: list[Step] = []

@@ -11,6 +11,7 @@ import numpy as np
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.logic.printing import Printer
 from graphattn.logic.scope import Scope
+from graphattn.logic.slips import Slips
 from graphattn.logic.store import Store
 from graphattn.logic.strata import Dependencies
 from graphattn.logic.syntax import (
@@ -21,8 +22,10 @@ from graphattn.logic.syntax import (
     Condition,
     Rule,
     Signature,
+    Term,
     Variable,
     is_class,
+    located,
     variables_of,
 )
 from graphattn.logic.terms import Terms
@@ -68,17 +71,19 @@ class Program:
         self.kg = kg
         self.terms = Terms(kg)
         self.scope = Scope(kg, self.terms, rules, rules.prefixes)
+        self.slips = Slips(kg, self.terms, self.scope)
         resolved = [self.scope.rule(rule) for rule in rules]
         for head in filter(None, (rule.head for rule in resolved)):
-            self.scope.define(head.signature, head.terms)
+            self.slips.define(head.signature, head.terms)
         for name, arity in (*((name, 1) for name in inputs), *rules._declared):
-            self.scope.define((self.scope.predicate(name, arity), arity))
+            self.slips.define((self.scope.predicate(name, arity), arity))
 
         self.predicates: dict[Signature, int] = {}
         self._signatures: list[Signature] = []
-        self.store = Store(max([2, *map(_widest, resolved)]))
+        self.store = Store(max([2, *map(_widest, rules)]))
         self._given_truth = given_truth
         self._num_hidden = 0
+        self._unlike: set[Comparison] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self.scope.shorten)
         self.clauses = [
             clause
@@ -91,12 +96,23 @@ class Program:
         for clause in self.clauses:
             if clause.origin is not None:
                 for atom in clause.resolved.atoms():
-                    self.scope.check_predicate(atom)
-                doubts = self.scope.doubts(clause.resolved)
-                for doubt in doubts + self.scope.lone_variables(clause.written):
+                    self.slips.check_predicate(atom)
+                for doubt in (
+                    *self.slips.unknown_entities(clause.resolved),
+                    *self.slips.misfit_values(clause.resolved),
+                    *self.slips.misreadings(clause.written),
+                ):
                     warnings.warn(doubt, stacklevel=4)
         for name, arity in goals:
-            self.scope.check_predicate(Atom(name, (ANY,) * arity))
+            self.slips.check_predicate(Atom(name, (ANY,) * arity))
+
+    def note_unlike(self, test: Comparison, left: int, right: int) -> None:
+        """Warn, once for each comparison, that it has met a number and a text."""
+        if test not in self._unlike:
+            self._unlike.add(test)
+            example = self.show(replace(test, left=self.terms[left], right=self.terms[right]))
+            message = f"`{example}` compares a number with text, so neither is less or equal."
+            warnings.warn(located(test.position, message), stacklevel=2)
 
     def compile(self, written: Rule, resolved: Rule, origin: int | None = None) -> list[Clause]:
         """The rule's helper clauses, then its own."""
@@ -108,13 +124,13 @@ class Program:
                 helpers += self.compile(written, helper)
                 atom = replace(some, negated=True, position=atom.position)
             atoms.append(atom)
-        head = resolved.head or self._hidden(variables_of(*resolved.body))
+        head = resolved.head or self._hidden(self.scope.witnesses(written))
         comparisons = tuple(part for part in resolved.body if isinstance(part, Comparison))
         return [*helpers, Clause(head, tuple(atoms), comparisons, origin, written, resolved)]
 
-    def _hidden(self, variables: Iterable[Variable]) -> Atom:
+    def _hidden(self, terms: Iterable[Term]) -> Atom:
         self._num_hidden += 1
-        return Atom(f"{HIDDEN}{self._num_hidden}", tuple(variables))
+        return Atom(f"{HIDDEN}{self._num_hidden}", tuple(terms))
 
     def dependencies(self) -> Dependencies:
         rules = [Rule(clause.head, clause.atoms) for clause in self.clauses]

@@ -114,8 +114,7 @@ class Rules(Sequence[Rule]):
 
     def __add__(self, more: Rules | str) -> Rules:
         if isinstance(more, str):
-            rules, prefixes = parse_rules(more)
-            more = Rules(rules, prefixes=prefixes)
+            more = Rules.parse(more)
         if not isinstance(more, Rules):
             return NotImplemented
         both = self._with([*self, *more])

@@ -1,5 +1,6 @@
 """A rule is safe when each variable takes its values from a fact, so that its answer is finite."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -21,7 +22,7 @@ Part = TypeVar("Part", bound=Condition)
 
 def check_safety(rule: Rule) -> None:
     """Raise an ``InputError`` that names the first variable that nothing binds."""
-    same = _equalities(rule)
+    same = equalities(rule.body)
     positive = (part for part in rule.body if isinstance(part, Atom) and not part.negated)
     bound = variables_of(*(substitute(atom, same) for atom in positive))
     for part in (*filter(None, [rule.head]), *rule.body):
@@ -45,19 +46,10 @@ def _unsafe(variable: Variable, part: Condition, rule: Rule) -> str:
     return f"variable {name} is unsafe, as nothing gives it a value in `{rule}` {cure}"
 
 
-def without_equalities(rule: Rule) -> Rule:
-    """The same rule with ``X = Y`` and ``X = ann`` carried out, so that joins can use them."""
-    same = _equalities(rule)
-    if not same:
-        return rule
-    body = tuple(substitute(part, same) for part in rule.body)
-    return replace(rule, head=rule.head and substitute(rule.head, same), body=body)
-
-
-def _equalities(rule: Rule) -> dict[Term, Term]:
-    """What each variable is replaced by, given the rule's ``=`` conditions."""
+def equalities(body: Iterable[Condition]) -> dict[Term, Term]:
+    """What replaces each variable to carry out ``X = Y`` and ``X = ann``, which joins can use."""
     same: dict[Term, Term] = {}
-    for part in rule.body:
+    for part in body:
         if isinstance(part, Comparison) and part.operator == "=" and ANY not in part.terms:
             left, right = (same.get(term, term) for term in part.terms)
             old, new = (left, right) if isinstance(left, Variable) else (right, left)

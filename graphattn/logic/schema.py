@@ -51,7 +51,8 @@ class Schema:
 
     def instances(self, word: str) -> list[int]:
         """The entities whose type is, say, ``"owl:TransitiveProperty"``."""
-        wanted = find_word(self._kg.entities, word)
+        # Without types, spare building the index of all names.
+        wanted = find_word(self._kg.entities, word) if len(self._types) else None
         return [] if wanted is None else self._types[self._types[:, 1] == wanted, 0].tolist()
 
     def members(self, cell: int) -> list[int] | None:

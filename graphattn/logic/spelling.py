@@ -8,7 +8,9 @@ from graphattn.kg.vocabulary import XSD
 _LETTER = r"[\w\u0300-\u036f]"  # With accents that are written apart from their letter.
 WORD = rf"[^\W\d]{_LETTER}*"
 PREFIX = r"(?:[^\W\d_](?:[\w.-]*\w)?)?:"
-PREFIXED = rf"{PREFIX}\w(?:(?:{_LETTER}|[.-])*{_LETTER})?"
+_PERCENT = r"%[0-9A-F]{2}"  # As in dbr:Caf%C3%A9. Any other % starts a comment.
+_LOCAL = rf"(?:{_LETTER}|{_PERCENT})"
+PREFIXED = rf"{PREFIX}(?:\w|{_PERCENT})(?:(?:{_LOCAL}|[.-])*{_LOCAL})?"
 IRI = r'<[^\s<>"\x00-\x1f]+>'
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 # Word processors curl quotes, and not always in the right direction.

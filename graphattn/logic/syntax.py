@@ -1,7 +1,7 @@
 """What rules are made of. A name is a plain ``str``, and a value is a ``Literal``."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,6 +56,14 @@ def is_class(signature: Signature) -> bool:
     return signature[1] == 1 and not signature[0].startswith(HIDDEN)
 
 
+def _check_terms(terms: tuple[Term, ...]) -> None:
+    for term in terms:
+        if not isinstance(term, Term):
+            raise InputError(
+                f"A term is a Variable, a name or a Literal, but got {term!r}. Use Literal.of()."
+            )
+
+
 @dataclass(frozen=True)
 class Atom:
     """``predicate(terms)``, or with ``negated`` its absence."""
@@ -66,7 +74,12 @@ class Atom:
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.predicate, str):
+            raise InputError(f"A predicate's name is text, but got {self.predicate!r}.")
+        if isinstance(self.terms, Term):
+            raise InputError(f"terms is a tuple. Write ({self.terms!r},) with its comma.")
         object.__setattr__(self, "terms", tuple(self.terms))
+        _check_terms(self.terms)
         if len(self.terms) > MAX_ARITY:
             message = (
                 f"{self.predicate!r} has {len(self.terms)} arguments; the limit is {MAX_ARITY}."
@@ -88,6 +101,7 @@ class Comparison:
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        _check_terms(self.terms)
         if self.operator not in OPERATORS:
             raise InputError(f"{self.operator!r} is not one of {' '.join(OPERATORS)}.")
 
@@ -115,7 +129,10 @@ class Rule:
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "body", tuple(self.body))
+        body = tuple(self.body) if isinstance(self.body, Iterable) else (None,)
+        if not (isinstance(self.head, Atom | None) and all(isinstance(p, Condition) for p in body)):
+            raise InputError("A Rule is an Atom and a tuple of conditions. Rules.parse reads text.")
+        object.__setattr__(self, "body", body)
         object.__setattr__(self, "weight", float(self.weight))
         if problem := self._problem():
             raise InputError(located(self.position, problem))

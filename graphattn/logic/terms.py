@@ -13,7 +13,8 @@ from graphattn.kg.literals import NUMERIC_TYPES, parse_number
 from graphattn.kg.vocabulary import XSD
 
 _INTEGER = re.compile(r"\s*[+-]?[0-9]{1,4000}\s*")
-_NUMBER, _NAME, _TEXT = range(3)
+_NUMBER, _TEXT = range(2)
+_BOOLEANS = {"0": "false", "1": "true"}
 
 
 class Terms:
@@ -66,7 +67,7 @@ class Terms:
         return values
 
     def order(self) -> np.ndarray:
-        """``[len(self), 2]``: each term's kind (number, name or text) and its rank in that kind."""
+        """``[len(self), 2]``: each term's kind (number or text) and its rank in that kind."""
         if len(self._order) < len(self):
             terms = (*self._kg.entities, *self._kg.literals, *self._new_terms)
             keys = [sort_key(term) for term in terms]
@@ -87,9 +88,8 @@ def sort_key(term: str | Literal) -> tuple[int, int | float | str]:
     number = _number(text)
     if number is not None:
         return _NUMBER, number
-    if isinstance(term, str):
-        return _NAME, text
-    return _TEXT, _in_utc(text) if term.datatype.startswith(XSD + "dateTime") else text
+    is_moment = isinstance(term, Literal) and term.datatype.startswith(XSD + "dateTime")
+    return _TEXT, _in_utc(text) if is_moment else text
 
 
 def _identity(term: str | Literal) -> Hashable:
@@ -97,6 +97,8 @@ def _identity(term: str | Literal) -> Hashable:
         return term
     if term.language or term.datatype == XSD + "string":
         return Literal(term.text, language=term.language.lower())
+    if term.datatype == XSD + "boolean":
+        return term._replace(text=_BOOLEANS.get(term.text, term.text))
     return value_of(term)
 
 

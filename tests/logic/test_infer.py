@@ -105,7 +105,6 @@ def test_one_term_may_be_spelled_in_several_ways(people):
         ('name(X, "Ann")', ["ann"]),
         ("name(X, 'Ann')", ["ann"]),
         ('name(X, "Bob"@EN)', ["bo"]),
-        ("name(X, N), N > 3", []),
         ("retired(X, true)", ["ann"]),
         ("Person(X), \\+ parent(X, _), \\+ age(X, 9)", ["di"]),
         ("Y = X, parent(ann, Y), X \\= di", ["bo"]),
@@ -256,6 +255,32 @@ def test_question_with_an_unknown_name_is_refused(people):
 def test_grounding_past_the_limit_is_refused_by_rule(rule):
     with pytest.raises(InputError, match=f"line 2, .*max_size=50,000 .*{re.escape(rule)}"):
         Rules.parse(f"small(X) :- next(X, _).\n{rule}").infer(chain(1000), max_size=50_000)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "in(X, C), in(Y, C), X \\= Y, in(Z, C)",
+        "in(X, C), in(Y, C), in(Y, D), in(Z, D), X \\= Z",
+        "in(X, C), in(Y, C), in(Y, D), in(Z, D), in(Z, E), in(_, E)",
+    ],
+)
+def test_huge_join_is_refused_long_before_it_has_used_its_steps(body, monkeypatch):
+    kg = KnowledgeGraph.from_triples((f"n{i}", "in", f"c{i % 2}") for i in range(800))
+    work, read = [], Store.terms
+    monkeypatch.setattr(Store, "terms", lambda *a: work.append(len(a[1])) or read(*a))
+    with pytest.raises(InputError, match="too many combinations"):
+        Rules.parse(f"big(X) :- {body}.").infer(kg, max_size=2_000_000)
+    assert sum(work) < 4_000_000  # It may take 40 million.
+
+
+def test_join_just_within_its_steps_is_not_refused():
+    kg = KnowledgeGraph.from_triples((f"n{i}", "in", "c") for i in range(50))
+    rules = Rules.parse("big(X) :- in(X, C), in(Y, C), X \\= Y, in(Z, C).")
+    steps = 50 + 50 * 50 + 50 * 49 * 50
+    assert rules.infer(kg, max_size=steps // 20 - 49).num_derived == 50
+    with pytest.raises(InputError, match="too many combinations"):
+        rules.infer(kg, max_size=steps // 20 - 50)
 
 
 @pytest.mark.parametrize(

@@ -287,7 +287,7 @@ def test_result_has_the_type_of_the_input(dtype):
         (lambda: smokers()(torch.full((4, 1), 2.0)), r"x\[0, 0\] is 2.*sigmoid"),
         (lambda: smokers()(torch.full((4, 1), torch.nan)), "is nan"),
         (lambda: smokers()(torch.rand(4, 1), triple_truth=torch.rand(8)), "soft_triples=True"),
-        (lambda: smokers("max"), "must be one of"),
+        (lambda: smokers("max"), "not one of 'max-product'"),
         (lambda: smokers(max_size=5), "max_size=5 .*smokes"),
         (lambda: smokers().relation_pairs("friend"), r"relations=\['friend'\]"),
         (

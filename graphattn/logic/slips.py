@@ -1,0 +1,128 @@
+"""Names in rules that the graph cannot supply, and what was probably meant."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from graphattn.errors import InputError, did_you_mean
+from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.names import local_name
+from graphattn.logic.printing import Printer
+from graphattn.logic.scope import Scope
+from graphattn.logic.syntax import Atom, Rule, Signature, Term, Variable, located
+from graphattn.logic.terms import Terms
+
+_DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
+
+
+class Slips:
+    """Holds resolved rules against what the graph has and what ``define`` has been told."""
+
+    def __init__(self, kg: KnowledgeGraph, terms: Terms, scope: Scope) -> None:
+        self._kg = kg
+        self._terms = terms
+        self._scope = scope
+        self._defined: set[Signature] = set()
+        self._introduced: set[Term] = set()
+
+    def define(self, signature: Signature, terms: Iterable[Term] = ()) -> None:
+        """Note that a rule or an input supplies this predicate, and these constants."""
+        self._defined.add(signature)
+        self._introduced.update(terms)
+
+    def check_predicate(self, atom: Atom) -> None:
+        """Raise unless the graph has the resolved atom's predicate, or something defines it."""
+        if not self._knows(*atom.signature):
+            raise InputError(located(atom.position, self._unknown(*atom.signature)))
+
+    def _knows(self, name: str, arity: int) -> bool:
+        if (name, arity) in self._defined:
+            return True
+        if arity == 1:
+            any_class = (self._scope.type_name, 2) in self._defined and self._is_known(name)
+            return name in self._scope.schema.classes or any_class
+        return arity == 2 and (name in self._relations or name in self._scope.schema.properties)
+
+    @cached_property
+    def _relations(self) -> set[str]:
+        return {*self._kg.relations, *self._kg.properties, self._scope.type_name}
+
+    def _unknown(self, name: str, arity: int) -> str:
+        shown = self._prefixed(name)
+        arities = {1, 2} | {other for _, other in self._defined}
+        for other in sorted(arities - {arity}):
+            if any(self._knows(full, other) for full in self._scope.readings(name, other)):
+                arguments = "1 argument" if other == 1 else f"{other} arguments"
+                return f"{shown!r} takes {arguments}, not {arity}."
+        known = [defined for defined, other in self._defined if other == arity]
+        known += {1: self._scope.schema.classes, 2: self._relations}.get(arity, ())
+        advice = did_you_mean(local_name(name), sorted(map(local_name, known)))
+        prefix, colon, local = name.partition(":")
+        if colon and not local.startswith("//") and prefix not in self._scope.prefixes:
+            advice += f" The prefix '{prefix}:' is not declared: add '@prefix {prefix}: <...> .'"
+        what = "a class" if arity == 1 else "a relation"
+        return f"{shown!r} is not {what} of the graph or the head of a rule.{advice}"
+
+    def _prefixed(self, name: str) -> str:
+        fitting = (
+            f"{prefix}:{name[len(namespace) :]}"
+            for prefix, namespace in self._scope.prefixes.items()
+            if name.startswith(namespace)
+        )
+        return min(fitting, key=len, default=name)
+
+    def _is_known(self, name: str) -> bool:
+        introduced = name in self._introduced or (name, 1) in self._defined
+        return introduced or self._kg.entities.exact(name) is not None
+
+    def unknown_entities(self, rule: Rule) -> list[str]:
+        """A message for each name in the body that no fact can hold."""
+        return [
+            located(part.position, self._unknown_entity(term))
+            for part in rule.body
+            if isinstance(part, Atom) or part.operator in ("=", "\\=")
+            for term in part.terms
+            if isinstance(term, str) and not self._is_known(term)
+        ]
+
+    def _unknown_entity(self, name: str) -> str:
+        return f"{name!r} is not an entity of the graph.{self._kg.entities.suggest(name)}"
+
+    def misfit_values(self, rule: Rule) -> Iterator[str]:
+        """Values that stand where the graph has names, or that it writes in another form."""
+        for atom in (part for part in rule.body if isinstance(part, Atom)):
+            kinds = self._scope.argument_kinds(*atom.signature)
+            for term, kind in zip(atom.terms, kinds, strict=True):
+                if not isinstance(term, Literal) or term in self._introduced:
+                    continue
+                if kind is str and atom.signature not in self._defined:
+                    yield located(atom.position, self._unknown_entity(term.text))
+                elif kind is Literal and (other := self._other_form(atom.predicate, term)):
+                    written, meant = map(Printer(self._scope.prefixes).term, (term, other))
+                    yield located(atom.position, f"the graph has {meant}, which is not {written}.")
+
+    def _other_form(self, predicate: str, value: Literal) -> Literal | None:
+        kg = self._kg
+        if self._terms.find(value) is not None or value.text not in self._by_text:
+            return None
+        used = kg._attributes[kg._attributes[:, 1] == kg.properties.exact(predicate), 2]
+        return next((kg.literals[i] for i in self._by_text[value.text] if i in used), None)
+
+    @cached_property
+    def _by_text(self) -> dict[str, list[int]]:
+        ids = defaultdict(list)
+        for number, literal in enumerate(self._kg.literals):
+            ids[literal.text].append(number)
+        return dict(ids)
+
+    def misreadings(self, written: Rule) -> Iterator[str]:
+        """What is valid but rarely meant: ``lives(X, Paris)`` holds for any place at all."""
+        parts = (*filter(None, [written.head]), *written.body)
+        uses = Counter(t.name for part in parts for t in part.terms if isinstance(t, Variable))
+        for name, count in uses.items():
+            if count == 1 and len(name) > 2 and name in self._kg.entities:
+                message = f"{name} is a variable. For the entity, write '{name}'."
+                yield located(written.position, message)
+        if written.head and not written.body and written.head.signature in _DIRECTIVES:
+            message = f"{written.head.predicate} is an ordinary fact here, not ProbLog's directive."
+            yield located(written.position, message)
