@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib import import_module
 from numbers import Real
+from types import ModuleType
 from typing import Any
 
 
@@ -46,3 +48,14 @@ def check_positive(name: str, value: object) -> None:
     """Raise unless ``value`` is a finite number above 0."""
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise InputError(f"{name} is {value!r}, but it must be a finite number above 0.")
+
+
+def require_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}, which does not import ({error}). "
+            f"Run: pip install 'graphattn[{extra}]'"
+        ) from error

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from torch.nn import Linear, Module, init
 
-from graphattn.errors import InputError, check_choice
+from graphattn.errors import InputError, check_choice, require_extra
 
 Model = TypeVar("Model", bound=Module)
 
@@ -32,10 +32,7 @@ def quantize_int8(model: Model, *, activations: bool = False) -> Model:
     taken in integers. Attention itself stays in floating point. Returns the model, in eval mode.
     """
     _linear_maps(model)
-    try:
-        from torchao import quantization as ao
-    except ImportError as error:
-        raise ImportError("INT8 needs torchao. Run: pip install 'graphattn[int8]'") from error
+    ao = require_extra("torchao.quantization", "int8")
     config = ao.Int8DynamicActivationInt8WeightConfig if activations else ao.Int8WeightOnlyConfig
     ao.quantize_(model, config(set_inductor_config=False))  # Its default changes global settings.
     return model.eval()

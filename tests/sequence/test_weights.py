@@ -39,7 +39,7 @@ def test_int8_is_small_and_close_and_decodes(activations):
 
 
 def test_missing_extra_names_its_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torchao", None)
+    monkeypatch.setitem(sys.modules, "torchao.quantization", None)
     with pytest.raises(ImportError, match=r"pip install 'graphattn\[int8\]'"):
         quantize_int8(DecoderBlock(8, 2))
 
