@@ -246,6 +246,14 @@ class KnowledgeGraph:
         )
 
 
+def check_graph(kg: object) -> None:
+    if not isinstance(kg, KnowledgeGraph):
+        raise InputError(
+            f"kg must be a KnowledgeGraph, but is a {type(kg).__name__}. Use KnowledgeGraph.load "
+            "or one of its from_* methods."
+        )
+
+
 def _from_parts(parts: Sequence[Statements]) -> KnowledgeGraph:
     return KnowledgeGraph(**vars(merge(parts)))
 

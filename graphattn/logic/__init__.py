@@ -1,20 +1,24 @@
-"""Rules over a knowledge graph: exact inference with proofs, and a differentiable layer."""
+"""Rules over a knowledge graph: exact inference with proofs, and a differentiable layer.
+
+Rules are read by ``language`` and tied to a graph by ``binding``; ``rules.py`` holds a set of them.
+``engine`` derives their facts, which ``inference`` hands to the user and ``layer`` to torch.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from graphattn.logic.language.syntax import Atom, Comparison, Rule, Variable
 from graphattn.logic.rules import Rules
-from graphattn.logic.syntax import Atom, Comparison, Rule, Variable
 
 if TYPE_CHECKING:
-    from graphattn.logic.facts import Facts
-    from graphattn.logic.layer import RuleLayer
-    from graphattn.logic.proofs import Proof
+    from graphattn.logic.inference.facts import Facts
+    from graphattn.logic.inference.proofs import Proof
+    from graphattn.logic.layer.rule_layer import RuleLayer
 
 __all__ = ["Atom", "Comparison", "Facts", "Proof", "Rule", "RuleLayer", "Rules", "Variable"]
 
 # These load Numba or torch, which reading and printing rules should not wait for.
-_LAZY = {"Facts": "facts", "Proof": "proofs", "RuleLayer": "layer"}
+_LAZY = {"Facts": "inference.facts", "Proof": "inference.proofs", "RuleLayer": "layer.rule_layer"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, overload
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.atomic import replacing
+from graphattn.kg.graph import check_graph
 from graphattn.kg.source import open_source
 from graphattn.kg.vocabulary import RDFS
-from graphattn.logic.ontology import Translation
-from graphattn.logic.parser import parse_rules
-from graphattn.logic.printing import Printer
-from graphattn.logic.safety import check_safety
-from graphattn.logic.strata import Dependencies
-from graphattn.logic.syntax import Rule, Signature
+from graphattn.logic.binding.ontology import Translation
+from graphattn.logic.language.parser import parse_rules
+from graphattn.logic.language.printing import Printer
+from graphattn.logic.language.safety import check_safety
+from graphattn.logic.language.strata import Dependencies
+from graphattn.logic.language.syntax import Rule, Signature
 
 if TYPE_CHECKING:
-    from graphattn.logic.facts import Facts
+    from graphattn.logic.inference.facts import Facts
 
 MAX_SIZE = 20_000_000
 
@@ -102,7 +103,7 @@ class Rules(Sequence[Rule]):
             strict: with False, a predicate that the graph lacks is empty, and no error.
             max_size: refuse to derive more facts than this.
         """
-        from graphattn.logic.facts import Facts  # It loads Numba.
+        from graphattn.logic.inference.facts import Facts  # It loads Numba.
 
         check_graph(kg)
         return Facts(self, kg, min_truth=min_truth, strict=strict, max_size=max_size)
@@ -149,11 +150,3 @@ class Rules(Sequence[Rule]):
     def __repr__(self) -> str:
         left_out = sum(self.left_out.values())
         return f"Rules({len(self)} rules{f', {left_out} axioms left out' if left_out else ''})"
-
-
-def check_graph(kg: object) -> None:
-    if not isinstance(kg, KnowledgeGraph):
-        raise InputError(
-            f"kg must be a KnowledgeGraph, but is a {type(kg).__name__}. Use KnowledgeGraph.load "
-            "or one of its from_* methods."
-        )

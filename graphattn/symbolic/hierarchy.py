@@ -6,9 +6,9 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.graph import check_graph
 from graphattn.kg.names import Names
-from graphattn.logic.rules import check_graph
-from graphattn.logic.schema import Schema, schema_word
+from graphattn.logic.binding.schema import Schema, schema_word
 from graphattn.transforms import AddGraphDistance
 
 

@@ -8,7 +8,7 @@ import torch
 
 from graphattn import KnowledgeGraph, Rules
 from graphattn.logic import Atom, Comparison, Rule, Variable
-from graphattn.logic.syntax import ANY, variables_of
+from graphattn.logic.language.syntax import ANY, variables_of
 
 NAMES = ["ann", "bo", "cy", "di"]
 GIVEN = [("edge", 2), ("link", 2), ("red", 1), ("big", 1)]

@@ -5,7 +5,7 @@ import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg import Literal
-from graphattn.logic.store import Store
+from graphattn.logic.engine.store import Store
 from tests.logic.programs import DERIVED, brute_force, random_program, stated
 
 EX = "http://example.org/"

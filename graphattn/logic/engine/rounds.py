@@ -7,10 +7,10 @@ from numbers import Real
 import numpy as np
 
 from graphattn.errors import InputError
-from graphattn.logic.join import Join, TooManySteps
-from graphattn.logic.plan import Step, plan
-from graphattn.logic.program import Clause, Program
-from graphattn.logic.syntax import Signature, located
+from graphattn.logic.engine.join import Join, TooManySteps
+from graphattn.logic.engine.plan import Step, plan
+from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.language.syntax import Signature, located
 
 _LARGEST_MAX_SIZE = 100_000_000  # Keeps every id within 31 bits.
 _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import Literal
-from graphattn.logic.kernels import END
-from graphattn.logic.program import Program
-from graphattn.logic.syntax import HIDDEN
+from graphattn.logic.engine.kernels import END
+from graphattn.logic.engine.program import Program
+from graphattn.logic.language.syntax import HIDDEN
 
 
 def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
-from graphattn.logic.spelling import WORD
+from graphattn.logic.language.spelling import WORD
 
 MAX_ARITY = 64
 MAX_BODY = 64
@@ -155,7 +155,7 @@ class Rule:
         return (part for part in (self.head, *self.body) if isinstance(part, Atom))
 
     def __str__(self) -> str:
-        from graphattn.logic.printing import Printer
+        from graphattn.logic.language.printing import Printer
 
         return Printer().rule(self)
 

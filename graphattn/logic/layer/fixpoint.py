@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from graphattn.logic.circuit import Circuit, Kind, Stage
-from graphattn.logic.semirings import SEMIRINGS, Semiring, best_by, per_row, sum_by
+from graphattn.logic.layer.circuit import Circuit, Kind, Stage
+from graphattn.logic.layer.semirings import SEMIRINGS, Semiring, best_by, per_row, sum_by
 
 _TOLERANCE = 8  # In units of the last place.
 _LARGEST = 1e20  # Keeps the gradient finite where a cycle was cut off while it still grew.

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 
 from graphattn.errors import InputError, check_choice, check_count, did_you_mean
 from graphattn.kg import KnowledgeGraph
-from graphattn.logic.fixpoint import solve
-from graphattn.logic.rules import MAX_SIZE, Rules, check_graph
-from graphattn.logic.semirings import SEMIRINGS
+from graphattn.kg.graph import check_graph
+from graphattn.logic.layer.fixpoint import solve
+from graphattn.logic.layer.semirings import SEMIRINGS
+from graphattn.logic.rules import MAX_SIZE, Rules
 
 # How near to 0 or 1 a learned weight starts, and how far past them an input may round.
 _EDGE = 1e-4
@@ -62,7 +63,7 @@ class RuleLayer(nn.Module):
         max_size: int = MAX_SIZE,
         max_rounds: int = 1000,
     ) -> None:
-        from graphattn.logic.grounding import Grounding  # A saved layer runs without Numba.
+        from graphattn.logic.layer.grounding import Grounding  # A saved layer runs without Numba.
 
         super().__init__()
         check_choice("semiring", semiring, list(SEMIRINGS))

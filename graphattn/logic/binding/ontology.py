@@ -10,8 +10,8 @@ import numpy as np
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.vocabulary import COMMON_PREFIXES, XSD
-from graphattn.logic.schema import Schema, find_word, schema_word
-from graphattn.logic.syntax import ANY, MAX_BODY, Atom, Comparison, Rule, Variable
+from graphattn.logic.binding.schema import Schema, find_word, schema_word
+from graphattn.logic.language.syntax import ANY, MAX_BODY, Atom, Comparison, Rule, Variable
 
 X, Y, Z = map(Variable, "XYZ")
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.logic.printing import Printer
-from graphattn.logic.scope import Scope
-from graphattn.logic.slips import Slips
-from graphattn.logic.store import Store
-from graphattn.logic.strata import Dependencies
-from graphattn.logic.syntax import (
+from graphattn.logic.binding.scope import Scope
+from graphattn.logic.binding.slips import Slips
+from graphattn.logic.binding.terms import Terms
+from graphattn.logic.engine.store import Store
+from graphattn.logic.language.printing import Printer
+from graphattn.logic.language.strata import Dependencies
+from graphattn.logic.language.syntax import (
     ANY,
     HIDDEN,
     Atom,
@@ -28,7 +29,6 @@ from graphattn.logic.syntax import (
     located,
     variables_of,
 )
-from graphattn.logic.terms import Terms
 
 if TYPE_CHECKING:
     from graphattn.logic.rules import Rules

@@ -8,9 +8,10 @@ from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names, local_name
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, XSD
-from graphattn.logic.safety import equalities, substitute
-from graphattn.logic.schema import Schema
-from graphattn.logic.syntax import (
+from graphattn.logic.binding.schema import Schema
+from graphattn.logic.binding.terms import Terms
+from graphattn.logic.language.safety import equalities, substitute
+from graphattn.logic.language.syntax import (
     Atom,
     Comparison,
     Condition,
@@ -21,7 +22,6 @@ from graphattn.logic.syntax import (
     located,
     variables_of,
 )
-from graphattn.logic.terms import Terms
 
 
 class Scope:

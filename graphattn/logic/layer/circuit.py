@@ -85,7 +85,7 @@ def _stage_numbers(
     heads: np.ndarray, bodies: np.ndarray, roots: np.ndarray, num_leaves: int, first_negation: int
 ) -> np.ndarray:
     """For each node a number that sorts its stage, or -1 for leaves and nodes that go unused."""
-    from graphattn.logic.levels import levels  # A saved layer runs without Numba.
+    from graphattn.logic.layer.levels import levels  # A saved layer runs without Numba.
 
     size = max(num_leaves, int(heads.max(initial=0)) + 1)
     starts = np.append(0, np.cumsum(np.bincount(heads, minlength=size))) * bodies.shape[1]

@@ -12,11 +12,11 @@ import numpy as np
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
-from graphattn.logic.circuit import FALSE, TRUE, Circuit
-from graphattn.logic.engine import Engine
-from graphattn.logic.kernels import END
-from graphattn.logic.program import Clause, Program
-from graphattn.logic.syntax import ANY, Atom, Signature, is_class, located, variables_of
+from graphattn.logic.engine.kernels import END
+from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.engine.rounds import Engine
+from graphattn.logic.language.syntax import ANY, Atom, Signature, is_class, located, variables_of
+from graphattn.logic.layer.circuit import FALSE, TRUE, Circuit
 
 if TYPE_CHECKING:
     from graphattn.logic.rules import Rules

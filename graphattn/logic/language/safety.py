@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from graphattn.errors import InputError
-from graphattn.logic.syntax import (
+from graphattn.logic.language.syntax import (
     ANY,
     Atom,
     Comparison,

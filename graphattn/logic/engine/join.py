@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from graphattn.logic.kernels import END
-from graphattn.logic.plan import Absence, Age, Match, Operand, Step, Test
-from graphattn.logic.program import Program
-from graphattn.logic.store import BATCH, Pairs
-from graphattn.logic.syntax import ANY, Variable
+from graphattn.logic.engine.kernels import END
+from graphattn.logic.engine.plan import Absence, Age, Match, Operand, Step, Test
+from graphattn.logic.engine.program import Program
+from graphattn.logic.engine.store import BATCH, Pairs
+from graphattn.logic.language.syntax import ANY, Variable
 
 _TINY = 1e-300  # A long proof must not underflow to "false".
 _COUNT_AFTER = 100  # A join that has used one in this many of its steps counts the rest.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.logic import kernels
-from graphattn.logic.kernels import END, FACT, HASH, PREDICATE
+from graphattn.logic.engine import kernels
+from graphattn.logic.engine.kernels import END, FACT, HASH, PREDICATE
 
 BATCH = 32768
 Pairs = tuple[np.ndarray, np.ndarray]

@@ -11,9 +11,9 @@ from lark.exceptions import VisitError
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
-from graphattn.logic import spelling
-from graphattn.logic.mistakes import describe
-from graphattn.logic.syntax import (
+from graphattn.logic.language import spelling
+from graphattn.logic.language.mistakes import describe
+from graphattn.logic.language.syntax import (
     ANY,
     Atom,
     Comparison,

@@ -8,7 +8,7 @@ import networkx as nx
 from graphattn.errors import InputError
 from graphattn.kg.names import local_name
 from graphattn.kg.vocabulary import RDF_TYPE
-from graphattn.logic.syntax import HIDDEN, Atom, Rule, Signature, is_class, located
+from graphattn.logic.language.syntax import HIDDEN, Atom, Rule, Signature, is_class, located
 
 
 class Dependencies:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from graphattn.logic.program import Clause, Program
-from graphattn.logic.syntax import ANY, Comparison, Variable
+from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.language.syntax import ANY, Comparison, Variable
 
 Operand = int | Variable
 

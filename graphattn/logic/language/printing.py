@@ -4,8 +4,15 @@ import re
 from collections.abc import Callable, Mapping
 
 from graphattn.kg.literals import Literal
-from graphattn.logic import spelling
-from graphattn.logic.syntax import Comparison, Condition, Rule, Term, Variable, starts_a_variable
+from graphattn.logic.language import spelling
+from graphattn.logic.language.syntax import (
+    Comparison,
+    Condition,
+    Rule,
+    Term,
+    Variable,
+    starts_a_variable,
+)
 
 _WORD = re.compile(spelling.WORD).fullmatch
 _PREFIX = re.compile(spelling.PREFIX).fullmatch

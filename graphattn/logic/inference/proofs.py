@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 
 from graphattn.kg import Literal
-from graphattn.logic.kernels import END
-from graphattn.logic.program import Clause, Program
-from graphattn.logic.safety import substitute
-from graphattn.logic.syntax import ANY, Atom, Rule, Term, Variable
+from graphattn.logic.engine.kernels import END
+from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.language.safety import substitute
+from graphattn.logic.language.syntax import ANY, Atom, Rule, Term, Variable
 
 _MAX_INDENT = 16
 

@@ -14,17 +14,17 @@ import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.logic.engine import Engine
-from graphattn.logic.export import grown_graph
-from graphattn.logic.kernels import END
-from graphattn.logic.parser import parse_query
-from graphattn.logic.program import Clause, Program
-from graphattn.logic.proofs import Proof
+from graphattn.logic.binding.terms import sort_key, value_of
+from graphattn.logic.engine.kernels import END
+from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.engine.rounds import Engine
+from graphattn.logic.engine.store import Store
+from graphattn.logic.inference.export import grown_graph
+from graphattn.logic.inference.proofs import Proof
+from graphattn.logic.language.parser import parse_query
+from graphattn.logic.language.safety import check_safety
+from graphattn.logic.language.syntax import Atom, Comparison, Rule, Variable, variables_of
 from graphattn.logic.rules import MAX_SIZE, Rules
-from graphattn.logic.safety import check_safety
-from graphattn.logic.store import Store
-from graphattn.logic.syntax import Atom, Comparison, Rule, Variable, variables_of
-from graphattn.logic.terms import sort_key, value_of
 
 if TYPE_CHECKING:
     from torch import Tensor

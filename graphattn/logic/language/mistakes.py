@@ -4,7 +4,7 @@ import re
 
 from lark import UnexpectedInput, UnexpectedToken
 
-from graphattn.logic.syntax import Position
+from graphattn.logic.language.syntax import Position
 
 _EXPECTED = {
     "WORD": "a name",

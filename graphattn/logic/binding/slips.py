@@ -7,10 +7,10 @@ from functools import cached_property
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import local_name
-from graphattn.logic.printing import Printer
-from graphattn.logic.scope import Scope
-from graphattn.logic.syntax import Atom, Rule, Signature, Term, Variable, located
-from graphattn.logic.terms import Terms
+from graphattn.logic.binding.scope import Scope
+from graphattn.logic.binding.terms import Terms
+from graphattn.logic.language.printing import Printer
+from graphattn.logic.language.syntax import Atom, Rule, Signature, Term, Variable, located
 
 _DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 

@@ -1,0 +1,1 @@
+"""Where rules meet one graph: its schema and axioms, and what each name in a rule means."""

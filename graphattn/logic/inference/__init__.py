@@ -1,0 +1,1 @@
+"""What ``Rules.infer`` returns: the grown graph, answers to queries, and proofs."""

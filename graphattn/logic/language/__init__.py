@@ -1,0 +1,1 @@
+"""The text of rules and the objects that stand for it. Nothing here knows a graph."""

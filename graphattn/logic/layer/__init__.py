@@ -1,0 +1,1 @@
+"""``RuleLayer``: rules grounded once into a circuit, which torch evaluates and differentiates."""
