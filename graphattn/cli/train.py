@@ -38,14 +38,15 @@ def _run(args: Namespace) -> Result:
         check_positive("--minutes", args.minutes)
     from graphattn.datasets.graphs import link_splits
     from graphattn.logic import Rules
-    from graphattn.reasoning.folder import check_writable
+    from graphattn.reasoning.model.folder import check_writable
 
     target = check_writable(args.output)
     rules = sum(map(Rules.load, args.rules), Rules())
     splits = link_splits(
         args.data, seed=args.seed, test=False, load=lambda path: load_graph([str(path)], args)
     )
-    from graphattn.reasoning import machine, train  # After the checks: torch is slow to load.
+    from graphattn.reasoning import train
+    from graphattn.reasoning.running import machine  # After the checks: torch is slow to load.
 
     spent = (time.monotonic() - started + _SECONDS_TO_SAVE) / 60
     model = train(

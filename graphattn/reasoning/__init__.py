@@ -9,22 +9,22 @@ if TYPE_CHECKING:
     from graphattn.reasoning.evaluation import evaluate as evaluate
     from graphattn.reasoning.explanation import Explanation as Explanation
     from graphattn.reasoning.labels import read_labels as read_labels
-    from graphattn.reasoning.mined_rules import MinedRules as MinedRules
-    from graphattn.reasoning.mined_rules import mine as mine
+    from graphattn.reasoning.rules.mined import MinedRules as MinedRules
+    from graphattn.reasoning.rules.mined import mine as mine
     from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
-    from graphattn.reasoning.training import train as train
+    from graphattn.reasoning.training.stages import train as train
 
 # Each loads on first use: mining needs no torch, and link prediction no PyG.
 _HOME = {
     "Classification": "classification",
     "Explanation": "explanation",
     "LinkPredictor": "predictor",
-    "MinedRules": "mined_rules",
+    "MinedRules": "rules.mined",
     "classify": "classification",
     "evaluate": "evaluation",
-    "mine": "mined_rules",
+    "mine": "rules.mined",
     "read_labels": "labels",
-    "train": "training",
+    "train": "training.stages",
 }
 
 __all__ = sorted(_HOME)

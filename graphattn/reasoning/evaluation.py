@@ -12,9 +12,9 @@ from graphattn.errors import InputError
 from graphattn.kg.names import Names
 from graphattn.reasoning import ranking
 from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.own_rules import ids_among
+from graphattn.reasoning.rules.own import ids_among
 from graphattn.reasoning.predictor import LinkPredictor
-from graphattn.reasoning.progress import Progress
+from graphattn.reasoning.running.progress import Progress
 
 
 def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dict[str, float]:

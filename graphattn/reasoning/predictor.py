@@ -14,10 +14,11 @@ from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.reasoning import machine, saved_model
-from graphattn.reasoning.explaining import explain
+from graphattn.reasoning.running import machine
+from graphattn.reasoning.model import saved
+from graphattn.reasoning.model.reasons import explain
 from graphattn.reasoning.explanation import Explanation
-from graphattn.reasoning.reasoner import Learned, Reasoner
+from graphattn.reasoning.model.reasoner import Learned, Reasoner
 
 
 @dataclass(frozen=True)
@@ -44,13 +45,13 @@ class LinkPredictor:
     def load(path: str | os.PathLike[str], *, device: machine.Device = None) -> LinkPredictor:
         """Read a model folder. ``device`` defaults to a GPU if there is one."""
         device = machine.chosen_device(device)
-        learned, graph, report = saved_model.load(path)
+        learned, graph, report = saved.load(path)
         learned.network.to(device)
         return LinkPredictor(learned, graph, report)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder, with the graph. An earlier model there is replaced in one step."""
-        saved_model.save(path, self._learned, self.graph, self.report)
+        saved.save(path, self._learned, self.graph, self.report)
 
     def on(self, graph: Data) -> LinkPredictor:
         """The same model over another graph or file, whose entities may all be new."""

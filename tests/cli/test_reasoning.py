@@ -9,7 +9,7 @@ import pytest
 from graphattn import Rules
 from graphattn.cli import main
 from graphattn.reasoning import LinkPredictor, evaluate, train
-from graphattn.reasoning.progress import Progress
+from graphattn.reasoning.running.progress import Progress
 from tests.reasoning.families import family_rows, trained, write
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.reasoning import walks
+from graphattn.reasoning.rules import walks
 from graphattn.reasoning.graph import Graph, inverse
 
 NUM_VOTES = 4

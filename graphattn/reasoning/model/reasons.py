@@ -8,13 +8,13 @@ import numpy as np
 
 from graphattn.kg.names import Names
 from graphattn.logic import Rule
-from graphattn.reasoning import mixer
-from graphattn.reasoning.attribution import attended_paths
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.attention.attribution import attended_paths
 from graphattn.reasoning.explanation import Explanation, PathReason, RuleReason, Triple, printable
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.mining import Counts
-from graphattn.reasoning.reasoner import Reasoner
-from graphattn.reasoning.rule_text import as_rule
+from graphattn.reasoning.rules.mining import Counts
+from graphattn.reasoning.model.reasoner import Reasoner
+from graphattn.reasoning.rules.text import as_rule
 
 _CONTROLS = 5  # Random sets of other triples to compare the reasons with.
 _MIN_SHARE = 0.1  # Of the best path's.

@@ -10,12 +10,12 @@ from torch import Tensor
 from graphattn.datasets.graphs import with_triples
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.reasoning import mixer
-from graphattn.reasoning.embeddings import Embeddings
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.model.embeddings import Embeddings
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.network import PathAttention
-from graphattn.reasoning.own_rules import Derived, OwnRules, ids_among, renumbered
-from graphattn.reasoning.path_rules import PathRules
+from graphattn.reasoning.attention.network import PathAttention
+from graphattn.reasoning.rules.own import Derived, OwnRules, ids_among, renumbered
+from graphattn.reasoning.rules.paths import PathRules
 
 _MIN_EMBEDDED_SHARE = 0.5  # In a graph of mostly new entities, a familiar name is a coincidence.
 

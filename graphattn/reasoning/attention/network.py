@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from graphattn.ops import graph_attention
 from graphattn.ops.gather import gather
-from graphattn.reasoning.frontier import Frontier, Hop
+from graphattn.reasoning.attention.frontier import Frontier, Hop
 from graphattn.reasoning.graph import Graph
 
 _PROFILE_DROPOUT = 0.2

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from graphattn.kg.names import Names
 from graphattn.logic import Atom, Comparison, Rule, Variable
-from graphattn.logic.syntax import ANY
+from graphattn.logic.language.syntax import ANY
 
 MAX_BODY = 8
 _INNER = "ABCDEFG"

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
-from graphattn.reasoning import LinkPredictor, folder, train
+from graphattn.reasoning import LinkPredictor, train
+from graphattn.reasoning.model import folder
 from tests.reasoning.families import family, family_rows, named, trained
 
 QUESTION = dict(head="p0_0", relation="likes")

@@ -8,12 +8,13 @@ import torch
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.datasets.graphs import link_splits
-from graphattn.reasoning import LinkPredictor, fitting, train
-from graphattn.reasoning.limits import Limit
-from graphattn.reasoning.machine import Team
-from graphattn.reasoning.network import PathAttention, Shape
-from graphattn.reasoning.progress import Progress
-from graphattn.reasoning.training import Training, limit_of
+from graphattn.reasoning import LinkPredictor, train
+from graphattn.reasoning.training import fitting
+from graphattn.reasoning.running.limits import Limit
+from graphattn.reasoning.running.machine import Team
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.running.progress import Progress
+from graphattn.reasoning.training.stages import Training, limit_of
 from tests.reasoning.families import family, family_rows, named, random_graph, write
 
 

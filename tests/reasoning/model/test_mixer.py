@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from graphattn.reasoning import embeddings, mixer, ranking
+from graphattn.reasoning import ranking
+from graphattn.reasoning.model import embeddings
+from graphattn.reasoning.model import mixer
 from graphattn.reasoning.graph import Graph, both_ways
 from tests.reasoning.families import random_graph
 

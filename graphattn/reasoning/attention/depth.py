@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.network import Shape
+from graphattn.reasoning.attention.network import Shape
 
 _MIN_DEPTH, _MAX_DEPTH = 3, 6
 _SAMPLED_PAIRS = 128

@@ -9,11 +9,11 @@ from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_count
 from graphattn.kg.atomic import replacing
 from graphattn.logic import Rule, Rules
-from graphattn.logic.printing import Printer
+from graphattn.logic.language.printing import Printer
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.mining import MAX_LENGTH, mine_paths
-from graphattn.reasoning.progress import Progress
-from graphattn.reasoning.rule_text import as_rule
+from graphattn.reasoning.rules.mining import MAX_LENGTH, mine_paths
+from graphattn.reasoning.rules.text import as_rule
+from graphattn.reasoning.running.progress import Progress
 
 _HEADER = """\
 % Mined rules. Edit or delete any, and pass the file to: graphattn train DATA --rules FILE

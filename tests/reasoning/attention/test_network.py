@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn.ops import graph_attention, last_path
-from graphattn.reasoning import network
-from graphattn.reasoning.frontier import Frontier
+from graphattn.reasoning.attention import network
+from graphattn.reasoning.attention.frontier import Frontier
 from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.network import PathAttention, Shape
-from graphattn.reasoning.shapes import shape_for
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.attention.depth import shape_for
 from tests.reasoning.families import random_graph
 
 

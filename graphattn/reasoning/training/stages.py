@@ -14,18 +14,21 @@ from graphattn.datasets.graphs import Data, Splits, link_splits, with_triples
 from graphattn.errors import InputError, check_count, check_positive
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
-from graphattn.reasoning import fitting, machine, mixer, ranking
-from graphattn.reasoning.embeddings import Embeddings
+from graphattn.reasoning import ranking
+from graphattn.reasoning.training import fitting
+from graphattn.reasoning.running import machine
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.model.embeddings import Embeddings
 from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.limits import Limit, noting_interrupts
-from graphattn.reasoning.mining import mine_paths
-from graphattn.reasoning.network import PathAttention, Shape
-from graphattn.reasoning.own_rules import OwnRules, renumbered
-from graphattn.reasoning.path_rules import PathRules
+from graphattn.reasoning.running.limits import Limit, noting_interrupts
+from graphattn.reasoning.rules.mining import mine_paths
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.rules.own import OwnRules, renumbered
+from graphattn.reasoning.rules.paths import PathRules
 from graphattn.reasoning.predictor import LinkPredictor
-from graphattn.reasoning.progress import Progress
-from graphattn.reasoning.reasoner import Learned, Reasoner
-from graphattn.reasoning.shapes import shape_for
+from graphattn.reasoning.running.progress import Progress
+from graphattn.reasoning.model.reasoner import Learned, Reasoner
+from graphattn.reasoning.attention.depth import shape_for
 
 DEFAULT_MINUTES = 10.0
 _MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.15, 0.25, 0.1  # At most, of the time left.

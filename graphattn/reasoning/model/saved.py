@@ -14,12 +14,13 @@ from graphattn import __version__
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
-from graphattn.reasoning import folder, mixer
-from graphattn.reasoning.embeddings import Embeddings
-from graphattn.reasoning.network import PathAttention, Shape
-from graphattn.reasoning.own_rules import OwnRules
-from graphattn.reasoning.path_rules import PathRules
-from graphattn.reasoning.reasoner import Learned
+from graphattn.reasoning.model import folder
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.model.embeddings import Embeddings
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.rules.own import OwnRules
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.model.reasoner import Learned
 
 _WEIGHTS, _GRAPH, _RULES = folder.FILES
 _MAX_DEPTH = 64

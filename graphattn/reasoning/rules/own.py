@@ -12,10 +12,10 @@ import numpy as np
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.logic import Rule, Rules
-from graphattn.logic.program import Program
+from graphattn.logic.engine.program import Program
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.path_rules import PathRules
-from graphattn.reasoning.rule_text import as_path
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.rules.text import as_path
 
 
 class OwnRules:

@@ -8,13 +8,13 @@ from itertools import islice
 import numpy as np
 import torch
 
-from graphattn.reasoning import embeddings
-from graphattn.reasoning.embeddings import Embeddings, Recipe
+from graphattn.reasoning.model import embeddings
+from graphattn.reasoning.model.embeddings import Embeddings, Recipe
 from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.limits import Limit
-from graphattn.reasoning.machine import Team
-from graphattn.reasoning.network import PathAttention
-from graphattn.reasoning.progress import Progress
+from graphattn.reasoning.running.limits import Limit
+from graphattn.reasoning.running.machine import Team
+from graphattn.reasoning.attention.network import PathAttention
+from graphattn.reasoning.running.progress import Progress
 from graphattn.reasoning.ranking import Scorer
 
 BATCH_SIZE = 32

@@ -7,8 +7,8 @@ from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg.names import Names
 from graphattn.reasoning import mine
 from graphattn.reasoning.graph import both_ways
-from graphattn.reasoning.path_rules import PathRules
-from graphattn.reasoning.rule_text import as_path, as_rule
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.rules.text import as_path, as_rule
 from tests.reasoning.families import family, named, random_graph
 
 BODIES = st.lists(st.integers(0, 5), min_size=1, max_size=4)

@@ -1,0 +1,1 @@
+"""Rules as evidence: mining path rules, applying them, and applying the user's own."""

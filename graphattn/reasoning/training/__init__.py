@@ -1,0 +1,1 @@
+"""The stages of ``train``, and their learning loops."""
