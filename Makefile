@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint docs dist-check bench gpu
 
 demo: $(VENV)/.base
 	$(BIN)/graphattn demo
@@ -15,10 +15,20 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+dist-check:
+	PYTHON=$(PYTHON) .ci/dist-check
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/accelerate.py
+	$(BIN)/python benchmarks/sequence.py
+	$(BIN)/python benchmarks/loading.py
+	$(BIN)/python benchmarks/rules.py
 
 # For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
 # The tests' time goes into compiling kernels, so four processes share them.
@@ -42,6 +52,10 @@ $(VENV)/.base: $(VENV)/.torch pyproject.toml
 
 $(VENV)/.test: $(VENV)/.torch pyproject.toml
 	$(PIP) -e '.[test]'
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.torch pyproject.toml
+	$(PIP) -e '.[docs]'
 	touch $@
 
 # DGL's own requirements would replace torch.

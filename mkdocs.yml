@@ -1,0 +1,63 @@
+site_name: graphattn
+site_description: Fused graph attention with edge biases, rules and RDF, for PyTorch Geometric
+strict: true
+use_directory_urls: false  # So that site/index.html opens without a server.
+
+nav:
+  - Start: index.md
+  - Models:
+      - The layer and its biases: layer.md
+      - PyG pipelines: pyg.md
+      - Sequences: sequences.md
+      - The operation: operation.md
+      - GPU: gpu.md
+  - Knowledge:
+      - Knowledge graphs: knowledge.md
+      - Rules: rules.md
+      - Predicting missing facts: reasoning.md
+      - Concepts and classification: symbolic.md
+  - Tools:
+      - Command line: cli.md
+      - Pictures: pictures.md
+      - Data and examples: datasets.md
+  - Evidence:
+      - Performance: performance.md
+      - Results: results.md
+      - Limits: limits.md
+  - Architecture: architecture.md
+  - API reference: api.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pycon
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_options: {warnings: false}  # Args list only what the signature leaves open.
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
