@@ -34,7 +34,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> Result:
     from graphattn.reasoning.classification.api import classify, unlabelled
-    from graphattn.reasoning.labels import read_labels
+    from graphattn.reasoning.classification.labels import read_labels
 
     if args.output is not None:
         _check_output(Path(args.output), [*args.files, args.labels, *filter(None, [args.test])])

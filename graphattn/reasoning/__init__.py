@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from graphattn.reasoning.classification import Classification as Classification
     from graphattn.reasoning.classification import classify as classify
+    from graphattn.reasoning.classification import read_labels as read_labels
     from graphattn.reasoning.evaluation import evaluate as evaluate
     from graphattn.reasoning.explanation import Explanation as Explanation
-    from graphattn.reasoning.labels import read_labels as read_labels
     from graphattn.reasoning.rules.mined import MinedRules as MinedRules
     from graphattn.reasoning.rules.mined import mine as mine
     from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
@@ -23,7 +23,7 @@ _HOME = {
     "classify": "classification",
     "evaluate": "evaluation",
     "mine": "rules.mined",
-    "read_labels": "labels",
+    "read_labels": "classification",
     "train": "training.stages",
 }
 

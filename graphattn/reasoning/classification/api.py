@@ -9,7 +9,7 @@ import numpy as np
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
-from graphattn.reasoning.labels import write_table
+from graphattn.reasoning.classification.labels import write_table
 
 _MAX_LABELS = 1000
 

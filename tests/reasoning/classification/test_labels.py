@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.reasoning import read_labels
-from graphattn.reasoning.labels import write_table
+from graphattn.reasoning.classification.labels import write_table
 
 EX = "http://example.org/"
 KG = KnowledgeGraph.from_triples(
