@@ -18,6 +18,7 @@ from graphattn.kg.formats import format_named
 from graphattn.kg.iris import Namer
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
+from graphattn.kg.notebook import graph_html
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
 from graphattn.kg.statements import Statements, merge
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
@@ -237,6 +238,9 @@ class KnowledgeGraph:
             self._attributes,
             self.prefixes,
         )
+
+    def _repr_html_(self) -> str:
+        return graph_html(self)
 
     def __repr__(self) -> str:
         return (

@@ -18,6 +18,7 @@ from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.safety import check_safety
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import Rule, Signature
+from graphattn.logic.notebook import rules_html
 
 if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
@@ -146,6 +147,9 @@ class Rules(Sequence[Rule]):
         lines = [printer.rule(rule) for rule in self]
         notes = [f"% Left out: {count} x {kind}" for kind, count in self.left_out.items()]
         return "\n".join([*notes, *printer.declarations(), *lines])
+
+    def _repr_html_(self) -> str:
+        return rules_html(self)
 
     def __repr__(self) -> str:
         left_out = sum(self.left_out.values())

@@ -10,6 +10,7 @@ from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Clause, Program
 from graphattn.logic.language.safety import substitute
 from graphattn.logic.language.syntax import ANY, Atom, Rule, Term, Variable
+from graphattn.logic.notebook import proof_html
 
 _MAX_INDENT = 16
 
@@ -119,6 +120,9 @@ class Proof:
                 for place, child in enumerate(reversed(below)):
                     twig, trunk = ("|- ", "|  ") if place else ("`- ", "   ")
                     pending.append((child, indent + twig, indent + trunk))
+
+    def _repr_html_(self) -> str:
+        return proof_html(str(self))
 
     def __repr__(self) -> str:
         return f"<Proof: {self._headline()}>"
