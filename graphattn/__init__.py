@@ -56,6 +56,7 @@ _SUBPACKAGES = (
     "symbolic",
     "testing",
     "transforms",
+    "viz",
 )
 
 __all__ = sorted(_HOME)

@@ -1,0 +1,76 @@
+"""Self-contained HTML pages. They hold no script, and their policy forbids every request."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from graphattn import __version__
+from graphattn.errors import InputError
+from graphattn.kg.atomic import replacing
+from graphattn.logic.notebook import proof_html
+from graphattn.reasoning.explanation import Explanation, adds_to
+from graphattn.reasoning.notebook import chains, path_start
+
+PathLike = str | os.PathLike[str]
+_START = b"<!doctype html"
+
+
+def save_page(explanation: Explanation, path: PathLike) -> None:
+    """Write one HTML file with a prediction, its paths drawn, and its rules and proofs.
+
+    It loads nothing from the network. A failure leaves an earlier file as it was.
+    """
+    if not isinstance(explanation, Explanation):
+        raise InputError(
+            f"explanation is a {type(explanation).__name__}. Pass the result of "
+            "model.explain(head, relation, tail)."
+        )
+    write_page(path, "viz/templates/explain.html", why=explanation)
+
+
+def write_page(path: PathLike, template: str, **values: Any) -> None:
+    """``template`` is a file's path within the package."""
+    _check_is_page(Path(path))
+    text = _environment().get_template(template).render(**values)
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+class _Trial(Exception):
+    """Ends a write before it changes anything."""
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now what writing the page would raise after the slow work."""
+    path = Path(path)
+    _check_is_page(path)
+    if path.is_file() or path.is_dir() or not path.exists():  # A pipe can be opened only once.
+        with suppress(_Trial), replacing(path):
+            raise _Trial
+
+
+def _check_is_page(path: Path) -> None:
+    """A slip in the arguments must not cost anyone their graph or model."""
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        with open(path, "rb") as file:
+            if file.read(len(_START)).lower() not in (b"", _START):
+                raise InputError(f"{path} exists and is no page. Choose a name that ends in .html.")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("graphattn", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["version"] = __version__
+    for function in (adds_to, chains, path_start, proof_html):
+        environment.globals[function.__name__] = function
+    return environment
