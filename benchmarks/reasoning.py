@@ -24,11 +24,12 @@ from graphattn import Rules
 from graphattn.datasets.graphs import BUNDLED, link_splits
 from graphattn.datasets.location import external
 from graphattn.reasoning import ranking
-from graphattn.reasoning.model import mixer
 from graphattn.reasoning.evaluation import rank_test
 from graphattn.reasoning.graph import Graph, both_ways
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.running.limits import limit_of
 from graphattn.reasoning.running.machine import Team
-from graphattn.reasoning.training.stages import Training, limit_of
+from graphattn.reasoning.training.stages import Training
 
 MINUTES = {"WN18RR_v1": 5, "fb237_v1": 10, "umls": 3, "kinship": 3, "family": 5, "WN18RR": 60}
 INDUCTIVE = ("WN18RR_v1", "fb237_v1")  # Tested on the folder NAME_ind, whose entities are all new.

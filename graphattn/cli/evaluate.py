@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, loader
 from graphattn.cli.predict import add_model_arguments
 from graphattn.cli.train import DATA_HELP
 
@@ -21,9 +21,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.reasoning import LinkPredictor, evaluate
 
     model = LinkPredictor.load(args.model, device=args.device)
-    splits = link_splits(
-        args.data, seed=model.report["seed"], load=lambda path: load_graph([str(path)], args)
-    )
+    splits = link_splits(args.data, seed=model.report["seed"], load=loader(args))
     metrics = evaluate(model, splits, progress=True)
     lines = [f"{name:<10}{metrics[name]:>12,.4f}" for name in _SHOWN]
     return Result("\n".join([*lines, f"{'queries':<10}{metrics['queries']:>12,}"]), metrics)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -35,6 +37,11 @@ def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
 
     given = {name: value for name in _LOADING_OPTIONS if (value := getattr(args, name)) is not None}
     return KnowledgeGraph.load(paths, contexts=dict(args.context or ()), **given)
+
+
+def loader(args: Namespace) -> Callable[[Path], KnowledgeGraph]:
+    """``load_graph`` for one file at a time."""
+    return lambda path: load_graph([str(path)], args)
 
 
 def _context(text: str) -> tuple[str, str]:

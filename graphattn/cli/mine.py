@@ -1,10 +1,11 @@
 """``graphattn mine``: write a graph's path rules."""
 
 from argparse import ArgumentParser, Namespace
+from itertools import chain
 from pathlib import Path
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, loader
 from graphattn.errors import InputError
 
 _OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
@@ -24,16 +25,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> Result:
     from graphattn.datasets.graphs import given_graph
-    from graphattn.kg import KnowledgeGraph
     from graphattn.reasoning import mine
 
-    def load(path: Path) -> KnowledgeGraph:
-        if args.output and Path(args.output).resolve() == path.resolve():
-            raise InputError(f"{args.output} is the graph itself. Write the rules to another file.")
-        return load_graph([str(path)], args)
-
+    if args.output is not None:
+        _check_not_data(Path(args.output), Path(args.data))
+    graph = given_graph(args.data, load=loader(args))
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
-    mined = mine(given_graph(args.data, load=load), progress=True, **options)
+    mined = mine(graph, progress=True, **options)
     text = str(mined)
     if args.output is not None:
         mined.save(args.output)
@@ -46,6 +44,14 @@ def _run(args: Namespace) -> Result:
         for each in mined
     ]
     return Result(text, {"rules": listed, "output": args.output})
+
+
+def _check_not_data(output: Path, data: Path) -> None:
+    from graphattn.datasets.split_files import split_files
+
+    files = chain.from_iterable(split_files(data).values()) if data.is_dir() else [data]
+    if output.resolve() in map(Path.resolve, files):
+        raise InputError(f"{output} is the graph itself. Write the rules to another file.")
 
 
 MINE = Command(

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, loader
+from graphattn.cli.terminal import printable
 
 if TYPE_CHECKING:
     from graphattn.reasoning import LinkPredictor
@@ -33,7 +34,7 @@ def load_model(args: Namespace) -> LinkPredictor:
     model = LinkPredictor.load(args.model, device=args.device)
     if args.graph is None:
         return model
-    return model.on(given_graph(args.graph, load=lambda path: load_graph([str(path)], args)))
+    return model.on(given_graph(args.graph, load=loader(args)))
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -48,17 +49,17 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.reasoning.explanation import printable
+    from graphattn.reasoning.explanation import adds_to
 
     model, names = load_model(args), ("head", "relation", "tail")
     question = {name: getattr(args, name) for name in names}
     answers = model.predict(**question, top=args.top, known=not args.new)
-    entities = model.graph.entities
-    lines = [
-        f"{rank:>4}  {'known' if answer.known else f'{answer.score:.3f}'}  "
-        + printable(entities.short(entities.index(answer.entity)))
-        for rank, answer in enumerate(answers, 1)
-    ]
+    entities, lines = model.graph.entities, []
+    for rank, answer in enumerate(answers, 1):
+        score = "known" if answer.known else f"{answer.score:.3f}"
+        name = entities.short(entities.index(answer.entity))
+        label = f"  {printable(str(answer.label))}" if adds_to(answer.label, name) else ""
+        lines.append(f"{rank:>4}  {score}  {printable(name)}{label}")
     if not answers:
         lines.append("The graph already states every possible answer.")
     elif answers[-1].known:

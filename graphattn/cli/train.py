@@ -1,12 +1,13 @@
 """``graphattn train``: learn a link predictor, and write its folder."""
 
 import sys
+import threading
 import time
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, loader
 from graphattn.errors import check_positive
 
 DATA_HELP = "a graph file, a folder with train, valid and test files, or umls, kinship or nations"
@@ -42,11 +43,9 @@ def _run(args: Namespace) -> Result:
 
     target = check_writable(args.output)
     rules = sum(map(Rules.load, args.rules), Rules())
-    splits = link_splits(
-        args.data, seed=args.seed, test=False, load=lambda path: load_graph([str(path)], args)
-    )
-    from graphattn.reasoning import train
-    from graphattn.reasoning.running import machine  # After the checks: torch is slow to load.
+    splits = link_splits(args.data, seed=args.seed, test=False, load=loader(args))
+    from graphattn.reasoning import train  # After the checks: torch is slow to load.
+    from graphattn.reasoning.running import limits, machine
 
     spent = (time.monotonic() - started + _SECONDS_TO_SAVE) / 60
     model = train(
@@ -65,7 +64,8 @@ def _run(args: Namespace) -> Result:
     if (report["stopped"], report["steps"]) == ("interrupted", 0) and any(target.glob("*")):
         print(f"Attention had not begun to learn, so {args.output} is unchanged.", file=sys.stderr)
         raise KeyboardInterrupt
-    model.save(args.output)
+    with limits.noting_interrupts(threading.Event()):  # What a first Ctrl-C asks for is under way.
+        model.save(args.output)
     return Result(_summary(report, args.output), {**report, "output": args.output})
 
 

@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from graphattn.reasoning.classification import read_labels as read_labels
     from graphattn.reasoning.evaluation import evaluate as evaluate
     from graphattn.reasoning.explanation import Explanation as Explanation
+    from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
     from graphattn.reasoning.rules.mined import MinedRules as MinedRules
     from graphattn.reasoning.rules.mined import mine as mine
-    from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
     from graphattn.reasoning.training.stages import train as train
 
 # Each loads on first use: mining needs no torch, and link prediction no PyG.

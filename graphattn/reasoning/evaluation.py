@@ -1,18 +1,17 @@
 """``evaluate``: filtered ranks of a data set's test triples."""
 
 import warnings
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphattn.datasets.graphs import Data, Splits, given_graph, link_splits
+from graphattn.datasets.graphs import Data, Splits, link_splits
 from graphattn.errors import InputError
 from graphattn.kg.names import Names
 from graphattn.reasoning import ranking
-from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.rules.own import ids_among
+from graphattn.reasoning.graph import Graph, both_ways, ids_among
 from graphattn.reasoning.predictor import LinkPredictor
 from graphattn.reasoning.running.progress import Progress
 
@@ -25,21 +24,33 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
 
     Returns:
         ``mrr``, ``hits@1``, ``hits@3``, ``hits@10``, ``mean_rank`` and ``queries``; and how many
-        test triples were ``in_train``, and so left out, or of an ``unseen_relation``, and so
-        ranked by chance.
+        test triples were ``in_train``, and so left out, of an ``unseen_relation``, and so
+        ranked by chance, or ``seen_in_training``, from other data than this.
     """
+    if not isinstance(model, LinkPredictor):
+        raise InputError(f"model is a {type(model).__name__}. Pass LinkPredictor.load(path).")
     splits = link_splits(data, seed=model.report["seed"])
-    reasoner = model.on(given_graph(splits))._reasoner
-    return rank_test(reasoner.scores, reasoner.learned.relations, splits, progress)
+    reasoner, kg = model.on(splits)._reasoner, splits.graph
+    test = _not_in_train(splits)
+    seen = int(reasoner.learned.has_seen(kg, test).sum())
+    if seen:
+        warnings.warn(
+            f"The model was trained or validated on {seen:,} of the {len(test):,} test triples, "
+            "so the result may flatter it. Evaluate on the data that you gave to train.",
+            stacklevel=2,
+        )
+    metrics = rank_test(
+        reasoner.scores, reasoner.learned.relations, replace(splits, test=test), progress
+    )
+    return metrics | {"in_train": len(splits.test) - len(test), "seen_in_training": seen}
 
 
 def rank_test(
     score: ranking.Scorer, relations: Names, splits: Splits, progress: bool = False
 ) -> dict[str, float]:
     """``score`` takes the entity ids of ``splits``, and relation ids by ``relations``."""
-    kg = splits.graph
+    kg, test = splits.graph, splits.test
     truth = Graph(kg._triples, len(kg.entities), len(kg.relations))
-    test = _new(splits.test, truth.with_triples(splits.train))
     ids = ids_among(kg.relations, relations)
     unseen = test[ids[test[:, 1]] < 0]
     if len(unseen):
@@ -50,17 +61,17 @@ def rank_test(
         )
     queries = both_ways(test, len(kg.relations))
     translation = np.concatenate([ids, np.where(ids < 0, -1, ids + len(relations))])
+    scorer = _translated(score, translation, len(kg.entities))
     with Progress("ranking", progress) as shown:
-        scorer = _translated(score, translation, len(kg.entities), _counter(shown, len(queries)))
-        metrics = ranking.measure(scorer, queries, truth)
-    counts = {"in_train": len(splits.test) - len(test), "unseen_relation": len(unseen)}
-    return {**metrics, "queries": len(queries), **counts}
+        metrics = ranking.measure(scorer, queries, truth, shown)
+    return metrics | {"queries": len(queries), "unseen_relation": len(unseen)}
 
 
-def _new(test: np.ndarray, train: Graph) -> np.ndarray:
+def _not_in_train(splits: Splits) -> np.ndarray:
+    kg, test = splits.graph, splits.test
     if not len(test):
         raise InputError("There are no test triples between entities, so there is nothing to rank.")
-    leaked = train.holds(test)
+    leaked = Graph(splits.train, len(kg.entities), len(kg.relations)).holds(test)
     if leaked.all():
         raise InputError(
             f"All {len(test):,} test triples are also in train, where the model can read them. "
@@ -70,14 +81,12 @@ def _new(test: np.ndarray, train: Graph) -> np.ndarray:
         warnings.warn(
             f"Left out {leaked.sum():,} of {len(test):,} test triples that are also in train, "
             "where the model can read them.",
-            stacklevel=4,
+            stacklevel=3,
         )
     return test[~leaked]
 
 
-def _translated(
-    score: ranking.Scorer, ids: np.ndarray, num_entities: int, count: Callable[[int], None]
-) -> ranking.Scorer:
+def _translated(score: ranking.Scorer, ids: np.ndarray, num_entities: int) -> ranking.Scorer:
     """``score`` for queries in other relation ids. Those that ``ids`` maps to -1 score 0."""
 
     def translated(queries: np.ndarray) -> Tensor:
@@ -85,18 +94,6 @@ def _translated(
         scores, seen = torch.zeros(len(queries), num_entities), asked[:, 1] >= 0
         if seen.any():
             scores[torch.from_numpy(seen)] = score(asked[seen]).cpu()
-        count(len(queries))
         return scores
 
     return translated
-
-
-def _counter(progress: Progress, total: int) -> Callable[[int], None]:
-    done = 0
-
-    def count(more: int) -> None:
-        nonlocal done
-        done += more
-        progress.update(done / total, f"{done:,} of {total:,} queries")
-
-    return count

@@ -5,12 +5,20 @@ from dataclasses import asdict, dataclass, field
 from textwrap import indent
 from typing import Any
 
+from graphattn.reasoning.notebook import explanation_html
+
 Triple = tuple[str, str, str]
 
 
 def printable(name: str) -> str:
     """With any control characters as escapes, so that a terminal shows them and obeys none."""
     return name if name.isprintable() else repr(name)
+
+
+def adds_to(label: str | None, name: str) -> bool:
+    """Whether the label says more than the name, as "Has part" beside ``hasPart`` does not."""
+    spelled = ["".join(filter(str.isalnum, text.casefold())) for text in (label or name, name)]
+    return spelled[0] != spelled[1]
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,7 @@ class Explanation:
         score_without_reasons: once the triples of ``rules`` and ``paths`` are taken away.
         score_without_others: the mean score once as many other triples near the pair are. Both
             are None if there are no reasons, or no other triples.
+        labels: what the graph calls those of the names that have a label.
     """
 
     triple: Triple
@@ -65,6 +74,7 @@ class Explanation:
     paths: list[PathReason]
     score_without_reasons: float | None
     score_without_others: float | None
+    labels: dict[str, str]
     _short: Mapping[str, str] = field(repr=False, compare=False)
 
     @property
@@ -87,9 +97,10 @@ class Explanation:
             f"Lift in log-odds: {sources}.",
             *self._rule_lines(),
             *self._path_lines(),
+            *self._label_lines(),
             "",
         ]
-        if not self.triples:
+        if not (self.rules or self.paths):
             lines.append("No rule or attended path joins the two.")
         elif self.score_without_others is not None:
             lines.append(
@@ -97,6 +108,9 @@ class Explanation:
                 f"without as many others nearby, {self.score_without_others:.3g}."
             )
         return "\n".join(lines).rstrip()
+
+    def _repr_html_(self) -> str:
+        return explanation_html(self)
 
     def _rule_lines(self) -> Iterator[str]:
         yield from ["", "Rules"] if self.rules else []
@@ -117,6 +131,15 @@ class Explanation:
                 here = tail if head == here else head
                 line += f" {arrow.format(self._short[relation])} {self._short[here]}"
             yield line
+
+    def _label_lines(self) -> Iterator[str]:
+        shown = (self.triple, *self.triples)
+        lines = [
+            f"  {self._short[name]}  {printable(self.labels[name])}"
+            for name in dict.fromkeys(name for triple in shown for name in triple)
+            if adds_to(self.labels.get(name), self._short[name])
+        ]
+        yield from ["", "Labels", *lines] if lines else []
 
     def _fact(self, triple: Triple) -> str:
         head, relation, tail = map(self._short.__getitem__, triple)

@@ -4,10 +4,13 @@ With ``R`` relations, ``r + R`` is relation ``r`` read backwards. So every quest
 (entity, relation, ?), and a *query* is a row that starts with those two numbers.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+
+from graphattn.kg.names import Names
 
 
 class Profiles(NamedTuple):
@@ -79,6 +82,18 @@ def both_ways(triples: np.ndarray, num_relations: int) -> np.ndarray:
 
 def inverse(relation: np.ndarray, num_relations: int) -> np.ndarray:
     return (relation + num_relations) % (2 * num_relations)
+
+
+def ids_among(names: Sequence[str], known: Names) -> np.ndarray:
+    """The id of exactly each name, or -1."""
+    return np.array([-1 if found is None else found for found in map(known.exact, names)], int)
+
+
+def renumbered(triples: np.ndarray, names: Sequence[str], relations: Names) -> np.ndarray:
+    """The triples with their relations' ids among ``relations``, or -1."""
+    renamed = triples.copy()
+    renamed[:, 1] = ids_among(names, relations)[triples[:, 1]]
+    return renamed
 
 
 def spans(first: np.ndarray, length: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

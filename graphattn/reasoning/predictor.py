@@ -14,11 +14,12 @@ from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.reasoning.running import machine
-from graphattn.reasoning.model import saved
-from graphattn.reasoning.model.reasons import explain
 from graphattn.reasoning.explanation import Explanation
+from graphattn.reasoning.model import saved
+from graphattn.reasoning.model.labels import labels_of
 from graphattn.reasoning.model.reasoner import Learned, Reasoner
+from graphattn.reasoning.model.reasons import explain
+from graphattn.reasoning.running import machine
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Answer:
     entity: str
     score: float
     known: bool
+    label: str | None = None
 
 
 class LinkPredictor:
@@ -91,10 +93,12 @@ class LinkPredictor:
         reasoner, names = self._reasoner, self.graph.entities
         query = np.array([names.index(given), self._relation(relation, backwards=head is None)])
         chances, stated = reasoner.chances(query), reasoner.known.answers(query[None])[1]
-        order = np.argsort(-chances, kind="stable")
-        answers = [Answer(names[i], 1.0, True) for i in stated[:top].tolist()] if known else []
-        new = order[~np.isin(order, stated)][: top - len(answers)].tolist()
-        return answers + [Answer(names[i], float(chances[i]), False) for i in new]
+        first = stated[:top].tolist() if known else []
+        new = reasoner.new_answers(query, chances)[: top - len(first)].tolist()
+        rows = [(names[i], 1.0, True) for i in first]
+        rows += [(names[i], float(chances[i]), False) for i in new]
+        labels = labels_of(self.graph, (name for name, _, _ in rows))
+        return [Answer(*row, labels.get(row[0])) for row in rows]
 
     def explain(
         self, head: str, relation: str, tail: str, *, side: str = "tail", top: int = 3

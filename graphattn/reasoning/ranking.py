@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphattn.reasoning.graph import Graph
+from graphattn.reasoning.running.progress import Progress
 
 Scorer = Callable[[np.ndarray], Tensor]  # [B, 2] queries -> [B, N] scores
 
@@ -34,11 +35,16 @@ def filtered_ranks(scores: Tensor, queries: np.ndarray, truth: Graph) -> np.ndar
 
 
 @torch.no_grad()
-def measure(score: Scorer, queries: np.ndarray, truth: Graph) -> dict[str, float]:
+def measure(
+    score: Scorer, queries: np.ndarray, truth: Graph, progress: Progress | None = None
+) -> dict[str, float]:
     """MRR, Hits@k and the mean rank. Only sums outlive a batch, and ``score`` sees no answer."""
-    totals = np.zeros(5)
+    totals, done = np.zeros(5), 0
     for batch in batches(queries, truth.num_entities):
         ranks = filtered_ranks(score(batch[:, :2]), batch, truth)
         totals += np.sum([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], axis=1)
+        done += len(batch)
+        if progress:
+            progress.update(done / len(queries), f"{done:,} of {len(queries):,} queries")
     names = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
     return dict(zip(names, (totals / len(queries)).tolist(), strict=True))

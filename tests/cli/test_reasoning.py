@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -60,7 +61,7 @@ def test_evaluate_splits_a_file_as_training_did(run):
 
 def test_predict_marks_known_facts(run):
     answers = run("predict model --tail p0_0 --relation parent --top 3 --json")["answers"]
-    assert answers[0] == {"rank": 1, "entity": "p0", "score": 1.0, "known": True}
+    assert answers[0] == dict(rank=1, entity="p0", score=1.0, known=True, label=None)
     assert [answer["known"] for answer in answers] == [True, False, False]
     assert "known  p0\n" in run("predict model --tail p0_0 --relation parent")
     assert "known" not in run("predict model --tail p0_0 --relation parent --new")
@@ -78,6 +79,22 @@ def test_another_graph_is_asked_and_explained(run, tmp_path):
     assert "ann -parent-> bo -parent-> cy" in run(
         "explain model ann grandparent cy --graph new.tsv"
     )
+
+
+def test_predict_shows_labels(run, tmp_path):
+    (tmp_path / "new.ttl").write_text(
+        "<urn:graphattn:Q1> <urn:graphattn:parent> <urn:graphattn:Q2> ."
+        '<urn:graphattn:Q2> <http://schema.org/name> "Bo Peep" .'
+    )
+    assert "known  Q2  Bo Peep\n" in run(
+        "predict model --head Q1 --relation parent --graph new.ttl"
+    )
+
+
+def test_mine_does_not_write_over_a_part_of_the_data(run, tmp_path):
+    for name in ("train.txt", "test.txt"):
+        write(tmp_path / "data" / name, family_rows())
+    assert "the graph itself" in run("mine data -o data/test.txt", status=2)
 
 
 def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
@@ -112,6 +129,11 @@ def test_ctrl_c_before_attention_learns_keeps_the_earlier_model(run, monkeypatch
     assert LinkPredictor.load("model").report == trained().report
 
 
+def test_ctrl_c_while_saving_lets_it_finish(run, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGINT))
+    assert "Wrote the best model" in run("train family.tsv --steps 1 -o model")
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_saves_the_model(tmp_path):
     data = write(tmp_path / "family.tsv", family_rows())
@@ -131,17 +153,7 @@ def test_torchrun_trains_one_model_in_two_processes(tmp_path):
     launcher = (
         f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
-    arguments = [
-        "-m",
-        "graphattn",
-        "train",
-        data,
-        "--steps",
-        "5",
-        "-o",
-        tmp_path / "model",
-        "--json",
-    ]
+    arguments = ["-m", "graphattn", "train", data, "--steps=5", "-o", tmp_path / "model", "--json"]
     done = subprocess.run(
         [sys.executable, "-m", *launcher.split(), *arguments], capture_output=True, text=True
     )

@@ -1,3 +1,5 @@
+from itertools import zip_longest
+
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
@@ -39,9 +41,38 @@ def test_too_small_a_graph_is_refused(rows):
         link_splits(KnowledgeGraph.from_triples(rows))
 
 
-def test_folder_is_joined_by_name(tmp_path):
+def test_blank_nodes_stay_in_train_so_that_their_names_do_not_matter():
+    splits = [
+        parts(link_splits(KnowledgeGraph.from_triples(ROWS + blank)))
+        for shift in (0, 1)
+        if (blank := [(f"_:b{i + shift}", "likes", f"p{i % 12}") for i in range(99)])
+    ]
+    assert splits[0][1:] == splits[1][1:] == parts(link_splits(family()))[1:]
+    assert len(splits[0][0]) == len(ROWS) - 2 * (len(ROWS) // 10) + 99
+
+
+def test_graph_of_blank_nodes_is_still_split():
+    rows = [(f"_:b{i}", "next", f"_:b{i + 1}") for i in range(30)]
+    assert len(link_splits(KnowledgeGraph.from_triples(rows)).test) == 3
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Train.tsv dev.txt TEST.CSV",
+        "train valid test",
+        "fb15k-train.txt fb15k-valid.txt fb15k-test.txt other-test.txt",
+        "kg.train kg.dev kg.test",
+        "trainingSet.csv validationSet.csv test_triples.tsv",
+        "train.tsv.txt val.txt test.txt",
+        "train.txt valid.txt test.txt train.log train.pl test.py train.txt~ train.txt.bak",
+        "train.txt valid.txt test.txt ._train.txt ~$train.csv train_test.txt train2id.txt",
+        "train.txt valid.txt test.txt valid_negatives.txt test_negatives.txt latest.txt",
+    ],
+)
+def test_folder_is_joined_by_name_and_other_files_are_passed_over(tmp_path, names):
     rows = ROWS[:50], ROWS[50:70], ROWS[70:80]
-    for name, part in zip(("Train.tsv", "dev.txt", "test.csv"), rows, strict=True):
+    for name, part in zip_longest(names.split(), rows, fillvalue=ROWS[80:90]):
         write(tmp_path / name, part)
     assert parts(link_splits(tmp_path)) == [set(part) for part in rows]
     assert named(given_graph(tmp_path)) == set(rows[0])
@@ -54,11 +85,27 @@ def test_folder_without_valid_lends_part_of_train_and_leaves_test_shut(tmp_path)
     assert (len(valid), test, train | valid) == (len(ROWS) // 10, set(), set(ROWS))
 
 
+def test_one_file_of_a_split_folder_points_to_the_folder(tmp_path):
+    write(tmp_path / "train.tsv", ROWS)
+    with pytest.warns(UserWarning, match="pass their folder"):
+        link_splits(write(tmp_path / "test.tsv", ROWS))
+
+
+def test_model_named_after_a_bundled_set_does_not_hide_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "nations" / "model.json", [])
+    assert len(given_graph("nations").entities) == 14
+    write(tmp_path / "nations" / "train.tsv", ROWS)
+    assert named(given_graph("nations")) == set(ROWS)
+
+
 def test_blank_nodes_of_two_files_are_not_confused(tmp_path):
     (tmp_path / "train.nt").write_text("_:x <a:p> <a:b> .\n")
-    (tmp_path / "test.nt").write_text("_:y <a:p> <a:c> .\n<a:b> <a:p> <a:c> .\n")
+    (tmp_path / "test.nt").write_text("_:y <a:p> _:z .\n<a:b> <a:p> <a:c> .\n")
     with pytest.warns(UserWarning, match="1 test triples with blank nodes"):
-        assert parts(link_splits(tmp_path))[2] == {("a:b", "a:p", "a:c")}
+        splits = link_splits(tmp_path)
+    assert parts(splits)[2] == {("a:b", "a:p", "a:c")}
+    assert splits.graph.entities == ["_:b0", "a:b", "a:c"]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +114,7 @@ def test_blank_nodes_of_two_files_are_not_confused(tmp_path):
         (["valid.tsv"], "no train file"),
         (["train.tsv"], "no test file"),
         (["train.tsv", "train.txt"], "more than one train file"),
+        (["a-train.tsv", "b-train.tsv"], "more than one train file"),
     ],
 )
 def test_incomplete_folder_says_what_it_lacks(tmp_path, files, message):

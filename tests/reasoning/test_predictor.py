@@ -6,8 +6,9 @@ import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.datasets.graphs import link_splits
-from graphattn.reasoning import evaluate, mine, train
-from tests.reasoning.families import family, family_rows, family_without, named, trained, write
+from graphattn.kg import Literal
+from graphattn.reasoning import mine, train
+from tests.reasoning.families import family, family_rows, family_without, named, trained
 
 MISSING = ("q0", "grandparent", "q0_1_0")
 
@@ -33,11 +34,6 @@ def test_known_facts_come_first_and_the_others_share_a_chance_of_one(model):
     assert sorted(a.entity for a in answers) == list(model.graph.entities)
     assert sum(a.score for a in answers if not a.known) == pytest.approx(1)
     assert [a.score for a in answers] == sorted((a.score for a in answers), reverse=True)
-
-
-def test_evaluation_on_new_entities_is_far_above_chance():
-    rows = [row for row in family_rows("q", 10, 2) if row[1] != "likes"]
-    assert evaluate(trained(), KnowledgeGraph.from_triples(rows))["mrr"] > 0.8
 
 
 def test_ids_and_a_missing_relation_change_no_score():
@@ -82,14 +78,6 @@ def test_unseen_relation_is_ignored_in_a_graph_and_refused_in_a_question():
         model.predict(head="q0", relation="owes")
     with pytest.raises(InputError, match="no triples with a relation that the model knows"):
         trained().on(KnowledgeGraph.from_triples([("a", "owes", "b")]))
-
-
-def test_unseen_relation_in_the_test_earns_chance(tmp_path):
-    write(tmp_path / "train.tsv", [("a", "parent", "b"), ("b", "parent", "c")])
-    write(tmp_path / "test.tsv", [("a", "owes", "c")])
-    with pytest.warns(UserWarning, match="never saw, such as 'owes'"):
-        metrics = evaluate(trained(), tmp_path)
-    assert (metrics["unseen_relation"], metrics["queries"], metrics["mean_rank"]) == (1, 2, 2)
 
 
 @pytest.mark.parametrize("side", ["head", "tail"])
@@ -146,6 +134,48 @@ def test_unconnected_pair_has_no_reasons():
     assert "No rule or attended path" in str(why)
 
 
+def test_rank_among_tied_answers_is_their_place_in_predict():
+    rows = [("a", "parent", "b"), *((f"c{i}", "parent", f"d{i}") for i in range(3))]
+    model = trained().on(KnowledgeGraph.from_triples(rows))
+    listed = [each.entity for each in model.predict(head="a", relation="parent", known=False)]
+    assert [model.explain("a", "parent", each).rank for each in listed] == list(range(1, 8))
+
+
+def test_only_triple_of_a_graph_is_explained_by_nothing():
+    model = trained().on(KnowledgeGraph.from_triples([("a", "parent", "b")]))
+    assert model.explain("a", "parent", "b").triples == []
+
+
+def test_labels_are_shown_where_they_say_more_than_the_name():
+    rows = [("Q1", "parent", "Q2"), ("Q2", "parent", "cy"), ("cy", "label", Literal("Cy"))]
+    rows += [("Q2", "label", Literal(*each)) for each in (("Beau", "", "fr"), ("Bo", "", "en-GB"))]
+    model = trained().on(KnowledgeGraph.from_triples(rows))
+    assert model.predict(head="Q1", relation="parent")[0].label == "Bo"
+    why = model.explain("Q1", "grandparent", "cy")
+    assert why.labels == {"Q2": "Bo", "cy": "Cy"}
+    assert "\nLabels\n  Q2  Bo\n\n" in f"{why}\n\n"
+
+
+def test_own_rule_concludes_a_relation_that_the_graph_lacks():
+    def with_iris(rows):
+        return KnowledgeGraph.from_triples([f"http://e.org/{name}" for name in row] for row in rows)
+
+    rules = Rules.parse("grandparent(X, Z) :- parent(X, Y), parent(Y, Z), a(X, elder).")
+    rows = [*family_rows(families=2), ("p0", "a", "elder")]
+    model = train(with_iris(rows), rules=rules, mine=False, steps=1)
+    rows = [("u", "parent", "v"), ("v", "parent", "w"), ("u", "a", "elder")]
+    (reason,) = model.on(with_iris(rows)).explain("u", "grandparent", "w").rules
+    assert set(reason.triples) == named(with_iris(rows))
+
+
+def test_weight_of_zero_switches_a_mined_rule_off():
+    body = "parent(X, A), parent(A, Y)"
+    model = train(family(), rules=Rules.parse(f"0 :: grandparent(X, Y) :- {body}."), steps=1)
+    reasons = model.on(family_without(MISSING)).explain(*MISSING, top=99).rules
+    assert reasons
+    assert not [reason for reason in reasons if f":- {body}, X" in reason.rule]
+
+
 def test_own_rule_on_attributes_answers_with_its_proof():
     rng = random.Random(0)
     height = {f"peak{i}": rng.randrange(9) for i in range(30)}
@@ -156,7 +186,9 @@ def test_own_rule_on_attributes_answers_with_its_proof():
     new = [("u", "height", 1), ("v", "height", 2), ("w", "height", 1), ("u", "level", "v")]
     model = model.on(KnowledgeGraph.from_triples(new))
     assert model.predict(head="u", relation="level", known=False)[0].entity == "w"
-    assert "height(w, 1)  [given]" in model.explain("u", "level", "w").rules[0].proof
+    text = str(model.explain("u", "level", "w"))
+    assert "height(w, 1)  [given]" in text
+    assert "No rule" not in text
     with pytest.raises(InputError, match="literals"):
         model.predict(head="u", relation="height")
 

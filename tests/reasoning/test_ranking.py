@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from graphattn.datasets.graphs import Splits, link_splits
-from graphattn.errors import InputError
+from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import ranking
 from graphattn.reasoning.evaluation import rank_test
 from graphattn.reasoning.graph import Graph, both_ways
@@ -95,18 +94,3 @@ def test_memory_does_not_grow_with_the_queries():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.1 * peaks[0]
-
-
-def test_test_triples_that_are_in_train_are_left_out(nations):
-    leaky = Splits(
-        nations.graph, np.vstack([nations.train, nations.test[:3]]), nations.valid, nations.test
-    )
-    with pytest.warns(UserWarning, match="3 of 201 test triples that are also in train"):
-        metrics = rank_test(constant(14), nations.graph.relations, leaky)
-    assert (metrics["in_train"], metrics["queries"]) == (3, 2 * 198)
-
-
-def test_a_test_set_that_is_all_in_train_is_refused(nations):
-    leaky = Splits(nations.graph, nations.train, nations.valid, nations.train[:5])
-    with pytest.raises(InputError, match="All 5 test triples are also in train"):
-        rank_test(constant(14), nations.graph.relations, leaky)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphattn.reasoning.graph import Graph
 from graphattn.reasoning.attention.network import PathAttention, like
+from graphattn.reasoning.graph import Graph
 
 _BEAM = 32
 # Normalisation can hide from the gradient that a lone message is needed, so size counts a little.

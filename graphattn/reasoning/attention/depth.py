@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphattn.reasoning.graph import Graph
 from graphattn.reasoning.attention.network import Shape
+from graphattn.reasoning.graph import Graph
 
 _MIN_DEPTH, _MAX_DEPTH = 3, 6
 _SAMPLED_PAIRS = 128

@@ -4,17 +4,21 @@ import ctypes
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
+from graphattn import __version__
 from graphattn.errors import InputError
 
 FORMAT_VERSION = 1
-MANIFEST = "model.json"
-FILES = ("weights.safetensors", "graph.json", "rules.pl")
+MANIFEST, TENSORS, NAMES = "model.json", "weights.safetensors", "names.json"
+FILES = (TENSORS, NAMES)
+SIGNATURE = {"written_by": f"graphattn {__version__}"}  # Near the start of MANIFEST and TENSORS.
+_SIGNED = re.compile(rb'"written_by":\s*"graphattn ')
 _AT_CWD, _EXCHANGE = -100, 2
 
 
@@ -26,25 +30,28 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     if Path.cwd().is_relative_to(target):
         raise InputError(f"{path} holds the current folder. Name a new folder for the model.")
     if target.is_dir() and any(target.iterdir()) and not _holds_a_model(target):
-        raise InputError(f"{path} is not empty, and holds no model. Choose another folder.")
+        inside = Path(path, "model")
+        raise InputError(f"{path} is not empty, and holds no model. Name a new folder: {inside}")
+    if os.path.ismount(target):
+        raise InputError(f"{path} is a mount point, which cannot be replaced. Name a folder in it.")
     nearest = next(parent for parent in target.parents if parent.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        raise InputError(f"Cannot write {path}: {nearest} is not a writable folder.")
+    for needed in filter(Path.exists, (nearest, target)):
+        if not (needed.is_dir() and os.access(needed, os.W_OK | os.X_OK)):
+            raise InputError(f"Cannot write {path}: {needed} is not a writable folder.")
     return target
 
 
 def write(path: str | os.PathLike[str], settings: dict[str, Any], files: dict[str, bytes]) -> None:
     """Write beside ``path``, then swap. Files that the user has put in the old folder are kept."""
     target = check_writable(path)
-    manifest = {"format_version": FORMAT_VERSION, **settings}
+    manifest = {"format_version": FORMAT_VERSION, **SIGNATURE, **settings}
     manifest["sha256"] = _digests(manifest, files)
     draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    if not target.exists() and _set_aside(target).is_dir():
+        os.rename(_set_aside(target), target)
     try:
         if target.exists():
-            own = {MANIFEST, *FILES}
-            shutil.copytree(
-                target, draft, symlinks=True, ignore=lambda at, _: own if Path(at) == target else ()
-            )
+            _carry_other_files(target, draft)
         draft.mkdir(parents=True, exist_ok=True)
         for name, content in {**files, MANIFEST: json.dumps(manifest, indent=2).encode()}.items():
             with open(draft / name, "xb") as file:
@@ -61,7 +68,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, bytes]
     folder = Path(path)
     if not folder.exists() and _set_aside(folder.resolve()).is_dir():
         folder = _set_aside(folder.resolve())
-    if not any((folder / name).exists() for name in (MANIFEST, FILES[0])):
+    if not any((folder / name).exists() for name in (MANIFEST, TENSORS)):
         problem = "is not a model folder" if folder.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Make a model with: graphattn train DATA -o FOLDER")
     manifest = _manifest(folder)
@@ -93,7 +100,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise InputError(
             f"The model in {folder} has format version {version}, which is newer than this "
-            f"graphattn reads ({FORMAT_VERSION}). Upgrade it: pip install --upgrade graphattn"
+            f"graphattn reads ({FORMAT_VERSION}). Upgrade graphattn, or train again."
         )
     return manifest
 
@@ -105,7 +112,26 @@ def _digests(manifest: dict[str, Any], files: dict[str, bytes]) -> dict[str, str
 
 def _holds_a_model(folder: Path) -> bool:
     """A damaged one counts too, so that training again can replace it."""
-    return sum((folder / name).is_file() for name in (MANIFEST, *FILES)) >= 3
+    for path in filter(Path.is_file, (folder / MANIFEST, folder / TENSORS)):
+        with open(path, "rb") as file:
+            if _SIGNED.search(file.read(256)):
+                return True
+    return False
+
+
+def _carry_other_files(old: Path, new: Path) -> None:
+    """As hard links where those work: they take no room, and a log that is open goes on growing."""
+
+    def link(source: str, destination: str) -> None:
+        try:
+            os.link(source, destination)
+        except OSError:
+            shutil.copy2(source, destination)
+
+    def own(folder: str, _: object) -> tuple[str, ...]:
+        return (MANIFEST, *FILES) if Path(folder) == old else ()
+
+    shutil.copytree(old, new, symlinks=True, ignore=own, copy_function=link)
 
 
 def _put_in_place(draft: Path, target: Path) -> None:

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattn.datasets.graphs import with_triples
+from graphattn.datasets.graphs import fingerprints
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
+from graphattn.reasoning.attention.network import PathAttention
+from graphattn.reasoning.graph import Graph, ids_among, renumbered
 from graphattn.reasoning.model import mixer
 from graphattn.reasoning.model.embeddings import Embeddings
-from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.attention.network import PathAttention
-from graphattn.reasoning.rules.own import Derived, OwnRules, ids_among, renumbered
+from graphattn.reasoning.rules.own import Derived, OwnRules
 from graphattn.reasoning.rules.paths import PathRules
 
-_MIN_EMBEDDED_SHARE = 0.5  # In a graph of mostly new entities, a familiar name is a coincidence.
+_MIN_FAMILIAR_SHARE = 0.5  # In a graph of mostly new triples, a familiar name is a coincidence.
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,16 @@ class Learned:
     relations: Names
     network: PathAttention
     mined: PathRules
-    counts: np.ndarray  # [len(mined), 3]: a row of mining.Counts for each
+    counts: np.ndarray  # [len(mined), 2]: the support of each, and the pairs that its body joins
     own: OwnRules
     embeddings: Embeddings | None
     embedded: Names  # The entity of each row of the embeddings.
     weights: Tensor  # [2, 2R, features]: the mixer's, without the embeddings and with them
+    trained_on: np.ndarray  # The fingerprints of the train and validation triples.
+
+    def has_seen(self, kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
+        """Whether training had each of these triples, in the ids of ``kg``."""
+        return np.isin(fingerprints(kg, triples), self.trained_on)
 
 
 class Reasoner:
@@ -45,9 +50,7 @@ class Reasoner:
         self._read(kg._triples)
         self.known = self.graph
         self._rows = ids_among(kg.entities, learned.embedded)
-        if np.count_nonzero(self._rows >= 0) < _MIN_EMBEDDED_SHARE * np.count_nonzero(
-            self.graph.degree
-        ):
+        if learned.embeddings and learned.has_seen(kg, kg._triples).mean() < _MIN_FAMILIAR_SHARE:
             self._rows[:] = -1
 
     def _read(self, triples: np.ndarray) -> None:
@@ -55,7 +58,7 @@ class Reasoner:
         self._triples, renamed = triples, renumbered(triples, kg.relations, relations)
         self._usable = np.flatnonzero(renamed[:, 1] >= 0)
         self.graph = Graph(renamed[self._usable], len(kg.entities), len(relations))
-        self.derived = Derived(logic, with_triples(kg, triples), relations) if logic else None
+        self.derived = Derived(logic, kg, triples, relations) if logic else None
 
     def without(self, rows: np.ndarray) -> "Reasoner":
         """With these rows of ``graph.triples`` gone from the evidence. ``known`` stays."""
@@ -72,6 +75,11 @@ class Reasoner:
         scores = self.scores(query[None])[0].double()
         scores[self.known.answers(query[None])[1]] = -torch.inf
         return scores.softmax(0).nan_to_num().numpy()
+
+    def new_answers(self, query: np.ndarray, chances: np.ndarray) -> np.ndarray:
+        """The entities that are no known answer, likeliest first."""
+        order = np.argsort(-chances, kind="stable")
+        return order[~np.isin(order, self.known.answers(query[None])[1])]
 
     def weights(self, queries: np.ndarray) -> Tensor:
         embedded = (self._rows[queries[:, 0]] >= 0).astype(int)

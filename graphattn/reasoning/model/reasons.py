@@ -6,13 +6,14 @@ from itertools import islice
 
 import numpy as np
 
+from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.logic import Rule
-from graphattn.reasoning.model import mixer
 from graphattn.reasoning.attention.attribution import attended_paths
 from graphattn.reasoning.explanation import Explanation, PathReason, RuleReason, Triple, printable
 from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.rules.mining import Counts
+from graphattn.reasoning.model import mixer
+from graphattn.reasoning.model.labels import labels_of
 from graphattn.reasoning.model.reasoner import Reasoner
 from graphattn.reasoning.rules.text import as_rule
 
@@ -45,12 +46,13 @@ def explain(reasoner: Reasoner, query: np.ndarray, top: int) -> Explanation:
         side="head" if backwards else "tail",
         known=len(stated) > 0,
         score=float(chances[query[2]]),
-        rank=1 + int(np.count_nonzero(chances > chances[query[2]])),
+        rank=1 + reasoner.new_answers(query, chances).tolist().index(query[2]),
         sources=_sources(reasoner, query),
         rules=rules,
         paths=paths,
         score_without_reasons=None,
         score_without_others=None,
+        labels=labels_of(reasoner.kg, naming.short),
         _short=naming.short,
     )
     return _tested(explanation, reasoner, query, naming.rows_of(explanation.triples))
@@ -70,6 +72,12 @@ class _Naming:
         for names, term in ((entities, head), (relations, relation), (entities, tail)):
             self.short[names[term]] = printable(names.short(term))
         return entities[head], relations[relation], entities[tail]
+
+    def noted(self, kg: KnowledgeGraph, triple: Triple) -> Triple:
+        """For a triple of ``kg`` whose relation the model may not know."""
+        for names, name in zip((kg.entities, kg.relations, kg.entities), triple, strict=True):
+            self.short.setdefault(name, printable(names.short(names.index(name))))
+        return triple
 
     def along(self, edges: np.ndarray) -> list[Triple]:
         rows = self._graph.triples[self._graph.triple_of[edges]]
@@ -94,11 +102,12 @@ def _rows_of(graph: Graph, edges: np.ndarray) -> np.ndarray:
 def _mined_rules(reasoner: Reasoner, naming: _Naming, query: np.ndarray) -> Iterator[RuleReason]:
     learned = reasoner.learned
     for number, edges in learned.mined.reasons(reasoner.graph, query):
-        rule, counts = naming.rule(*learned.mined[number]), Counts(*learned.counts[number].tolist())
-        triples = _in_body_order(naming.along(edges), query, reasoner.graph)
-        yield RuleReason(
-            str(rule), rule.weight, triples, counts.support, counts.support / counts.pairs
+        rule, (support, pairs) = (
+            naming.rule(*learned.mined[number]),
+            learned.counts[number].tolist(),
         )
+        triples = _in_body_order(naming.along(edges), query, reasoner.graph)
+        yield RuleReason(str(rule), rule.weight, triples, support, support / pairs)
 
 
 def _own_rules(
@@ -111,7 +120,11 @@ def _own_rules(
         yield RuleReason(str(rule), rule.weight, triples)
     if derived and derived.truths(query[None])[0, query[2]] > 0:
         proof = derived.facts.proof(*triple)
-        triples = [(h, r, t) for h, r, t in proof.given() if isinstance(t, str)]
+        triples = [
+            naming.noted(derived.facts, (h, r, t))
+            for h, r, t in proof.given()
+            if isinstance(t, str)
+        ]
         yield RuleReason(str(proof.rule), proof.truth, triples, proof=str(proof))
 
 

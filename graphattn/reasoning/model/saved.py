@@ -1,8 +1,13 @@
-"""A model as JSON, safetensors and rule text, and back. Reading one never runs code."""
+"""A model as JSON and safetensors, and back. Reading one never runs code.
+
+Every key is spelled out here, but for those of the network's ``state_dict``. The format also fixes
+what the numbers mean: ``r + R`` is relation ``r`` backwards, the mixer's columns are in the order
+of ``mixer.features``, and ``trained_on`` holds ``fingerprints``. A change to any of these needs a
+new ``folder.FORMAT_VERSION``.
+"""
 
 import json
 import os
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,20 +15,20 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from graphattn import __version__
+from graphattn.errors import check_count
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
-from graphattn.reasoning.model import folder
-from graphattn.reasoning.model import mixer
-from graphattn.reasoning.model.embeddings import Embeddings
 from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.model import folder, mixer
+from graphattn.reasoning.model.embeddings import Embeddings
+from graphattn.reasoning.model.reasoner import Learned
 from graphattn.reasoning.rules.own import OwnRules
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.model.reasoner import Learned
 
-_WEIGHTS, _GRAPH, _RULES = folder.FILES
-_MAX_DEPTH = 64
+_SHAPE = ("depth", "channels", "heads", "rank", "max_edges", "max_new")
+_MAX_DEPTH, _MAX_WIDTH = 64, 1024
+_MISFITS = (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError)
 
 Saved = tuple[Learned, KnowledgeGraph, dict[str, Any]]
 
@@ -31,31 +36,23 @@ Saved = tuple[Learned, KnowledgeGraph, dict[str, Any]]
 def save(
     path: str | os.PathLike[str], learned: Learned, kg: KnowledgeGraph, report: dict[str, Any]
 ) -> None:
-    arrays = {
-        **{f"network.{key}": value for key, value in learned.network.state_dict().items()},
-        **{f"rules.{key}": getattr(learned.mined, key) for key in ("heads", "bodies", "weights")},
-        "rules.counts": learned.counts,
-        "mixer.weights": learned.weights,
-        "graph.triples": kg._triples,
-        "graph.attributes": kg._attributes,
-    }
-    if learned.embeddings:
-        arrays |= {
-            f"embeddings.{key}": table for key, table in learned.embeddings._asdict().items()
-        }
-    tensors = {key: torch.as_tensor(value).cpu().contiguous() for key, value in arrays.items()}
-    names = {key: list(getattr(kg, key)) for key in ("entities", "relations", "properties")}
-    graph = {**names, "literals": list(kg.literals), "prefixes": kg.prefixes}
     settings = {
-        "written_by": f"graphattn {__version__}",
         "report": report,
-        "network": asdict(learned.network.shape),
+        "network": {key: getattr(learned.network.shape, key) for key in _SHAPE},
         "relations": list(learned.relations),
+        "own_rules": str(learned.own.logic).split("\n"),
+    }
+    names = {
+        "entities": list(kg.entities),
+        "relations": list(kg.relations),
+        "properties": list(kg.properties),
+        "literals": [[each.text, each.datatype, each.language] for each in kg.literals],
+        "prefixes": kg.prefixes,
+        "embedded": list(learned.embedded),
     }
     files = {
-        _WEIGHTS: safetensors.torch.save(tensors),
-        _GRAPH: json.dumps({**graph, "embedded": list(learned.embedded)}).encode(),
-        _RULES: f"{learned.own.rules}\n".encode(),
+        folder.TENSORS: safetensors.torch.save(_tensors(learned, kg), folder.SIGNATURE),
+        folder.NAMES: json.dumps(names).encode(),
     }
     folder.write(path, settings, files)
 
@@ -63,64 +60,103 @@ def save(
 def load(path: str | os.PathLike[str]) -> Saved:
     settings, files = folder.read(path)
     try:
-        return _decoded(settings, files)
-    except (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+        tensors = safetensors.torch.load(files[folder.TENSORS])
+        return _decoded(settings, json.loads(files[folder.NAMES]), tensors)
+    except _MISFITS as error:
         raise folder.damaged(path, f"its files do not fit together ({error})") from None
 
 
-def _decoded(settings: dict[str, Any], files: dict[str, bytes]) -> Saved:
-    tensors, names = safetensors.torch.load(files[_WEIGHTS]), json.loads(files[_GRAPH])
+def _tensors(learned: Learned, kg: KnowledgeGraph) -> dict[str, Tensor]:
+    arrays = {
+        **{f"network.{key}": value for key, value in learned.network.state_dict().items()},
+        **_path_arrays("mined", learned.mined),
+        "mined.support": learned.counts[:, 0].copy(),
+        "mined.pairs": learned.counts[:, 1].copy(),
+        **_path_arrays("own", learned.own.paths),
+        "mixer.weights": learned.weights,
+        "trained_on": learned.trained_on.view(np.int64),
+        "graph.triples": kg.triples,
+        "graph.attributes": kg.attributes,
+    }
+    if learned.embeddings:
+        arrays["embeddings.entities"] = learned.embeddings.entities
+        arrays["embeddings.relations"] = learned.embeddings.relations
+    return {key: torch.as_tensor(value).cpu().contiguous() for key, value in arrays.items()}
+
+
+def _path_arrays(kind: str, rules: PathRules) -> dict[str, np.ndarray]:
+    return {
+        f"{kind}.heads": rules.heads,
+        f"{kind}.bodies": rules.bodies,
+        f"{kind}.weights": rules.weights,
+    }
+
+
+def _decoded(settings: dict[str, Any], names: dict[str, Any], tensors: dict[str, Tensor]) -> Saved:
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError("a weight is not finite")
+    check_count("the seed", settings["report"]["seed"], least=0)
     kg = KnowledgeGraph(
         names["entities"],
         names["relations"],
         tensors["graph.triples"],
         properties=names["properties"],
-        literals=[Literal(*literal) for literal in names["literals"]],
+        literals=[
+            Literal(text, datatype=datatype, language=language)
+            for text, datatype, language in names["literals"]
+        ],
         attributes=tensors["graph.attributes"],
         prefixes=names["prefixes"],
     )
-    relations = Names(settings["relations"], prefixes=kg.prefixes)
-    rules = {key: tensor.numpy() for key, tensor in _under("rules.", tensors).items()}
-    embeddings = _under("embeddings.", tensors)
+    size, logic = len(settings["relations"]), Rules.parse("\n".join(settings["own_rules"]))
     learned = Learned(
-        relations=relations,
-        network=_network(Shape(**settings["network"]), _under("network.", tensors)),
-        counts=rules.pop("counts"),
-        mined=PathRules(len(relations), **rules),
-        own=OwnRules(Rules.parse(files[_RULES].decode()), relations),
-        embeddings=Embeddings(**embeddings) if embeddings else None,
+        relations=Names(settings["relations"], prefixes=kg.prefixes),
+        network=_network(size, settings["network"], tensors),
+        mined=_path_rules("mined", size, tensors),
+        counts=np.stack([tensors["mined.support"], tensors["mined.pairs"]], 1),
+        own=OwnRules(_path_rules("own", size, tensors), logic),
+        embeddings=_embeddings(len(names["embedded"]), size, tensors),
         embedded=Names(names["embedded"]),
         weights=tensors["mixer.weights"],
+        trained_on=tensors["trained_on"].numpy().view(np.uint64),
     )
-    _check_sizes(learned)
+    if learned.weights.shape != (2, 2 * size, mixer.NUM_FEATURES):
+        raise ValueError("the mixer has another size")
+    if learned.counts.shape != (len(learned.mined), 2) or (learned.counts < 1).any():
+        raise ValueError("the mined rules lack counts")
     return learned, kg, settings["report"]
 
 
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
-
-
-def _network(shape: Shape, weights: dict[str, Tensor]) -> PathAttention:
-    if not (0 < shape.depth <= _MAX_DEPTH and shape.max_edges > 0 and shape.max_new > 0):
+def _network(size: int, saved: dict[str, int], tensors: dict[str, Tensor]) -> PathAttention:
+    numbers: dict[str, Any] = {key: check_count(key, saved[key]) for key in _SHAPE}
+    shape = Shape(size, **numbers)
+    if shape.depth > _MAX_DEPTH or max(shape.channels, shape.heads, shape.rank) > _MAX_WIDTH:
         raise ValueError(f"no network has {shape}")
     with torch.random.fork_rng([]):  # The first weights are random, and soon overwritten.
         network = PathAttention(shape)
-    network.load_state_dict(weights)
+    network.load_state_dict({key: tensors[f"network.{key}"] for key in network.state_dict()})
     return network.eval()
 
 
-def _check_sizes(learned: Learned) -> None:
-    """Compiled loops trust these."""
-    size, mined = len(learned.relations), learned.mined
+def _path_rules(kind: str, size: int, tensors: dict[str, Tensor]) -> PathRules:
+    """Checked, since compiled loops trust them."""
+    heads, bodies, weights = (tensors[f"{kind}.{key}"] for key in ("heads", "bodies", "weights"))
     fits = (
-        learned.network.shape.num_relations == size
-        and learned.weights.shape == (2, 2 * size, mixer.NUM_FEATURES)
-        and (mined.bodies.ndim, mined.bodies.dtype) == (2, np.int64)
-        and mined.bodies.shape[1] > 0
-        and len(mined.bodies) == len(mined.weights) == len(learned.counts) == len(mined)
-        and len(learned.embedded) == (len(learned.embeddings.entities) if learned.embeddings else 0)
+        (heads.dtype, bodies.dtype, weights.dtype) == (torch.int64, torch.int64, torch.float64)
+        and heads.shape == weights.shape == bodies[:, 0].shape == (len(bodies),)
+        and ((heads >= 0) & (heads < size) & (bodies[:, 0] >= 0)).all()
+        and (bodies < 2 * size).all()
     )
     if not fits:
-        raise ValueError("their sizes differ")
+        raise ValueError(f"the {kind} rules are no paths over its relations")
+    return PathRules(size, heads.numpy(), bodies.numpy(), weights.numpy())
+
+
+def _embeddings(count: int, size: int, tensors: dict[str, Tensor]) -> Embeddings | None:
+    if not count:
+        return None
+    entities, relations = tensors["embeddings.entities"], tensors["embeddings.relations"]
+    width = entities.size(-1) // 2 * 2
+    if (entities.shape, relations.shape) != ((count, width), (2 * size, width)):
+        raise ValueError("the embeddings have another size")
+    return Embeddings(entities, relations)

@@ -16,7 +16,7 @@ from graphattn.reasoning.rules.text import as_rule
 from graphattn.reasoning.running.progress import Progress
 
 _HEADER = """\
-% Mined rules. Edit or delete any, and pass the file to: graphattn train DATA --rules FILE
+% Mined rules. Edit or delete any, then: graphattn train DATA --rules FILE --no-mine -o MODEL
 % Support counts the pairs for which body and head both hold, and confidence is their share of
 % the pairs for which the body holds. The weight is a little lower, the fewer pairs there are."""
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.reasoning.rules import walks
 from graphattn.reasoning.graph import Graph, find_all, inverse, spans
-from graphattn.reasoning.running.limits import Limit
+from graphattn.reasoning.rules import walks
 from graphattn.reasoning.rules.paths import Walker
+from graphattn.reasoning.running.limits import Limit
 from graphattn.reasoning.running.progress import Progress
 
 MAX_LENGTH = 3

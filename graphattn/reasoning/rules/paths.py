@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.reasoning.rules import walks
 from graphattn.reasoning.graph import Graph, inverse
+from graphattn.reasoning.rules import walks
 
 NUM_VOTES = 4
 
@@ -56,7 +56,7 @@ class PathRules:
         walker = Walker(graph, self.bodies.shape[1])
         for rule, body in zip(*self._by_query_relation[relation], strict=True):
             edges = walker.path(body, origin, answer)
-            if edges is not None:
+            if edges is not None and self.weights[rule] > 0:
                 yield int(rule), edges
 
     @cached_property

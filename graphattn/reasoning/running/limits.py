@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from graphattn.errors import check_count, check_positive
+
+DEFAULT_MINUTES = 10.0
 _ECHO_SECONDS = 1.0  # A launcher may pass on a signal that the process has also had directly.
 
 
@@ -43,6 +46,18 @@ class Limit:
 
     def reached(self, steps: int = 0) -> bool:
         return self.used(steps) == 1
+
+
+def limit_of(
+    minutes: float | None, steps: int | None, clock: Callable[[], float] = time.monotonic
+) -> Limit:
+    """From now. With ``steps`` there is no default time limit."""
+    if minutes is None:
+        minutes = DEFAULT_MINUTES if steps is None else math.inf
+    else:
+        check_positive("minutes", minutes)
+    most = math.inf if steps is None else check_count("steps", steps)
+    return Limit(clock(), clock() + 60 * minutes, most, clock)
 
 
 @contextmanager

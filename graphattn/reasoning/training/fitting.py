@@ -8,14 +8,14 @@ from itertools import islice
 import numpy as np
 import torch
 
+from graphattn.reasoning.attention.network import PathAttention
+from graphattn.reasoning.graph import Graph, both_ways
 from graphattn.reasoning.model import embeddings
 from graphattn.reasoning.model.embeddings import Embeddings, Recipe
-from graphattn.reasoning.graph import Graph, both_ways
+from graphattn.reasoning.ranking import Scorer
 from graphattn.reasoning.running.limits import Limit
 from graphattn.reasoning.running.machine import Team
-from graphattn.reasoning.attention.network import PathAttention
 from graphattn.reasoning.running.progress import Progress
-from graphattn.reasoning.ranking import Scorer
 
 BATCH_SIZE = 32
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.1

@@ -1,39 +1,38 @@
 """``train``: mine rules, learn embeddings and attention, and weigh them on validation triples."""
 
 import math
-import time
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from graphattn.datasets.graphs import Data, Splits, link_splits, with_triples
-from graphattn.errors import InputError, check_count, check_positive
+from graphattn.datasets.graphs import Data, Splits, fingerprints, link_splits, with_triples
+from graphattn.errors import InputError
+from graphattn.kg.iris import is_blank
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
 from graphattn.reasoning import ranking
-from graphattn.reasoning.training import fitting
-from graphattn.reasoning.running import machine
+from graphattn.reasoning.attention.depth import shape_for
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.graph import Graph, both_ways, renumbered
 from graphattn.reasoning.model import mixer
 from graphattn.reasoning.model.embeddings import Embeddings
-from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.running.limits import Limit, noting_interrupts
-from graphattn.reasoning.rules.mining import mine_paths
-from graphattn.reasoning.attention.network import PathAttention, Shape
-from graphattn.reasoning.rules.own import OwnRules, renumbered
-from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.predictor import LinkPredictor
-from graphattn.reasoning.running.progress import Progress
 from graphattn.reasoning.model.reasoner import Learned, Reasoner
-from graphattn.reasoning.attention.depth import shape_for
+from graphattn.reasoning.predictor import LinkPredictor
+from graphattn.reasoning.rules.mining import mine_paths
+from graphattn.reasoning.rules.own import OwnRules
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.running import machine
+from graphattn.reasoning.running.limits import Limit, limit_of, noting_interrupts
+from graphattn.reasoning.running.progress import Progress
+from graphattn.reasoning.training import fitting
 
-DEFAULT_MINUTES = 10.0
 _MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.15, 0.25, 0.1  # At most, of the time left.
 _CHECK_QUERIES, _WEIGHING_QUERIES, _MIN_QUERIES = 2000, 6000, 64
 _SECONDS_AFTER_INTERRUPT = 2.0
+_FEW_STEPS = 20
 _MIN_GAIN_BY_EMBEDDINGS = 0.01  # In cross-entropy per query.
 
 
@@ -74,17 +73,6 @@ def train(
         return training.run(limit, mine=mine)
 
 
-def limit_of(
-    minutes: float | None, steps: int | None, clock: Callable[[], float] = time.monotonic
-) -> Limit:
-    if minutes is None:
-        minutes = DEFAULT_MINUTES if steps is None else math.inf
-    else:
-        check_positive("minutes", minutes)
-    most = math.inf if steps is None else check_count("steps", steps)
-    return Limit(clock(), clock() + 60 * minutes, most, clock)
-
-
 class Training:
     """One run. Each stage takes a limit, and adds its part to ``learned``."""
 
@@ -102,8 +90,9 @@ class Training:
         self._relations = relations = Names(
             [kg.relations[i] for i in np.unique(splits.train[:, 1])], prefixes=kg.prefixes
         )
-        self._own = OwnRules(rules, relations)
-        self._own.check(kg)
+        self._own = OwnRules.of(rules, relations)
+        self._own.check(kg, relations)
+        self._trained_on = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
         self._kg = with_triples(kg, splits.train)
         triples = renumbered(self._kg._triples, kg.relations, relations)
         self.graph = Graph(triples, len(kg.entities), len(relations))
@@ -134,6 +123,7 @@ class Training:
             report = {"seed": self._seed, "steps": steps, "stopped": _cause(attending, steps)}
             if self._team.leads:
                 report |= self._weigh(limit)
+                _warn_if_cut_short(report)
         report["seconds"] = round(limit.clock() - limit.start, 1)
         self.learned.network.cpu()
         learned, report = self._team.from_leader((self.learned, report))
@@ -150,11 +140,12 @@ class Training:
             relations=self._relations,
             network=PathAttention(self.shape).to(self._device).eval(),
             mined=PathRules.of(size, []),
-            counts=np.empty((0, 3), int),
+            counts=np.empty((0, 2), int),
             own=self._own,
             embeddings=None,
             embedded=Names([]),
             weights=torch.zeros(2, 2 * size, mixer.NUM_FEATURES),
+            trained_on=self._trained_on,
         )
 
     def _mine(self, limit: Limit) -> None:
@@ -163,7 +154,7 @@ class Training:
         stated = {(head, *body) for head, body, _ in self._own.paths}  # The user's weight holds.
         found = [rule for rule in found if (rule.head, *rule.body) not in stated]
         mined = PathRules.of(len(self._relations), [(r.head, r.body, r.weight) for r in found])
-        counts = np.array([rule.counts for rule in found], int).reshape(-1, 3)
+        counts = np.array([(r.counts.support, r.counts.pairs) for r in found], int).reshape(-1, 2)
         self.learned = replace(self.learned, mined=mined, counts=counts)
 
     def _plan_validation(self, limit: Limit) -> float:
@@ -191,10 +182,11 @@ class Training:
             found = fitting.fit_embeddings(
                 self.graph, self._validate, limit, self._rng("embeddings"), self._device, shown
             )
-        if found:
-            seen = np.flatnonzero(self.graph.degree)
+        entities = self._kg.entities  # A blank node's name means another node in the next file.
+        seen = [i for i in np.flatnonzero(self.graph.degree).tolist() if not is_blank(entities[i])]
+        if found and seen:
             found = Embeddings(found.entities.cpu()[seen], found.relations.cpu())
-            names = Names(self._kg.entities[i] for i in seen.tolist())
+            names = Names(entities[i] for i in seen)
             self.learned = replace(self.learned, embeddings=found, embedded=names)
 
     def _attend(self, limit: Limit) -> int:
@@ -219,7 +211,7 @@ class Training:
             "validation_queries": len(examples.relation),
             "depth": self.shape.depth,
             "mined_rules": len(learned.mined),
-            "own_rules": len(learned.own.rules),
+            "own_rules": len(learned.own.paths) + len(learned.own.logic),
             "embeddings": learned.embeddings is not None,
         }
 
@@ -247,6 +239,15 @@ def _usable(valid: np.ndarray, graph: Graph) -> np.ndarray:
             "relation of train, and not be in train. Without a valid file, train is split for you."
         )
     return valid[~(unseen | leaked)]
+
+
+def _warn_if_cut_short(report: dict[str, Any]) -> None:
+    if report["stopped"] == "time" and report["steps"] < _FEW_STEPS:
+        warnings.warn(
+            f"Time ran out after only {report['steps']} steps, so attention has learned little. "
+            "Allow more minutes.",
+            stacklevel=4,
+        )
 
 
 def _cause(limit: Limit, steps: int) -> str:

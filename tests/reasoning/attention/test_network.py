@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from graphattn.ops import graph_attention, last_path
 from graphattn.reasoning.attention import network
-from graphattn.reasoning.attention.frontier import Frontier
-from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.attention.network import PathAttention, Shape
 from graphattn.reasoning.attention.depth import shape_for
+from graphattn.reasoning.attention.frontier import Frontier
+from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.graph import Graph, both_ways
 from tests.reasoning.families import random_graph
 
 

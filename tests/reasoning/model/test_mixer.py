@@ -3,9 +3,8 @@ import pytest
 import torch
 
 from graphattn.reasoning import ranking
-from graphattn.reasoning.model import embeddings
-from graphattn.reasoning.model import mixer
 from graphattn.reasoning.graph import Graph, both_ways
+from graphattn.reasoning.model import embeddings, mixer
 from tests.reasoning.families import random_graph
 
 

@@ -3,6 +3,7 @@ import os
 import shutil
 
 import pytest
+import safetensors.torch
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.reasoning import LinkPredictor, train
@@ -32,7 +33,7 @@ def test_loaded_model_gives_the_same_answers_and_reasons(saved):
     assert loaded.predict(**QUESTION) == trained().predict(**QUESTION)
     assert loaded.explain("p0", "parent", "p0_0") == trained().explain("p0", "parent", "p0_0")
     assert loaded.report == trained().report
-    assert {path.suffix for path in saved.iterdir()} == {".json", ".safetensors", ".pl"}
+    assert {path.suffix for path in saved.iterdir()} == {".json", ".safetensors"}
 
 
 def test_prefixes_attributes_and_own_rules_are_saved(tmp_path):
@@ -41,8 +42,11 @@ def test_prefixes_attributes_and_own_rules_are_saved(tmp_path):
     rows += [(ex + "p0", ex + "age", 80)]
     kg = KnowledgeGraph.from_triples(rows, prefixes={"ex": ex})
     rules = Rules.parse("likes(X, Y) :- age(X, A), A > 70, ex:grandparent(X, Y).")
+    rules += "0.7 :: ex:child(X, Y) :- ex:parent(Y, X)."
     train(kg, rules=rules, steps=1).save(tmp_path / "deep" / "model")
-    why = LinkPredictor.load(tmp_path / "deep" / "model").explain("ex:p0", "likes", "p0_0_0")
+    loaded = LinkPredictor.load(tmp_path / "deep" / "model")
+    assert loaded.explain("p0_0", "child", "p0").rules[0].rule.startswith("0.7 :: child(")
+    why = loaded.explain("ex:p0", "likes", "p0_0_0")
     assert why.rules[0].triples == [(ex + "p0", ex + "grandparent", ex + "p0_0_0")]
     assert str(why).startswith("likes(p0, p0_0_0)\n")
 
@@ -63,16 +67,49 @@ def test_damage_names_the_file_and_saving_again_mends_it(saved, name, harm):
 
 def test_newer_format_asks_for_an_upgrade(saved):
     edit_manifest(saved, format_version=2)
-    with pytest.raises(InputError, match=r"version 2, which is newer.*upgrade"):
+    with pytest.raises(InputError, match=r"version 2, which is newer.*Upgrade"):
         LinkPredictor.load(saved)
 
 
-@pytest.mark.parametrize("change", [dict(relations=["parent"]), dict(network={"depth": 3})])
+@pytest.mark.parametrize(
+    "change",
+    [dict(relations=["parent"]), dict(network={"depth": 3}), dict(report={}), dict(own_rules=[1])],
+)
 def test_files_with_right_checksums_must_still_fit(saved, change):
     settings, files = folder.read(saved)
     folder.write(saved, settings | change, files)
     with pytest.raises(InputError, match="do not fit together"):
         LinkPredictor.load(saved)
+
+
+@pytest.mark.parametrize("key", ["mined.heads", "mined.bodies", "mined.pairs", "graph.triples"])
+def test_numbers_out_of_range_never_reach_compiled_code(saved, key):
+    settings, files = folder.read(saved)
+    tensors = safetensors.torch.load(files[folder.TENSORS])
+    tensors[key] = tensors[key] - 10**6
+    folder.write(saved, settings, files | {folder.TENSORS: safetensors.torch.save(tensors)})
+    with pytest.raises(InputError, match="do not fit together"):
+        LinkPredictor.load(saved)
+
+
+def test_another_programs_files_of_the_same_names_are_not_replaced(tmp_path):
+    for name in (folder.MANIFEST, *folder.FILES):
+        (tmp_path / name).write_text('{"format_version": 1}')
+    with pytest.raises(InputError, match="holds no model"):
+        trained().save(tmp_path)
+
+
+def test_mount_point_is_refused_before_training(tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path.resolve())
+    with pytest.raises(InputError, match="mount point"):
+        folder.check_writable(tmp_path)
+
+
+def test_log_that_is_open_in_the_folder_goes_on_growing(saved):
+    with open(saved / "train.log", "w") as log:
+        trained().save(saved)
+        log.write("done")
+    assert (saved / "train.log").read_text() == "done"
 
 
 def test_what_is_no_model_is_neither_read_nor_replaced(tmp_path):
@@ -98,9 +135,10 @@ def test_saving_again_keeps_the_users_files_and_leaves_no_litter(saved, can_swap
 
 
 @pytest.mark.parametrize(
-    ("call", "survived"), [*(("fsync", n) for n in range(4)), ("rename", 0), ("rename", 1)]
+    ("call", "survived"), [*(("fsync", n) for n in range(3)), ("rename", 0), ("rename", 1)]
 )
 def test_a_kill_while_saving_leaves_the_earlier_model(saved, call, survived, monkeypatch):
+    (saved / "notes.txt").write_text("mine")
     real, calls = getattr(os, call), []
 
     def dying(*args):
@@ -114,3 +152,6 @@ def test_a_kill_while_saving_leaves_the_earlier_model(saved, call, survived, mon
     with pytest.raises(Killed):
         trained().on(family("q")).save(saved)
     assert LinkPredictor.load(saved).predict(**QUESTION) == trained().predict(**QUESTION)
+    monkeypatch.undo()
+    trained().save(saved)
+    assert (saved / "notes.txt").read_text() == "mine"

@@ -9,13 +9,17 @@ import torch
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import LinkPredictor, train
-from graphattn.reasoning.training import fitting
-from graphattn.reasoning.running.limits import Limit
-from graphattn.reasoning.running.machine import Team
 from graphattn.reasoning.attention.network import PathAttention, Shape
+from graphattn.reasoning.running.limits import Limit, limit_of
+from graphattn.reasoning.running.machine import Team
 from graphattn.reasoning.running.progress import Progress
-from graphattn.reasoning.training.stages import Training, limit_of
+from graphattn.reasoning.training import fitting
+from graphattn.reasoning.training.stages import Training
 from tests.reasoning.families import family, family_rows, named, random_graph, write
+
+MEETINGS = [
+    (f"e{a}", "meets", f"e{b}") for a in range(40) for b in range(40) if (a + 1) % 5 == b % 5
+] + [("_:b0", "meets", "e2")]
 
 
 def weights(model, folder):
@@ -80,13 +84,21 @@ def test_ctrl_c_at_any_stage_returns_a_model(stage, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is before
 
 
-def test_embeddings_are_kept_where_they_help_and_new_entities_do_without(tmp_path):
+def test_a_limit_that_allows_no_learning_is_pointed_out():
+    with pytest.warns(UserWarning, match="Time ran out after only 0 steps"):
+        train(family(families=2), minutes=1e-6)
+
+
+@pytest.fixture(scope="module")
+def embedded(tmp_path_factory):
     """Who meets whom depends on hidden teams, which a barely trained network cannot tell."""
-    rows = [
-        (f"e{a}", "meets", f"e{b}") for a in range(40) for b in range(40) if (a + 1) % 5 == b % 5
-    ]
-    train(KnowledgeGraph.from_triples(rows), mine=False, steps=12).save(tmp_path / "model")
-    model = LinkPredictor.load(tmp_path / "model")
+    folder = tmp_path_factory.mktemp("embedded")
+    train(KnowledgeGraph.from_triples(MEETINGS), mine=False, steps=12).save(folder)
+    return LinkPredictor.load(folder)
+
+
+def test_embeddings_are_kept_where_they_help_and_new_entities_do_without(embedded):
+    model, rows = embedded, MEETINGS
     assert model.report["embeddings"]
     grown = model.on(KnowledgeGraph.from_triples([*rows[1:], ("a new one", "meets", "e1")]))
     assert grown.predict(head="e0", relation="meets", known=False)[0].entity == "e1"
@@ -94,6 +106,16 @@ def test_embeddings_are_kept_where_they_help_and_new_entities_do_without(tmp_pat
     assert "embeddings" not in grown.explain("a new one", "meets", "e6").sources
     answers = grown.predict(head="e0", relation="meets", top=99, known=False)
     assert {a.entity: a.score for a in answers}["a new one"] > 0
+
+
+def test_names_that_another_graph_uses_again_get_no_embeddings(embedded):
+    rows = [(f"e{a}", "meets", f"e{(a + 2) % 40}") for a in range(40)]
+    other = embedded.on(KnowledgeGraph.from_triples(rows))
+    assert "embeddings" not in other.explain("e0", "meets", "e1").sources
+
+
+def test_blank_nodes_get_no_embeddings(embedded):
+    assert "embeddings" not in embedded.explain("_:b0", "meets", "e7").sources
 
 
 def test_embeddings_that_do_not_help_are_dropped(monkeypatch):

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from graphattn import InputError, KnowledgeGraph
+from graphattn.reasoning import evaluate
+from tests.reasoning.families import family, family_rows, trained, write
+
+ROWS = family_rows("q", 4, 2)
+
+
+def folder_of(path, **parts):
+    for part, rows in parts.items():
+        write(path / f"{part}.tsv", rows)
+    return path
+
+
+def test_metrics_follow_from_what_predict_answers_over_train(tmp_path):
+    """The protocol once more, by names and one query at a time."""
+    valid, test = ROWS[1::7], [*ROWS[::7], ("q0", "parent", "only in test")]
+    train = [row for row in ROWS if row not in valid + test]
+    entities = sorted({name for head, _, tail in train + valid + test for name in (head, tail)})
+    relations = sorted({relation for _, relation, _ in train})
+    ids = [(entities.index(h), relations.index(r), entities.index(t)) for h, r, t in train]
+    model, ranks = trained().on(KnowledgeGraph(entities, relations, ids)), []
+    for head, relation, tail in test:
+        true = [(h, t) for h, r, t in train + valid + test if r == relation]
+        for given, answer, others in (
+            (dict(head=head), tail, {t for h, t in true if h == head}),
+            (dict(tail=tail), head, {h for h, t in true if t == tail}),
+        ):
+            scores = {a.entity: a.score for a in model.predict(**given, relation=relation, top=999)}
+            rivals = np.array([scores[name] for name in entities if name not in others])
+            ranks.append(1 + (np.sign(rivals - scores[answer]) + 1).sum() / 2)
+    metrics = evaluate(trained(), folder_of(tmp_path, train=train, valid=valid, test=test))
+    assert metrics["queries"] == len(ranks)
+    assert metrics["mrr"] == pytest.approx(np.mean(1 / np.array(ranks)), abs=2e-3)
+    assert metrics["hits@3"] == pytest.approx(np.mean(np.array(ranks) <= 3))
+
+
+def test_new_entities_rank_far_above_chance():
+    rows = [row for row in family_rows("q", 10, 2) if row[1] != "likes"]
+    assert evaluate(trained(), KnowledgeGraph.from_triples(rows))["mrr"] > 0.8
+
+
+def test_unseen_relation_earns_chance(tmp_path):
+    train = [("a", "parent", "b"), ("b", "parent", "c")]
+    with pytest.warns(UserWarning, match="never saw, such as 'owes'"):
+        metrics = evaluate(trained(), folder_of(tmp_path, train=train, test=[("a", "owes", "c")]))
+    assert (metrics["unseen_relation"], metrics["queries"], metrics["mean_rank"]) == (1, 2, 2)
+
+
+def test_test_triples_that_are_in_train_are_left_out(tmp_path):
+    with pytest.warns(UserWarning, match="3 of 10 test triples that are also in train"):
+        metrics = evaluate(trained(), folder_of(tmp_path, train=ROWS[7:], test=ROWS[:10]))
+    assert (metrics["in_train"], metrics["queries"]) == (3, 2 * 7)
+
+
+def test_a_test_set_that_is_all_in_train_is_refused(tmp_path):
+    with pytest.raises(InputError, match="All 5 test triples are also in train"):
+        evaluate(trained(), folder_of(tmp_path, train=ROWS, test=ROWS[:5]))
+
+
+def test_another_split_of_the_training_data_is_pointed_out(tmp_path):
+    assert evaluate(trained(), family())["seen_in_training"] == 0
+    rows = family_rows()
+    with pytest.warns(UserWarning, match="trained or validated on"):
+        metrics = evaluate(trained(), folder_of(tmp_path, train=ROWS, test=rows))
+    assert metrics["seen_in_training"] == len(rows) - len(rows) // 10
+
+
+def test_a_path_is_no_model():
+    with pytest.raises(InputError, match=r"LinkPredictor\.load"):
+        evaluate("model", "nations")
