@@ -17,6 +17,7 @@ from torch import Tensor
 
 LARGE = 2**18  # Bytes below which malloc does as well.
 MAX_IDLE = 2**28
+_CPU = torch.device("cpu")
 _PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
 # Oldest first. There is no lock, as a finalizer may run anywhere: each deque call is atomic, and
@@ -28,7 +29,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     """``torch.empty`` on the CPU. The storage of a large tensor cannot be resized."""
     size = math.prod(shape) * dtype.itemsize
     if size < LARGE:
-        return torch.empty(shape, dtype=dtype, device="cpu")
+        return torch.empty(shape, dtype=dtype, device=_CPU)
     step = 1 << (size.bit_length() - 5)  # Sizes within a few percent share their blocks.
     block = _take(-(-size // step) * step)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.

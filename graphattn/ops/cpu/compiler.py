@@ -35,23 +35,14 @@ if hasattr(os, "register_at_fork"):  # LLVM's state must not be copied half chan
     )
 
 
-class kernel:
-    """Turns ``def body(t)`` into ``body(num_chunks, num_threads, **arguments)``.
+class Pack:
+    """Arguments as native code takes them. On a small graph, packing costs more than a kernel, so
+    those that several calls share are packed once."""
 
-    The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
-    a :class:`Table`, an integer tensor as :class:`Integers`, a number as a :class:`Value`, and
-    ``None`` as itself. ``t.chunk`` and ``t.worker`` say where it is. Tensors must be contiguous,
-    and one that is written to must overlap no other.
-    """
-
-    def __init__(self, body: Callable[[Any], None]) -> None:
-        update_wrapper(self, body)
-        self._body = body
-        self._addresses: dict[tuple, int] = {}
-
-    def __call__(self, num_chunks: int, num_threads: int, /, **arguments: Argument) -> None:
+    def __init__(self, **arguments: Argument) -> None:
+        self.arguments = arguments  # They own the memory that the words point to.
+        self.words = words = array("q")
         kinds: list[Any] = []
-        words = array("q", (0, 0, num_chunks))
         for value in arguments.values():
             if value is None:
                 kinds.append(None)
@@ -66,14 +57,38 @@ class kernel:
                 dtype = value.dtype
                 kinds.append((dtype, tuple(value.shape)[1:] if dtype.is_floating_point else None))
                 words.append(value.data_ptr())
-        key = (*arguments, *kinds)
+        self.kinds = tuple(zip(arguments, kinds, strict=True))
+
+
+class kernel:
+    """Turns ``def body(t)`` into ``body(num_chunks, num_threads, *packs, **arguments)``.
+
+    The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
+    a :class:`Table`, an integer tensor as :class:`Integers`, a number as a :class:`Value`, and
+    ``None`` as itself. ``t.chunk`` and ``t.worker`` say where it is. Tensors must be contiguous,
+    and one that is written to must overlap no other.
+    """
+
+    def __init__(self, body: Callable[[Any], None]) -> None:
+        update_wrapper(self, body)
+        self._body = body
+        self._addresses: dict[tuple, int] = {}
+
+    def __call__(
+        self, num_chunks: int, num_threads: int, /, *packs: Pack, **arguments: Argument
+    ) -> None:
+        packs = (*packs, Pack(**arguments))
+        words = array("q", (0, 0, num_chunks))
+        key: tuple = ()
+        for pack in packs:
+            words += pack.words
+            key += pack.kinds
         address = self._addresses.get(key)
         if address is None:
-            module = _write(self._body, dict(zip(arguments, kinds, strict=True)))
+            module = _write(self._body, dict(key))
             with _compiling:
                 address = self._addresses[key] = _compile(module)
-        num_threads = min(num_threads, num_chunks)
-        threads.run(address, words.buffer_info()[0], num_threads, keep=(words, arguments))
+        threads.run(address, words.buffer_info()[0], min(num_threads, num_chunks), (words, packs))
 
 
 def _write(body: Callable[[Any], None], kinds: dict[str, Any]) -> ir.Module:

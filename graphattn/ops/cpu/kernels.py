@@ -43,11 +43,14 @@ def forward(t: Any) -> None:
 def backward_values(t: Any) -> None:
     """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
     for j in _nodes(t):
-        _clear(j, t.d_v)
-        for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
-            if t.d_v:
+        # Two loops, as the registers hold one of node j's rows but not both. The second finds the
+        # gathered rows in the cache, except at a hub.
+        if t.d_v:
+            _clear(j, t.d_v)
+            for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
                 _add_scaled(t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
-            if t.d_kept:
+        if t.d_kept:
+            for i, e, _ in _edges(t, j, nodes=[] if t.d_v else [t.d_out]):
                 _add_dots(t.d_kept[e].fill(0), t.d_out[i], t.v[j])
 
 

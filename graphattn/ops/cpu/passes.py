@@ -6,7 +6,7 @@ from torch import Tensor
 from graphattn.ops import dropout, memory
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, sum_dtype
 from graphattn.ops.cpu import kernels
-from graphattn.ops.cpu.compiler import Argument, kernel
+from graphattn.ops.cpu.compiler import Argument, Pack, kernel
 from graphattn.ops.cpu.plan import SOURCE, TARGET, Plan, plans
 
 _PARALLEL_WORK = 2**16  # Edges times channels below which waking a thread costs more than it saves.
@@ -78,20 +78,19 @@ class _Call:
             name: None if t is None else self.readable(_as_rows(name, t))
             for name, t in zip(Operands._fields, x, strict=True)
         }
-        self.options: dict[str, Argument] = {
-            "scale": settings.scale,
-            "negative_slope": settings.negative_slope,
-            "seed": None if seed is None else seed.contiguous(),
-            "threshold": dropout.threshold(settings.dropout),
-            "gain": dropout.gain(settings.dropout),
-        }
+        self.shared = Pack(
+            **self.tables,
+            scale=settings.scale,
+            negative_slope=settings.negative_slope,
+            seed=None if seed is None else seed.contiguous(),
+            threshold=dropout.threshold(settings.dropout),
+            gain=dropout.gain(settings.dropout),
+        )
         work = edge_index.size(1) * settings.heads * max(x.v.size(2), 8)
         self.threads = torch.get_num_threads() if work >= _PARALLEL_WORK else 1
 
     def run(self, body: kernel, plan: Plan, scratch: Argument = None, **more: Argument) -> None:
-        walk = {"start": plan.start, "links": plan.links, "chunk_start": plan.chunk_start}
-        arguments = {**walk, "scratch": scratch, **self.tables, **self.options, **more}
-        body(plan.num_chunks, self.threads, **arguments)
+        body(plan.num_chunks, self.threads, plan.pack, self.shared, scratch=scratch, **more)
 
     def readable(self, tensor: Tensor | None) -> Tensor | None:
         return None if tensor is None else memory.contiguous(tensor, self.dtype)

@@ -1,6 +1,7 @@
 """A graph's edges, grouped by target or by source: built by counting sort, cached by content."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from graphattn.errors import InputError
 from graphattn.ops import memory
 from graphattn.ops.cache import PlanCache
-from graphattn.ops.cpu.compiler import kernel
+from graphattn.ops.cpu.compiler import Pack, kernel
 from graphattn.ops.cpu.language import loop
 from graphattn.ops.values import check_edges
 
@@ -34,7 +35,11 @@ class Plan:
     chunk_start: Tensor  # [num_chunks + 1]
     max_degree: int
 
-    @property
+    @cached_property
+    def pack(self) -> Pack:
+        return Pack(start=self.start, links=self.links, chunk_start=self.chunk_start)
+
+    @cached_property
     def num_chunks(self) -> int:
         return self.chunk_start.size(0) - 1
 
@@ -80,8 +85,8 @@ def _build(own: Tensor, other: Tensor, num_nodes: int) -> Plan:
     # Each thread sorts one slice of the edges, with a row of counters of its own.
     slices = max(1, min(torch.get_num_threads(), num_edges // max(num_nodes, 2**15)))
     counts = np.zeros((slices, num_nodes), np.int32)
-    sliced: dict[str, Any] = dict(own=own, num_edges=num_edges, num_nodes=num_nodes, slices=slices)
-    _count(slices, slices, counts=torch.from_numpy(counts), **sliced)
+    sliced = Pack(own=own, num_edges=num_edges, num_nodes=num_nodes, slices=slices)
+    _count(slices, slices, sliced, counts=torch.from_numpy(counts))
 
     degree = counts.sum(0, dtype=np.int32)
     start = np.zeros(num_nodes + 1, np.int32)
@@ -92,7 +97,7 @@ def _build(own: Tensor, other: Tensor, num_nodes: int) -> Plan:
         cursors[row] = cursors[row - 1] + counts[row - 1]
     links = memory.empty(num_edges + LOOK_AHEAD, 2, dtype=torch.int32)
     links.numpy()[num_edges:] = 0
-    _place(slices, slices, cursors=torch.from_numpy(cursors), other=other, links=links, **sliced)
+    _place(slices, slices, sliced, cursors=torch.from_numpy(cursors), other=other, links=links)
 
     work = start + np.arange(num_nodes + 1)
     num_chunks = min(_MAX_CHUNKS, work[-1] // _CHUNK_WORK + 1)

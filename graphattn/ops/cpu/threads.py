@@ -14,7 +14,7 @@ import torch
 
 from graphattn import _HOME_PROCESS
 
-_Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_function_at = cache(ctypes.CFUNCTYPE(None, ctypes.c_void_p))
 
 
 def run(entry: int, argument: int, num_threads: int, keep: object) -> None:
@@ -23,11 +23,11 @@ def run(entry: int, argument: int, num_threads: int, keep: object) -> None:
     ``keep`` owns the memory that ``argument`` points to.
     """
     if num_threads <= 1:
-        _Entry(entry)(argument)
+        _function_at(entry)(argument)
     elif os.getpid() == _HOME_PROCESS and (parallel := _openmp()):  # OpenMP hangs after a fork.
         parallel(entry, argument, num_threads, 0)
     else:
-        _run_on_new_threads(_Entry(entry), argument, num_threads, keep)
+        _run_on_new_threads(_function_at(entry), argument, num_threads, keep)
 
 
 @cache
