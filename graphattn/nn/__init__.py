@@ -4,9 +4,13 @@ from graphattn.nn.accelerated import accelerate, fusion_report
 from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.breakdown import ScoreBreakdown, score_breakdown
 from graphattn.nn.by_name import ByName
-from graphattn.nn.cartan import cartan_matrix, cartan_penalty, orthogonalize
-from graphattn.nn.routing import RoutingAttention
-from graphattn.nn.routing_mixed import MixedAttention
+from graphattn.nn.routing import (
+    MixedAttention,
+    RoutingAttention,
+    cartan_matrix,
+    cartan_penalty,
+    orthogonalize,
+)
 from graphattn.nn.transformer import GraphBiasTransformer
 
 __all__ = [

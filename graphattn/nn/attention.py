@@ -11,11 +11,11 @@ from torch_geometric.typing import OptTensor
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count, check_positive
-from graphattn.nn.adjacency import oriented, with_weights
-from graphattn.nn.features import size_lazy_maps, source_and_target
-from graphattn.nn.fusion import need_for_messages
-from graphattn.nn.layer import DotProductLayer
-from graphattn.nn.operation import Operation
+from graphattn.nn.core.adjacency import oriented, with_weights
+from graphattn.nn.core.features import size_lazy_maps, source_and_target
+from graphattn.nn.core.fusion import need_for_messages
+from graphattn.nn.core.layer import DotProductLayer
+from graphattn.nn.core.operation import Operation
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype

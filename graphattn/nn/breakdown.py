@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from graphattn.errors import InputError, did_you_mean
-from graphattn.nn.layer import BiasedLayer
-from graphattn.nn.operation import Operation
+from graphattn.nn.core.layer import BiasedLayer
+from graphattn.nn.core.operation import Operation
 
 _PRINTED_EDGES = 20
 

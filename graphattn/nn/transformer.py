@@ -14,10 +14,10 @@ from graphattn.bias import EdgeBias
 from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count
-from graphattn.nn.adjacency import is_sparse
 from graphattn.nn.attention import GraphBiasAttention
-from graphattn.nn.features import check_features, source_and_target
-from graphattn.nn.trimming import Counts, trimmed
+from graphattn.nn.core.adjacency import is_sparse
+from graphattn.nn.core.features import check_features, source_and_target
+from graphattn.nn.core.trimming import Counts, trimmed
 from graphattn.ops.arguments import check_dropout
 
 

@@ -9,7 +9,7 @@ from torch.nn import Identity, Linear, Module
 from graphattn.bias.base import reset_children
 from graphattn.errors import InputError
 from graphattn.nn.routing import RoutingAttention
-from graphattn.nn.routing_mixed import join_heads, split_heads
+from graphattn.nn.routing.mixed import join_heads, split_heads
 from graphattn.sequence.algebra import Mask, is_causal, is_plain_causal
 from graphattn.sequence.attention import MultiHeadAttention
 from graphattn.sequence.grid import Grid

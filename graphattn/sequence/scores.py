@@ -8,7 +8,7 @@ from torch import Tensor
 
 from graphattn.bias.inputs import BiasList, Edges
 from graphattn.errors import InputError, did_you_mean
-from graphattn.nn.scores import DIRECT_INPUTS, bias_terms
+from graphattn.nn.core.scores import DIRECT_INPUTS, bias_terms
 from graphattn.ops.contract import sum_dtype
 from graphattn.sequence.grid import Grid
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import Linear
 
 from graphattn.errors import InputError, check_count
-from graphattn.nn.features import check_features
+from graphattn.nn.core.features import check_features
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.masks import from_dense
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from graphattn.errors import InputError, check_count
-from graphattn.nn.adjacency import is_sparse, read_edges
+from graphattn.nn.core.adjacency import is_sparse, read_edges
 
 MAX_HEADS = 16
 Head = int | str | None

@@ -11,7 +11,7 @@ from torch_geometric.nn import GATConv
 from torch_geometric.utils import to_torch_csr_tensor
 
 from graphattn import accelerate
-from graphattn.nn import derived, operation
+from graphattn.nn.core import derived, operation
 from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")

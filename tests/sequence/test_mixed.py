@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from graphattn import InputError
 from graphattn.sequence import MixedHeadAttention, masks
-from tests.nn.routing_formula import dense_routing
+from tests.nn.routing.formula import dense_routing
 from tests.sequence.formulas import dense_attention, scrambled, tokens
 
 

@@ -12,11 +12,22 @@ from torch_geometric.utils.sparse import set_sparse_value
 from graphattn.errors import InputError
 from graphattn.nn.accelerated.base import AcceleratedLayer, sides
 from graphattn.nn.accelerated.loops import SelfLoops
-from graphattn.nn.adjacency import is_sparse, oriented, read_edges, stored_features, with_weights
-from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
-from graphattn.nn.fusion import home_of
-from graphattn.nn.operation import Operation
-from graphattn.nn.projection import add_skip, project
+from graphattn.nn.core.adjacency import (
+    is_sparse,
+    oriented,
+    read_edges,
+    stored_features,
+    with_weights,
+)
+from graphattn.nn.core.features import (
+    check_features,
+    edge_features,
+    size_lazy_maps,
+    source_and_target,
+)
+from graphattn.nn.core.fusion import home_of
+from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.projection import add_skip, project
 from graphattn.ops import dropout
 from graphattn.ops.reference import edge_softmax
 

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
-from graphattn.nn.fusion import need_for_messages
-from graphattn.nn.layer import BiasedLayer
+from graphattn.nn.core.fusion import need_for_messages
+from graphattn.nn.core.layer import BiasedLayer
 
 
 class AcceleratedLayer(BiasedLayer):

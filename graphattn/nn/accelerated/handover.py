@@ -8,7 +8,7 @@ from typing import Any
 from torch.nn import Module
 
 from graphattn.bias.inputs import Edges
-from graphattn.nn.trimming import Counts, trimmed
+from graphattn.nn.core.trimming import Counts, trimmed
 
 _call = threading.local()
 _NO_CALL: tuple[dict[str, Any], Counts | None] = ({}, None)

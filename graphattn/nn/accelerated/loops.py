@@ -15,8 +15,8 @@ from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 from torch_geometric.utils.loop import compute_loop_attr
 
 from graphattn.bias.inputs import Edges, check_edge_input, is_edge_input
-from graphattn.nn.adjacency import is_sparse
-from graphattn.nn.derived import remembered
+from graphattn.nn.core.adjacency import is_sparse
+from graphattn.nn.core.derived import remembered
 from graphattn.ops.values import checked_edges
 
 _LOOP_INPUTS = {"edge_type": -1, "edge_keep": True}  # Others are 0, as in AddGraphDistance.

@@ -17,9 +17,9 @@ from graphattn.nn.accelerated.base import AcceleratedLayer
 from graphattn.nn.accelerated.gat import AcceleratedGATConv
 from graphattn.nn.accelerated.gatv2 import AcceleratedGATv2Conv
 from graphattn.nn.accelerated.transformer import AcceleratedTransformerConv
-from graphattn.nn.fusion import departure
-from graphattn.nn.layer import BiasedLayer
-from graphattn.nn.scores import DIRECT_INPUTS
+from graphattn.nn.core.fusion import departure
+from graphattn.nn.core.layer import BiasedLayer
+from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops.dispatch import check_backend
 
 Model = TypeVar("Model", bound=Module)

@@ -9,11 +9,11 @@ from torch_geometric.typing import OptTensor
 
 from graphattn.bias.inputs import Edges
 from graphattn.nn.accelerated.base import AcceleratedLayer
-from graphattn.nn.adjacency import oriented, stored_features, with_weights
 from graphattn.nn.attention import GraphBiasAttention
-from graphattn.nn.layer import DotProductLayer
-from graphattn.nn.operation import Operation
-from graphattn.nn.scores import Terms
+from graphattn.nn.core.adjacency import oriented, stored_features, with_weights
+from graphattn.nn.core.layer import DotProductLayer
+from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.scores import Terms
 
 
 class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerConv):

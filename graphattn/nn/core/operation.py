@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.bias.inputs import Edges
-from graphattn.nn.scores import Terms
+from graphattn.nn.core.scores import Terms
 from graphattn.ops import graph_attention
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.values import checked_edges

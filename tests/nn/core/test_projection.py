@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch_geometric.nn import Linear
 
-from graphattn.nn.projection import add_skip, project
+from graphattn.nn.core.projection import add_skip, project
 
 ROWS = 5000  # Enough for the path that bypasses the modules.
 

@@ -9,11 +9,16 @@ from torch_geometric.nn import MessagePassing, SumAggregation
 
 from graphattn.bias.inputs import BiasList, Edges
 from graphattn.errors import InputError
-from graphattn.nn.adjacency import read_edges, stored_features
-from graphattn.nn.features import check_features, edge_features, size_lazy_maps, source_and_target
-from graphattn.nn.operation import Operation
-from graphattn.nn.projection import add_skip, project
-from graphattn.nn.scores import Terms, bias_terms
+from graphattn.nn.core.adjacency import read_edges, stored_features
+from graphattn.nn.core.features import (
+    check_features,
+    edge_features,
+    size_lazy_maps,
+    source_and_target,
+)
+from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.projection import add_skip, project
+from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import dispatch
 from graphattn.ops.contract import sum_dtype
 

@@ -8,7 +8,7 @@ from torch_geometric.typing import SparseTensor
 
 from graphattn.bias.inputs import Edges
 from graphattn.errors import InputError
-from graphattn.nn.derived import remembered
+from graphattn.nn.core.derived import remembered
 from graphattn.ops.arguments import plain_edge_index
 
 

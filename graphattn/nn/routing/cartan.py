@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.utils import parametrizations, parametrize
 
 from graphattn.errors import InputError, check_choice, check_count
-from graphattn.nn.routing import RoutingAttention
+from graphattn.nn.routing.attention import RoutingAttention
 
 
 def cartan_matrix(kind: str, rank: int) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import Linear, Module
 from graphattn.bias.base import reset_children
 from graphattn.errors import InputError, check_count
 from graphattn.nn.attention import GraphBiasAttention
-from graphattn.nn.routing import RoutingAttention
+from graphattn.nn.routing.attention import RoutingAttention
 
 
 class MixedAttention(Module):

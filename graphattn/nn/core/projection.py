@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.modules import module as global_hooks
 from torch_geometric.nn.dense.linear import Linear
 
-from graphattn.nn.fusion import has_hooks
+from graphattn.nn.core.fusion import has_hooks
 from graphattn.ops import memory
 from graphattn.ops.eager import is_plain_cpu
 

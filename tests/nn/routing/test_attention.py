@@ -7,7 +7,7 @@ from torch_geometric.data import Batch, Data
 
 from graphattn import InputError, RelationBias
 from graphattn.nn import MixedAttention, RoutingAttention
-from tests.nn.routing_formula import dense_routing
+from tests.nn.routing.formula import dense_routing
 from tests.sequence.formulas import assert_same_with_gradients, scrambled, tokens
 
 

@@ -8,7 +8,7 @@ from torch.nn.utils import parametrize
 from graphattn.bias.base import reset_children
 from graphattn.bias.table import as_ids
 from graphattn.errors import InputError, check_count
-from graphattn.nn.features import check_features
+from graphattn.nn.core.features import check_features
 from graphattn.ops.contract import sum_dtype
 from graphattn.ops.reference import edge_softmax
 from graphattn.ops.values import checked_range
