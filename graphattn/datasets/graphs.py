@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,12 +72,9 @@ def given_graph(data: Data, *, load: Loader = KnowledgeGraph.load) -> KnowledgeG
     return load(required_file(path, "train") if path.is_dir() else path)
 
 
-def with_triples(
-    kg: KnowledgeGraph, triples: np.ndarray, also: Iterable[str] = ()
-) -> KnowledgeGraph:
-    """The same names, ids and attributes, with other triples. It knows the relations ``also``."""
-    relations = list(dict.fromkeys([*kg.relations, *also]))
-    return _rebuilt(kg, kg.entities, relations, triples, kg._attributes)
+def with_triples(kg: KnowledgeGraph, triples: np.ndarray) -> KnowledgeGraph:
+    """The same names, ids and attributes, with other triples."""
+    return _rebuilt(kg, kg.entities, kg.relations, triples, kg._attributes)
 
 
 def fingerprints(kg: KnowledgeGraph, triples: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -211,9 +208,9 @@ def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> li
     size = min(int(len(triples) * _HELD_OUT_SHARE), _MAX_HELD_OUT)
     if len(triples) < MIN_TRIPLES or np.count_nonzero(need < 2) < parts * size:
         raise InputError(
-            f"The graph is too small to split: it has {len(triples):,} triples between entities, "
-            f"in {np.count_nonzero(need == 2):,} relations. Learning needs at least {MIN_TRIPLES}, "
-            "with relations that recur. Add triples, or write rules and use `graphattn infer`."
+            f"The graph is too small to split: it has {len(triples):,} triples between entities. "
+            f"That takes at least {MIN_TRIPLES}, with relations that recur. Add triples, or write "
+            "rules and use `graphattn infer`."
         )
     order = np.argsort(need, kind="stable")
     *held, rest = (

@@ -109,10 +109,10 @@ class LinkPredictor:
         """
         check_choice("side", side, ("head", "tail"))
         check_count("top", top)
+        asked = self._relation(relation, backwards=side == "head")
         ends = [self.graph.entities.index(name) for name in (head, tail)]
         given, answer = ends if side == "tail" else ends[::-1]
-        query = np.array([given, self._relation(relation, backwards=side == "head"), answer])
-        return explain(self._reasoner, query, top)
+        return explain(self._reasoner, np.array([given, asked, answer]), top)
 
     @cached_property
     def _reasoner(self) -> Reasoner:
@@ -131,7 +131,8 @@ class LinkPredictor:
         elif name in kg.properties:
             advice = " Its values are literals, and only links between entities are predicted."
         else:
-            advice = relations.suggest(name) or f" It knows {relations!r}."
+            listed = Names(map(relations.short, range(len(relations))))
+            advice = relations.suggest(name) or f" It knows {listed!r}."
         raise InputError(f"The model never saw the relation {name!r}.{advice}")
 
     def __repr__(self) -> str:

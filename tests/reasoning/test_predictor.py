@@ -7,7 +7,8 @@ import pytest
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.datasets.graphs import link_splits
 from graphattn.kg import Literal
-from graphattn.reasoning import mine, train
+from graphattn.kg.vocabulary import RDF_TYPE
+from graphattn.reasoning import LinkPredictor, mine, train
 from tests.reasoning.families import family, family_rows, family_without, named, trained
 
 MISSING = ("q0", "grandparent", "q0_1_0")
@@ -156,16 +157,21 @@ def test_labels_are_shown_where_they_say_more_than_the_name():
     assert "\nLabels\n  Q2  Bo\n\n" in f"{why}\n\n"
 
 
-def test_own_rule_concludes_a_relation_that_the_graph_lacks():
+def test_short_names_and_labels_keep_their_meaning_on_a_graph_that_lacks_them(tmp_path):
     def with_iris(rows):
-        return KnowledgeGraph.from_triples([f"http://e.org/{name}" for name in row] for row in rows)
+        return [[RDF_TYPE if n == "a" else f"http://e.org/{n}" for n in row] for row in rows]
 
-    rules = Rules.parse("grandparent(X, Z) :- parent(X, Y), parent(Y, Z), a(X, elder).")
-    rows = [*family_rows(families=2), ("p0", "a", "elder")]
-    model = train(with_iris(rows), rules=rules, mine=False, steps=1)
-    rows = [("u", "parent", "v"), ("v", "parent", "w"), ("u", "a", "elder")]
-    (reason,) = model.on(with_iris(rows)).explain("u", "grandparent", "w").rules
-    assert set(reason.triples) == named(with_iris(rows))
+    rows = with_iris([*family_rows(families=2), ("p0", "a", "elder")])
+    rows.append(("http://e.org/parent", "label", Literal("raised")))
+    rules = Rules.parse("grandparent(X, Z) :- raised(X, Y), e:parent(Y, Z), elder(X).")
+    kg = KnowledgeGraph.from_triples(rows, prefixes={"e": "http://e.org/"})
+    train(kg, rules=rules, mine=False, steps=1).save(tmp_path)
+    rows = with_iris([("u", "parent", "v"), ("v", "parent", "w"), ("u", "a", "elder")])
+    model = LinkPredictor.load(tmp_path).on(KnowledgeGraph.from_triples(rows))
+    (reason,) = model.explain("u", "grandparent", "w").rules
+    assert reason.triples == list(map(tuple, rows))
+    assert "parent(X, Y), parent(Y, Z), elder(X)." in reason.rule
+    assert all(model.predict(head="u", relation=name)[0].known for name in ("raised", "a"))
 
 
 def test_weight_of_zero_switches_a_mined_rule_off():
@@ -190,7 +196,7 @@ def test_own_rule_on_attributes_answers_with_its_proof():
     assert "height(w, 1)  [given]" in text
     assert "No rule" not in text
     with pytest.raises(InputError, match="literals"):
-        model.predict(head="u", relation="height")
+        model.explain("u", "height", "1")
 
 
 def test_mined_rules_can_be_edited_and_passed_back():

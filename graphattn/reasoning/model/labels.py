@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.vocabulary import LABEL_PROPERTIES
+from graphattn.kg.names import Names
+from graphattn.kg.vocabulary import LABEL_PROPERTIES, RDF_TYPE
 
 
 def labels_of(kg: KnowledgeGraph, names: Iterable[str]) -> dict[str, str]:
@@ -17,3 +18,9 @@ def labels_of(kg: KnowledgeGraph, names: Iterable[str]) -> dict[str, str]:
     found = [(kg.entities[entity], kg.literals[value]) for entity, _, value in rows.tolist()]
     found.sort(key=lambda pair: pair[1].language.partition("-")[0].lower() not in ("", "en"))
     return {name: label.text for name, label in reversed(found)}
+
+
+def relation_names(kg: KnowledgeGraph, names: list[str]) -> Names:
+    """A model's relations, which go on answering to the prefixes and labels of ``kg``."""
+    labels = {RDF_TYPE: "a"} | labels_of(kg, names)
+    return Names(names, prefixes=kg.prefixes, labels=labels.items)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphattn.datasets.graphs import fingerprints
+from graphattn.datasets.graphs import fingerprints, with_triples
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.reasoning.attention.network import PathAttention
@@ -58,7 +58,7 @@ class Reasoner:
         self._triples, renamed = triples, renumbered(triples, kg.relations, relations)
         self._usable = np.flatnonzero(renamed[:, 1] >= 0)
         self.graph = Graph(renamed[self._usable], len(kg.entities), len(relations))
-        self.derived = Derived(logic, kg, triples, relations) if logic else None
+        self.derived = Derived(logic, with_triples(kg, triples), relations) if logic else None
 
     def without(self, rows: np.ndarray) -> "Reasoner":
         """With these rows of ``graph.triples`` gone from the evidence. ``known`` stays."""

@@ -125,7 +125,8 @@ def _own_rules(
             for h, r, t in proof.given()
             if isinstance(t, str)
         ]
-        yield RuleReason(str(proof.rule), proof.truth, triples, proof=str(proof))
+        text = derived.facts._program.show(proof.rule) if proof.rule else ""
+        yield RuleReason(text, proof.truth, triples, proof=str(proof))
 
 
 def _in_body_order(triples: list[Triple], query: np.ndarray, graph: Graph) -> list[Triple]:

@@ -22,6 +22,7 @@ from graphattn.logic import Rules
 from graphattn.reasoning.attention.network import PathAttention, Shape
 from graphattn.reasoning.model import folder, mixer
 from graphattn.reasoning.model.embeddings import Embeddings
+from graphattn.reasoning.model.labels import relation_names
 from graphattn.reasoning.model.reasoner import Learned
 from graphattn.reasoning.rules.own import OwnRules
 from graphattn.reasoning.rules.paths import PathRules
@@ -110,7 +111,7 @@ def _decoded(settings: dict[str, Any], names: dict[str, Any], tensors: dict[str,
     )
     size, logic = len(settings["relations"]), Rules.parse("\n".join(settings["own_rules"]))
     learned = Learned(
-        relations=Names(settings["relations"], prefixes=kg.prefixes),
+        relations=relation_names(kg, settings["relations"]),
         network=_network(size, settings["network"], tensors),
         mined=_path_rules("mined", size, tensors),
         counts=np.stack([tensors["mined.support"], tensors["mined.pairs"]], 1),

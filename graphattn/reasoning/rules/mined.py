@@ -8,6 +8,7 @@ from typing import Any
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_count
 from graphattn.kg.atomic import replacing
+from graphattn.kg.vocabulary import RDF, RDFS
 from graphattn.logic import Rule, Rules
 from graphattn.logic.language.printing import Printer
 from graphattn.reasoning.graph import Graph
@@ -108,4 +109,4 @@ def mine(
     mined = [
         MinedRule(as_rule(r.head, r.body, r.weight, kg.relations, loops), *r.counts) for r in found
     ]
-    return MinedRules(mined, kg.prefixes)
+    return MinedRules(mined, {"rdf": RDF, "rdfs": RDFS} | kg.prefixes)

@@ -5,14 +5,14 @@ a fixpoint, would derive nearly every pair. All other rules go through exact inf
 """
 
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.datasets.graphs import with_triples
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.logic import Rules
+from graphattn.logic import Atom, Rule, Rules
 from graphattn.logic.engine.program import Program
 from graphattn.reasoning.graph import Graph, renumbered
 from graphattn.reasoning.rules.paths import PathRules
@@ -24,7 +24,8 @@ class OwnRules(NamedTuple):
     logic: Rules
 
     @staticmethod
-    def of(rules: Rules, relations: Names) -> "OwnRules":
+    def of(rules: Rules, kg: KnowledgeGraph, relations: Names) -> "OwnRules":
+        rules = rules._with(_in_full(rule, kg) for rule in rules)
         paths = [as_path(rule, relations) if rule.weight < 1 else None for rule in rules]
         others = rules._with(rule for rule, path in zip(rules, paths, strict=True) if not path)
         return OwnRules(PathRules.of(len(relations), list(filter(None, paths))), others)
@@ -52,14 +53,24 @@ class OwnRules(NamedTuple):
             )
 
 
+def _in_full(rule: Rule, kg: KnowledgeGraph) -> Rule:
+    """With the predicates' full names, since another graph may lack a relation, label or prefix."""
+    by_arity = {1: [kg.entities], 2: [kg.relations, kg.properties]}
+
+    def full(atom: Atom) -> Atom:
+        kinds = by_arity.get(len(atom.terms), [])
+        found = {names[i] for names in kinds for i in names.matches(atom.predicate)}
+        return replace(atom, predicate=found.pop()) if len(found) == 1 else atom
+
+    body = tuple(full(part) if isinstance(part, Atom) else part for part in rule.body)
+    return replace(rule, head=rule.head and full(rule.head), body=body)
+
+
 class Derived:
     """What exact inference concludes from a graph, in the ids of the model's relations."""
 
-    def __init__(
-        self, rules: Rules, kg: KnowledgeGraph, given: np.ndarray, relations: Names
-    ) -> None:
-        # A short name in a rule must find the model's relation, also where the graph lacks it.
-        self.facts = rules.infer(with_triples(kg, given, also=relations), strict=False)
+    def __init__(self, rules: Rules, kg: KnowledgeGraph, relations: Names) -> None:
+        self.facts = rules.infer(kg, strict=False)
         triples = renumbered(self.facts._triples, self.facts.relations, relations)
         usable = (triples[:, 1] >= 0) & (triples[:, ::2] < len(kg.entities)).all(1)
         self._graph = Graph(triples[usable], len(kg.entities), len(relations))

@@ -19,6 +19,7 @@ from graphattn.reasoning.attention.network import PathAttention, Shape
 from graphattn.reasoning.graph import Graph, both_ways, renumbered
 from graphattn.reasoning.model import mixer
 from graphattn.reasoning.model.embeddings import Embeddings
+from graphattn.reasoning.model.labels import relation_names
 from graphattn.reasoning.model.reasoner import Learned, Reasoner
 from graphattn.reasoning.predictor import LinkPredictor
 from graphattn.reasoning.rules.mining import mine_paths
@@ -87,10 +88,9 @@ class Training:
     ) -> None:
         self._whole, self._seed, self._device, self._team = splits.graph, int(seed), device, team
         self._shown, kg = progress and team.leads, splits.graph
-        self._relations = relations = Names(
-            [kg.relations[i] for i in np.unique(splits.train[:, 1])], prefixes=kg.prefixes
-        )
-        self._own = OwnRules.of(rules, relations)
+        used = [kg.relations[i] for i in np.unique(splits.train[:, 1])]
+        self._relations = relations = relation_names(kg, used)
+        self._own = OwnRules.of(rules, kg, relations)
         self._own.check(kg, relations)
         self._trained_on = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
         self._kg = with_triples(kg, splits.train)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg.names import Names
+from graphattn.kg.vocabulary import RDF_TYPE
 from graphattn.reasoning import mine
 from graphattn.reasoning.graph import both_ways
 from graphattn.reasoning.rules.paths import PathRules
@@ -93,6 +94,11 @@ def test_counts_equal_those_of_exact_inference_on_the_written_rules(seed, tmp_pa
         answers = Rules().infer(kg).query(str(rule).partition(":- ")[2])
         pairs = {(answer["X"], rule.head.predicate, answer["Y"]) for answer in answers}
         assert (each.pairs, each.support) == (len(pairs), len(pairs & named(kg)))
+
+
+def test_rdf_type_is_written_with_its_prefix():
+    rows = [(f"e{i}", relation, "c") for i in range(3) for relation in (RDF_TYPE, "in")]
+    assert "in(X, Y) :- rdf:type(X, Y)." in str(mine(KnowledgeGraph.from_triples(rows)))
 
 
 def test_options_bound_what_is_mined():
