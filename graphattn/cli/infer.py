@@ -60,7 +60,7 @@ def _run(args: Namespace) -> Result:
 
 
 def _counts(rules: Rules, facts: Facts, output: str | None) -> Result:
-    triples, attributes = len(facts._triples), len(facts._attributes)
+    triples, attributes = len(facts.triple_array), len(facts.attribute_array)
     counts = {"rules": len(rules), "given": triples + attributes - facts.num_derived}
     counts |= {"derived": facts.num_derived, "violations": len(facts.violations)}
     lines = [f"{name:<12}{count:>12,}" for name, count in counts.items()]

@@ -72,8 +72,8 @@ class KnowledgeGraph:
         properties = _distinct(properties, "properties")
         self.prefixes = dict(prefixes or {})
         self.literals = literals if isinstance(literals, Literals) else Literals(literals)
+        _check_all(self.literals, Literal, "literals", "Literals, such as Literal.of(7)")
 
-        # The library's own code reads these two arrays where it has no need of torch.
         sizes = (len(entities), len(relations), len(entities))
         self._triples = id_rows.sorted_unique(id_rows.as_rows(triples, sizes, "triples"), sizes)
         sizes = (len(entities), len(properties), len(self.literals))
@@ -160,16 +160,20 @@ class KnowledgeGraph:
         return _tensor(self._attributes)
 
     @property
+    def triple_array(self) -> np.ndarray:
+        """``triples`` as NumPy: the same memory, with no wait for torch to load."""
+        return self._triples
+
+    @property
+    def attribute_array(self) -> np.ndarray:
+        """``attributes`` as NumPy."""
+        return self._attributes
+
+    @property
     def type_relation(self) -> int | None:
         """The id of ``rdf:type``, which a table may spell ``rdf:type``, ``a`` or ``type``."""
         ids = map(self.relations.exact, TYPE_NAMES)
         return next((found for found in ids if found is not None), None)
-
-    def locate(self, triples: ArrayLike) -> Tensor:
-        """For ``[n, 3]`` ids, the ``[n]`` rows of ``self.triples`` that hold them, or -1."""
-        sizes = (len(self.entities), len(self.relations), len(self.entities))
-        wanted = id_rows.as_rows(triples, sizes, "triples")
-        return _tensor(id_rows.positions(self._triples, wanted, sizes))
 
     def numbers(
         self, name: str, *, fill: float = 0.0, dtype: dtype | None = None
@@ -284,10 +288,19 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 def _distinct(names: Iterable[str], what: str) -> Sequence[str]:
     listed = list(names)
-    if not isinstance(names, Names) and len(set(listed)) < len(listed):
+    if isinstance(names, Names):
+        return listed
+    _check_all(listed, str, what, "text")
+    if len(set(listed)) < len(listed):
         repeated, _ = Counter(listed).most_common(1)[0]
         raise InputError(f"{what} must be distinct, but {repeated!r} is there more than once.")
     return listed
+
+
+def _check_all(items: Sequence[object], kind: type, what: str, wanted: str) -> None:
+    if not all(issubclass(each, kind) for each in set(map(type, items))):
+        odd = next(item for item in items if not isinstance(item, kind))
+        raise InputError(f"{what} must hold {wanted}, but one is {odd!r:.60}.")
 
 
 def _labels(

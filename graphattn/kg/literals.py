@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from numbers import Real
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -50,8 +51,12 @@ class Literal(NamedTuple):
         >>> Literal.of(4806).datatype
         'http://www.w3.org/2001/XMLSchema#integer'
         """
+        if isinstance(value, np.generic):
+            value = value.item()
         if isinstance(value, str):
             return cls(value)
+        if not isinstance(value, Real):
+            raise InputError(f"Literal.of takes text, a number or a bool, but got {value!r:.60}.")
         if isinstance(value, bool):
             return cls(str(value).lower(), XSD + "boolean")
         if isinstance(value, int):
@@ -85,14 +90,6 @@ class Literals(Sequence[Literal]):
             for text, datatype, _ in self._literals
         )
         return np.fromiter(values, np.float64, len(self))
-
-    def find(self, literal: Literal) -> int | None:
-        """The id of exactly this literal, or None."""
-        return self._ids.get(literal)
-
-    @cached_property
-    def _ids(self) -> dict[Literal, int]:
-        return {literal: i for i, literal in enumerate(self._literals)}
 
     @overload
     def __getitem__(self, index: int) -> Literal: ...

@@ -1,6 +1,7 @@
 """The names of a graph's terms, and the ways in which a person may spell one."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -22,6 +23,11 @@ def local_name(name: str) -> str:
     """
     match = _LOCAL.fullmatch(name)
     return match[1] if match else name
+
+
+def as_it_looks(name: str) -> str:
+    """One spelling for texts that look the same, as a Mac's and a Windows machine's accents do."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 class Names(Sequence[str]):
@@ -77,6 +83,7 @@ class Names(Sequence[str]):
         for spelling in self._spellings(name):
             if spelling in self._ids:
                 return [self._ids[spelling]]
+        name = as_it_looks(name)
         return list(self._by_local_name.get(name) or self._by_label.get(name, []))
 
     def short(self, index: int) -> str:
@@ -135,7 +142,7 @@ class Names(Sequence[str]):
     def _by_local_name(self) -> dict[str, list[int]]:
         ids = defaultdict(list)
         for i, name in enumerate(self._names):
-            ids[local_name(name)].append(i)
+            ids[as_it_looks(local_name(name))].append(i)
         return dict(ids)
 
     @cached_property
@@ -143,7 +150,7 @@ class Names(Sequence[str]):
         ids = defaultdict(set)
         for name, label in self._labels():
             if name in self._ids:
-                ids[label].add(self._ids[name])
+                ids[as_it_looks(label)].add(self._ids[name])
         return {label: sorted(labelled) for label, labelled in ids.items()}
 
     @overload
@@ -151,7 +158,12 @@ class Names(Sequence[str]):
     @overload
     def __getitem__(self, index: slice) -> list[str]: ...
     def __getitem__(self, index: int | slice) -> str | list[str]:
-        return self._names[index]
+        try:
+            return self._names[index]
+        except TypeError:
+            raise InputError(
+                f"Expected one id, but got {index!r:.60}. For the id of a name, use .index(name)."
+            ) from None
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and len(self.matches(name)) == 1

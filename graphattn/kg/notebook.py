@@ -47,15 +47,15 @@ def graph_html(kg: KnowledgeGraph) -> str:
     entity = kg.entities.short
     relations = [
         (kg.relations.short(relation), f"{count:,}", f"{entity(head)} → {entity(tail)}")
-        for count, (head, relation, tail) in _commonest(kg._triples)
+        for count, (head, relation, tail) in _commonest(kg.triple_array)
     ]
     attributes = [
         (kg.properties.short(name), f"{count:,}", f"{entity(head)} → {kg.literals[value].text}")
-        for count, (head, name, value) in _commonest(kg._attributes)
+        for count, (head, name, value) in _commonest(kg.attribute_array)
     ]
     return block_html(
-        f"{type(kg).__name__}: {len(kg.entities):,} entities, {len(kg._triples):,} triples, "
-        f"{len(kg._attributes):,} attributes",
+        f"{type(kg).__name__}: {len(kg.entities):,} entities, {len(kg.triple_array):,} triples, "
+        f"{len(kg.attribute_array):,} attributes",
         table_html(("relation", "triples", "example"), relations, len(kg.relations)),
         table_html(("attribute", "values", "example"), attributes, len(kg.properties)),
     )

@@ -1,7 +1,6 @@
-"""Sets of ``[n, 3]`` id rows, held sorted so that a row is found by binary search."""
+"""Sets of ``[n, 3]`` id rows, checked and held sorted."""
 
 import math
-from bisect import bisect_left
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,19 +39,6 @@ def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
         unique[:, column] = keys % sizes[column]
         keys //= sizes[column]
     return unique
-
-
-def positions(table: np.ndarray, rows: np.ndarray, sizes: Sizes) -> np.ndarray:
-    """Where each row stands in ``table``, a result of ``sorted_unique``; -1 where it does not."""
-    if len(table) == 0:
-        return np.full(len(rows), -1)
-    if len(rows) == 1:  # Spares the keys of the whole table: only this head's rows can match.
-        start, stop = (bisect_left(table[:, 0], rows[0, 0] + step) for step in (0, 1))
-        hits = np.flatnonzero((table[start:stop] == rows[0]).all(axis=1))
-        return start + hits if len(hits) else np.full(1, -1)
-    known, wanted = _keys(table, sizes), _keys(rows, sizes)
-    found = np.searchsorted(known, wanted).clip(max=len(known) - 1)
-    return np.where(known[found] == wanted, found, -1)
 
 
 def _keys(rows: np.ndarray, sizes: Sizes) -> np.ndarray:

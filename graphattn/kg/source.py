@@ -168,6 +168,8 @@ def _open_file(name: str) -> IO[bytes]:
         return open(name, "rb")
     if re.match(r"[A-Za-z]+://", name):
         raise file_error(name, "this is a URL, and nothing is fetched. Download the file first.")
+    if "\n" in name:
+        raise InputError(f"Expected a file's path, but got its content: {name[:40]!r}...")
     folder, base = os.path.split(name)
     siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
     raise FileNotFoundError(f"{name}: there is no such file.{did_you_mean(base, siblings[:2000])}")

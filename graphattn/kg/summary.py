@@ -19,17 +19,16 @@ class Summary:
 
 
 def summarize(kg: KnowledgeGraph) -> Summary:
-    graph = kg._statements()
-    triples, attributes = graph.triples, graph.attributes
+    triples, attributes = kg.triple_array, kg.attribute_array
     by_class = _counts(triples[triples[:, 1] == kg.type_relation, 2])
     totals = {
-        "entities": len(graph.entities),
-        "relations": len(graph.relations),
+        "entities": len(kg.entities),
+        "relations": len(kg.relations),
         "triples": len(triples),
         "attributes": len(attributes),
-        "properties": len(graph.properties),
+        "properties": len(kg.properties),
         "classes": len(by_class),
-        "blank_nodes": sum(map(is_blank, graph.entities)),
+        "blank_nodes": sum(map(is_blank, kg.entities)),
     }
     return Summary(totals, _counts(triples[:, 1]), _counts(attributes[:, 1]), by_class)
 

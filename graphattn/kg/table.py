@@ -85,12 +85,10 @@ class Table:
         return next(row for row in rows if row.filled >= least), rows
 
 
-def read_table(
-    path: str | os.PathLike[str], *, min_columns: int = 2, max_bytes: int | None = None
-) -> Table:
+def read_table(path: str | os.PathLike[str]) -> Table:
     """Open a table, finding its compression, encoding, separator and quoting from the content."""
-    with open_source(path, max_bytes=max_bytes) as source:
-        return table_of(source, min_columns=min_columns)
+    with open_source(path) as source:
+        return table_of(source, min_columns=2)
 
 
 def table_of(source: Source, *, min_columns: int, separator: str | None = None) -> Table:

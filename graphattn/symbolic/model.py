@@ -159,7 +159,7 @@ class SymbolicAttention(nn.Module):
             raise InputError("No rule takes evidence. Add its columns to a RuleLayer's inputs.")
         if self.rule_layer is None:
             return guess, guess.new_zeros(())
-        entities = self.rule_layer._num_entities
+        entities = self.rule_layer.num_entities
         if entities is not None and entities != guess.size(0):
             raise InputError(
                 f"x has {guess.size(0)} rows, but the rules' graph has {entities} entities. Give x "
@@ -182,7 +182,8 @@ class SymbolicAttention(nn.Module):
 
 def _bounded(logits: Tensor) -> Tensor:
     """Clamped, but with the gradient let through, so that a sure mistake can still be unlearned."""
-    return logits.detach().clamp(-_SURE, _SURE) + (logits - logits.detach())
+    zeros = (logits - logits.detach()).nan_to_num()  # An infinite logit would leave NaN.
+    return logits.detach().clamp(-_SURE, _SURE) + zeros
 
 
 def _checked_classes(classes: Sequence[str], multi_label: bool) -> tuple[str, ...]:

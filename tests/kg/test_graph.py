@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.kg import Literal
-from graphattn.kg.rows import positions, sorted_unique
+from graphattn.kg.rows import sorted_unique
 from tests.kg.graphs import RDF, XSD, statements, write
 
 ROWS = st.lists(st.tuples(*[st.sampled_from("abcd")] * 3), max_size=20)
@@ -49,7 +49,7 @@ def test_values_become_attributes():
         ("m", "icy", Literal("true", XSD + "boolean")),
         ("m", "is", name),
     }
-    assert kg.literals[kg.literals.find(name)] == name
+    assert name in kg.literals
 
 
 def test_rows_of_integers_are_names():
@@ -96,19 +96,11 @@ def test_constructor_checks_its_arguments(entities, triples, message):
         KnowledgeGraph(entities, ["p"], triples)
 
 
-@given(*[st.lists(st.tuples(*[st.integers(0, 2)] * 3), max_size=8)] * 2)
-def test_locate_finds_the_row(known, wanted):
-    kg = KnowledgeGraph("abc", "pqr", known)
-    table = sorted(set(known))
-    assert kg.locate(wanted).tolist() == [table.index(r) if r in table else -1 for r in wanted]
-
-
 def test_rows_too_wide_for_one_integer_still_sort():
     big, sizes = 2**40 - 1, (2**40, 2**40, 2**40)
     rows = np.array([[big, 1, 0], [0, big, big], [big, 1, 0]])
     table = sorted_unique(rows, sizes)
     assert table.tolist() == [[0, big, big], [big, 1, 0]]
-    assert positions(table, rows, sizes).tolist() == [1, 0, 1]
 
 
 @pytest.mark.parametrize("name", [RDF + "type", "rdf:type", "a", "type"])
@@ -138,3 +130,36 @@ def test_loading_turtle_imports_nothing_heavy(tmp_path):
         "print(*{'torch', 'torch_geometric', 'rdflib', 'networkx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_numpy_values_keep_their_type_as_literals():
+    assert Literal.of(np.int64(3)) == Literal("3", XSD + "integer")
+    assert Literal.of(np.bool_(True)) == Literal("true", XSD + "boolean")
+
+
+def test_arrays_share_the_memory_of_the_tensors():
+    kg = KnowledgeGraph.from_triples([("a", "p", "b"), ("a", "q", 1)])
+    assert np.shares_memory(kg.triple_array, kg.triples.numpy())
+    assert np.shares_memory(kg.attribute_array, kg.attributes.numpy())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda kg: kg.entities["a"], r"use \.index"),
+        (lambda kg: kg.entities[kg.triples[0]], "Expected one id"),
+        (lambda kg: kg.to_data(fill=None), "fill is None"),
+        (lambda kg: kg.numbers("q", dtype="float32"), "dtype is 'float32'"),
+        (lambda kg: kg.from_triples("people.tsv"), "load reads a file"),
+        (lambda kg: kg.from_triples([{"a", "p", "b"}]), "in a tuple or a list"),
+        (lambda kg: kg.load("<a:a> <a:p> <a:b> .\n"), "got its content"),
+        (lambda kg: kg.load("a.ttl", max_expansion="9"), "max_expansion is '9'"),
+        (lambda kg: kg.load("a.ttl", contexts=["a.jsonld"]), "map each URL"),
+        (lambda kg: KnowledgeGraph([1], [], []), "entities must hold text"),
+        (lambda kg: KnowledgeGraph([], [], [], literals=["x"]), "must hold Literals"),
+        (lambda kg: Literal.of(None), "got None"),
+    ],
+)
+def test_wrong_kind_of_argument_is_explained(call, message):
+    with pytest.raises(InputError, match=message):
+        call(KnowledgeGraph.from_triples([("a", "p", "b"), ("a", "q", 1)]))

@@ -72,3 +72,12 @@ def test_iri_finds_the_prefixed_text_of_a_table():
 def test_number_is_not_taken_for_a_name():
     with pytest.raises(InputError, match="Pass '7'"):
         Names(["7"]).index(7)
+
+
+@pytest.mark.parametrize("stored", ["S\xe3o Paulo", "Sa\u0303o Paulo", "S\xe3o\xa0Paulo"])
+@pytest.mark.parametrize("typed", ["S\xe3o Paulo", "Sa\u0303o Paulo"])
+def test_name_is_found_by_how_it_looks(tmp_path, stored, typed):
+    table = load(tmp_path, f"{stored}\tin\tBrazil\n")
+    assert table.entities[table.entities.index(typed)] == stored
+    rdf = load(tmp_path, f'<{EX}sp> <{FOAF}name> "{stored}" .')
+    assert rdf.entities[rdf.entities.index(typed)] == EX + "sp"

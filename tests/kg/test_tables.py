@@ -1,9 +1,11 @@
 import gzip
+import warnings
 
 import pytest
 
+from graphattn import KnowledgeGraph
 from graphattn.kg.table import read_table
-from tests.kg.graphs import load, refusal, statements, write
+from tests.kg.graphs import EX, PREFIXES, load, refusal, statements, write
 
 ROWS = {("Zoë Li", "born in", "Köln"), ("007", "knows", "7")}
 BODY = "Zoë Li,born in,Köln\n007,knows,7\n"
@@ -160,3 +162,24 @@ def test_any_table_splits_into_header_and_numbered_rows(tmp_path):
     header, rows = table.split_header()
     assert header.cells == ["entity", "label"]
     assert [(row.line, row.cells) for row in rows] == [(4, ["ann", "1,5"]), (6, ["bo", "NA"])]
+
+
+@pytest.mark.parametrize("twin", ["Zoe\u0308 Li", "Zo\xeb\xa0Li"])
+def test_names_that_look_the_same_stay_apart_with_a_warning(tmp_path, twin):
+    with pytest.warns(UserWarning, match="look the same"):
+        kg = load(tmp_path, f"{CLEAN}{twin},knows,7\n")
+    assert kg.entities.index(twin) != kg.entities.index("Zoë Li")
+
+
+def test_names_with_brackets_are_not_taken_for_rules(tmp_path):
+    assert statements(load(tmp_path, "f(x),p,g(y).\n")) == {("f(x)", "p", "g(y).")}
+
+
+@pytest.mark.parametrize("name", ["Dog", "ex:Dog", f"<{EX}Dog>", EX + "Dog"])
+def test_table_that_misses_the_rdf_beside_it_is_warned_of(tmp_path, name):
+    ontology = write(tmp_path, PREFIXES + "ex:Dog ex:under ex:Animal .", "a.ttl")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        kg = KnowledgeGraph.load(ontology, write(tmp_path, f"rex\tis\t{name}\n", "a.tsv"))
+    is_joined = name == EX + "Dog"
+    assert len(kg.entities) == (3 if is_joined else 4)
+    assert ["is not the RDF's" in str(w.message) for w in caught] == ([] if is_joined else [True])

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import re
 
@@ -75,7 +76,7 @@ def test_result_is_a_graph_that_keeps_the_old_ids(people):
     facts = Rules.parse(ANCESTORS + "root(X) :- Person(X), \\+ parent(_, X).").infer(people)
     assert list(facts.entities) == [*people.entities, "root"]
     assert list(facts.relations) == [*people.relations, "ancestor"]
-    assert (facts.locate(people.triples) >= 0).all()
+    assert all(row in facts.triples.tolist() for row in people.triples.tolist())
     assert facts.num_derived == len(facts.triples) - len(people.triples) == 4 + 1
     assert facts.truth("ann", "root") == facts.truth("ann", "rdf:type", "root") == 1
     assert facts.truth("bo", "root") == facts.truth("cy", "ancestor", "ann") == 0
@@ -317,3 +318,13 @@ def test_facts_can_be_pickled(people):
 def test_empty_graph_takes_facts_from_the_rules():
     facts = Rules.parse(ANCESTORS + "parent(a, b). parent(b, c).").infer(KnowledgeGraph([], [], []))
     assert (len(facts.triples), facts.triple_truth.sum()) == (5, 5)
+
+
+def test_constants_of_later_queries_rank_among_the_graphs_values():
+    values = [-3, 0, 2.5, 10]
+    facts = Rules().infer(KnowledgeGraph.from_triples([("a", "v", value) for value in values]))
+    limits = [7, -9, 2.5, 8, 99, 6, 0.0, 100]
+    for low, high in itertools.product(limits, repeat=2):
+        found = facts.query(f"v(a, V), V > {low}, V =< {high}")
+        assert [answer["V"] for answer in found] == [v for v in values if low < v <= high]
+        assert bool(facts.query(f"{low} < {high}")) == (low < high)

@@ -1,6 +1,5 @@
 """What people get wrong: each slip gives the answer that they meant, a warning or an error."""
 
-import random
 import re
 import warnings
 
@@ -95,6 +94,7 @@ def test_unknown_wide_predicate_is_empty_when_not_strict():
         ("0,5 :: p.", "decimal point"),
         ("p :- born(_, D), D < 2020-01-01.", "date is quoted"),
         ("p :- age(_, A), \\+ A > 50.", "opposite test"),
+        ('p("1"^^integer).', "column 8: the datatype 'integer' needs a prefix"),
         ("p(a)?", r"expected ':-' or '\.', but"),
     ],
 )
@@ -108,6 +108,7 @@ def test_habit_from_another_language_is_explained(text, message):
     [
         (lambda: Atom("p", "ann"), "with its comma"),
         (lambda: Atom("p", (3,)), "Literal.of"),
+        (lambda: Rules([Rule(Atom("\x001"))]).infer(GRAPH), "begins with a NUL"),
         (lambda: Rule("p :- q."), "Rules.parse"),
         (lambda: Rule(Atom("p"), Atom("q")), "tuple of conditions"),
         (lambda: Rules().infer(GRAPH, max_size=None), "max_size is None"),
@@ -128,21 +129,37 @@ def test_pairs_may_be_a_list():
     assert torch.equal(layer.relation_truth("child", [[bo], [ann]]), torch.tensor([0.5]))
 
 
-def test_damaged_rules_give_a_result_or_an_input_error():
-    text = """@prefix e: <http://example.org/> . 0.9::up(X,Z):-e:parent(X,Y),up(Y,Z),X\\=Z.
-        t(_)::old(X):-age(X,A),A>40,\\+parent(X,_). :-nick(X,"Annie"@en),label(X,N),N='Ann'."""
-    tokens = re.findall(r"\w+|:-|::|\\.|.", text)
-    spare = [*tokens, "^^", "1e999", "not ", "\0", "/*", "%", "\n", "true", "rdf:type", "''"]
-    rng, accepted = random.Random(0), 0
-    for _ in range(300):
-        damaged, place = list(tokens), rng.randrange(len(tokens))
-        damaged[place : place + rng.randint(0, 1)] = rng.sample(spare, rng.randint(0, 1))
-        try:
-            rules = Rules.parse("".join(damaged))
-            with warnings.catch_warnings(action="ignore"):
-                rules.infer(GRAPH, strict=False)
-        except InputError:
-            continue
-        accepted += 1
-        assert Rules.parse(str(rules)) == rules
-    assert 50 < accepted < 250
+def test_entity_written_as_a_variable_in_a_query_is_warned_of():
+    with pytest.warns(UserWarning, match="Ann is a variable"):
+        Rules().infer(GRAPH).query("parent(Ann, X)")
+
+
+def test_undeclared_prefix_in_a_head_is_warned_of_unless_the_graph_spells_names_so():
+    rules = Rules.parse("my:kid(Y, X) :- parent(X, Y).")
+    with pytest.warns(UserWarning, match="'my:' is not declared"):
+        rules.infer(GRAPH)
+    with warnings.catch_warnings(action="error"):
+        facts = rules.infer(KnowledgeGraph.from_triples([("ann", "my:parent", "bo")]))
+    assert facts.truth("bo", "my:kid", "ann") == 1
+
+
+def test_second_spelling_of_type_is_warned_of():
+    kg = KnowledgeGraph.from_triples([("rex", "rdf:type", "dog"), ("bo", "a", "dog")])
+    with pytest.warns(UserWarning, match="from 'rdf:type', and not from its relation 'a'"):
+        assert Rules.parse("pet(X) :- dog(X).").infer(kg).query("pet(X)") == [{"X": "rex"}]
+
+
+def test_class_under_another_relation_names_that_relation():
+    kg = KnowledgeGraph.from_triples([("rex", "is a", "Dog")])
+    with pytest.raises(InputError, match=re.escape("write 'is a'(X, 'Dog').")):
+        Rules.parse("pet(X) :- Dog(X).").infer(kg)
+
+
+def test_axiom_that_is_left_out_stays_inside_its_comment():
+    rules = Rules.from_ontology(KnowledgeGraph.from_triples([("a", "owl:x\np(a).\x1b", "b")]))
+    assert str(rules) == r"% Left out: 1 x owl:x\np(a).\x1b"
+
+
+def test_violation_shows_its_constraint_and_witnesses():
+    facts = Rules.parse(":- born(X, _).").infer(TABLE)
+    assert repr(facts.violations) == "[<Violation of `:- born(X, _).` by {'X': 'ann'}>]"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,8 +69,10 @@ def as_tensors(
 ) -> tuple[Tensor, Tensor]:
     """Values and mask. A number too large for ``dtype`` counts as missing."""
     dtype = dtype or torch.get_default_dtype()
-    if not dtype.is_floating_point:
-        raise InputError(f"dtype is {dtype}, but must be a floating-point type.")
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise InputError(f"dtype is {dtype!r}, but must be a floating-point type of torch's.")
+    if not isinstance(fill, Real):
+        raise InputError(f"fill is {fill!r}, but must be a number, such as 0 or math.nan.")
     values = torch.from_numpy(numbers).to(dtype)
     mask = values.isfinite()
     return values.masked_fill(~mask, fill), mask

@@ -16,6 +16,8 @@ def from_rows(rows: Iterable[Any], prefixes: dict[str, str]) -> Statements:
         rows = rows.itertuples(index=False)
     elif hasattr(rows, "tolist"):
         rows = rows.tolist()
+    if isinstance(rows, str) or not isinstance(rows, Iterable):
+        raise InputError(f"Expected rows, but got {rows!r:.60}. KnowledgeGraph.load reads a file.")
     collector = Collector()
     for position, row in enumerate(rows):
         try:
@@ -35,9 +37,10 @@ def literal_of(value: Any) -> Literal | None:
 
 
 def _statement(row: Any) -> tuple[str, str, str | Literal]:
-    parts = list(row) if isinstance(row, Iterable) and not isinstance(row, str | dict) else []
+    is_ordered = isinstance(row, Iterable) and not isinstance(row, str | dict | set | frozenset)
+    parts = list(row) if is_ordered else []
     if len(parts) != 3:
-        raise InputError("A row must be a head, a relation and a tail.")
+        raise InputError("A row must be a head, a relation and a tail, in a tuple or a list.")
     head, relation, tail = parts
     if isinstance(tail, Real) and tail != tail:
         raise InputError("Its tail is NaN. If that was a name, read the table as text.")

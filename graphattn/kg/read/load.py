@@ -20,6 +20,7 @@ from graphattn.kg.read.plain_lines import read_plain_lines
 from graphattn.kg.read.sniff import sniff
 from graphattn.kg.read.triple_table import triples_of
 from graphattn.kg.read.turtle_checks import checked_blocks
+from graphattn.kg.read.twins import warn_of_look_alikes, warn_of_unjoined
 from graphattn.kg.read.xml_checks import checked_xml
 from graphattn.kg.source import FileError, Source, open_source
 from graphattn.kg.statements import Statements
@@ -33,7 +34,7 @@ def read_files(
     paths: Sequence[str | os.PathLike[str]], format: Format | None, options: Options
 ) -> list[Statements]:
     """The statements of each file, with their terms named."""
-    tables: list[Statements] = []
+    tables: list[tuple[str, Statements]] = []
     graphs: list[Statements] = []
     for path in paths:
         with open_source(path, max_bytes=options.max_bytes) as source:
@@ -41,15 +42,20 @@ def read_files(
             if formats[0] in TABLE_FORMATS:
                 separator = {Format.TSV: "\t", Format.CSV: ","}[format] if format else None
                 statements = triples_of(table_of(source, min_columns=3, separator=separator))
-                tables.append(statements)
+                warn_of_look_alikes(source.name, statements)
+                tables.append((source.name, statements))
             else:
                 with _room_to_recurse(options.max_depth):
                     statements = _read_as_any(source, formats, options)
                 graphs.append(statements)
             if not statements.entities:
                 raise source.error("there are no statements in it: the graph is empty.")
-    namer = Namer(chain.from_iterable(table.entities for table in tables) if graphs else ())
-    return tables + [namer.named(graph) for graph in graphs]
+    if graphs:
+        namer = Namer(chain.from_iterable(table.entities for _, table in tables))
+        graphs = [namer.named(graph) for graph in graphs]
+        for name, table in tables:
+            warn_of_unjoined(name, table, graphs)
+    return [table for _, table in tables] + graphs
 
 
 def _read_as_any(source: Source, formats: Sequence[Format], options: Options) -> Statements:

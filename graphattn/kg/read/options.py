@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg.source import FileError, Source
@@ -27,8 +28,10 @@ class Options:
         check_choice("parser", self.parser, ("auto", "rdflib", "oxigraph"))
         if check_count("max_depth", self.max_depth) > _DEEPEST:
             raise InputError(f"max_depth is {self.max_depth}, but can be {_DEEPEST:,} at most.")
-        if not self.max_expansion >= 0:
-            raise InputError(f"max_expansion is {self.max_expansion}, but must be 0 or more.")
+        if not (isinstance(self.max_expansion, Real) and self.max_expansion >= 0):
+            raise InputError(f"max_expansion is {self.max_expansion!r}, but must be 0 or more.")
+        if not isinstance(self.contexts, Mapping):
+            raise InputError(f"contexts is {self.contexts!r}, but must map each URL to a file.")
         if self.max_bytes is not None:
             check_count("max_bytes", self.max_bytes)
 

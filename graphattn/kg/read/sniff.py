@@ -25,10 +25,16 @@ _STATEMENT_END = re.compile(r"""(?:[\s>"'\]]\.|\s[;,]|[{}])[ \t]*(?:#.*)?\r?$"""
 _LINE_START = re.compile(r"(?:<[^<>\n]*>|_:\S+)[ \t]*<[^<>\n]*>")
 _TAB_ROW = re.compile(r"[^\t\n]+\t[^\t\n]+\t[^\t\n].*")
 _CSV_ROW = re.compile(r"[^\s,;]+[,;] ?[^\s,;]+[,;].*")
+# After comments and prefixes: a weight or none, then an atom that begins a rule or is a fact.
+_RULES = (
+    r"(?:(?:%|@prefix\s).*+\s*+)*+(?:[\w.()]++ ?:: ?)?[\w:]++\([^()\t\n]*+\)"
+    r"(?:\s*+:-|\. *+(?:%|\r?\n|\Z))"
+)
 _NOT_GRAPHS = {
     r"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     r"(?:Prefix|Ontology)\s*\(": "OWL functional syntax. Export it as Turtle or RDF/XML",
     r"(?:Prefix|Ontology):\s": "OWL Manchester syntax. Export it as Turtle or RDF/XML",
+    _RULES: "a file of rules, not a graph. Read it with Rules.load (--rules)",
     r"format-version:\s": "an OBO ontology. Use its OWL edition",
     r"\d{3}: [A-Z].*\s*\Z": "a server's error message, not data. Download the file again",
 }

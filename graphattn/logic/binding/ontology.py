@@ -192,15 +192,20 @@ class Translation:
         """What is said of a blank node is part of an axiom that has been counted already."""
         for word in filter(_is_other_axiom, map(schema_word, self._kg.relations)):
             subjects = self._schema.pairs(str(word))[:, 0].tolist()
-            self.left_out += Counter({str(word): sum(not self._is_blank(s) for s in subjects)})
+            self.left_out += Counter({_shown(word): sum(not self._is_blank(s) for s in subjects)})
         kinds, counts = np.unique(self._schema.pairs("rdf:type")[:, 1], return_counts=True)
         for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True):
             if _is_other_axiom(word := schema_word(self._kg.entities[kind])):
-                self.left_out[str(word)] += count
+                self.left_out[_shown(word)] += count
 
 
 def _is_other_axiom(word: str | None) -> bool:
     return word is not None and word.startswith("owl:") and word not in _ACCOUNTED_FOR
+
+
+def _shown(word: str | None) -> str:
+    """It is the file's text, and goes into a comment in the rules and to the terminal."""
+    return repr(word)[1:-1]
 
 
 def _chosen(axioms: Iterable[str] | None, kinds: list[str]) -> list[str]:

@@ -47,7 +47,7 @@ class Schema:
         relation = kg.type_relation if word == "rdf:type" else find_word(kg.relations, word)
         if relation is None:
             return np.empty((0, 2), np.int64)
-        return kg._triples[kg._triples[:, 1] == relation][:, ::2]
+        return kg.triple_array[kg.triple_array[:, 1] == relation][:, ::2]
 
     def instances(self, word: str) -> list[int]:
         """The entities whose type is, say, ``"owl:TransitiveProperty"``."""

@@ -12,6 +12,7 @@ from graphattn.logic.binding.schema import Schema
 from graphattn.logic.binding.terms import Terms
 from graphattn.logic.language.safety import equalities, substitute
 from graphattn.logic.language.syntax import (
+    HIDDEN,
     Atom,
     Comparison,
     Condition,
@@ -89,6 +90,8 @@ class Scope:
 
     def predicate(self, name: str, arity: int) -> str:
         if (name, arity) not in self._resolved:
+            if str(name).startswith(HIDDEN):
+                raise InputError(f"{name!r} cannot name a predicate: it begins with a NUL.")
             if arity == 1:
                 found = self._entity(name, prefer=self.schema.classes.__contains__)
             else:

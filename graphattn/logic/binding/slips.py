@@ -1,18 +1,23 @@
 """Names in rules that the graph cannot supply, and what was probably meant."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import local_name
+from graphattn.kg.vocabulary import TYPE_NAMES
 from graphattn.logic.binding.scope import Scope
 from graphattn.logic.binding.terms import Terms
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.syntax import Atom, Rule, Signature, Term, Variable, located
 
 _DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
+_PREFIXED = re.compile(r"([A-Za-z][\w.-]*):[\w.-]+")
 
 
 class Slips:
@@ -60,8 +65,17 @@ class Slips:
         prefix, colon, local = name.partition(":")
         if colon and not local.startswith("//") and prefix not in self._scope.prefixes:
             advice += f" The prefix '{prefix}:' is not declared: add '@prefix {prefix}: <...> .'"
+        if arity == 1 and (relation := self._relation_to(name)):
+            atom = Printer(self._scope.prefixes).condition(Atom(relation, (Variable("X"), name)))
+            advice += f" A class is the tail of rdf:type, a or type; for others, write {atom}."
         what = "a class" if arity == 1 else "a relation"
         return f"{shown!r} is not {what} of the graph or the head of a rule.{advice}"
+
+    def _relation_to(self, name: str) -> str | None:
+        """The relation that most often has this entity as its tail."""
+        triples = self._kg.triple_array
+        relations = triples[triples[:, 2] == self._kg.entities.exact(name), 1]
+        return self._kg.relations[int(np.bincount(relations).argmax())] if len(relations) else None
 
     def _prefixed(self, name: str) -> str:
         fitting = (
@@ -105,7 +119,7 @@ class Slips:
         kg = self._kg
         if self._terms.find(value) is not None or value.text not in self._by_text:
             return None
-        used = kg._attributes[kg._attributes[:, 1] == kg.properties.exact(predicate), 2]
+        used = kg.attribute_array[kg.attribute_array[:, 1] == kg.properties.exact(predicate), 2]
         return next((kg.literals[i] for i in self._by_text[value.text] if i in used), None)
 
     @cached_property
@@ -114,6 +128,23 @@ class Slips:
         for number, literal in enumerate(self._kg.literals):
             ids[literal.text].append(number)
         return dict(ids)
+
+    def undeclared_prefix(self, head: Atom | None) -> Iterator[str]:
+        """A new ``ex:kid`` would be saved as the IRI ``<ex:kid>``. A table may spell names so."""
+        if head and (match := _PREFIXED.fullmatch(head.predicate)):
+            start, known = f"{match[1]}:", (*self._relations, *self._scope.schema.classes)
+            if not any(name.startswith(start) for name in known):
+                message = f"the prefix {start!r} is not declared: add '@prefix {start} <...> .'"
+                yield located(head.position, message)
+
+    def unread_types(self) -> Iterator[str]:
+        """Files that were loaded together may each spell ``rdf:type`` in a way of their own."""
+        spellings = [name for name in TYPE_NAMES if self._kg.relations.exact(name) is not None]
+        for other in spellings[1:]:
+            yield (
+                f"The graph's classes come from {spellings[0]!r}, and not from its relation "
+                f"{other!r}. If they mean the same, spell them alike."
+            )
 
     def misreadings(self, written: Rule) -> Iterator[str]:
         """What is valid but rarely meant: ``lives(X, Paris)`` holds for any place at all."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Hashable
 from datetime import UTC, datetime
 from functools import cached_property
@@ -16,6 +17,8 @@ _INTEGER = re.compile(r"\s*[+-]?[0-9]{1,4000}\s*")
 _NUMBER, _TEXT = range(2)
 _BOOLEANS = {"0": "false", "1": "true"}
 
+SortKey = tuple[int, int | float | str]
+
 
 class Terms:
     """The graph's entities keep their ids. Its literals follow, then what the rules bring.
@@ -29,7 +32,7 @@ class Terms:
         self.first_new = self.num_entities + len(kg.literals)
         self._new: dict[Hashable, int] = {}
         self._new_terms: list[str | Literal] = []
-        self._order = np.empty((0, 2), np.int32)
+        self._order = (np.empty(0, np.int8), np.empty(0))
 
     def __len__(self) -> int:
         return self.first_new + len(self._new_terms)
@@ -66,14 +69,32 @@ class Terms:
             values.setdefault(_identity(literal), term)
         return values
 
-    def order(self) -> np.ndarray:
-        """``[len(self), 2]``: each term's kind (number or text) and its rank in that kind."""
-        if len(self._order) < len(self):
-            terms = (*self._kg.entities, *self._kg.literals, *self._new_terms)
-            keys = [sort_key(term) for term in terms]
-            ranks = {key: rank for rank, key in enumerate(sorted(set(keys)))}
-            self._order = np.array([(key[0], ranks[key]) for key in keys], np.int32)
+    def order(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each term: its kind (number or text), and a rank that sorts as it does.
+
+        The graph's terms are sorted once. A new one, as any query may bring, ranks between two.
+        """
+        if len(self._order[0]) < len(self):
+            known, kinds, ranks = self._graph_order
+            keys = list(map(sort_key, self._new_terms))
+            new, ranks_of_new = sorted(set(keys)), {}
+            for number, key in enumerate(new, 1):
+                place = bisect_left(known, key)
+                is_known = known[place : place + 1] == [key]
+                ranks_of_new[key] = place if is_known else place - 1 + number / (len(new) + 1)
+            self._order = (
+                np.append(kinds, np.array([kind for kind, _ in keys], np.int8)),
+                np.append(ranks, [ranks_of_new[key] for key in keys]),
+            )
         return self._order
+
+    @cached_property
+    def _graph_order(self) -> tuple[list[SortKey], np.ndarray, np.ndarray]:
+        keys = [sort_key(term) for term in (*self._kg.entities, *self._kg.literals)]
+        known = sorted(set(keys))
+        ranks = {key: rank for rank, key in enumerate(known)}
+        kinds = np.array([kind for kind, _ in keys], np.int8)
+        return known, kinds, np.array([ranks[key] for key in keys], np.float64)
 
 
 def value_of(literal: Literal) -> int | float | Literal:
@@ -82,7 +103,7 @@ def value_of(literal: Literal) -> int | float | Literal:
     return literal if number is None else number
 
 
-def sort_key(term: str | Literal) -> tuple[int, int | float | str]:
+def sort_key(term: str | Literal) -> SortKey:
     """Whatever spells a number is ordered as one, since a table's numbers are names."""
     text = term if isinstance(term, str) else term.text
     number = _number(text)

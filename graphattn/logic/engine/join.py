@@ -140,7 +140,7 @@ class Join:
         left, right = batch.table(test.terms, 2).T
         if (operator := test.written.operator) in ("=", "\\="):
             return (left == right) == (operator == "=")
-        kind, rank = self.program.terms.order().T
+        kind, rank = self.program.terms.order()
         alike = kind[left] == kind[right]
         if not alike.all():
             self.program.note_unlike(test.written, left[alike.argmin()], right[alike.argmin()])

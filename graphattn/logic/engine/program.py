@@ -101,8 +101,12 @@ class Program:
                     *self.slips.unknown_entities(clause.resolved),
                     *self.slips.misfit_values(clause.resolved),
                     *self.slips.misreadings(clause.written),
+                    *self.slips.undeclared_prefix(clause.resolved.head),
                 ):
                     warnings.warn(doubt, stacklevel=4)
+        if any(is_class(atom.signature) for clause in self.clauses for atom in clause.atoms):
+            for doubt in self.slips.unread_types():
+                warnings.warn(doubt, stacklevel=4)
         for name, arity in goals:
             self.slips.check_predicate(Atom(name, (ANY,) * arity))
 
@@ -156,14 +160,14 @@ class Program:
 
     def triples_of(self, relation: str) -> np.ndarray:
         """The numbers of the graph's triples that have this relation."""
-        return _rows_with(self.kg._triples, self.kg.relations.exact(relation))
+        return _rows_with(self.kg.triple_array, self.kg.relations.exact(relation))
 
     def _load(self, name: str, number: int) -> None:
         kg = self.kg
         if len(rows := self.triples_of(name)):
-            self.store.give(number, kg._triples[rows, ::2], self._given_truth)
-        if len(rows := _rows_with(kg._attributes, kg.properties.exact(name))):
-            subjects, _, literals = kg._attributes[rows].T
+            self.store.give(number, kg.triple_array[rows, ::2], self._given_truth)
+        if len(rows := _rows_with(kg.attribute_array, kg.properties.exact(name))):
+            subjects, _, literals = kg.attribute_array[rows].T
             self.store.give(number, np.stack([subjects, self.terms.of_literal[literals]], axis=1))
 
     def decode(self, fact: int) -> Atom:
@@ -190,7 +194,7 @@ class Program:
         if arity != 2 or number is None or self.store.rule(fact) is not None:
             return None
         subject, value = self.store.terms(fact, 2)
-        attributes = self.kg._attributes
+        attributes = self.kg.attribute_array
         start, stop = (bisect_left(attributes[:, 0], subject + step) for step in (0, 1))
         _, numbers, literals = attributes[start:stop].T
         fitting = literals[(numbers == number) & (self.terms.of_literal[literals] == value)]

@@ -38,7 +38,7 @@ class _Growth:
         self._program = program
         self.entities, self.literals = list(kg.entities), list(kg.literals)
         self.relations, self.properties = list(kg.relations), list(kg.properties)
-        self.triples, self.attributes = [kg._triples], [kg._attributes]
+        self.triples, self.attributes = [kg.triple_array], [kg.attribute_array]
         new = range(terms.first_new, len(terms))
         self._is_name = np.arange(len(terms)) < terms.num_entities
         self._is_name[terms.first_new :] = [isinstance(terms[term], str) for term in new]

@@ -71,6 +71,9 @@ class Violation:
     def __str__(self) -> str:
         return str(self.proof)
 
+    def __repr__(self) -> str:
+        return f"<Violation of `{self.constraint}` by {self.witnesses}>"
+
 
 class Facts(KnowledgeGraph):
     """What ``Rules.infer`` returns. The source graph's ids are kept, and new names follow them.
@@ -104,8 +107,8 @@ class Facts(KnowledgeGraph):
     def num_derived(self) -> int:
         """How many triples and attributes the rules have added to the graph."""
         source = self._program.kg
-        before = len(source._triples) + len(source._attributes)
-        return len(self._triples) + len(self._attributes) - before
+        before = len(source.triple_array) + len(source.attribute_array)
+        return len(self.triple_array) + len(self.attribute_array) - before
 
     def truth(self, subject: Value, predicate: str, *objects: Value) -> float:
         """From 0 to 1: ``truth("ann", "parent", "bo")``, or ``truth("ann", "orphan")``."""
@@ -164,12 +167,14 @@ class Facts(KnowledgeGraph):
         """``[T]`` float64: the truth of each of ``triples``."""
         import torch
 
-        program, truths = self._program, np.ones(len(self._triples))
+        program, truths = self._program, np.ones(len(self.triple_array))
         new_entities = self.entities[len(program.kg.entities) :]
         terms = np.array([*range(len(program.kg.entities)), *map(program.terms.add, new_entities)])
         numbers = np.array([program.predicates.get((name, 2), -1) for name in self.relations])
         if len(truths):
-            facts = program.store.find(numbers[self._triples[:, 1]], terms[self._triples[:, ::2]])
+            facts = program.store.find(
+                numbers[self.triple_array[:, 1]], terms[self.triple_array[:, ::2]]
+            )
             truths[facts != END] = program.store.truth[facts[facts != END]]
         return torch.from_numpy(truths)
 
@@ -189,7 +194,7 @@ class Facts(KnowledgeGraph):
             slips.check_predicate(atom)
         if unknown := slips.unknown_entities(resolved):
             raise InputError(unknown[0])
-        for doubt in slips.misfit_values(resolved):
+        for doubt in (*slips.misfit_values(resolved), *slips.misreadings(question)):
             warnings.warn(doubt, stacklevel=3)
         return resolved
 
@@ -212,6 +217,5 @@ def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:
     for value in (subject, *objects):
         if not isinstance(value, str | Literal | Real):
             raise InputError(f"Expected a name, a number or a Literal, but got {value!r}.")
-        plain = value.item() if isinstance(value, np.generic) else value
-        terms.append(plain if isinstance(plain, str | Literal) else Literal.of(plain))
+        terms.append(value if isinstance(value, str | Literal) else Literal.of(value))
     return Atom(predicate, tuple(terms))

@@ -140,7 +140,10 @@ class _Builder(Transformer[Token, Any]):
         return Literal(self._unquote(text), language=language[1:])
 
     def typed(self, text: Token, datatype: Token) -> Literal:
-        return Literal(self._unquote(text), self._name(datatype))
+        name = self._name(datatype)
+        if ":" not in name:
+            raise self._error(datatype, f"the datatype {name!r} needs a prefix, as in xsd:date.")
+        return Literal(self._unquote(text), name)
 
     def _name(self, token: Token) -> str:
         if token.type == "QUOTED":

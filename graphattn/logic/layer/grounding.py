@@ -72,7 +72,7 @@ class Grounding:
 
         first_input = FALSE + 1 + len(rules)
         first_triple = first_input + len(self._rows) * len(given)
-        self._first_fact = first_triple + soft_triples * len(graph._triples)
+        self._first_fact = first_triple + soft_triples * len(graph.triple_array)
         self._first_negation = self._first_fact + self._store.size
         self._ground: list[tuple[np.ndarray, np.ndarray]] = []
         self._size = self._width = 0
@@ -131,7 +131,7 @@ class Grounding:
         for (name, arity), number in self._program.predicates.items():
             if arity == 2:
                 triples = self._program.triples_of(name)
-                facts = self._store.find(number, self._program.kg._triples[triples, ::2])
+                facts = self._store.find(number, self._program.kg.triple_array[triples, ::2])
                 self._support(self._nodes(facts), first_triple + triples)
 
     def _add_clause(self, clause: Clause) -> None:

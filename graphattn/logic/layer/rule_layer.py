@@ -76,7 +76,7 @@ class RuleLayer(nn.Module):
         self.relations = _names(relations, "relations")
         self.semiring = semiring
         self.max_rounds = check_count("max_rounds", max_rounds)
-        self._num_entities = None if kg is None else len(kg.entities)
+        self.num_entities = None if kg is None else len(kg.entities)
         self._num_triples = len(kg.triples) if kg is not None and soft_triples else None
 
         grounding = Grounding(
@@ -140,7 +140,7 @@ class RuleLayer(nn.Module):
         ``constraint_loss`` as a second result, from the same pass.
         """
         outputs, violations, *_ = self._evaluate(x, triple_truth)
-        rows = () if self._num_entities is None else (self._num_entities,)
+        rows = () if self.num_entities is None else (self.num_entities,)
         y = outputs.reshape(*outputs.shape[:-1], *rows, len(self.outputs))
         return (y, self._loss(violations)) if return_loss else y
 
@@ -159,7 +159,7 @@ class RuleLayer(nn.Module):
         triple_truth: Tensor | None = None,
     ) -> Tensor:
         """``[..., E]``: the truth of ``relation(pairs[0], pairs[1])`` for ``[2, E]`` entity ids."""
-        number, size = self._relation_number(relation), self._num_entities or 0
+        number, size = self._relation_number(relation), self.num_entities or 0
         pairs = torch.as_tensor(pairs, device=self._pairs.device)
         if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
             raise InputError(f"pairs must be [2, E] ids, but is {list(pairs.shape)} {pairs.dtype}.")
@@ -176,7 +176,7 @@ class RuleLayer(nn.Module):
     def relation_pairs(self, relation: str) -> Tensor:
         """``[2, P]``: the pairs of entities for which ``relation`` can be true at all, sorted."""
         known = self._pairs.split(self._root_sizes[2:])[self._relation_number(relation)]
-        size = self._num_entities or 1
+        size = self.num_entities or 1
         return torch.stack([known // size, known % size])
 
     def _relation_number(self, relation: str) -> int:
@@ -189,7 +189,7 @@ class RuleLayer(nn.Module):
         return self.relations.index(relation)
 
     def _loss(self, violations: Tensor) -> Tensor:
-        rows = violations.shape[:-1].numel() * (self._num_entities or 1)
+        rows = violations.shape[:-1].numel() * (self.num_entities or 1)
         return violations.sum(dtype=_at_least_single(violations.dtype)) / max(rows, 1)
 
     def _dtype(self, *given: Tensor) -> torch.dtype:
@@ -228,7 +228,7 @@ class RuleLayer(nn.Module):
         """The inputs and the triples' truths, checked, each as ``[..., leaves]``."""
         given, device = [], self._learned.device
         if x is not None or self.inputs:
-            rows = () if self._num_entities is None else (self._num_entities,)
+            rows = () if self.num_entities is None else (self.num_entities,)
             meaning = f"{'a row for each entity, and ' if rows else ''}a column for each input"
             x = _checked(x, "x", (*rows, len(self.inputs)), meaning, device)
             given.append(x.flatten(-1 - len(rows)))
