@@ -31,13 +31,14 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/rules.py
 
 # For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
-# The tests' time goes into compiling kernels, so four processes share them.
+# The tests' time goes into compiling kernels, so eight processes share them.
+# A file that fails to import is listed as ERROR, which fails its process.
 gpu: SHELL := bash -o pipefail
 gpu:
-	python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
-	python -m pytest -q --collect-only tests/ops/cuda --ignore tests/ops/cuda/test_compilation.py \
-	  | grep -E '::|^ERROR' | xargs -r -d '\n' -n 16 -P 4 python -m pytest -q
-	PYTHONPATH=. python benchmarks/attention.py --device cuda
+	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
+	$(PYTHON) -m pytest -q --collect-only tests/ops/cuda --ignore tests/ops/cuda/test_compilation.py \
+	  | grep -E '::|^ERROR' | xargs -r -d '\n' -n 16 -P 8 $(PYTHON) -m pytest -q
+	PYTHONPATH=.:$$PYTHONPATH $(PYTHON) benchmarks/attention.py --device cuda
 
 # torch comes first and pinned, so that no other package pulls in a different build.
 $(VENV)/.torch:

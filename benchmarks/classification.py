@@ -15,13 +15,13 @@ from harness import Measurement, duration, isolated, measure, mebibytes, process
 
 from graphattn import ConceptAttention, InputError, KnowledgeGraph
 from graphattn.datasets.location import external
-from graphattn.reasoning import classify, read_labels
+from graphattn.reasoning import read_labels
+from graphattn.reasoning.classification.api import Task
 
 VARIANTS = {
     "default": {},
     "no concept attention": {"concepts": False},
     "no rules": {"rules": False},
-    "neither": {"concepts": False, "rules": False},
     "first guess alone": {"concepts": False, "rules": False, "max_steps": 0},
 }
 NODES, CONCEPTS, WIDTH, HEADS = 100_000, 1000, 32, 2
@@ -36,7 +36,7 @@ def aifb(seeds: int) -> str:
         tested, validated, seconds = [], [], []
         for seed in range(seeds):
             start = time.process_time()
-            result = classify(kg, train, entities=test, seed=seed, **options)
+            result = Task(kg, train).solve(test, seed=seed, **options)
             seconds.append(time.process_time() - start)
             tested.append(result.accuracy(test))
             validated.append(result.validation_accuracy)

@@ -55,11 +55,20 @@ class BiasList(ModuleList):
 
     def add_module(self, name: str, module: Any) -> None:
         """``append`` and ``extend`` come through here."""
+        super().add_module(name, self._set_up(module))
+
+    def insert(self, index: int, module: Any) -> None:
+        super().insert(index, self._set_up(module))
+
+    def __setitem__(self, index: int, module: Any) -> None:
+        super().__setitem__(index, self._set_up(module))
+
+    def _set_up(self, module: Any) -> EdgeBias:
         if not isinstance(module, EdgeBias):
             raise InputError(f"biases holds {module!r}, which is not an instance of EdgeBias.")
         if self.heads is not None:
             module.setup(self.heads)
-        super().add_module(name, module)
+        return module
 
     def reset_parameters(self) -> None:
         for bias in self:

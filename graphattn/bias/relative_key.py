@@ -14,6 +14,8 @@ from graphattn.errors import InputError, check_count
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 
+_USUAL_DEGREE = 8
+
 
 class _KeyBias(EdgeBias):
     """Owns ``weight``, of shape ``[rows, channels]``, which all heads share."""
@@ -35,7 +37,10 @@ class _KeyBias(EdgeBias):
                 f"{query.size(2)}. Pass channels={query.size(2)}."
             )
         vectors = vectors * self.channels**-0.5
-        if query.size(0) * vectors.size(0) > target.size(0) * self.channels:
+        # A compiler must not see the graph's sizes compared, or it would compile for each outcome.
+        compiling = torch.compiler.is_compiling()
+        nodes, edges = (1, _USUAL_DEGREE) if compiling else (query.size(0), target.size(0))
+        if nodes * vectors.size(0) > edges * self.channels:
             return torch.einsum("ehc,ec->eh", gather(query, target), gather(vectors, row))
         table = torch.einsum("nhc,rc->nrh", query, vectors).flatten(0, 1)
         return table.index_select(0, target * vectors.size(0) + row)

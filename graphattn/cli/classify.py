@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,16 +25,16 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("files", nargs="+", metavar="FILE", help="RDF, or TSV or CSV triples")
     add("--labels", required=True, metavar="TRAIN", help="a table of entities and their labels")
     add("--test", metavar="TEST", help="another such table, used only to measure the accuracy")
-    add("--entity-column", metavar="C", help="its name or number; found from the content otherwise")
-    add("--label-column", metavar="C", help="likewise")
+    add("--entity-column", metavar="C", help="a header, or a number from 1 (default: found)")
+    add("--label-column", metavar="C", help="the same, for the labels")
     add("-o", "--output", metavar="OUT", help="write the predictions here, as .tsv or .csv")
-    add("--all", action="store_true", help="predict entities of every class, not just the labelled")
+    add("--all", action="store_true", help="also predict entities of other classes")
     add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default: 0)")
     add_loading_options(parser)
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.reasoning.classification.api import classify, unlabelled
+    from graphattn.reasoning.classification.api import Task
     from graphattn.reasoning.classification.labels import read_labels
 
     if args.output is not None:
@@ -44,10 +45,11 @@ def _run(args: Namespace) -> Result:
     test = {}
     if args.test is not None:
         test = read_labels(args.test, kg, **columns, known_labels=train.values())
-    entities = sorted({*unlabelled(kg, train, any_class=args.all), *test})
+    task = Task(kg, train)
+    entities = sorted({*task.unlabelled(any_class=args.all), *test})
     if sys.stderr.isatty():
         print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
-    result = classify(kg, train, entities=entities, seed=args.seed)
+    result = task.solve(entities, seed=args.seed)
     _warn_of_new_labels(train, test)
     if args.output is not None:
         result.save(args.output)
@@ -94,14 +96,18 @@ def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
     known = set(train.values())
     if new := sorted(set(test.values()) - known):
         count = sum(label not in known for label in test.values())
-        print(
-            f"graphattn classify: warning: {count:,} of the test labels, such as {new[0]!r}, are "
-            f"not among the training labels, and count as wrong.{did_you_mean(new[0], known)}",
-            file=sys.stderr,
+        warnings.warn(
+            f"{count:,} of the test labels, such as {new[0]!r}, are not among the training labels, "
+            f"and count as wrong.{did_you_mean(new[0], known)}",
+            stacklevel=1,
         )
 
 
 def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[str]:
+    if not result.predictions:
+        return [
+            "Nothing to predict: every entity of these classes has a label. --all adds the rest."
+        ]
     if output is not None:
         return [f"Wrote {len(result.predictions):,} predictions to {output}."]
     surest = sorted(result.confidences, key=result.confidences.__getitem__, reverse=True)

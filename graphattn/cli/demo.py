@@ -1,44 +1,52 @@
 """``graphattn demo``"""
 
+import logging
+import tempfile
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from pathlib import Path
 
 from graphattn.cli.command import Command, Result
+from graphattn.errors import InputError, check_count
+
+_PAGE = "graphattn-demo.html"
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, help="fixes the survey and the training")
-    parser.add_argument(
-        "--quick", action="store_true", help="a tenth of the work: an install check"
-    )
+    add = parser.add_argument
+    add("--html", metavar="OUT", help=f"the page to write (default {_PAGE})")
+    add("--seed", type=int, default=0, help="for the survey and the training (default 0)")
+    add("--quick", action="store_true", help="a tenth of the work: an install check")
+
+
+def _page_path(chosen: str | None) -> Path:
+    """Where the user said; or else the current folder, or a temporary one if that is read-only."""
+    from graphattn.viz.page import check_writable
+
+    path = Path(_PAGE if chosen is None else chosen)
+    try:
+        check_writable(path)
+    except (InputError, OSError):
+        if chosen is not None:
+            raise
+        return Path(tempfile.mkdtemp(prefix="graphattn-")) / _PAGE
+    return path.absolute()
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.demo import speed, terrain
+    seed, path = check_count("--seed", args.seed, least=0), _page_path(args.html)
+    # With a read-only home, matplotlib takes a temporary folder, and would say so at length.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from graphattn.demo.report import run
 
-    share = 10 if args.quick else 1
-    data = terrain.survey(args.seed)
-    errors = terrain.compare(data, steps=300 // share, seed=args.seed)
-    timing = speed.time_layers(20_000 // share, 400_000 // share)
-    surveyed, speedup = int(data.surveyed.sum()), timing.pyg / timing.graphattn
-    pyg_ms, our_ms = 1000 * timing.pyg, 1000 * timing.graphattn
-    text = f"""\
-Height above the valley floor, on real terrain (Jacksboro fault, Tennessee; grid from matplotlib)
-{surveyed:,} points surveyed; error (RMSE) at the {data.num_nodes - surveyed:,} held out:
-  mean of the surveyed points             {errors.mean_of_surveyed:6.1f} m
-  attention without biases                {errors.without_biases:6.1f} m
-  with distance and elevation biases      {errors.with_biases:6.1f} m
-
-One training step of one layer, on {timing.edges:,} edges:
-  PyG's TransformerConv                   {pyg_ms:6.0f} ms
-  GraphBiasAttention, with a bias         {our_ms:6.0f} ms   {speedup:.1f}x faster"""
-    return Result(text, {"rmse": asdict(errors), "seconds": asdict(timing), "speedup": speedup})
+    report = run(seed=seed, quick=args.quick)
+    report.save_page(path)
+    return Result(f"{report}\n\nThe pictures are in {path}", report.to_dict() | {"html": str(path)})
 
 
 DEMO = Command(
     name="demo",
-    summary="Train on bundled real data, and time the fused kernel against PyG.",
-    example="graphattn demo",
+    summary="Learn from bundled real data, time the fused kernel against PyG, and write a page.",
+    example="graphattn demo --html demo.html",
     add_arguments=_add_arguments,
     run=_run,
 )

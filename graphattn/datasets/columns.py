@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Ite
             raise table.error(problem, header.line)
     columns = [(name, keys.index(header_key(name)), parse) for name, parse in parsers.items()]
 
-    for row in rows:
+    if (first := next(rows, None)) is None:
+        raise table.error("there are no rows below the header.")
+    for row in chain([first], rows):
         if len(row.cells) > len(keys) or len(row.raw) != len(header.raw):
             problem = f"this row has {len(row.raw)} cells, but the header has {len(header.raw)}."
             raise table.error(problem, row.line)
@@ -76,9 +79,7 @@ def one_of(known: Mapping[str, Any], expected: str) -> Callable[[str], Any]:
 
 
 def check_distinct(path: Path, what: str, keys: list[Any]) -> None:
-    """Raise unless there are rows, and no two have the same key."""
-    if not keys:
-        raise InputError(f"{path}: there are no rows below the header.")
+    """Raise unless each row has a key of its own."""
     seen = set()
     for key in keys:
         if key in seen:

@@ -1,4 +1,4 @@
-"""An adapter for PyG's ``Sequential``, which passes arguments by position only."""
+"""An adapter for callers that need positional arguments: PyG's ``Sequential``, ``torch.export``."""
 
 from typing import Any
 

@@ -166,6 +166,8 @@ def _curves(ax: Axes, x: np.ndarray, values: Any, x_label: str) -> None:
     every = 1 if len(x) <= _MAX_MARKED else len(x) // 6
     for head, column in enumerate(values.T):
         style = canvas.head_style(head, values.shape[1])
+        if every > 1 and values.shape[1] == 1:  # There are no curves to tell apart.
+            style["marker"] = None
         ax.plot(x, column, linewidth=1.6, markersize=5, markevery=every, **style)
     canvas.open_frame(ax, grid="y")
     ax.set_xlabel(x_label, **plain([x_label]))

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from graphattn.errors import check_positive
 from graphattn.viz.labels import label, plain
@@ -50,7 +51,7 @@ def panels(
     rows = math.ceil(len(titles) / most_columns)
     columns = math.ceil(len(titles) / rows)
     inches = (columns * size[0] + margin[0], rows * size[1] + margin[1])
-    figure = Picture(inches, layout="constrained")
+    figure = Picture(inches, layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06))
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for place, (ax, title) in enumerate(zip(axes, titles, strict=True)):
         title = label(title, width=int(11 * size[0]))
@@ -77,11 +78,13 @@ def weight_scale(weights: np.ndarray, max_weight: float | None) -> Normalize:
     """One scale for all panels, from 0."""
     if max_weight is not None:
         check_positive("max_weight", max_weight)
-    return Normalize(0, max_weight or float(weights.max()) or 1.0, clip=False)
+    return Normalize(0, max_weight or float(weights.max()) or 1.0)
 
 
-def weight_bar(figure: Figure, axes: Sequence[Axes], scale: Normalize, **options: Any) -> None:
-    bar = figure.colorbar(ScalarMappable(scale, HEAT), ax=axes, aspect=30, shrink=0.8, **options)
+def weight_bar(figure: Figure, axes: Sequence[Axes], scale: Normalize, weights: np.ndarray) -> None:
+    """It ends in an arrow if some weights lie beyond the scale."""
+    extend = "max" if weights.max() > scale.vmax else "neither"
+    bar = figure.colorbar(ScalarMappable(scale, HEAT), ax=axes, shrink=0.8, extend=extend)
     bar.set_label("attention weight")
     bar.ax.tick_params(labelsize=9)
 

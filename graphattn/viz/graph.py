@@ -67,7 +67,7 @@ def plot_graph(
             ax.text(x, y, text, size=_FONT, color=canvas.INK, path_effects=halo, **centred)
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
         ax.set_axis_off()
-    canvas.weight_bar(figure, axes, scale)
+    canvas.weight_bar(figure, axes, scale, edges.weights)
     canvas.headline(figure, note)
     return figure
 

@@ -15,10 +15,10 @@ from graphattn.viz import canvas
 from graphattn.viz.inputs import Attention, Head, finite, read_attention
 
 MAX_EDGES = 20_000
-_MAX_SPOKES = 200  # With more sources than this, their lines would hide the map.
+_MAX_SPOKES = 60  # With more sources than this, their lines would hide the map.
 _MAX_CELLS = 1000  # Along a side. A finer grid is thinned.
 _PANEL = 3.6  # Inches.
-_GROUND = LinearSegmentedColormap.from_list("ground", ["#7FA8A0", "#C3D3C2", "#F7F5EC"])
+_GROUND = LinearSegmentedColormap.from_list("ground", ["#5E8F8A", "#A9C2B2", "#EDEBDF"])
 
 Extent = tuple[float, float, float, float]
 
@@ -52,7 +52,7 @@ def plot_map(
     ground = None if terrain is None and extent is None else _ground(terrain, extent, low, high)
 
     width, height = _PANEL * (high - low) / (high - low).max()
-    columns = 2 if len(edges.titles) <= 4 else 4
+    columns = 2 if len(edges.titles) == 4 else 4
     figure, axes = canvas.panels(
         edges.titles, (width, height + 0.3), margin=(1.4, 0.5), most_columns=columns, share=True
     )
@@ -67,7 +67,7 @@ def plot_map(
         ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
         ax.locator_params(nbins=5)
     canvas.label_axes(axes, *(f"{way} ({unit})" if unit else way for way in ("east", "north")))
-    canvas.weight_bar(figure, axes, scale)
+    canvas.weight_bar(figure, axes, scale, edges.weights)
     canvas.headline(figure, note)
     return figure
 
@@ -149,10 +149,11 @@ def _draw_places(
     ax: Axes, pos: np.ndarray, edges: Attention, weights: np.ndarray, scale: Normalize
 ) -> None:
     order = np.argsort(weights, kind="stable")
-    largest = min(260.0, 40_000 / len(edges))
-    areas = largest * (0.08 + 0.92 * np.asarray(scale(weights[order], clip=True)))
+    few = len(edges) <= _MAX_SPOKES  # Among many, the lightest vanish and let the ground show.
+    share = np.asarray(scale(weights[order], clip=True))
+    areas = min(220.0, 120_000 / len(np.unique(edges.source))) * (0.1 + 0.9 * share if few else share)
     x, y = pos[edges.source[order]].T
     dots = ax.scatter(x, y, areas, weights[order], cmap=canvas.HEAT, norm=scale, zorder=3)
-    dots.set(edgecolor=canvas.INK, linewidth=0.6 * (len(edges) <= _MAX_SPOKES), gid="sources")
+    dots.set(edgecolor=canvas.INK, linewidth=0.6 * few, gid="sources")
     x, y = pos[np.unique(edges.target)].T
     ax.scatter(x, y, 210, "white", marker="*", edgecolors="black", zorder=4, gid="targets")

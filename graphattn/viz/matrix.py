@@ -55,7 +55,7 @@ def plot_matrix(
         name_ticks(ax.xaxis, across, x_step, rotation=90 * upright)
         name_ticks(ax.yaxis, down, y_step)
     canvas.label_axes(axes, "source (key)", "target (query)")
-    canvas.weight_bar(figure, axes, scale)
+    canvas.weight_bar(figure, axes, scale, cells)
     return figure
 
 

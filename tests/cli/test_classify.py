@@ -33,6 +33,25 @@ def test_accuracy_is_measured_and_predictions_are_written(capsys):
     }
 
 
+def test_test_labels_change_nothing_but_the_accuracy(capsys):
+    Path("right.csv").write_text("p8,=north\np9,south\n")
+    Path("wrong.csv").write_text("p8,south\np9,=north\n")
+    Path("train.tsv").write_text("".join(f"p{n}\t{['=north', 'south'][n % 2]}\n" for n in range(8)))
+    results = []
+    for test in ([], ["--test", "right.csv"], ["--test", "wrong.csv"]):
+        assert run(*test, "--json") == 0
+        results.append(json.loads(capsys.readouterr().out))
+    assert [result["accuracy"] for result in results[1:]] == [1, 0]
+    for key in ("predictions", "validation_accuracy"):
+        assert results[0][key] == results[1][key] == results[2][key]
+
+
+def test_it_says_so_when_nothing_is_left_to_predict(capsys):
+    Path("train.tsv").write_text("".join(f"p{n}\t{'xy'[n % 2]}\n" for n in range(12)))
+    assert run() == 0
+    assert "Nothing to predict" in capsys.readouterr().out
+
+
 def test_without_a_test_file_it_shows_predictions_and_says_how_it_measured(capsys):
     assert run("--label-column", "3", "--all") == 0
     text = capsys.readouterr().out

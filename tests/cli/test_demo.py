@@ -1,15 +1,66 @@
+import io
 import json
+import tempfile
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
 
 import pytest
 
 from graphattn.cli import main
+from graphattn.cli.demo import _page_path
+from graphattn.datasets.location import bundled
+from graphattn.demo import terrain
+from tests.viz.pages import chromium, opened
 
 
-def test_demo_learns_the_terrain_and_reports_its_timing(capsys):
-    assert main(["demo", "--quick", "--json"]) == 0
-    printed = capsys.readouterr()
-    result = json.loads(printed.out)
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("demo")), redirect_stdout(io.StringIO()) as printed:
+        assert main(["demo", "--quick", "--json"]) == 0
+        assert list(Path().iterdir()) == [Path("graphattn-demo.html")]
+    return json.loads(printed.getvalue())
+
+
+def test_demo_learns_the_terrain_and_reports_its_timing(result):
     errors, seconds = result["rmse"], result["seconds"]
     assert errors["with_biases"] < errors["without_biases"] < 0.7 * errors["mean_of_surveyed"]
     assert result["speedup"] == pytest.approx(seconds["pyg"] / seconds["graphattn"])
-    assert "with biases" in printed.err
+
+
+def test_demo_predicts_a_held_out_fact_from_facts_that_were_not(result):
+    train, valid, test = (
+        set((bundled("umls") / f"{part}.txt").read_text().splitlines())
+        for part in ("train", "valid", "test")
+    )
+    why = result["prediction"]
+    assert "\t".join(why["triple"]) in test
+    assert not why["known"]
+    assert set() < {"\t".join(triple) for triple in why["triples"]} <= train | valid
+    assert result["umls"]["queries"] == 2 * len(test)
+    assert result["umls"]["mrr"] > 0.3  # Chance earns about 0.05.
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_demo_page_shows_the_results_and_its_pictures(result, width):
+    with chromium() as browser, opened(browser, Path(result["html"]), width) as page:
+        text = page.inner_text("main")
+        assert f"{result['rmse']['with_biases']:.1f} m" in text
+        assert f"{result['umls']['mrr']:.3f}" in text
+        assert result["prediction"]["rules"][0]["rule"] in text
+        assert "McCray 2003" in text
+        loaded = "all => all.filter(image => image.naturalWidth > 300).length"
+        assert page.eval_on_selector_all("img", loaded) == 4
+
+
+def test_surveyed_points_lie_where_the_map_has_their_elevation():
+    data, ground = terrain.survey(0), terrain.ground()
+    (rows, columns), (_, east, _, north) = ground["terrain"].shape, ground["extent"]
+    column, row = data.pos[:, 0] / east * columns, (1 - data.pos[:, 1] / north) * rows
+    assert ground["terrain"][row.long(), column.long()].equal(data.elevation)
+
+
+@pytest.mark.skipif(not Path("/proc/self").exists(), reason="needs a folder that root cannot write")
+def test_page_goes_to_a_temporary_folder_if_this_one_is_read_only(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.chdir("/proc")
+    assert _page_path(None).parent.parent == tmp_path

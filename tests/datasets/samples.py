@@ -1,5 +1,6 @@
 """Small made-up data sets in the layout of the real ones."""
 
+import gzip
 import random
 
 
@@ -29,4 +30,35 @@ def write_stations(root, count=40):
     header = "station,year,month,tmax_c,tmin_c,precipitation"
     (folder / "colorado_stations.csv").write_text("\n".join(sites) + "\n")
     (folder / "colorado_monthly.csv").write_text("\n".join([header, *readings[1:]]) + "\n")
+    return folder
+
+
+ESOL_HEADER = (
+    "Compound ID,ESOL predicted log solubility in mols per litre,"
+    "measured log solubility in mols per litre,smiles"
+)
+
+
+def write_esol(root, molecules):
+    """``molecules`` are pairs of a SMILES string and its measured value."""
+    folder = root / "molecules"
+    folder.mkdir()
+    rows = [f'"1,{n}-made-up",9.5,{y},{smiles}' for n, (smiles, y) in enumerate(molecules)]
+    (folder / "esol.csv").write_text("\n".join([ESOL_HEADER, *rows]) + "\n", encoding="utf-8")
+    return folder
+
+
+def write_aifb(root, people=80):
+    """Each person works on one of two projects and only follows the other. The first decides."""
+    folder = root / "rdf" / "aifb"
+    folder.mkdir(parents=True)
+    triples = [
+        f"<x:person{n}> <x:{relation}> <x:project{(n + shift) % 2}> .\n"
+        for n in range(people)
+        for shift, relation in enumerate(("worksOn", "follows"))
+    ]
+    (folder / "aifb_stripped.nt.gz").write_bytes(gzip.compress("".join(triples).encode()))
+    labels = [f"x:person{n}\tgroup{n % 2}\n" for n in range(people)]
+    (folder / "trainingSet.tsv").write_text("".join(["person\tlabel\n", *labels[20:]]))
+    (folder / "testSet.tsv").write_text("".join(["person\tlabel\n", *labels[:20]]))
     return folder

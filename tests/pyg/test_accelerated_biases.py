@@ -137,6 +137,76 @@ def test_inputs_last_for_one_call(fails):
             call(data.x, data.edge_index)
 
 
+def test_input_that_the_model_names_itself_reaches_the_biases():
+    class Weight(EdgeBias):
+        def forward(self, edge_weight):
+            return edge_weight
+
+    data, weight = graph(), randn(24)
+    model = accelerate(GAT(WIDTH, WIDTH, 1, heads=HEADS).double(), biases=[Weight()])
+    args = data.x, data.edge_index
+    expected = model.convs[0](*args, edge_weight=weight)
+    assert_close([model(*args, weight), model(*args, edge_weight=weight)], [expected] * 2)
+
+
+class Thinned(torch.nn.Module):
+    """It gives its second layer fewer edges, and ``edge_keep`` to that layer alone."""
+
+    def __init__(self):
+        super().__init__()
+        self.convs = torch.nn.ModuleList(GATConv(WIDTH, CHANNELS, HEADS) for _ in range(2))
+
+    def forward(self, x, edge_index, edge_type, edge_keep):
+        x = self.convs[0](x, edge_index)
+        return self.convs[1](x, edge_index[:, :9], edge_type=edge_type[:9], edge_keep=edge_keep[:9])
+
+
+def test_what_the_model_hands_a_layer_comes_first():
+    data, model = graph(), shaken(accelerate(Thinned(), biases=[RelationBias(3)]))
+    edges, kinds, keep = data.edge_index, data.edge_type, torch.arange(24) % 2 == 0
+    hidden = model.convs[0](data.x, edges, edge_type=kinds)
+    expected = model.convs[1](hidden, edges[:, :9], edge_type=kinds[:9], edge_keep=keep[:9])
+    assert_close(model(data.x, edges, kinds, keep), expected)
+
+
+def test_inputs_outlast_a_call_of_another_model():
+    data, other, model, teacher = graph(), graph(), biased_gat(), biased_gat()
+    expected = layer_by_layer(model, data)
+
+    def call_teacher(*_):
+        teacher(other.x, other.edge_index, **inputs_of(other))
+
+    model.convs[0].register_forward_hook(call_teacher)
+    assert_close(model(data.x, data.edge_index, **inputs_of(data)), expected)
+
+
+def test_interrupted_call_leaves_nothing_behind_the_next_one():
+    data, model = graph(), biased_gat()
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with model.convs[0].register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        model(data.x, data.edge_index, **inputs_of(data))
+    model(data.x, data.edge_index, **inputs_of(data))
+    with pytest.raises(InputError, match="RelationBias needs 'edge_type'"):
+        model.convs[0](data.x, data.edge_index)
+
+
+def test_model_that_was_compiled_first_takes_the_inputs():
+    data, model = graph(), GAT(WIDTH, WIDTH, 2, heads=HEADS).double()
+    wrapped = accelerate(torch.compile(model, backend="eager"), biases=biases())
+    with torch.compiler.set_stance("force_eager"):
+        out = wrapped(data.x, data.edge_index, **inputs_of(data))
+    assert_close(out, layer_by_layer(model, data))
+
+
+def test_length_of_a_models_edge_input_is_checked_without_loops_too():
+    data, model = graph(), biased_gat(add_self_loops=False)
+    with pytest.raises(InputError, match=r"edge_type has shape \[1\], but there are 24 edges"):
+        model(data.x, data.edge_index, **inputs_of(data) | dict(edge_type=data.edge_type[:1]))
+
+
 def test_threads_keep_their_own_inputs():
     graphs, model, both_inside = [graph(), graph()], biased_gat(), Barrier(2)
     expected = [layer_by_layer(model, data) for data in graphs]
@@ -184,10 +254,12 @@ def test_each_layer_gets_a_copy_that_fits_it():
     assert not list(template.parameters())
 
 
-def test_appended_bias_is_set_up_for_the_layer():
-    conv = accelerate(GATConv(4, 4, heads=3))
+def test_bias_that_joins_later_is_set_up_for_the_layer():
+    conv = accelerate(GATConv(4, 4, heads=3), biases=[ElevationBias()])
+    conv.biases[0] = RelationBias(2)
+    conv.biases.insert(0, RelationBias(1))
     conv.biases.append(RelationBias(5))
-    assert conv.biases[0].weight.shape == (5, 3)
+    assert [bias.weight.shape for bias in conv.biases] == [(1, 3), (2, 3), (5, 3)]
 
 
 def test_single_layer_takes_the_bias_itself_and_resets_it():

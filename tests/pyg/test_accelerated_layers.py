@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from torch.nn.utils import prune
 from torch.testing import assert_close
 from torch_geometric import EdgeIndex
-from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
+from torch_geometric.nn import GATConv, GATv2Conv, Linear, TransformerConv
 from torch_geometric.utils import to_torch_coo_tensor, to_torch_csr_tensor
 
 from graphattn import InputError, accelerate
-from graphattn.ops import last_path
+from graphattn.ops import last_path, memory
 from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, randn, shaken
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -221,18 +221,48 @@ def test_pruned_edge_map_stays_fused(cls):
         lambda conv: conv.register_aggregate_forward_hook(lambda _, inputs, out: out + 1),
         lambda conv: conv.lin_edge.register_forward_hook(lambda _, inputs, out: out.tanh()),
         lambda conv: conv.lin_edge.register_forward_pre_hook(lambda _, inputs: inputs[0].exp()),
+        lambda conv: torch.nn.modules.module.register_module_forward_hook(
+            lambda module, _, out: out.tanh() if module is conv.lin_edge else out
+        ),
     ],
-    ids=["message", "aggregate", "lin_edge", "before lin_edge"],
+    ids=["message", "aggregate", "lin_edge", "before lin_edge", "every module"],
 )
 def test_hook_acts_for_as_long_as_it_is_there(cls, watch):
     data = graph()
     args = data.x, data.edge_index, randn(data.num_edges, 3)
     layers = twins(cls, edge_dim=3)
-    handles = [watch(conv) for conv in layers]
-    check(*layers, *args, path="message")
-    for handle in handles:
-        handle.remove()
+    with watch(layers[0]), watch(layers[1]):
+        check(*layers, *args, path="message")
     check(*layers, *args)
+
+
+@all_layers
+def test_edge_map_with_an_additive_term_is_not_taken_for_a_matrix(cls):
+    data, layers, affine = graph(), twins(cls, edge_dim=3), shaken(Linear(3, HEADS * CHANNELS))
+    for conv in layers:
+        conv.lin_edge = deepcopy(affine)
+    check(*layers, data.x, data.edge_index, randn(data.num_edges, 3), path="message")
+
+
+@all_layers
+def test_features_of_a_single_edge_are_fused(cls):
+    check(*twins(cls, edge_dim=3), randn(2, WIDTH), torch.tensor([[0], [1]]), randn(1, 3))
+
+
+@all_layers
+@pytest.mark.parametrize("num_nodes", [7, memory.LARGE // WIDTH], ids=["small", "pooled"])
+@pytest.mark.parametrize("adds_last", [True, False])
+def test_output_can_be_changed_in_place(cls, num_nodes, adds_last):
+    data = graph(num_nodes, 60)
+    fused, eager = twins(cls, **{"root_weight" if cls is TransformerConv else "bias": adds_last})
+
+    def changed(conv):
+        first, second = (conv(x, data.edge_index) for x in (data.x, -data.x))
+        second += first.relu_()
+        second[0] = 2
+        return second
+
+    assert_same(changed(fused), changed(eager), fused, eager)
 
 
 def test_calls_that_only_pyg_gives_a_meaning_go_to_pyg():

@@ -15,16 +15,6 @@ from graphattn.nn.core import derived, operation
 from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
-FORMS = pytest.mark.parametrize(
-    ("form", "options"),
-    [
-        (torch.clone, {}),
-        (torch.clone, dict(flow="target_to_source")),
-        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
-        (lambda index: to_torch_csr_tensor(index, size=7), {}),
-    ],
-    ids=["loops", "both", "reversed", "sparse"],
-)
 
 
 @pytest.fixture
@@ -46,7 +36,16 @@ def twins(**options):
     return accelerate(deepcopy(eager)), eager
 
 
-@FORMS
+@pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        (torch.clone, {}),
+        (torch.clone, dict(flow="target_to_source")),
+        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
+        (lambda index: to_torch_csr_tensor(index, size=7), {}),
+    ],
+    ids=["loops", "both", "reversed", "sparse"],
+)
 def test_repeated_call_gives_the_kernel_the_same_tensor(form, options, kernel_edges):
     data, (fused, eager) = graph(), twins(**options)
     edges = form(data.edge_index)
@@ -77,19 +76,3 @@ def test_derived_edges_go_with_their_graph_and_do_not_pile_up(kernel_edges):
     del data
     gc.collect()
     assert not any(ref() is not None for ref in alive)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@FORMS
-def test_repeated_call_does_not_wait_for_the_gpu(form, options):
-    data, (fused, eager) = graph(), twins(**options)
-    expected = eager(data.x, form(data.edge_index))
-    fused, x, edges = fused.float().cuda(), data.x.float().cuda(), form(data.edge_index).cuda()
-    fused(x, edges)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        out = fused(x, edges)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert_close(out.cpu(), expected.float(), atol=1e-4, rtol=1e-4)

@@ -10,11 +10,14 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.nn import GAT, GATConv, GATv2Conv, TransformerConv
 
-from graphattn import InputError, accelerate
+from graphattn import EdgeBias, GraphBiasAttention, InputError, accelerate
+from graphattn.bias import GateBias, OffsetBias, RelationKeyBias, RelativeKeyBias
+from graphattn.nn import ByName
 from graphattn.ops import last_path
 from tests.pyg.support import (
     CHANNELS,
     HEADS,
+    INPUTS,
     WIDTH,
     assert_same,
     biases,
@@ -100,17 +103,18 @@ def test_compiled_dropout_is_the_eager_one_and_differs_from_call_to_call():
     assert not torch.allclose(first, second)
 
 
+def exported(model, args):
+    """For any number of nodes and edges. ``args`` starts with ``x`` and ``edge_index``."""
+    sizes = torch.export.ShapesCollection()
+    for tensor in args:
+        sizes[tensor] = {int(tensor is args[1]): torch.export.Dim.DYNAMIC}
+    return torch.export.export(model, args, dynamic_shapes=sizes)
+
+
 @all_models
 def test_exported_program_is_saved_and_runs_on_another_size(make):
     model, data, file = make().eval(), graph(), io.BytesIO()
-    any_size = torch.export.Dim.DYNAMIC
-    shapes = {name: {0: any_size} for name in ("x", *inputs_of(data))}
-    sizes = torch.export.ShapesCollection()
-    for name, shape in {**shapes, "edge_index": {1: any_size}}.items():
-        sizes[data[name]] = shape
-    program = torch.export.export(
-        Called(model), (data.x, data.edge_index, *inputs_of(data).values()), dynamic_shapes=sizes
-    )
+    program = exported(ByName(model, *INPUTS), (data.x, data.edge_index, *inputs_of(data).values()))
     assert "graphattn.attend" in str(program.graph)
     torch.export.save(program, file)
     file.seek(0)
@@ -119,15 +123,24 @@ def test_exported_program_is_saved_and_runs_on_another_size(make):
     assert_close(out, unfused(model, other))
 
 
-class Called(torch.nn.Module):
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
+class Upwind(EdgeBias):
+    def forward(self, pos_i, pos_j):
+        return (pos_i - pos_j).sum(-1)
 
-    def forward(self, x, edge_index, edge_type, edge_distance, elevation):
-        return self.model(
-            x, edge_index, edge_type=edge_type, edge_distance=edge_distance, elevation=elevation
-        )
+
+def test_other_biases_compile_and_export_for_graphs_of_every_size():
+    others = [Upwind(), GateBias(WIDTH), OffsetBias(), RelativeKeyBias(2, CHANNELS)]
+    others.append(RelationKeyBias(40, CHANNELS))  # Too many rows for a table per node.
+    conv = shaken(GraphBiasAttention(WIDTH, CHANNELS, HEADS, biases=others))
+    model = ByName(conv, "pos", "edge_type", "edge_offset")
+    calls = [
+        (data.x, data.edge_index, randn(data.num_nodes, 2), data.edge_type, data.edge_distance - 1)
+        for data in (graph(7, 24), graph(30, 11), graph(5, 200))
+    ]
+    fast, program = compiled(model, "eager"), exported(model, calls[0]).module()
+    for args in calls:
+        assert_same(fast(*args), model(*args), model)
+        assert_close(program(*args), model(*args))
 
 
 def relative_error(found, expected):

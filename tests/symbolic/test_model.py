@@ -56,6 +56,15 @@ def test_sure_mistake_keeps_its_gradient(multi_label):
     torch.testing.assert_close(guess.grad[0], torch.tensor([1.0, -1.0]), atol=0.01, rtol=0)
 
 
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_prior_that_rules_a_class_out_stays_finite(multi_label):
+    model = model_with("", None, multi_label=multi_label)
+    logits = guessing(model, torch.tensor([[1.0, 0.0]]).log().repeat(4, 1))
+    torch.testing.assert_close(logits[0], torch.tensor([0.0, -15.0]), atol=1e-3, rtol=0)
+    logits.sum().backward()
+    assert model.lin_out.weight.grad.isfinite().all()
+
+
 def test_evidence_feeds_the_further_inputs_and_constraints_give_a_loss():
     rules = RuleLayer("a(X) :- seen(X). :- a(X), b(X).", None, ["a", "b", "seen"], ["a", "b"])
     model = model_with(rules, classes=["a", "b"], multi_label=True)

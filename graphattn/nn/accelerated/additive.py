@@ -72,7 +72,7 @@ class AdditiveLayer(AcceleratedLayer):
             size_lazy_maps([(self.lin_edge, features)])
         elif not self.biases:
             edge_attr = None
-        offered = self._handed_over(edges)
+        offered = self._handed_over(edges, given)
 
         loops = SelfLoops(graph, edges) if self.add_self_loops else None
         if loops is not None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphattn.bias.inputs import BiasList, Edges, is_absent
+from graphattn.bias.inputs import BiasList, Edges, check_edge_input, is_absent, is_edge_input
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer
@@ -44,7 +44,7 @@ class AcceleratedLayer(BiasedLayer):
         """What about these arguments only PyG's own code gives a meaning to, if anything."""
         if any(isinstance(t, Tensor) and t.dim() != 2 for t in sides(x)):
             return "x is not a matrix"
-        if isinstance(edge_attr, Tensor) and (edge_attr.dim() > 2 or edge_attr.shape[:1] == (1,)):
+        if isinstance(edge_attr, Tensor) and _is_broadcast(edge_attr, edge_index):
             return "edge_attr is broadcast or reshaped"
         return None
 
@@ -61,10 +61,23 @@ class AcceleratedLayer(BiasedLayer):
             self._leave_kernel(reason)
         return reason is not None
 
-    def _handed_over(self, edges: Edges) -> Mapping[str, Any]:
-        return handover.current(edges) if self.biases else {}
+    def _handed_over(self, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The model's inputs, less those that this call was ``given`` in their place."""
+        if not self.biases:
+            return {}
+        inputs = {n: v for n, v in handover.current(edges).items() if is_absent(given.get(n))}
+        for name, value in inputs.items():
+            if is_edge_input(name, value):
+                check_edge_input(name, value, edges.index)
+        return inputs
 
 
 def sides(x: Any) -> tuple[Any, ...]:
     """``x`` as a (source, target) pair, unchecked."""
     return tuple(x) if isinstance(x, (tuple, list)) else (x, x)
+
+
+def _is_broadcast(edge_attr: Tensor, edge_index: Any) -> bool:
+    return edge_attr.dim() > 2 or (
+        edge_attr.shape[:1] == (1,) and getattr(edge_index, "shape", None) != (2, 1)
+    )

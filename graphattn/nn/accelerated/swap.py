@@ -19,7 +19,6 @@ from graphattn.nn.accelerated.gatv2 import AcceleratedGATv2Conv
 from graphattn.nn.accelerated.transformer import AcceleratedTransformerConv
 from graphattn.nn.core.fusion import departure
 from graphattn.nn.core.layer import BiasedLayer
-from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops.dispatch import check_backend
 
 Model = TypeVar("Model", bound=Module)
@@ -73,7 +72,7 @@ def accelerate(
         layer.backend = layer.backend if backend is None else backend
     if new_biases and "" not in layers:
         names = [name for each in new_biases.values() for name in each.input_names()]
-        handover.install(model, {*names, *DIRECT_INPUTS} - {"x", "edge_index", "edge_attr"})
+        handover.install(model, names)
 
     if left:
         warnings.warn(f"accelerate() left some layers as they were. {_listed(left)}", stacklevel=2)

@@ -61,7 +61,7 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         )
 
     def _terms(self, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Terms:
-        return super()._terms(edges, given, {**offered, **self._handed_over(edges)})
+        return super()._terms(edges, given, {**offered, **self._handed_over(edges, given)})
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         has_features = edge_attr is not None or stored_features(edge_index) is not None

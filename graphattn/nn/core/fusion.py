@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.nn.dense.linear import Linear
@@ -37,7 +38,7 @@ def departure(layer: MessagePassing, defined_by: type) -> str | None:
         if home != MessagePassing.__module__ and not home.endswith(f"_{step}"):
             return f"{type(layer).__name__} overrides {step}()"
     lin_edge = getattr(layer, "lin_edge", None)
-    if lin_edge is not None and (type(lin_edge) is not Linear or "forward" in lin_edge.__dict__):
+    if lin_edge is not None and not (is_plain_linear(lin_edge) and lin_edge.bias is None):
         return "lin_edge is replaced"
     return None
 
@@ -48,9 +49,19 @@ def home_of(layer: Module, method: str) -> str:
     return getattr(owner, method).__module__
 
 
-def has_hooks(module: Module | None) -> bool:
+def is_plain_linear(module: Module) -> bool:
+    """Whether ``module`` is PyG's ``Linear``, with its own ``forward``."""
+    return type(module) is Linear and "forward" not in module.__dict__
+
+
+def has_global_hooks() -> bool:
+    """Whether a hook is registered for every module at once."""
+    return bool(torch.nn.modules.module._has_any_global_hook())
+
+
+def has_hooks(module: Module) -> bool:
     """Whether calling ``module`` does more than run its ``forward``."""
-    return module is not None and bool(
+    return bool(
         module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks
@@ -64,13 +75,13 @@ def _watcher(layer: MessagePassing) -> str | None:
     if any(getattr(layer, hooks) for hooks in _HOOKS) or has_hooks(layer.aggr_module):
         return "a hook watches the messages"
     lin_edge: Any = getattr(layer, "lin_edge", None)
-    if has_hooks(lin_edge) and not _only_updates_its_weight(lin_edge):
+    if lin_edge is not None and (has_global_hooks() or not _only_updates_its_weight(lin_edge)):
         return "a hook watches lin_edge"
     return None
 
 
 def _only_updates_its_weight(linear: Module) -> bool:
-    """Whether the hooks are just those of a lazy, pruned or normalised weight."""
+    """Whether its hooks, if any, are just those of a lazy, pruned or normalised weight."""
     return not (
         linear._forward_hooks or linear._backward_hooks or linear._backward_pre_hooks
     ) and all(

@@ -9,10 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.modules import module as global_hooks
-from torch_geometric.nn.dense.linear import Linear
 
-from graphattn.nn.core.fusion import has_hooks
+from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
 from graphattn.ops import memory
 from graphattn.ops.eager import is_plain_cpu
 
@@ -55,12 +53,11 @@ def _is_large(x: Tensor, width: int) -> bool:
 
 def _can_bypass(linear: Any, x: Tensor) -> bool:
     return (
-        type(linear) is Linear
+        is_plain_linear(linear)
         and _is_large(x, linear.out_channels)
         and is_plain_cpu(x, *(p for p in (linear.weight, linear.bias) if p is not None))
         and not has_hooks(linear)
-        and not global_hooks._has_any_global_hook()
-        and "forward" not in linear.__dict__
+        and not has_global_hooks()
     )
 
 

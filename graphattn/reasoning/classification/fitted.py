@@ -1,6 +1,6 @@
 """The steps of classification, put together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -25,9 +25,9 @@ class Classifier:
         classes: np.ndarray,
         labels: Sequence[str],
         *,
-        concepts: bool,
-        rules: bool,
-        max_steps: int,
+        concepts: bool = True,
+        rules: bool = True,
+        max_steps: int = 30,
     ) -> None:
         self._graph, self._voters = PathGraph(kg), Voters(classes)
         entities = _sample(classes, _MAX_FITTED)
@@ -43,16 +43,12 @@ class Classifier:
             cases, y, labels, kg if concepts else None, rules=rules, max_steps=max_steps
         )
 
-    def predict(self, entities: np.ndarray) -> tuple[list[int], list[float]]:
-        """Each entity's likeliest class, and its probability."""
-        classes, confidences = [], []
+    def probabilities(self, entities: np.ndarray) -> Iterator[np.ndarray]:
+        """Each entity's probability of each class."""
         for batch in batches(entities):
             views = surroundings(self._graph, batch)
             cases = self._cases(self._ridge.scores(views, len(batch)), views, batch)
-            best = self.committee.probabilities(cases).max(dim=1)
-            classes += best.indices.tolist()
-            confidences += best.values.tolist()
-        return classes, confidences
+            yield from self.committee.probabilities(cases).numpy()
 
     def _cases(self, scores: np.ndarray, views: dict[View, Walks], entities: np.ndarray) -> Cases:
         votes = self._voters.votes(views, entities, self._along)

@@ -237,6 +237,11 @@ class _Layout:
         )
 
 
+def _likeness(label: str) -> str:
+    """Equal for labels that differ by a slip: letter case or width, spaces, or a last full stop."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+
+
 def _collect(
     table: Table, rows: list[Row], kg: KnowledgeGraph, entities: int, labels: int
 ) -> dict[str, str]:
@@ -252,10 +257,10 @@ def _collect(
             raise table.error(str(error), row.line) from None
         if not label:
             continue
-        other, line = spellings.setdefault(label.casefold(), (label, row.line))
+        other, line = spellings.setdefault(_likeness(label), (label, row.line))
         if other != label:
             message = f"the label {label!r} is {other!r} in line {line}. Spell them alike, or, if "
-            raise table.error(f"{message}they are two, apart by more than letter case.", row.line)
+            raise table.error(f"{message}they are two, further apart.", row.line)
         other, line = found.setdefault(entity, (label, row.line))
         if other != label:
             message = f"{name!r} is labelled {label!r} here and {other!r} in line {line}. Keep one."

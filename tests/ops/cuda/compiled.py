@@ -30,7 +30,7 @@ LAYERS = {
     "4 x 32": layer(4, 32),
     "4 x 32, bfloat16": layer(4, 32, dtype=torch.bfloat16),
     "4 x 32, edge features and dropout": layer(4, 32, features=16, dropout=0.1),
-    "4 x 32, GAT": layer(4, 32, score=None),
+    "4 x 32, GAT": layer(4, 32, score="additive", bias="column") | dict(channels=1),
     "4 x 32, GATv2": layer(4, 32, score="additive"),
     "8 x 64": layer(8, 64),
 }

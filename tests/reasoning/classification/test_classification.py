@@ -11,7 +11,7 @@ from graphattn import InputError
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.reasoning import classify
 from graphattn.reasoning.classification import fitted, views
-from graphattn.reasoning.classification.api import unlabelled
+from graphattn.reasoning.classification.api import Task
 from graphattn.reasoning.classification.network import Cases, Committee
 from graphattn.reasoning.classification.paths import PathGraph, Walks
 from graphattn.reasoning.classification.ridge import Recipe, Ridge
@@ -44,22 +44,23 @@ def task(clue, count=100):
 def test_defaults_find_each_kind_of_clue(clue):
     kg, train, test = task(CLUES[clue])
     least = 0.9 if "number" in clue else 0.95  # Numbers count by rank, which blurs their border.
-    assert classify(kg, train, entities=test, max_steps=0).accuracy(test) >= least
+    assert Task(kg, train).solve(test, max_steps=0).accuracy(test) >= least
 
 
 def test_labels_without_a_clue_earn_chance_on_new_entities():
     kg, train, test = task(lambda n, k: [], count=300)
-    assert 0.4 < classify(kg, train, entities=test, max_steps=5).accuracy(test) < 0.6
+    assert 0.4 < Task(kg, train).solve(test, max_steps=5).accuracy(test) < 0.6
 
 
 def test_one_seed_gives_one_result_whatever_else_is_asked(monkeypatch):
     kg, train, test = task(CLUES["two steps"])
     state = torch.get_rng_state()
-    first = classify(kg, train, entities=test, max_steps=2)
+    first = Task(kg, train).solve(test, max_steps=2)
     assert torch.equal(torch.get_rng_state(), state)
     monkeypatch.setattr(views, "_BATCH", 16)
     with torch.inference_mode():
-        second = classify(kg, dict(reversed(train.items())), max_steps=2)
+        other = Task(kg, dict(reversed(train.items())))
+        second = other.solve(other.unlabelled(), max_steps=2)
     assert first.predictions.items() < second.predictions.items()
     for entity in test:
         assert first.confidences[entity] == pytest.approx(second.confidences[entity], abs=1e-5)
@@ -69,14 +70,14 @@ def test_more_labels_than_are_fitted_keep_their_rare_class(monkeypatch):
     monkeypatch.setattr(fitted, "_MAX_FITTED", 40)
     monkeypatch.setattr(fitted, "_MAX_CHOOSING", 30)
     kg, train, test = task(CLUES["neighbour"])
-    assert classify(kg, train | {"group0": "c"}, entities=test, max_steps=0).accuracy(test) == 1
+    assert Task(kg, train | {"group0": "c"}).solve(test, max_steps=0).accuracy(test) == 1
     classes = np.array([0] * 500 + [-1, 1])
     assert Counter(classes[fitted._sample(classes, 5)]) == {0: 4, 1: 1}
 
 
 def test_entities_with_nothing_around_them_get_the_commonest_label():
     kg = KnowledgeGraph(list("abcdefg"), [], [])
-    result = classify(kg, dict(zip("abcdef", "xxxxxy", strict=True)), max_steps=0)
+    result = Task(kg, dict(zip("abcdef", "xxxxxy", strict=True))).solve("g", max_steps=0)
     assert result.predictions == {"g": "x"}
 
 
@@ -138,9 +139,10 @@ def test_votes_leave_out_the_entity_itself():
 
 def test_default_entities_are_those_like_the_labelled():
     rows = [("ann", "a", "Person"), ("bo", "a", "Person"), ("_:b", "a", "Person")]
-    kg = KnowledgeGraph.from_triples([*rows, ("ely", "a", "Town"), ("cy", "in", "ely")])
-    assert unlabelled(kg, ["ann"]) == ["bo"]
-    assert unlabelled(kg, ["ann", "cy"]) == ["Person", "Town", "bo", "ely"]
+    rows += [("di", "a", "Person"), ("ely", "a", "Town"), ("cy", "in", "ely")]
+    kg = KnowledgeGraph.from_triples(rows)
+    assert Task(kg, {"ann": "x", "di": "y"}).unlabelled() == ["bo"]
+    assert Task(kg, {"ann": "x", "cy": "y"}).unlabelled() == ["Person", "Town", "bo", "di", "ely"]
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,8 @@ def test_columns_are_chosen_by_name_or_number(read, entity, label):
             "line 4: 'ex:ann' is labelled 'blue' here and 'red' in line 1",
         ),
         (ROWS + "7,Red\n", {}, "line 4: the label 'Red' is 'red' in line 1"),
+        (ROWS + "7,red.\n", {}, "line 4: the label 'red.' is 'red' in line 1"),
+        (ROWS + "7,\uff52ed\n", {}, "line 4: the label '\uff52ed' is 'red' in line 1"),
         (ROWS + ",red\n", {}, "line 4: the entity's cell is empty"),
         (ROWS + "7,red,dark\n", {}, "line 4: this row has 3 cells"),
         ("who,town,team\nann,Ely,red\nbo,Ely,red\n", {}, "'town'.*'team'.*--label-column"),

@@ -1,0 +1,88 @@
+"""One of each thing that users store, and what it computes.
+
+``python -m tests.released.stored FOLDER`` saves them with today's code, once for each new format.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch_geometric.nn import GATv2Conv
+
+import graphattn as ga
+from graphattn import bias, nn, sequence
+from graphattn.reasoning import train
+
+X = torch.arange(48.0).sin().view(6, 8)
+EDGES = torch.tensor([[0, 1, 2, 3, 4, 5, 0, 2], [1, 2, 0, 0, 3, 3, 3, 1]])
+TYPES = torch.tensor([0, 1, 2, 0, 1, 2, -1, 0])
+KG = ga.KnowledgeGraph.from_triples(
+    [
+        *[("ann", "a", "Player"), ("bo", "a", "Person"), ("Player", "subClassOf", "Person")],
+        *[("ann", "knows", "bo"), ("bo", "knows", "cy"), ("cy", "knows", "di")],
+    ]
+)
+RULES = """
+    t(0.5) :: Player(X) :- knows(Y, X), Player(Y).
+    t(0.7) :: Person(X) :- Player(X).
+    t(0.6) :: near(X, Y) :- knows(X, Y).
+"""
+CLASSES = ["Person", "Player"]
+
+
+def modules():
+    """By name: a new module, its positional inputs, and its keyword inputs."""
+    graph, inputs = (X, EDGES), dict(edge_type=TYPES, elevation=X[:, 0] * 900)
+    hops = dict(edge_distance=TYPES + 1, edge_offset=EDGES[0] - EDGES[1])
+    biases = [
+        *(bias.DistanceBias(40, mode=mode) for mode in ("linear", "bucket")),
+        *(bias.DistanceBias(2), bias.RelationBias(3), bias.ElevationBias(per_head=True)),
+        *(bias.GateBias(8), bias.OffsetBias(), bias.RelativeKeyBias(2, 4)),
+        *(bias.RelationKeyBias(3, 4), ga.RuleBias(RULES, KG, "near")),
+    ]
+    conv = ga.GraphBiasAttention(8, 4, heads=2, beta=True, edge_dim=8, kv_heads=1, biases=biases)
+
+    def two():
+        return [bias.RelationBias(3), bias.ElevationBias()]
+
+    return {
+        "attention": (conv, (*graph, X[EDGES[0]]), inputs | hops),
+        "transformer": (ga.GraphBiasTransformer(8, 4, 2, 3, heads=2, biases=two()), graph, inputs),
+        "accelerated": (ga.accelerate(GATv2Conv(8, 4, heads=2), biases=two()), graph, inputs),
+        "mixed": (nn.MixedAttention(8, 4, 2, share=0.5), graph, dict(batch=None)),
+        "mixed_heads": (sequence.MixedHeadAttention(8, 2, share=0.5), (X,), {}),
+        "encoder": (sequence.EncoderBlock(8, 2, rope=True), (X,), {}),
+        "decoder": (sequence.DecoderBlock(8, 2, cross_attention=True), (X, X.flip(0)), {}),
+        "rules": (ga.RuleLayer(ga.Rules.parse(RULES), KG, CLASSES, CLASSES), (X[:, :2] ** 2,), {}),
+        "symbolic": (ga.SymbolicAttention(8, 4, CLASSES, KG, RULES, heads=2), graph, {}),
+    }
+
+
+def answers(model):
+    found = model.predict(head="a0", relation="aunt", top=40, known=False)
+    return {answer.entity: answer.score for answer in found}
+
+
+def save(folder):
+    folder.mkdir()
+    torch.manual_seed(0)
+    torch.set_grad_enabled(False)
+    for name, (module, args, kwargs) in modules().items():
+        for parameter in module.parameters():
+            parameter += torch.randn_like(parameter) / 8
+        tensors = module.state_dict() | {"expected output": module.eval()(*args, **kwargs)}
+        save_file({k: v.clone() for k, v in tensors.items()}, folder / f"{name}.safetensors")
+
+    rows = [(f"a{i}", "sister", f"b{i}") for i in range(12)] + [("a0", "born", 1961)]
+    rows += [(f"b{i}", "parent", f"c{i}") for i in range(12)]
+    rows += [(f"a{i}", "aunt", f"c{i}") for i in range(1, 12)]
+    rules = ga.Rules.parse("aunt(X, Y) :- born(X, _), sister(X, P), parent(P, Y).")
+    model = train(ga.KnowledgeGraph.from_triples(rows), rules=rules, steps=10)
+    model.save(folder / "model")
+    (folder / "answers.json").write_text(json.dumps(answers(model), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    save(Path(sys.argv[1]))
