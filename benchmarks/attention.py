@@ -10,6 +10,7 @@ Ours carries a RelationBias; the peers carry no bias. docs/performance.md has th
 import argparse
 import os
 import time
+from collections import defaultdict
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from importlib.util import find_spec
@@ -47,7 +48,13 @@ def run_isolated(case: Case, layer: str, device: str, threads: int) -> Measureme
         return None
 
 
-def row(case: Case, results: dict[str, Measurement | None]) -> list[str]:
+def middle(runs: list[Measurement | None]) -> Measurement | None:
+    done = sorted(filter(None, runs), key=lambda run: run.seconds)
+    return done[len(done) // 2] if done else None
+
+
+def row(case: Case, runs: dict[str, list[Measurement | None]]) -> list[str]:
+    results = {layer: middle(each) for layer, each in runs.items()}
     ours, eager = results["ours"], results.get("eager")
     if ours is None:
         return [case.name, "out of memory", *[""] * 5]
@@ -97,12 +104,14 @@ def main() -> None:
     args = parser.parse_args()
 
     cases = [case for case in CASES[args.device] if args.only in case.name]
-    results: dict[Case, dict[str, Measurement | None]] = {case: {} for case in cases}
-    jobs = [(c, layer) for c in cases for layer in ("ours", *args.peers) if layer in c.layers]
+    results: dict[Case, dict[str, list]] = {case: defaultdict(list) for case in cases}
+    layers = {c: [layer for layer in ("ours", *args.peers) if layer in c.layers] for c in cases}
+    # A quick case is easily disturbed, so its layers take three turns each.
+    jobs = [(c, layer) for c in cases for layer in layers[c] * (3 if c.edges < 10**5 else 1)]
     if any(layer == "dgl" for _, layer in jobs) and not find_spec("dgl"):
         parser.error("DGL is missing. Run `make bench`, or pass --peers eager compiled.")
     for case, layer in tqdm(jobs, disable=None):
-        results[case][layer] = run_isolated(case, layer, args.device, args.threads)
+        results[case][layer].append(run_isolated(case, layer, args.device, args.threads))
 
     machine = torch.cuda.get_device_name() if args.device == "cuda" else processor()
     print(f"{machine}, {args.threads} threads, torch {torch.__version__}\n")

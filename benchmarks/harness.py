@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class Measurement:
     seconds: float  # The median.
-    spread: float  # (slowest - fastest) / median.
+    spread: float  # The range of the middle half of the times, over the median.
     peak_bytes: float  # Above what the process held before the first call. NaN off Linux.
 
 
@@ -40,7 +40,8 @@ def measure(
         step()
         times.append(time.perf_counter() - start)
     median = statistics.median(times)
-    return Measurement(median, (max(times) - min(times)) / median, _status("VmHWM") - before)
+    low, _, high = statistics.quantiles(times) if len(times) > 1 else times * 3
+    return Measurement(median, (high - low) / median, _status("VmHWM") - before)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -20,13 +20,13 @@ _SHUFFLES = 3
 
 
 class BiasError(InputError, AssertionError):
-    """A bias failed :func:`check_bias`."""
+    """A bias failed ``check_bias``."""
 
 
 def check_bias(
     bias: EdgeBias, *, edge_index: Tensor | None = None, heads: int | None = None, **inputs: Any
 ) -> None:
-    """Raise :class:`BiasError` unless ``bias`` is fit for a layer, given these inputs.
+    """Raise ``BiasError`` unless ``bias`` is fit for a layer, given these inputs.
 
     Its result must have a valid shape and hold no NaN or ``+inf``. The gradients of its parameters
     and floating-point inputs must be finite. It must leave its inputs as they are, and shuffling

@@ -17,3 +17,8 @@ if find_spec("hypothesis"):  # The GPU tests run without it.
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time, and the test processes must all arrive at the same names."""
+    return argname if isinstance(val, bytes) else None

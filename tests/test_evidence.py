@@ -38,7 +38,7 @@ def mean_of(cells):
 
 def test_only_rows_that_see_the_relation_find_the_group(printed, tmp_path):
     write_aifb(tmp_path)
-    rows = printed("aifb", "--steps", 20)
+    rows = printed("aifb", "--steps", 60)
     assert mean_of(rows["Commonest group"]) == 50
     assert mean_of(rows["No bias"]) > 30
     assert mean_of(rows["Relation bias"]) == mean_of(rows["TransformerConv, features"]) == 0

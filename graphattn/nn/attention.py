@@ -36,7 +36,7 @@ class GraphBiasAttention(DotProductLayer):
     torch.Size([4, 8])
 
     The positional arguments are ``TransformerConv``'s: with no biases, this layer loads its
-    ``state_dict`` and gives its output. :meth:`message` is the definition. A fused kernel stands
+    ``state_dict`` and gives its output. ``message`` is the definition. A fused kernel stands
     in for it, unless a hook, an explainer, another ``aggr`` or an override needs the messages.
 
     Args:
@@ -49,11 +49,11 @@ class GraphBiasAttention(DotProductLayer):
         edge_dim: The width of ``edge_attr``. Without it, ``edge_attr`` goes to the biases only.
         bias: Whether the linear maps have an additive term.
         root_weight: Whether there is a skip connection.
-        biases: The :class:`~graphattn.EdgeBias` modules to add to the score.
+        biases: The ``graphattn.EdgeBias`` modules to add to the score.
         temperature: Divides the whole score, biases included.
         kv_heads: Fewer key and value heads, each shared by a run of query heads.
         strict: Whether an input that nothing uses is an error.
-        backend: As for :func:`~graphattn.ops.graph_attention`.
+        backend: As for ``graphattn.ops.graph_attention``.
         **kwargs: For ``MessagePassing``, such as ``flow``.
     """
 

@@ -44,7 +44,7 @@ class GraphBiasTransformer(Module):
         biases: Each block gets a copy of its own.
         dropout: Applied to what each attention and feed-forward layer adds.
         attention_dropout: Applied to the attention weights.
-        **kwargs: For each :class:`GraphBiasAttention`, such as ``edge_dim`` or ``kv_heads``.
+        **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``kv_heads``.
     """
 
     def __init__(
@@ -111,7 +111,7 @@ class GraphBiasTransformer(Module):
         edge_keep: Tensor | None = None,
         **inputs: Any,
     ) -> Tensor:
-        """``[N, out_channels]``. The arguments are :meth:`GraphBiasAttention.forward`'s.
+        """``[N, out_channels]``. The arguments are ``GraphBiasAttention.forward``'s.
 
         With a (source, target) pair, every block updates the targets from the same sources. With
         a sampler's ``num_sampled_nodes_per_hop`` and ``num_sampled_edges_per_hop``, each block

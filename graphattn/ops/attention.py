@@ -54,7 +54,7 @@ def graph_attention(
         return_weights: Also return the ``[E, H]`` weights: in the order of ``edge_index``,
             before dropout, differentiable.
         backend: ``"auto"``, ``"reference"``, ``"cpu"`` or ``"triton"``. Only ``"auto"`` falls
-            back to the reference; :func:`last_path` says when it did.
+            back to the reference; ``last_path`` says when it did.
         num_targets: ``N_dst``, for when there is no ``q`` to tell it. Defaults to ``N_src``.
         edge_attr: ``[E, D]`` edge features, which act through ``edge_key`` and ``edge_value``.
         edge_key: ``[H_kv, C, D]``: the key of an edge is ``k[j] + edge_key @ edge_attr[e]``.

@@ -9,7 +9,7 @@ For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
     edge_out[i,h]   = sum of dropout[e,h] * weights[e,h] * edge_attr[e]
 
 A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
-heads to a run of consecutive query heads. ``dropout`` is :func:`graphattn.ops.dropout.factors`.
+heads to a run of consecutive query heads. ``dropout`` is ``graphattn.ops.dropout.factors``.
 """
 
 from typing import NamedTuple, Protocol
@@ -126,5 +126,5 @@ def repeat_heads(x: Tensor, heads: int, dim: int = 1) -> Tensor:
 
 
 def fold_heads(grad: Tensor, heads: int) -> Tensor:
-    """The gradient of :func:`repeat_heads`: sum each run of query heads."""
+    """The gradient of ``repeat_heads``: sum each run of query heads."""
     return grad if grad.size(1) == heads else grad.unflatten(1, (heads, -1)).sum(2)

@@ -47,7 +47,7 @@ def last_path() -> Path | None:
 
 
 def record(backend: str, reason: str) -> None:
-    """Note the path for :func:`last_path`. Compiled code notes it only from inside a kernel."""
+    """Note the path for ``last_path``. Compiled code notes it only from inside a kernel."""
     if not torch.compiler.is_compiling():
         _latest.path = Path(backend, reason)
 

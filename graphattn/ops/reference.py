@@ -12,7 +12,7 @@ from graphattn.ops.contract import Operands, Outputs, Settings, repeat_heads, su
 
 
 def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
-    """The formulas of :mod:`graphattn.ops.contract`, line by line."""
+    """The formulas of ``graphattn.ops.contract``, line by line."""
     dtype, (source, target) = x.v.dtype, edge_index.long()
     x = Operands._make(None if t is None else t.to(sum_dtype(dtype)) for t in x)
     size, heads = settings.num_targets, settings.heads

@@ -43,7 +43,7 @@ class MultiHeadAttention(Module):
         kv_heads: Fewer key and value heads, each shared by a run of query heads.
         head_channels: The width ``C`` of each head. By default, ``channels / heads``.
         source_channels: The width of the keys and values, if it is not ``channels``.
-        biases: :class:`~graphattn.EdgeBias` modules. Besides the keyword inputs, they can read
+        biases: ``graphattn.EdgeBias`` modules. Besides the keyword inputs, they can read
             ``edge_offset`` (``j - i``), ``edge_distance`` (its size), ``x``, ``query`` and ``key``.
         rope: Rotate queries and keys by their positions.
         rope_base: The base of those angles.
@@ -124,7 +124,7 @@ class MultiHeadAttention(Module):
             query: ``[batch, n, channels]``, or ``[n, channels]`` with no batch axis anywhere.
             key: ``[batch, m, source_channels]``, for cross-attention. Defaults to ``query``.
             value: Shaped like ``key``, which is its default.
-            mask: From :mod:`~graphattn.sequence.masks`, or booleans for ``masks.from_dense``.
+            mask: From ``graphattn.sequence.masks``, or booleans for ``masks.from_dense``.
             cache: The earlier tokens. Self-attention then needs a causal mask.
             return_weights: Also return the ``[batch, H, n, m]`` weights, before dropout.
             **inputs: What the biases name, and ``edge_bias`` to add as it is. An ``edge_*`` input

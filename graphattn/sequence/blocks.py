@@ -101,7 +101,7 @@ class EncoderBlock(_Block):
         attention_dropout: Applied to the attention weights.
         bias: Whether the linear maps and the norms have an additive term.
         checkpoint: Keep only the block's input for the backward pass, and compute the rest again.
-        **attention: For :class:`MultiHeadAttention`, such as ``biases``, ``rope`` or ``kv_heads``.
+        **attention: For ``MultiHeadAttention``, such as ``biases``, ``rope`` or ``kv_heads``.
     """
 
     def forward(
@@ -112,7 +112,7 @@ class EncoderBlock(_Block):
         cache: KVCache | None = None,
         **inputs: Any,
     ) -> Tensor:
-        """The arguments are :meth:`MultiHeadAttention.forward`'s."""
+        """The arguments are ``MultiHeadAttention.forward``'s."""
         attention = partial(self.self_attn, mask=mask, cache=cache, **_for_biases(inputs))
         return self._run(x, [(self.norm1, attention), (self.norm2, self._feed_forward)], cache)
 
@@ -124,7 +124,7 @@ class DecoderBlock(_Block):
     >>> block(torch.randn(2, 5, 16), memory=torch.randn(2, 9, 16)).shape
     torch.Size([2, 5, 16])
 
-    The other options are :class:`EncoderBlock`'s. Biases and RoPE act on self-attention alone,
+    The other options are ``EncoderBlock``'s. Biases and RoPE act on self-attention alone,
     and ``source_channels`` is the memory's width.
     """
 

@@ -98,7 +98,7 @@ def random(count: int, *, seed: int = 0) -> Mask:
 
 
 def padding(lengths: int | Sequence[int] | Tensor) -> Mask:
-    """``j < lengths[b]`` in sequence ``b``. For padding on the left, see :func:`flagged`."""
+    """``j < lengths[b]`` in sequence ``b``. For padding on the left, see ``flagged``."""
     return patterns.Padding(_counts("lengths", lengths, {0: "a number", 1: "[batch]"}))
 
 

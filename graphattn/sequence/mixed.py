@@ -20,7 +20,7 @@ _HIDING = -1e4  # Additive masks use -inf, or a number from here down.
 
 
 class MixedHeadAttention(Module):
-    """Full heads beside :class:`~graphattn.nn.RoutingAttention` heads, under one output map.
+    """Full heads beside ``graphattn.nn.RoutingAttention`` heads, under one output map.
 
     >>> from graphattn.sequence import masks
     >>> layer = MixedHeadAttention(64, 32, share=0.3)
@@ -34,8 +34,8 @@ class MixedHeadAttention(Module):
         heads: The number of heads of both kinds together.
         share: The share of them that is rank-1, rounded to whole heads.
         concat: Concatenate the heads before the output map, or else average them.
-        normalize: As for :class:`~graphattn.nn.RoutingAttention`.
-        **attention: For the full heads' :class:`MultiHeadAttention`.
+        normalize: As for ``graphattn.nn.RoutingAttention``.
+        **attention: For the full heads' ``MultiHeadAttention``.
     """
 
     def __init__(

@@ -25,7 +25,7 @@ def sinusoidal(positions: int | Tensor, channels: int, *, base: float = 10000.0)
 def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -> Tensor:
     """Rotate the channel pairs ``2c, 2c + 1`` of ``[..., n, heads, C]`` queries or keys.
 
-    The angles are those of :func:`sinusoidal`, so the dot product of a query and a key depends on
+    The angles are those of ``sinusoidal``, so the dot product of a query and a key depends on
     their offset alone (Su et al. 2021). ``positions`` is ``[n]``, and defaults to ``0 .. n - 1``.
     """
     if x.dim() < 3 or x.size(-1) % 2:

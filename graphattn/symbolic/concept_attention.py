@@ -98,7 +98,7 @@ class ConceptAttention(nn.Module):
         reset_children(self)
 
     def forward(self, x: Tensor, return_attention_weights: bool | None = None) -> Any:
-        """``[N, in_channels]``, or that and the :class:`ConceptWeights`."""
+        """``[N, in_channels]``, or that and the ``ConceptWeights``."""
         check_rows("x", x, self.in_channels)
         query = self._split(self.lin_query(x))
         concepts = self.hierarchy(self.embedding.weight, self._ancestors, edge_distance=self._steps)

@@ -49,16 +49,16 @@ class SymbolicAttention(nn.Module):
         kg: Gives the concepts and grounds the rules. With no classes, concept attention is left
             out.
         rules: Rules over ``classes`` and ``kg``, or their text; node ``n`` is then entity ``n``.
-            Or a :class:`~graphattn.RuleLayer` with an output for each class. Its first inputs
+            Or a ``graphattn.RuleLayer`` with an output for each class. Its first inputs
             take the guesses, and any further ones take ``evidence``.
         num_layers: The number of attention layers.
         heads: The number of heads, in them and in the concept attention.
         biases: Each attention layer gets a copy of its own.
-        top_k: As for :class:`ConceptAttention`.
+        top_k: As for ``ConceptAttention``.
         multi_label: A node may be of several classes. Train with
             ``binary_cross_entropy_with_logits`` then, and otherwise with ``cross_entropy``.
         dropout: Applied to ``h`` before each attention layer and after the last.
-        **kwargs: For each :class:`~graphattn.GraphBiasAttention`, such as ``edge_dim``.
+        **kwargs: For each ``graphattn.GraphBiasAttention``, such as ``edge_dim``.
     """
 
     def __init__(
@@ -119,7 +119,7 @@ class SymbolicAttention(nn.Module):
         """``[N, classes]`` logits, then the concept weights and the loss if they are asked for.
 
         Args:
-            x, edge_index, edge_attr, **inputs: As for :meth:`GraphBiasAttention.forward`.
+            x, edge_index, edge_attr, **inputs: As for ``GraphBiasAttention.forward``.
             prior: ``[N, classes]`` logits from elsewhere, added to the guess.
             evidence: ``[N, ...]`` truths for the rule layer's inputs after the guesses.
             return_concepts: Also return the ``ConceptWeights``.

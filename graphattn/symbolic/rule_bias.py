@@ -33,7 +33,7 @@ class RuleBias(EdgeBias):
         mode: With ``"log"``, the bias is ``log(truth)`` and has no ``weight``: an edge's attention
             is multiplied by its truth, and a false edge is masked.
         inputs: Classes whose truths the layer is given as ``truth``, ``[entities, inputs]``.
-        **kwargs: For the :class:`~graphattn.RuleLayer`, such as ``semiring``.
+        **kwargs: For the ``graphattn.RuleLayer``, such as ``semiring``.
     """
 
     def __init__(

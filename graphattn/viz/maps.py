@@ -151,7 +151,9 @@ def _draw_places(
     order = np.argsort(weights, kind="stable")
     few = len(edges) <= _MAX_SPOKES  # Among many, the lightest vanish and let the ground show.
     share = np.asarray(scale(weights[order], clip=True))
-    areas = min(220.0, 120_000 / len(np.unique(edges.source))) * (0.1 + 0.9 * share if few else share)
+    areas = min(220.0, 120_000 / len(np.unique(edges.source))) * (
+        0.1 + 0.9 * share if few else share
+    )
     x, y = pos[edges.source[order]].T
     dots = ax.scatter(x, y, areas, weights[order], cmap=canvas.HEAT, norm=scale, zorder=3)
     dots.set(edgecolor=canvas.INK, linewidth=0.6 * few, gid="sources")

@@ -11,7 +11,7 @@ from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
 
 
 class AcceleratedGATConv(AdditiveLayer, GATConv):
-    """What :func:`~graphattn.accelerate` makes of a ``GATConv``."""
+    """What ``graphattn.accelerate`` makes of a ``GATConv``."""
 
     def forward(
         self,

@@ -10,7 +10,7 @@ from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
 
 
 class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
-    """What :func:`~graphattn.accelerate` makes of a ``GATv2Conv``."""
+    """What ``graphattn.accelerate`` makes of a ``GATv2Conv``."""
 
     def forward(
         self,

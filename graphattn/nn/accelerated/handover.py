@@ -12,7 +12,15 @@ from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.nn.core.trimming import Counts, trimmed
 
 _LAYERS_OWN = {"x", "edge_index", "edge_attr", "query", "key"}
-_thread = threading.local()
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        # Set from the start, or torch.compile would compile once without it and once with it.
+        self.calls: tuple[_Call, ...] = ()
+
+
+_thread = _Thread()
 
 
 def install(model: Module, names: Iterable[str]) -> None:
@@ -25,10 +33,9 @@ def install(model: Module, names: Iterable[str]) -> None:
 
 def current(edges: Edges) -> Mapping[str, Any]:
     """The inputs of the innermost model that this thread runs, for a layer with these edges."""
-    calls = _running()
-    if not calls:
+    if not _thread.calls:
         return {}
-    _, inputs, sampled = calls[-1]
+    _, inputs, sampled = _thread.calls[-1]
     if sampled is None:
         return inputs
     return trimmed(inputs, sampled, Counts(edges.sizes[0], edges.index.size(1)))
@@ -61,11 +68,7 @@ class _Handover:
 
     def _others(self) -> tuple[_Call, ...]:
         """The calls of other models. Ctrl-C skips ``close``, so one of its own may be left over."""
-        return tuple(call for call in _running() if call.handover is not self)
-
-
-def _running() -> tuple[_Call, ...]:
-    return getattr(_thread, "calls", ())
+        return tuple(call for call in _thread.calls if call.handover is not self)
 
 
 def _sampled(given: Mapping[str, Any]) -> Counts | None:

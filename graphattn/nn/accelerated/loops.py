@@ -67,7 +67,7 @@ class SelfLoops:
         return torch.cat([edge_attr.masked_fill(~stays, 0), fill])  # A dropped NaN must not count.
 
     def in_pyg_order(self) -> Tensor:
-        """The number, in ``edges``, of each edge of :meth:`pyg_graph`."""
+        """The number, in ``edges``, of each edge of ``pyg_graph``."""
         kept = self.kept().nonzero().squeeze(1)
         if is_sparse(self._graph):
             return kept[_places(self.edges)[kept].argsort(stable=True)]

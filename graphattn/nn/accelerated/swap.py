@@ -46,7 +46,7 @@ def accelerate(
 
     The model, which may be a single layer, is changed in place and returned. Its parameters,
     ``state_dict`` keys and results stay as they were. A layer that computes something the kernel
-    does not is left alone, with a warning; :func:`fusion_report` lists them all.
+    does not is left alone, with a warning; ``fusion_report`` lists them all.
 
     Args:
         model: Any module.
@@ -54,7 +54,7 @@ def accelerate(
             the layers of a model get a copy each. The model then takes the biases' inputs as
             keyword arguments, even if its ``forward`` does not.
         strict: Whether an input that none of a layer's biases uses is an error. At first it is.
-        backend: As for :func:`~graphattn.ops.graph_attention`. At first it is ``"auto"``.
+        backend: As for ``graphattn.ops.graph_attention``. At first it is ``"auto"``.
     """
     _check_model(model)
     if backend is not None:
@@ -91,7 +91,7 @@ def fusion_report(model: Module) -> dict[str, str]:
     >>> fusion_report(torch.nn.ModuleList([accelerate(GATConv(8, 4)), GATConv(4, 4, aggr="max")]))
     {'0': 'fused', '1': "aggr='max' is not a sum"}
 
-    It describes the layers as they are now. :func:`~graphattn.ops.last_path` tells about one call.
+    It describes the layers as they are now. ``graphattn.ops.last_path`` tells about one call.
     """
     _check_model(model)
     report = {}

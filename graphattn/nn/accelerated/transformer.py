@@ -17,7 +17,7 @@ from graphattn.nn.core.scores import Terms
 
 
 class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerConv):
-    """What :func:`~graphattn.accelerate` makes of a ``TransformerConv``."""
+    """What ``graphattn.accelerate`` makes of a ``TransformerConv``."""
 
     def forward(
         self,

@@ -24,7 +24,7 @@ from graphattn.ops.contract import sum_dtype
 
 
 class BiasedLayer(MessagePassing):
-    """A layer whose attention is one :class:`Operation`, with biases."""
+    """A layer whose attention is one ``Operation``, with biases."""
 
     biases: BiasList
     strict: bool

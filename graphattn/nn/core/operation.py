@@ -15,7 +15,7 @@ from graphattn.ops.values import checked_edges
 
 
 class Operation(NamedTuple):
-    """The arguments of :func:`~graphattn.ops.graph_attention`, and the layer's skip connection.
+    """The arguments of ``graphattn.ops.graph_attention``, and the layer's skip connection.
 
     With ``att`` the score is additive, and edge features join the keys alone. Without it, the
     score is a dot product, and they join the values too.

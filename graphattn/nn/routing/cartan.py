@@ -28,8 +28,8 @@ def cartan_matrix(kind: str, rank: int) -> Tensor:
 def cartan_penalty(vectors: Tensor, target: str | Tensor = "orthogonal") -> Tensor:
     """The sum of ``(2 <a_i, a_j> / <a_j, a_j> - target[i, j]) ** 2``, to add to a loss.
 
-    ``vectors`` is ``[heads, C]``, such as a :class:`RoutingAttention`'s ``a`` or ``b``. ``target``
-    is a matrix, or a kind of :func:`cartan_matrix`. It can only be met where ``C >= heads``.
+    ``vectors`` is ``[heads, C]``, such as a ``RoutingAttention``'s ``a`` or ``b``. ``target``
+    is a matrix, or a kind of ``cartan_matrix``. It can only be met where ``C >= heads``.
 
     >>> cartan_penalty(torch.eye(2), "A").item()
     2.0

@@ -23,7 +23,7 @@ class MixedAttention(Module):
     >>> layer(x, edge_index, batch=torch.tensor([0, 0, 1, 1])).shape
     torch.Size([4, 128])
 
-    For sequences and their masks, see :class:`~graphattn.sequence.MixedHeadAttention`.
+    For sequences and their masks, see ``graphattn.sequence.MixedHeadAttention``.
 
     Args:
         in_channels: The width of ``x``.
@@ -32,8 +32,8 @@ class MixedAttention(Module):
         share: The share of them that is rank-1, rounded to whole heads. They come last.
         concat: Concatenate the heads, or else average them.
         root_weight: Whether a linear map of ``x`` is added.
-        normalize: As for :class:`RoutingAttention`.
-        **kwargs: For :class:`GraphBiasAttention`, such as ``biases`` or ``edge_dim``.
+        normalize: As for ``RoutingAttention``.
+        **kwargs: For ``GraphBiasAttention``, such as ``biases`` or ``edge_dim``.
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class MixedAttention(Module):
         batch: Tensor | None,
         **inputs: Any,
     ) -> Tensor:
-        """As :meth:`GraphBiasAttention.forward`, with PyG's ``batch``.
+        """As ``GraphBiasAttention.forward``, with PyG's ``batch``.
 
         That has no default, since forgetting it would mix graphs. For one graph, pass ``None``.
         """

@@ -64,7 +64,7 @@ class kernel:
     """Turns ``def body(t)`` into ``body(num_chunks, num_threads, *packs, **arguments)``.
 
     The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
-    a :class:`Table`, an integer tensor as :class:`Integers`, a number as a :class:`Value`, and
+    a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and
     ``None`` as itself. ``t.chunk`` and ``t.worker`` say where it is. Tensors must be contiguous,
     and one that is written to must overlap no other.
     """

@@ -43,14 +43,11 @@ def forward(t: Any) -> None:
 def backward_values(t: Any) -> None:
     """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
     for j in _nodes(t):
-        # Two loops, as the registers hold one of node j's rows but not both. The second finds the
-        # gathered rows in the cache, except at a hub.
-        if t.d_v:
-            _clear(j, t.d_v)
-            for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+        _clear(j, t.d_v)
+        for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+            if t.d_v:
                 _add_scaled(t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
-        if t.d_kept:
-            for i, e, _ in _edges(t, j, nodes=[] if t.d_v else [t.d_out]):
+            if t.d_kept:
                 _add_dots(t.d_kept[e].fill(0), t.d_out[i], t.v[j])
 
 
@@ -191,7 +188,7 @@ def _exponentiate(t: Any, i: Value, top: Row) -> Row:
 
 
 def _dropout(t: Any, e: Value, row: Row) -> Row:
-    """``row`` times the factors of :mod:`graphattn.ops.dropout`."""
+    """``row`` times the factors of ``graphattn.ops.dropout``."""
     if not t.seed:
         return row
     dropped = _per_head(row)

@@ -1,6 +1,6 @@
 """A small language for vector kernels: Python that runs once, and writes LLVM IR as it goes.
 
-Arithmetic on a :class:`Value` emits an instruction, and ``for i in loop(a, b)`` emits a loop whose
+Arithmetic on a ``Value`` emits an instruction, and ``for i in loop(a, b)`` emits a loop whose
 Python body runs one time. An ordinary ``if`` is decided while the kernel is written, so an option
 that is off costs nothing. Vectors are LLVM's generic ones, which it maps to AVX or NEON.
 """

@@ -17,7 +17,7 @@ from graphattn.ops.cpu.language import loop
 from graphattn.ops.values import check_edges
 
 SOURCE, TARGET = 0, 1  # The rows of edge_index.
-LOOK_AHEAD = 12  # How many edges before their use the kernels prefetch rows.
+LOOK_AHEAD = 16  # How many edges before their use the kernels prefetch rows.
 MAX_SIZE = 2**31 - 1 - LOOK_AHEAD
 _MAX_CHUNKS, _CHUNK_WORK = 256, 512
 

@@ -84,8 +84,10 @@ class Row:
         start = builder.bitcast(self.pointer, ir.IntType(8).as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [start.type, I32, I32, I32])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        for offset in offsets:  # For reading, into every level, as data.
-            builder.call(prefetch, [builder.gep(start, [I64(offset)]), I32(0), I32(3), I32(1)])
+        # For reading, into the second level, as data. That level can wait for many more lines at
+        # once than the first: prefetching into the first nearly doubles the time of a pass.
+        for offset in offsets:
+            builder.call(prefetch, [builder.gep(start, [I64(offset)]), I32(0), I32(2), I32(1)])
 
     def _locate(self, tile: Tile) -> tuple[Any, Shape]:
         heads, channels = self.shape

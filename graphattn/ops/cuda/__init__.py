@@ -1,4 +1,4 @@
-"""The fused operation in Triton: a :class:`graphattn.ops.contract.Kernels`. See docs/gpu.md."""
+"""The fused operation in Triton: a ``graphattn.ops.contract.Kernels``. See docs/gpu.md."""
 
 import torch
 import triton

@@ -49,7 +49,7 @@ def backward(
     grad: Outputs,
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
-    """See :class:`graphattn.ops.contract.Kernels`."""
+    """See ``graphattn.ops.contract.Kernels``."""
     x = x._replace(edge_attr=dense(x.edge_attr))
     if x.edge_attr is not None and settings.sum_edges and grad.edge_out is None:
         grad = grad._replace(edge_out=x.v.new_zeros(*grad.out.shape[:2], x.edge_attr.size(1)))

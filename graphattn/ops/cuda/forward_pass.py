@@ -39,7 +39,7 @@ from graphattn.ops.cuda.tiles import (
 
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
-    """See :class:`graphattn.ops.contract.Kernels`."""
+    """See ``graphattn.ops.contract.Kernels``."""
     with torch.cuda.device_of(edge_index):
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
         plan_cache.watch(plan, edge_index)

@@ -14,12 +14,12 @@ _HEAD_STEP = tl.constexpr(dropout.HEAD_STEP)
 
 
 def dropout_arguments(seed: Tensor | None, p: float) -> tuple[Tensor | None, int, float]:
-    """The ``seed``, ``threshold`` and ``gain`` of :func:`after_dropout`."""
+    """The ``seed``, ``threshold`` and ``gain`` of ``after_dropout``."""
     return dense(seed), dropout.threshold(p), dropout.gain(p)
 
 
 def by_feature(edge_key: Tensor | None) -> Tensor | None:
-    """``edge_key`` as ``[H, D, C]``, the layout that :func:`preactivation` reads."""
+    """``edge_key`` as ``[H, D, C]``, the layout that ``preactivation`` reads."""
     return None if edge_key is None else dense(edge_key.transpose(1, 2))
 
 
@@ -34,7 +34,7 @@ def _mix(x: Tile) -> Tile:
 def after_dropout(
     weight: Tile, edge: Tile, head: Tile, seed: Pointer, threshold: tl.tensor, gain: tl.tensor
 ) -> Tile:
-    """``weight`` times :func:`graphattn.ops.dropout.factors`."""
+    """``weight`` times ``graphattn.ops.dropout.factors``."""
     if seed is not None:
         hashed = _mix(edge.to(tl.uint32) ^ tl.load(seed).to(tl.uint32))
         hashed = _mix(hashed + head.to(tl.uint32) * _HEAD_STEP + tl.load(seed + 1).to(tl.uint32))

@@ -64,7 +64,7 @@ def _gpu_tiling(itemsize: int, *widths: int) -> Tiling:
 
 
 def flat_grid(size: int) -> tuple[int]:
-    """The programs of a kernel that takes its elements from :func:`flat_block`."""
+    """The programs of a kernel that takes its elements from ``flat_block``."""
     return (-(-size // _FLAT_BLOCK.value),)
 
 

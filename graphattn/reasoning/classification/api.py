@@ -19,7 +19,7 @@ _MAX_LABELS = 1000
 
 @dataclass(frozen=True)
 class Classification:
-    """What :func:`classify` returns.
+    """What ``classify`` returns.
 
     Attributes:
         predictions: A label for each entity that was asked about, by its full name.
