@@ -38,10 +38,10 @@ def mean_of(cells):
 
 def test_only_rows_that_see_the_relation_find_the_group(printed, tmp_path):
     write_aifb(tmp_path)
-    rows = printed("aifb", "--steps", 60)
+    rows = printed("aifb")
     assert mean_of(rows["Commonest group"]) == 50
     assert mean_of(rows["No bias"]) > 30
-    assert mean_of(rows["Relation bias"]) == mean_of(rows["TransformerConv, features"]) == 0
+    assert mean_of(rows["Relation bias"]) == mean_of(rows["GATv2Conv, features"]) == 0
     assert rows["Relation bias, against none"][-1] == "2 of 2"
 
 

@@ -12,15 +12,8 @@ from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.nn.core.trimming import Counts, trimmed
 
 _LAYERS_OWN = {"x", "edge_index", "edge_attr", "query", "key"}
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        # Set from the start, or torch.compile would compile once without it and once with it.
-        self.calls: tuple[_Call, ...] = ()
-
-
-_thread = _Thread()
+_thread = threading.local()
+_thread.calls = ()  # Or torch.compile would compile once without the attribute, and again with it.
 
 
 def install(model: Module, names: Iterable[str]) -> None:
@@ -33,9 +26,10 @@ def install(model: Module, names: Iterable[str]) -> None:
 
 def current(edges: Edges) -> Mapping[str, Any]:
     """The inputs of the innermost model that this thread runs, for a layer with these edges."""
-    if not _thread.calls:
+    calls = _running()
+    if not calls:
         return {}
-    _, inputs, sampled = _thread.calls[-1]
+    _, inputs, sampled = calls[-1]
     if sampled is None:
         return inputs
     return trimmed(inputs, sampled, Counts(edges.sizes[0], edges.index.size(1)))
@@ -68,7 +62,11 @@ class _Handover:
 
     def _others(self) -> tuple[_Call, ...]:
         """The calls of other models. Ctrl-C skips ``close``, so one of its own may be left over."""
-        return tuple(call for call in _thread.calls if call.handover is not self)
+        return tuple(call for call in _running() if call.handover is not self)
+
+
+def _running() -> tuple[_Call, ...]:
+    return getattr(_thread, "calls", ())
 
 
 def _sampled(given: Mapping[str, Any]) -> Counts | None:
