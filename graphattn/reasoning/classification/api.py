@@ -99,7 +99,7 @@ class Task:
         return [name for name in names if not name.startswith("_:")]
 
     def solve(self, entities: Iterable[str], *, seed: int = 0, **parts: Any) -> Classification:
-        """Fit, and predict ``entities``. With ``parts``, a benchmark leaves some of the model out."""
+        """Fit, and predict ``entities``. With ``parts``, a benchmark leaves some out."""
         wanted = self._wanted(entities)
         seed = check_count("seed", seed, least=0) % 2**63
         visible = self._visible_graph(wanted)
