@@ -199,7 +199,7 @@ def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> li
     are most of the graph.
     """
     blank = _has_blank(kg, triples)
-    blank &= np.count_nonzero(~blank) >= max(MIN_TRIPLES, np.count_nonzero(blank))
+    blank &= int((~blank).sum()) >= max(MIN_TRIPLES, int(blank.sum()))
     kept, triples = triples[blank], triples[~blank]
     triples = triples[np.argsort(fingerprints(kg, triples, seed))]
     need = np.zeros(len(triples), int)

@@ -98,7 +98,7 @@ def _distance(ax: Axes, bias: DistanceBias, _: Labels) -> None:
     places = last + max(1.0, last / 4) * np.array([1.0, 2.0])
     values = array("bias", bias(_beside(bias, np.array([last + 1, -1]))))
     for head, column in enumerate(values.T):
-        style = canvas.head_style(head, values.shape[1]) | dict(label=None)
+        style: dict = {**canvas.head_style(head, values.shape[1]), "label": None}
         ax.plot(places, column, linestyle="none", markersize=5, **style)
     ticks = [int(t) for t in MaxNLocator(5, integer=True).tick_values(0, last) if 0 <= t <= last]
     ax.set_xticks([*ticks, *places], [*map(str, ticks), "more", "no path"])

@@ -31,11 +31,11 @@ class Engine:
             raise InputError(
                 f"max_size is {max_size!r}, but must be from 1 to {_LARGEST_MAX_SIZE:,}."
             )
-        self._program = program
-        self._max_size = max_size
-        self._weakest = weakest
-        self._num_derived = 0
-        self._num_cells = 0
+        self._program: Program = program
+        self._max_size: int = max_size
+        self._weakest: bool = weakest
+        self._num_derived: int = 0
+        self._num_cells: int = 0
 
     def saturate(self, weights: dict[int, float]) -> None:
         """Derive all that follows from the clauses with these numbers and weights."""

@@ -94,8 +94,9 @@ class Facts(KnowledgeGraph):
     ) -> None:
         if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
             raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
-        program = self._program = Program(rules, kg)
-        self._strict = strict
+        program = Program(rules, kg)
+        self._program: Program = program
+        self._strict: bool = strict
         if strict:
             program.check()
         Engine(program, max_size).saturate(
