@@ -132,3 +132,10 @@ def test_bundled_sets_have_their_published_sizes(name, size):
 def test_misspelled_set_is_suggested():
     with pytest.raises(InputError, match="Did you mean 'kinship'"):
         link_splits("kinships")
+
+
+def test_a_name_that_the_test_file_encodes_otherwise_gets_a_warning(tmp_path):
+    (tmp_path / "train.tsv").write_text("Zo\xeb\tknows\tann\n", encoding="utf-8")
+    (tmp_path / "test.tsv").write_text("ann\tknows\tZoe\u0308\n", encoding="utf-8")
+    with pytest.warns(UserWarning, match=r"train\.tsv and .*test\.tsv: 'Zo.*look alike"):
+        assert len(link_splits(tmp_path).graph.entities) == 3

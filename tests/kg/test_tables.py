@@ -164,11 +164,31 @@ def test_any_table_splits_into_header_and_numbered_rows(tmp_path):
     assert [(row.line, row.cells) for row in rows] == [(4, ["ann", "1,5"]), (6, ["bo", "NA"])]
 
 
-@pytest.mark.parametrize("twin", ["Zoe\u0308 Li", "Zo\xeb\xa0Li"])
+@pytest.mark.parametrize("twin", ["Zoe\u0308 Li", "Zo\xeb\xa0Li", "\u200bZoë Li", "\uff3aoë Li"])
 def test_names_that_look_the_same_stay_apart_with_a_warning(tmp_path, twin):
-    with pytest.warns(UserWarning, match="look the same"):
+    with pytest.warns(UserWarning, match="look alike"):
         kg = load(tmp_path, f"{CLEAN}{twin},knows,7\n")
     assert kg.entities.index(twin) != kg.entities.index("Zoë Li")
+
+
+@pytest.mark.parametrize(
+    ("row", "is_slip"),
+    [
+        ("O\u2019Neil,knows,7", True),
+        ("ann,Knows,7", True),
+        ("ann,knows.,7", True),
+        ("o'neil,knows,7", False),
+    ],
+)
+@pytest.mark.parametrize("files", [1, 2])
+def test_slip_in_a_name_gets_one_warning_in_a_file_or_between_files(
+    tmp_path, recwarn, row, is_slip, files
+):
+    texts = [CLEAN + "O'Neil,knows,7\n", f"head,relation,tail\n{row}\n"]
+    texts = texts if files == 2 else ["".join(texts)]
+    kg = KnowledgeGraph.load(*(write(tmp_path, text, f"{n}.csv") for n, text in enumerate(texts)))
+    assert statements(kg) == ROWS | {("O'Neil", "knows", "7"), tuple(row.split(","))}
+    assert ["look alike" in str(warning.message) for warning in recwarn] == [True] * is_slip
 
 
 def test_names_with_brackets_are_not_taken_for_rules(tmp_path):

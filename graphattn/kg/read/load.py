@@ -20,7 +20,11 @@ from graphattn.kg.read.plain_lines import read_plain_lines
 from graphattn.kg.read.sniff import sniff
 from graphattn.kg.read.triple_table import triples_of
 from graphattn.kg.read.turtle_checks import checked_blocks
-from graphattn.kg.read.twins import warn_of_look_alikes, warn_of_unjoined
+from graphattn.kg.read.twins import (
+    warn_of_look_alikes,
+    warn_of_look_alikes_between,
+    warn_of_unjoined,
+)
 from graphattn.kg.read.xml_checks import checked_xml
 from graphattn.kg.source import FileError, Source, open_source
 from graphattn.kg.statements import Statements
@@ -50,6 +54,7 @@ def read_files(
                 graphs.append(statements)
             if not statements.entities:
                 raise source.error("there are no statements in it: the graph is empty.")
+    warn_of_look_alikes_between(tables)
     if graphs:
         namer = Namer(chain.from_iterable(table.entities for _, table in tables))
         graphs = [namer.named(graph) for graph in graphs]
