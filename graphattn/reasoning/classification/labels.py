@@ -12,13 +12,16 @@ from pathlib import Path
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.atomic import replacing
+from graphattn.kg.names import without_slips
 from graphattn.kg.read.triple_table import FORMULA
+from graphattn.kg.source import warn_about
 from graphattn.kg.table import Row, Table, header_key, read_table
 
 Column = str | int | None
 
 _ENTITY_WORDS = {"entity", "node", "subject", "instance", "item", "iri", "uri", "name", "id"}
 _LABEL_WORDS = {"label", "class", "target", "category", "type"}
+_MISSING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "?"}  # From R, Excel, pandas, SQL, Weka.
 _SAMPLE_ROWS = 1000
 
 
@@ -238,8 +241,8 @@ class _Layout:
 
 
 def _likeness(label: str) -> str:
-    """Equal for labels that differ by a slip: letter case or width, spaces, or a last full stop."""
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    """Equal for labels that differ by a slip, or by the ``.0`` that a data frame adds."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", without_slips(label))
 
 
 def _collect(
@@ -267,4 +270,7 @@ def _collect(
             raise table.error(message, row.line)
     if not found:
         raise table.error("no entity has a label. Fill the label column.")
+    for label, line in (spellings[key] for key in spellings if key in _MISSING):
+        message = f"{label!r} is read as a label. If it stands for none, leave such cells empty."
+        warn_about(table.name, message, line)
     return {entity: label for entity, (label, _) in found.items()}

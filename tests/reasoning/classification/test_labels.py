@@ -62,6 +62,13 @@ def test_spreadsheet_encodings_read_alike(read, encoding):
     assert read(ROWS, encoding) == LABELS
 
 
+@pytest.mark.parametrize("marker", ["NA", "#N/A", "NaN", "NULL"])
+def test_marker_of_a_missing_value_is_a_label_with_a_warning(read, marker):
+    with pytest.warns(UserWarning, match=f"line 4: '{marker}' is read as a label"):
+        assert read(f"{ROWS}7,{marker}\n") == LABELS | {"7": marker}
+
+
+@pytest.mark.filterwarnings("ignore:.*'nan' is read as a label")
 def test_names_and_labels_stay_text(read):
     assert read("007,01\n7,1\nNA,nan\n#tag,1\n") == {
         "007": "01",
@@ -94,6 +101,9 @@ def test_columns_are_chosen_by_name_or_number(read, entity, label):
         (ROWS + "7,Red\n", {}, "line 4: the label 'Red' is 'red' in line 1"),
         (ROWS + "7,red.\n", {}, "line 4: the label 'red.' is 'red' in line 1"),
         (ROWS + "7,\uff52ed\n", {}, "line 4: the label '\uff52ed' is 'red' in line 1"),
+        (ROWS + "7,red\u200b\n", {}, "line 4: the label 'red.u200b' is 'red' in line 1"),
+        ("ann,d'or\nbo,d\u2019or\nZoë,d'or\n", {}, "line 2: the label .* in line 1"),
+        ("ann,x\nbo,1\nZoë,1.0\n7,x\n", {}, "line 3: the label '1.0' is '1' in line 2"),
         (ROWS + ",red\n", {}, "line 4: the entity's cell is empty"),
         (ROWS + "7,red,dark\n", {}, "line 4: this row has 3 cells"),
         ("who,town,team\nann,Ely,red\nbo,Ely,red\n", {}, "'town'.*'team'.*--label-column"),
