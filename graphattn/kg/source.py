@@ -36,11 +36,14 @@ _WIDE_ENCODINGS = {
     b"(?:[^\0]\0){3}": "utf-16-le",
     b"(?:\0[^\0]){3}": "utf-16-be",
 }
-_BINARY_KINDS = {
+_OTHER_KINDS = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV",
     b"[(]\xb5/\xfd": "compressed with zstd. Decompress it, or use gzip, bz2 or xz",
     b"(?s).{257}ustar[ ]*\0": "a tar archive. Unpack it",
+    rb"\{\\rtf1": "rich text (RTF). Save it as plain text",
+    rb"```[\w+-]* *\r?\n": "in a Markdown code fence. Remove the lines with ```",
+    b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     b"%PDF-": "a PDF document, not data",
     b"(?:[^\0]*\0){2}": "binary, not text",
 }
@@ -155,7 +158,7 @@ def open_source(path: str | os.PathLike[str], *, max_bytes: int | None = None) -
         if encoding := _by_signature(file, _WIDE_ENCODINGS):
             wide, file = file, spool()
             _transcode(name, wide, encoding, file)
-        elif kind := _by_signature(file, _BINARY_KINDS):
+        elif kind := _by_signature(file, _OTHER_KINDS):
             raise file_error(name, f"this file is {kind}.")
         start = _by_signature(file, {codecs.BOM_UTF8: len(codecs.BOM_UTF8)}) or 0
         yield Source(name, file, start, is_unicode=bool(encoding or start))

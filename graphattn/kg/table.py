@@ -64,6 +64,11 @@ class Table:
                     yield Row(line, cells, raw)
                 line = reader.line_num + 1
         except csv.Error as error:
+            if "new-line character" in str(error):  # As awk and paste leave from Windows files.
+                message = (
+                    "a carriage return stands inside this row. Remove it, or end all lines alike."
+                )
+                raise self.error(message, line) from None
             raise self.error(
                 f"this row cannot be read ({str(error).partition(' - ')[0]}). Close a quoted "
                 'cell just before the separator, and write a quote inside it as "".',

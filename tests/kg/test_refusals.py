@@ -44,6 +44,8 @@ def xml(body, doctype=""):
         ("up(X, Y) :- parent(X, Y).\ndown(X, Y) :- parent(Y, X).\n", "file of rules"),
         (f"% Who is who\n{PREFIXES}\nt(0.5) :: ex:p(X) :-\n q(X).", "file of rules"),
         ("trio(a, b, c).\ntrio(b, c, d).\n", "file of rules"),
+        ("{\\rtf1\\ansi\\ansicpg1252\na,p,b}", "Save it as plain text"),
+        (f"```turtle\n{LINE}```\n", "code fence"),
         ("404: Not Found", "error message"),
         (b"PK\x03\x04\x14\0\0\0", "zip archive"),
         (b"\x28\xb5\x2f\xfd\x04", "zstd"),
@@ -85,6 +87,25 @@ def test_broken_file_gives_its_line(
 ):
     monkeypatch.setattr(source, "BLOCK_BYTES", block_bytes)
     assert refusal(tmp_path, content, name, parser=parser).startswith(f", line {line}:")
+
+
+@by_parser
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("g.ttl", PREFIXES + "ex:a ex:p \u201cAnn's\u201d .", "line 2: .*curly quotes"),
+        ("g.ttl", PREFIXES + "ex:a ex:p 1 ;\n\xa0ex:q .", "line 3: .*no-break space"),
+        ("g.nt", f"{LINE}\u200b{LINE}", "line 2: .*invisible character"),
+        ("g.nt", f"\ufeff{LINE}\ufeff{LINE}", "line 2: .*byte-order mark"),
+        ("g.owl", xml("<ex:p rdf:resource=\u201ca:b\u201d/>"), "line 3: .*curly quotes"),
+        ("g.jsonld", '{"@id": "a:a",\n\xa0"a:p": 1}', "line 2: .*no-break space"),
+        ("g.ttl", PREFIXES + 'ex:a no:p "\u201cx\u201d" .', "line 2: (?!.*curly)"),
+        ("g.owl", xml("<ex:p>\u201cx\u201d & y</ex:p>"), "line 3: (?!.*curly)"),
+        ("g.tsv", "a\tp\tb\nb\tp\r\tc\n", "line 2: a carriage return"),
+    ],
+)
+def test_stray_character_is_named(tmp_path, name, content, message, parser):
+    assert re.match(f", {message}", refusal(tmp_path, content, name, parser=parser))
 
 
 def test_invalid_rdf_in_good_xml_gives_its_line(tmp_path):

@@ -88,6 +88,8 @@ def test_unknown_wide_predicate_is_empty_when_not_strict():
     [
         ("PREFIX ex: <http://e/>", "declared as '@prefix"),
         ("query(parent(ann, X)).", "directives"),
+        (":- table ancestor/2.", "directives"),
+        (":- use_module(library(lists)).", "directives"),
         ("rules/family.pl", "Rules.load"),
         ("family.pl", "Rules.load"),
         ("ex:ann a ex:Person .", "This is Turtle"),

@@ -16,6 +16,7 @@ from graphattn.kg.iris import Namer
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.json_checks import checked_json_ld
 from graphattn.kg.read.options import Options
+from graphattn.kg.read.pasted import with_advice
 from graphattn.kg.read.plain_lines import read_plain_lines
 from graphattn.kg.read.sniff import sniff
 from graphattn.kg.read.triple_table import triples_of
@@ -79,7 +80,7 @@ def _read_as_any(source: Source, formats: Sequence[Format], options: Options) ->
             if format is Format.TRIG and Format.N3 not in formats and _is_n3(source, error.line):
                 waiting.append(Format.N3)
     assert best is not None
-    raise best
+    raise with_advice(source, best)
 
 
 def _is_n3(source: Source, line: int) -> bool:

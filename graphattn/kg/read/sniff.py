@@ -31,7 +31,6 @@ _RULES = (
     r"(?:\s*+:-|\. *+(?:%|\r?\n|\Z))"
 )
 _NOT_GRAPHS = {
-    r"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     r"(?:Prefix|Ontology)\s*\(": "OWL functional syntax. Export it as Turtle or RDF/XML",
     r"(?:Prefix|Ontology):\s": "OWL Manchester syntax. Export it as Turtle or RDF/XML",
     _RULES: "a file of rules, not a graph. Read it with Rules.load (--rules)",

@@ -37,6 +37,7 @@ _MARK = "\0"
 _ADVICE_BY_LINE = (
     (r"(?i:prefix)\s", "A prefix is declared as '@prefix ex: <...> .'"),
     (r"(query|evidence)\(", "Leave out ProbLog's directives. Ask with facts.query or --query."),
+    (r":-\s*(dynamic|table|discontiguous|use_module)\b", "Leave out Prolog's directives."),
     (r"[\w./\\~\0-]+\.pl\0?$", "This is a file's name. Rules.load reads a file."),
     (r"[\w.-]*:\w+\s+\0(a\s|[\w.-]*:\w)", "This is Turtle, which belongs in the graph's file."),
     (r"(t\()?[0-9]\0,[0-9]", "A weight has a decimal point: 0.5."),
