@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from graphattn.datasets.columns import check_distinct, one_of, read_columns, whole_number
+from graphattn.datasets.columns import one_of, read_columns, whole_number
 from graphattn.datasets.location import PathLike, external
 from graphattn.errors import InputError
 
@@ -31,8 +31,7 @@ def cora(root: PathLike | None = None) -> Data:
         "split": one_of(_MASKS, "train, valid, test or none"),
         "words": lambda cell: [word(each) for each in cell.split()],
     }
-    papers = sorted(read_columns(folder / "nodes.tsv", columns), key=lambda paper: paper[0])
-    check_distinct(folder / "nodes.tsv", "node", [paper[0] for paper in papers])
+    papers = sorted(read_columns(folder / "nodes.tsv", columns, key_columns=1))
     nodes, labels, splits, words = zip(*papers, strict=True)
     if nodes[-1] != len(nodes) - 1:
         raise InputError(f"{folder / 'nodes.tsv'}: number the nodes from 0, and leave none out.")

@@ -1,19 +1,25 @@
 """Named, typed columns from a table with a header."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from graphattn.errors import InputError
 from graphattn.kg.table import header_key, read_table
 
 _MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
+_WHOLE = re.compile(r"\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?")  # Not 1.000, which may be a thousand.
 
 
-def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Iterator[list[Any]]:
-    """Each row's cells in the order of ``parsers``, whose ``ValueError`` says what was expected."""
+def read_columns(
+    path: Path, parsers: Mapping[str, Callable[[str], Any]], *, key_columns: int = 0
+) -> Iterator[list[Any]]:
+    """Each row's cells in the order of ``parsers``, whose ``ValueError`` says what was expected.
+
+    No two rows may agree in all of the first ``key_columns``.
+    """
     table = read_table(path)
     header, rows = table.split_header()
     keys = [header_key(cell) for cell in header.cells]
@@ -25,6 +31,7 @@ def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Ite
 
     if (first := next(rows, None)) is None:
         raise table.error("there are no rows below the header.")
+    lines: dict[tuple[Any, ...], int] = {}
     for row in chain([first], rows):
         if len(row.cells) > len(keys) or len(row.raw) != len(header.raw):
             problem = f"this row has {len(row.raw)} cells, but the header has {len(header.raw)}."
@@ -36,6 +43,13 @@ def read_columns(path: Path, parsers: Mapping[str, Callable[[str], Any]]) -> Ite
                 values.append(parse(cell))
             except ValueError as error:
                 raise table.error(f"{name} is {cell!r}, not {error}.", row.line) from None
+        key = tuple(values[:key_columns])
+        if key and lines.setdefault(key, row.line) != row.line:
+            named = ", ".join(
+                f"{name} {value!r}" for name, value in zip(parsers, key, strict=False)
+            )
+            problem = f"{named} has two rows, here and in line {lines[key]}. Keep one of them."
+            raise table.error(problem, row.line)
         yield values
 
 
@@ -54,14 +68,25 @@ def number_or_missing(cell: str) -> float:
     return math.nan if cell.casefold() in _MISSING else number(cell)
 
 
+def degrees(limit: int) -> Callable[[str], float]:
+    """A parser for ``-limit .. limit``, which swapped columns or a row of totals exceed."""
+
+    def parse(cell: str) -> float:
+        if abs(value := number(cell)) > limit:
+            raise ValueError(f"degrees from -{limit} to {limit}")
+        return value
+
+    return parse
+
+
 def whole_number(low: int, high: int) -> Callable[[str], int]:
-    """A parser for ``low .. high``. ``3.0`` is 3, as a data frame may have written it."""
+    """A parser for ``low .. high``. pandas may write 3 as ``3.0``, and NumPy as ``3.0e+00``."""
 
     def parse(cell: str) -> int:
-        digits = cell.removesuffix(".0")
-        if not (digits.isdecimal() and len(digits) < 19 and low <= int(digits) <= high):
+        value = float(cell) if _WHOLE.fullmatch(cell) else math.nan
+        if not (value.is_integer() and low <= value <= high):
             raise ValueError(f"a whole number from {low} to {high}")
-        return int(digits)
+        return int(value)
 
     return parse
 
@@ -76,12 +101,3 @@ def one_of(known: Mapping[str, Any], expected: str) -> Callable[[str], Any]:
         return known[cell] if cell in known else folded[cell.casefold()]
 
     return parse
-
-
-def check_distinct(path: Path, what: str, keys: list[Any]) -> None:
-    """Raise unless each row has a key of its own."""
-    seen = set()
-    for key in keys:
-        if key in seen:
-            raise InputError(f"{path}: {what} {key!r} has two rows. Keep one of them.")
-        seen.add(key)

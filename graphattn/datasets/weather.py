@@ -26,10 +26,9 @@ def stations(root: PathLike | None = None) -> Data:
 
     folder = external("stations", root)
     listing, monthly = folder / "colorado_stations.csv", folder / "colorado_monthly.csv"
-    place = dict.fromkeys(("lon", "lat", "elevation_m"), columns.number)
-    sites = list(columns.read_columns(listing, {"station": str, **place}))
+    place = {"lon": columns.degrees(180), "lat": columns.degrees(90), "elevation_m": columns.number}
+    sites = list(columns.read_columns(listing, {"station": str, **place}, key_columns=1))
     names = [site[0] for site in sites]
-    columns.check_distinct(listing, "station", names)
     node_of = {name: node for node, name in enumerate(names)}
 
     expected = f"a station of {listing.name} (a spreadsheet may have dropped its leading zero)"
@@ -39,8 +38,7 @@ def stations(root: PathLike | None = None) -> Data:
         "month": columns.whole_number(1, 12),
         **dict.fromkeys(_READINGS.values(), columns.number_or_missing),
     }
-    rows = list(columns.read_columns(monthly, parsers))
-    columns.check_distinct(monthly, "the station and month", [tuple(row[:3]) for row in rows])
+    rows = list(columns.read_columns(monthly, parsers, key_columns=3))
 
     nodes = torch.tensor([node_of[row[0]] for row in rows])
     times = torch.tensor([12 * row[1] + row[2] - 1 for row in rows])

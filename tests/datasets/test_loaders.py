@@ -51,7 +51,7 @@ def test_stations_keep_their_names_and_their_gaps(tmp_path, form):
         ("15.5", "15,5", r"monthly\.csv, line 2: this row has 7 cells"),
         ("1990,4", "1990,13", r"monthly\.csv, line 3: month is '13'"),
         ("000001", "1", r"monthly\.csv, line 4: station is '1'.*leading zero"),
-        ("1990,4", "1990,2", r"has two rows"),
+        ("1990,4", "1990,2", r"monthly\.csv, line 3: .*month 2 has two rows, here and in line 2"),
         ("17.2,-1.5,\n", "17", r"monthly\.csv, line 6: this row has 4 cells"),
     ],
 )
@@ -60,3 +60,21 @@ def test_damaged_table_gives_its_line(tmp_path, old, new, message):
     path.write_text(path.read_text().replace(old, new, 1))
     with pytest.raises(InputError, match=message):
         datasets.stations(tmp_path)
+
+
+@pytest.mark.parametrize("row", ["Total,-209.1,79.0,2050", "000002,39.5,-104.5,1100"])
+def test_station_that_is_not_on_the_globe_is_refused(tmp_path, row):
+    path = write_stations(tmp_path, count=2) / "colorado_stations.csv"
+    path.write_text(f"{path.read_text()}{row}\n")
+    with pytest.raises(InputError, match=r"stations\.csv, line 4: .*not degrees"):
+        datasets.stations(tmp_path)
+
+
+def test_whole_numbers_may_be_written_as_floats(tmp_path):
+    path = write_cora(tmp_path, papers=12) / "edges.tsv"
+    path.write_text("source\ttarget\n1.100000000000000000e+01\t3.0\n1e+01\t0\n")
+    assert datasets.cora(tmp_path).edge_index.tolist() == [[11, 10], [3, 0]]
+    for cell in ("1.000", "1.5e+00", "1e999"):
+        path.write_text(f"source\ttarget\n{cell}\t3\n")
+        with pytest.raises(InputError, match=r"line 2: .*not a whole number"):
+            datasets.cora(tmp_path)
