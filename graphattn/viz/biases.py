@@ -179,6 +179,11 @@ def _curves(ax: Axes, x: np.ndarray, values: Any, x_label: str) -> None:
 
 def _relation_table(ax: Axes, values: np.ndarray, names: Labels, across: str, what: str) -> None:
     labels = labels_of(range(len(values)), names, "relation")
+    if names is not None and len(names) > len(values):
+        raise InputError(
+            f"names has {len(names):,} entries, but the bias has {len(values):,} relations. Pass "
+            "a name for each relation, such as kg.relations."
+        )
     rows = np.sort(np.argsort(-np.abs(values).max(1), kind="stable")[:MAX_ROWS])
     _table(ax, values[rows], across, what)
     name_ticks(ax.yaxis, [labels[row] for row in rows])
@@ -188,7 +193,7 @@ def _relation_table(ax: Axes, values: np.ndarray, names: Labels, across: str, wh
         dark = 0.6 * np.abs(values).max()
         for (row, column), value in np.ndenumerate(values[rows]):
             color = "white" if abs(value) > dark else "black"
-            ax.text(column, row, f"{value:.2f}", ha="center", va="center", size=8, color=color)
+            ax.text(column, row, f"{value:z.2f}", ha="center", va="center", size=8, color=color)
 
 
 def _table(ax: Axes, values: np.ndarray, across: str, what: str, **options: Any) -> None:

@@ -124,6 +124,7 @@ class Doubled(RelationBias):
         (DistanceBias(2), "no parameters yet"),
         (learned(RelationBias(1), [[0, torch.nan]]), r"RelationBias.weight\[0, 1\] is nan"),
         (learned(RelationBias(3)), "names has 2 entries"),
+        (learned(RelationBias(1)), "names has 2 entries, but the bias has 1 relations"),
         (torch.nn.ModuleList(ElevationBias() for _ in range(13)), "room for 12"),
     ],
 )
