@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.output import check_output
 from graphattn.cli.terminal import printable
 from graphattn.errors import InputError, did_you_mean
 
@@ -38,7 +39,8 @@ def _run(args: Namespace) -> Result:
     from graphattn.reasoning.classification.labels import read_labels
 
     if args.output is not None:
-        _check_output(Path(args.output), [*args.files, args.labels, *filter(None, [args.test])])
+        check_output(args.output, [*args.files, args.labels, *filter(None, [args.test])])
+        _check_is_table(args.output)
     kg = load_graph(args.files, args)
     columns = {"entity_column": args.entity_column, "label_column": args.label_column}
     train = read_labels(args.labels, kg, **columns)
@@ -78,18 +80,9 @@ def _run(args: Namespace) -> Result:
     return Result("\n".join(lines).rstrip(), data)
 
 
-def _check_output(output: Path, inputs: list[str]) -> None:
-    """Before the work, which a slip in the name would waste."""
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Name a file to write.")
-    if not output.parent.is_dir():
-        raise InputError(
-            f"Cannot write {output}: there is no folder {output.parent}. Make it first."
-        )
-    if output.suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
+def _check_is_table(output: str) -> None:
+    if Path(output).suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
         raise InputError(f"Predictions are a table, so {output} should end in .tsv or .csv.")
-    if output.is_file() and any(map(output.samefile, inputs)):
-        raise InputError(f"{output} is one of the inputs, and would be lost. Name another file.")
 
 
 def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.output import check_output
 from graphattn.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def _run(args: Namespace) -> Result:
         raise InputError("--why explains answers. Ask for some, as in --query 'ancestor(ann, X)'.")
     if args.output is not None:
         output_format(args.output)
+        check_output(args.output, [*args.files, *args.rules])
     rules = Rules()
     for path in args.rules:
         if not (more := Rules.load(path)):

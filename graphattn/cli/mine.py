@@ -6,6 +6,7 @@ from pathlib import Path
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, loader
+from graphattn.cli.output import check_output
 from graphattn.errors import InputError
 
 _OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
@@ -28,7 +29,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.reasoning import mine
 
     if args.output is not None:
-        _check_not_data(Path(args.output), Path(args.data))
+        _check_output(args.output, Path(args.data))
     graph = given_graph(args.data, load=loader(args))
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
     mined = mine(graph, progress=True, **options)
@@ -46,12 +47,14 @@ def _run(args: Namespace) -> Result:
     return Result(text, {"rules": listed, "output": args.output})
 
 
-def _check_not_data(output: Path, data: Path) -> None:
+def _check_output(output: str, data: Path) -> None:
     from graphattn.datasets.split_files import split_files
+    from graphattn.kg.formats import format_by_suffix
 
     files = chain.from_iterable(split_files(data).values()) if data.is_dir() else [data]
-    if output.resolve() in map(Path.resolve, files):
-        raise InputError(f"{output} is the graph itself. Write the rules to another file.")
+    check_output(output, files)
+    if format_by_suffix(output) and Path(output).suffix.lower() != ".txt":
+        raise InputError(f"{output} is a name for a graph. Rules are Datalog: end it in .pl.")
 
 
 MINE = Command(

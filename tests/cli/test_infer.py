@@ -87,6 +87,7 @@ def test_warning_goes_to_stderr(infer, tmp_path):
         (["--rules", "family.pl", "--query", "ancestr(X, Y)"], "Did you mean 'ancestor'"),
         (["--rules", "family.pl", "--why"], "--query"),
         (["--rules", "family.pl", "-o", "family.pl"], "gives no format"),
+        (["--rules", "family.pl", "-o", "./family.ttl"], "would be lost"),
     ],
 )
 def test_mistake_exits_with_2_and_writes_nothing(infer, tmp_path, arguments, message):
@@ -94,3 +95,4 @@ def test_mistake_exits_with_2_and_writes_nothing(infer, tmp_path, arguments, mes
     assert message in streams.err
     assert not streams.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["family.pl", "family.ttl"]
+    assert (tmp_path / "family.ttl").read_text() == GRAPH

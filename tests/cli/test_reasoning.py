@@ -94,7 +94,7 @@ def test_predict_shows_labels(run, tmp_path):
 def test_mine_does_not_write_over_a_part_of_the_data(run, tmp_path):
     for name in ("train.txt", "test.txt"):
         write(tmp_path / "data" / name, family_rows())
-    assert "the graph itself" in run("mine data -o data/test.txt", status=2)
+    assert "would be lost" in run("mine data -o data/test.txt", status=2)
 
 
 def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
@@ -112,7 +112,8 @@ def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
         ("train family.tsv -o family.tsv/model", "not a writable folder"),
         ("train family.tsv -o other --minutes -1", "--minutes is -1"),
         ("train family.tsv -o other --rules nowhere.pl", "nowhere.pl"),
-        ("mine family.tsv -o family.tsv", "the graph itself"),
+        ("mine family.tsv -o family.tsv", "would be lost"),
+        ("mine family.tsv -o other.ttl", "end it in .pl"),
         ("evaluate family.tsv model", "not a model folder"),
         ("predict model --head p0 --relation parnet", "Did you mean 'parent'"),
         ("explain model p0 parent phoby1", "Did you mean 'phobby"),
