@@ -108,6 +108,14 @@ def test_stray_character_is_named(tmp_path, name, content, message, parser):
     assert re.match(f", {message}", refusal(tmp_path, content, name, parser=parser))
 
 
+@by_parser
+def test_misspelled_rdf_attribute_gets_one_warning(tmp_path, recwarn, parser):
+    body = '<ex:p rdf:ressource="a:b"/>' * 2 + '<ex:q rdf:resource="a:c" rdf:value="1"/>'
+    load(tmp_path, xml(body), parser=parser)
+    (warning,) = (each for each in recwarn if each.category is UserWarning)
+    assert re.search("line 3: rdf:ressource .*Did you mean 'resource'", str(warning.message))
+
+
 def test_invalid_rdf_in_good_xml_gives_its_line(tmp_path):
     assert refusal(tmp_path, xml('\n<ex:p rdf:nodeID="1 2"/>')).startswith(", line 4:")
 

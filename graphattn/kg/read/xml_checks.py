@@ -6,8 +6,9 @@ from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from xml.parsers import expat
 
+from graphattn.errors import did_you_mean
 from graphattn.kg.read.options import Options, too_deep
-from graphattn.kg.source import FileError, Source, line_at
+from graphattn.kg.source import FileError, Source, line_at, warn_about
 from graphattn.kg.vocabulary import OWL, RDF
 
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*\?>")
@@ -15,6 +16,8 @@ _ENCODING = re.compile(r"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.:-]+)""")
 _REFERENCE = re.compile(r"&([^\s&;#<>]+);")
 _PREDEFINED = {"amp", "lt", "gt", "quot", "apos"}
 _FREE_CHARACTERS = 1_000_000
+_SYNTAX = ("about", "resource", "ID", "nodeID", "datatype", "parseType")
+_PROPERTY = re.compile(r"type|value|first|rest|subject|predicate|object|language|direction|_\d+")
 
 
 def checked_xml(source: Source, options: Options) -> tuple[str, dict[str, str]]:
@@ -46,6 +49,7 @@ class _Check:
         self._defaults: Counter[str] = Counter()
         self._has_external_dtd = False
         self._depth = 0
+        self._attribute_names: set[str] = set()
         self._parser = parser = expat.ParserCreate(namespace_separator=" ")
         parser.StartDoctypeDeclHandler = self._start_doctype
         parser.EntityDeclHandler = self._declare_entity
@@ -127,12 +131,24 @@ class _Check:
     def _start_element(self, name: str, attributes: dict[str, str]) -> None:
         if self._depth == 0:
             self._check_root(name, attributes)
+        for attribute in attributes:
+            if attribute not in self._attribute_names:
+                self._attribute_names.add(attribute)
+                self._check_spelling(attribute)
         self._depth += 1
         if self._depth > self._options.max_depth:
             raise self._too_deep()
 
     def _end_element(self, name: str) -> None:
         self._depth -= 1
+
+    def _check_spelling(self, attribute: str) -> None:
+        """``rdf:ressource`` is valid: it makes a property of a blank node, and no link."""
+        namespace, _, name = attribute.rpartition(" ")
+        if namespace == RDF and name not in _SYNTAX and not _PROPERTY.fullmatch(name):
+            message = f"rdf:{name} is not in RDF's vocabulary, and is read as a property."
+            line = self._parser.CurrentLineNumber
+            warn_about(self._source.name, message + did_you_mean(name, _SYNTAX), line)
 
     def _too_deep(self) -> FileError:
         return too_deep(self._source, self._options.max_depth, self._parser.CurrentLineNumber)
