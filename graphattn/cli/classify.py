@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.cli.output import check_output
-from graphattn.cli.terminal import printable
 from graphattn.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
@@ -97,6 +96,8 @@ def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
 
 
 def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[str]:
+    from graphattn.cli.terminal import captions
+
     if not result.predictions:
         return [
             "Nothing to predict: every entity of these classes has a label. --all adds the rest."
@@ -104,19 +105,16 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
     if output is not None:
         return [f"Wrote {len(result.predictions):,} predictions to {output}."]
     surest = sorted(result.confidences, key=result.confidences.__getitem__, reverse=True)
+    shown = surest[:_SHOWN]
+    names = captions(kg, kg.entities, shown)
+    labels = captions(kg, kg.entities, [result.predictions[entity] for entity in shown])
     lines = [
-        f"{result.confidences[entity]:>6.1%}  {_short(kg, entity)}  "
-        + _short(kg, result.predictions[entity])
-        for entity in surest[:_SHOWN]
+        f"{result.confidences[entity]:>6.1%}  {name}  {label}"
+        for entity, name, label in zip(shown, names, labels, strict=True)
     ]
     if len(surest) > _SHOWN:
         lines.append(f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all.")
     return lines
-
-
-def _short(kg: KnowledgeGraph, name: str) -> str:
-    entity = kg.entities.exact(name)
-    return printable(name if entity is None else kg.entities.short(entity))
 
 
 CLASSIFY = Command(

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
@@ -11,7 +13,8 @@ from graphattn.cli.output import check_output
 from graphattn.errors import InputError
 
 if TYPE_CHECKING:
-    from graphattn.logic import Facts, Rules
+    from graphattn.logic import Facts, Proof, Rules
+    from graphattn.logic.inference.facts import Answer
 
 _SHOWN_VIOLATIONS = 10
 
@@ -30,6 +33,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
+    from graphattn.cli.terminal import legend
     from graphattn.kg.write.save import output_format
     from graphattn.logic.rules import MAX_SIZE, Rules
 
@@ -53,8 +57,10 @@ def _run(args: Namespace) -> Result:
     facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
 
     parts = [_counts(rules, facts, args.output), _left_out(rules), _violations(facts)]
+    answers = [] if args.query is None else facts.query(args.query)
     if args.query is not None:
-        parts.append(_answers(facts, args.query, args.why))
+        parts.append(_answers(answers, args.why))
+    parts.append(Result(legend(facts, _terms_shown(facts, answers, args.why)), {}))
     if args.output is not None:
         facts.save(args.output)
     text = "\n\n".join(part.text for part in parts if part.text)
@@ -92,15 +98,23 @@ def _violations(facts: Facts) -> Result:
     return Result("\n\n".join(shown), {"violations": listed})
 
 
-def _answers(facts: Facts, query: str, why: bool) -> Result:
+def _answers(answers: list[Answer], why: bool) -> Result:
     lines, listed = [], []
-    for answer in facts.query(query):
+    for answer in answers:
         proofs = [str(proof) for proof in answer.proofs] if why else []
         lines += [str(answer), *(f"{proof}\n" for proof in proofs)]
         listed.append({"values": _plain(answer), "truth": answer.truth})
         if why:
             listed[-1]["proofs"] = proofs
     return Result("\n".join(lines).rstrip() or "no", {"answers": listed})
+
+
+def _terms_shown(facts: Facts, answers: list[Answer], why: bool) -> Iterator[str]:
+    """The names in the answers, and in the statements that the printed proofs rest on."""
+    proofs: list[Proof] = [violation.proof for violation in facts.violations[:_SHOWN_VIOLATIONS]]
+    proofs += [proof for answer in answers for proof in answer.proofs] if why else []
+    rows = chain((answer.values() for answer in answers), *(proof.given() for proof in proofs))
+    return (term for row in rows for term in row if isinstance(term, str))
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

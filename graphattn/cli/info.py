@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
-from graphattn.cli.terminal import printable
 
 _SHOWN = 10
 
@@ -15,6 +14,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
+    from graphattn.cli.terminal import captions
     from graphattn.kg.summary import summarize
 
     kg = load_graph(args.files, args)
@@ -28,8 +28,9 @@ def _run(args: Namespace) -> Result:
     ):
         data[key] = {names[i]: count for i, count in counts}
         if counts:
-            lines += ["", title]
-            lines += [f"{count:>12,}  {printable(names.short(i))}" for i, count in counts[:_SHOWN]]
+            shown = captions(kg, names, [names[i] for i, _ in counts[:_SHOWN]])
+            rows = zip(counts, shown, strict=False)
+            lines += ["", title, *(f"{count:>12,}  {name}" for (_, count), name in rows)]
         if len(counts) > _SHOWN:
             lines.append(f"{'':12}  and {len(counts) - _SHOWN:,} more")
     return Result("\n".join(lines), data)

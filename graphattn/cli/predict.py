@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, loader
-from graphattn.cli.terminal import printable
 
 if TYPE_CHECKING:
     from graphattn.reasoning import LinkPredictor
@@ -49,17 +48,15 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.reasoning.explanation import adds_to
+    from graphattn.cli.terminal import captions
 
     model, names = load_model(args), ("head", "relation", "tail")
     question = {name: getattr(args, name) for name in names}
     answers = model.predict(**question, top=args.top, known=not args.new)
-    entities, lines = model.graph.entities, []
-    for rank, answer in enumerate(answers, 1):
+    shown, lines = captions(model.graph, model.graph.entities, [a.entity for a in answers]), []
+    for rank, (answer, name) in enumerate(zip(answers, shown, strict=True), 1):
         score = "known" if answer.known else f"{answer.score:.3f}"
-        name = entities.short(entities.index(answer.entity))
-        label = f"  {printable(str(answer.label))}" if adds_to(answer.label, name) else ""
-        lines.append(f"{rank:>4}  {score}  {printable(name)}{label}")
+        lines.append(f"{rank:>4}  {score}  {name}")
     if not answers:
         lines.append("The graph already states every possible answer.")
     elif answers[-1].known:
