@@ -50,10 +50,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> Result:
     from graphattn.cli.terminal import captions
 
-    model, names = load_model(args), ("head", "relation", "tail")
-    question = {name: getattr(args, name) for name in names}
+    model = load_model(args)
+    entities = model.graph.entities
+    head, tail = (n if n is None else entities[entities.index(n)] for n in (args.head, args.tail))
+    question = {"head": head, "relation": model._relation_name(args.relation), "tail": tail}
     answers = model.predict(**question, top=args.top, known=not args.new)
-    shown, lines = captions(model.graph, model.graph.entities, [a.entity for a in answers]), []
+    shown, lines = captions(model.graph, entities, [answer.entity for answer in answers]), []
     for rank, (answer, name) in enumerate(zip(answers, shown, strict=True), 1):
         score = "known" if answer.known else f"{answer.score:.3f}"
         lines.append(f"{rank:>4}  {score}  {name}")

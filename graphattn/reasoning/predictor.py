@@ -118,6 +118,10 @@ class LinkPredictor:
     def _reasoner(self) -> Reasoner:
         return Reasoner(self._learned, self.graph)
 
+    def _relation_name(self, name: str) -> str:
+        """In full. The graph need not have the relation."""
+        return self._learned.relations[self._relation(name, backwards=False)]
+
     def _relation(self, name: str, *, backwards: bool) -> int:
         relations, kg = self._learned.relations, self.graph
         in_graph = kg.relations.find(name)

@@ -86,9 +86,18 @@ def test_predict_shows_labels(run, tmp_path):
         "<urn:graphattn:Q1> <urn:graphattn:parent> <urn:graphattn:Q2> ."
         '<urn:graphattn:Q2> <http://schema.org/name> "Bo Peep" .'
     )
-    assert "known  Q2  Bo Peep\n" in run(
+    assert "known  Q2 (Bo Peep)\n" in run(
         "predict model --head Q1 --relation parent --graph new.ttl"
     )
+
+
+def test_predict_gives_the_question_in_full_names(run, tmp_path):
+    rows = [[f"http://example.org/{name}" for name in row] for row in family_rows(families=3)]
+    write(tmp_path / "iris.tsv", rows)
+    run("train iris.tsv --steps 1 -o other")
+    asked = run("predict other --tail p0_0 --relation parent --json")
+    question = [asked[key] for key in ("head", "relation", "tail")]
+    assert question == [None, "http://example.org/parent", "http://example.org/p0_0"]
 
 
 def test_mine_does_not_write_over_a_part_of_the_data(run, tmp_path):
