@@ -37,7 +37,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.kg.write.save import output_format
     from graphattn.logic.rules import MAX_SIZE, Rules
 
-    if not (args.rules or args.ontology):
+    if not (args.rules or args.ontology) and args.query is None:
         raise InputError("There are no rules to apply. Pass --rules FILE, --ontology, or both.")
     if args.why and args.query is None:
         raise InputError("--why explains answers. Ask for some, as in --query 'ancestor(ann, X)'.")

@@ -63,6 +63,10 @@ def test_query_without_variables_is_yes_or_no(infer, query, answer):
     assert infer("--ontology", "--query", query).out.splitlines()[-1] == answer
 
 
+def test_query_needs_no_rules(infer):
+    assert infer("--query", "parent(X, Y), age(Y, 75)").out.endswith("\nX = ann, Y = bo\n")
+
+
 def test_min_truth_leaves_out_weak_facts(infer):
     infer("--rules", "family.pl", "--min-truth", "0.6", "-o", "sure.ttl")
     assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
