@@ -1,6 +1,7 @@
 """``graphattn info``: what graph files hold."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
@@ -9,7 +10,8 @@ _SHOWN = 10
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="RDF, or TSV or CSV triples")
+    about = "RDF, or TSV or CSV triples; or umls, kinship or nations"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=about)
     add_loading_options(parser)
 
 
@@ -17,7 +19,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.cli.terminal import captions
     from graphattn.kg.summary import summarize
 
-    kg = load_graph(args.files, args)
+    kg = load_graph([file for name in args.files for file in _files(name)], args)
     summary = summarize(kg)
     lines = [f"{name:<12}{count:>12,}" for name, count in summary.totals.items()]
     data: dict[str, object] = {**summary.totals, "prefixes": kg.prefixes}
@@ -34,6 +36,17 @@ def _run(args: Namespace) -> Result:
         if len(counts) > _SHOWN:
             lines.append(f"{'':12}  and {len(counts) - _SHOWN:,} more")
     return Result("\n".join(lines), data)
+
+
+def _files(name: str) -> list[str]:
+    """A bundled set's name stands for all its parts, unless a file has that name."""
+    from graphattn.datasets.graphs import BUNDLED
+    from graphattn.datasets.location import bundled
+    from graphattn.datasets.split_files import PARTS, required_file
+
+    if name.casefold() not in BUNDLED or Path(name).is_file():
+        return [name]
+    return [str(required_file(bundled(name.casefold()), part)) for part in PARTS]
 
 
 INFO = Command(

@@ -41,3 +41,9 @@ def test_flags_reach_the_loader(tmp_path, capsys):
     assert main(["info", path, "--context", f"urn:c?v=1={context}"]) == 0
     assert main(["info", path, "--max-depth", "1"]) == 2
     assert "--max-depth" in capsys.readouterr().err
+
+
+def test_bundled_set_is_counted_whole(capsys):
+    assert main(["info", "nations", "--json"]) == 0
+    data = json.loads(capsys.readouterr().out)
+    assert [data[key] for key in ("entities", "relations", "triples")] == [14, 55, 1592 + 199 + 201]
