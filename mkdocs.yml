@@ -2,6 +2,7 @@ site_name: graphattn
 site_description: Fused graph attention with edge biases, rules and RDF, for PyTorch Geometric
 strict: true
 use_directory_urls: false  # So that site/index.html opens without a server.
+exclude_docs: "*.py*"
 
 nav:
   - Start: index.md
@@ -39,7 +40,6 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 markdown_extensions:
-  - pycon
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
@@ -54,6 +54,7 @@ plugins:
           paths: [.]
           options:
             docstring_options: {warnings: false}  # Args list only what the signature leaves open.
+            extensions: [docs/docstrings.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source
