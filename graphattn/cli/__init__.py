@@ -38,7 +38,9 @@ _COMMANDS: tuple[Command, ...] = (
 
 def _parser() -> ArgumentParser:
     parser = ArgumentParser(
-        prog="graphattn", description="Graph attention with edge biases, rules and RDF."
+        prog="graphattn",
+        description="Graph attention with edge biases, rules and RDF.",
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"graphattn {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -49,6 +51,7 @@ def _parser() -> ArgumentParser:
             description=command.summary,
             epilog=f"example:\n  {command.example}",
             formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # Or a new flag could break a script that shortens an old one.
         )
         command.add_arguments(subparser)
         subparser.add_argument("--json", action="store_true", help="print the result as JSON")

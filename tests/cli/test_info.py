@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from graphattn.cli import main
 from tests.kg.graphs import EX, PREFIXES, write
 
@@ -47,3 +49,9 @@ def test_bundled_set_is_counted_whole(capsys):
     assert main(["info", "nations", "--json"]) == 0
     data = json.loads(capsys.readouterr().out)
     assert [data[key] for key in ("entities", "relations", "triples")] == [14, 55, 1592 + 199 + 201]
+
+
+def test_flag_cannot_be_shortened(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["info", "nations", "--js"])
+    assert "--js" in capsys.readouterr().err
