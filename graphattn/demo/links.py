@@ -24,7 +24,7 @@ class Links:
     def choice(self) -> str:
         return (
             f"Of {self.drawn} held-out facts drawn at random, {self.ranked_first} came first among "
-            "the new answers. This is the one whose score depends most on its reasons."
+            f"the new answers. Of all {self.drawn}, this one's score depends most on its reasons."
         )
 
 

@@ -2,7 +2,7 @@
 
 import base64
 import textwrap
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,8 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         return dict(
             rmse=self.errors,
-            seconds=asdict(self.timing),
+            edges=self.timing.edges,
+            seconds=dict(graphattn=self.timing.graphattn, pyg=self.timing.pyg),
             speedup=self.speedup,
             umls=self.links.metrics,
             prediction=self.links.why.to_dict(),

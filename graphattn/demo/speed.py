@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch_geometric.nn import TransformerConv
-from tqdm import trange
 
 from graphattn.bias import RelationBias
 from graphattn.nn import GraphBiasAttention
+from graphattn.reasoning.running.progress import counted
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def time_layers(num_nodes: int, num_edges: int, rounds: int = 3) -> Timing:
     ours = GraphBiasAttention(128, 32, heads=4, biases=[RelationBias(12)], backend="cpu")
     theirs = TransformerConv(128, 32, heads=4)
     steps = (lambda: ours(x, edge_index, edge_type=edge_type), lambda: theirs(x, edge_index))
-    times = [[_seconds(step) for step in steps] for _ in trange(1 + rounds, desc="timing        ")]
+    times = [[_seconds(step) for step in steps] for _ in counted("timing", 1 + rounds)]
     return Timing(num_edges, *map(statistics.median, zip(*times[1:], strict=True)))
 
 

@@ -13,11 +13,11 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 from torch_geometric.utils import grid, remove_self_loops
-from tqdm import trange
 
 from graphattn.bias import DistanceBias, EdgeBias, ElevationBias
 from graphattn.datasets import elevation_grid
 from graphattn.nn import GraphBiasTransformer, score_breakdown
+from graphattn.reasoning.running.progress import counted
 from graphattn.transforms import AddGraphDistance
 
 HOPS = 3
@@ -101,7 +101,7 @@ def _fill_in(data: Data, biases: list[EdgeBias], steps: int, seed: int) -> Fit:
     ]
     optimizer = torch.optim.Adam(groups)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for _ in trange(steps, desc="with biases   " if biases else "without biases", unit="step"):
+    for _ in counted("biases" if biases else "no biases", steps):
         asked = data.surveyed & (torch.rand(data.num_nodes) < 0.25)
         optimizer.zero_grad()
         F.mse_loss(model(**inputs(data.surveyed & ~asked))[asked, 0], y[asked]).backward()

@@ -9,7 +9,7 @@ import pytest
 from graphattn.cli import main
 from graphattn.cli.demo import _page_path
 from graphattn.datasets.location import bundled
-from graphattn.demo import terrain
+from graphattn.demo import speed, terrain
 from tests.viz.pages import chromium, opened
 
 
@@ -25,6 +25,12 @@ def test_demo_learns_the_terrain_and_reports_its_timing(result):
     errors, seconds = result["rmse"], result["seconds"]
     assert errors["with_biases"] < errors["without_biases"] < 0.7 * errors["mean_of_surveyed"]
     assert result["speedup"] == pytest.approx(seconds["pyg"] / seconds["graphattn"])
+    assert (set(seconds), result["edges"]) == ({"graphattn", "pyg"}, 40_000)
+
+
+def test_progress_in_a_log_is_plain_lines(capsys):
+    speed.time_layers(10, 20, rounds=1)
+    assert capsys.readouterr().err == "timing: step 1 of 2\ntiming: step 2 of 2\n"
 
 
 def test_demo_predicts_a_held_out_fact_from_facts_that_were_not(result):

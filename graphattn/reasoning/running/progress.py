@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
@@ -41,3 +42,11 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
         self._print_line()
+
+
+def counted(stage: str, steps: int) -> Iterator[int]:
+    """``range(steps)``, with its progress shown."""
+    with Progress(stage, shown=True) as progress:
+        for step in range(steps):
+            yield step
+            progress.update((step + 1) / steps, f"step {step + 1:,} of {steps:,}")
