@@ -90,7 +90,7 @@ class Explanation:
 
     def __str__(self) -> str:
         stated = " The graph states it, so it is scored as if it were missing." * self.known
-        sources = ", ".join(f"{source} {lift:+.1f}" for source, lift in self.sources.items())
+        sources = ", ".join(f"{source} {lift:+z.1f}" for source, lift in self.sources.items())
         lines = [
             self._fact(self.triple),
             f"Score {self.score:.3g}, rank {self.rank:,} among the new {self.side}s.{stated}",

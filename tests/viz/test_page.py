@@ -62,3 +62,10 @@ def test_page_without_reasons_says_so(tmp_path):
 def test_only_an_explanation_makes_a_page(tmp_path):
     with pytest.raises(InputError, match=r"model\.explain"):
         viz.save_page(awkward().to_dict(), tmp_path / "why.html")
+
+
+def test_lift_that_rounds_to_nothing_has_no_minus(tmp_path):
+    why = awkward(sources={"attention": -0.01})
+    viz.save_page(why, tmp_path / "why.html")
+    assert "attention +0.0." in str(why)
+    assert "<span>+0.0</span>" in (tmp_path / "why.html").read_text(encoding="utf-8")
