@@ -1,5 +1,6 @@
 """What programs may rely on, a line each. ``python -m tests.released.api`` records it."""
 
+import ast
 import dataclasses
 import inspect
 import re
@@ -9,7 +10,12 @@ from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
+from torch.nn import Module
+
 from graphattn.cli import _parser
+from graphattn.kg.literals import Literals
+from graphattn.kg.names import Names
+from graphattn.symbolic.concept_attention import ConceptWeights
 
 RECORD = Path(__file__).with_name("api.txt")
 MODULES = [
@@ -19,6 +25,18 @@ MODULES = [
         *(".logic", ".symbolic", ".datasets", ".reasoning", ".testing", ".viz"),
     ]
 ]
+# Only the library makes these, so their constructors are not promised.
+RESULTS = {
+    *("Classification", "Explanation", "Facts", "LinkPredictor", "MinedRules", "Proof"),
+    "ScoreBreakdown",
+}
+# What users are handed where no annotation says so, with the members that the manual names.
+HANDED_OUT = {
+    ConceptWeights: ("ids", "names", "top", "weights"),
+    Literals: ("numbers",),
+    Names: ("index", "short"),
+}
+OPERATORS = {f"__{name}__" for name in ("add", "and", "getitem", "invert", "iter", "len", "or")}
 
 
 def exports():
@@ -40,13 +58,22 @@ def members(cls):
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     found = dict.fromkeys(field.name for field in fields)
     for base in filter(is_ours, reversed(cls.__mro__)):
+        if not issubclass(cls, Module):  # The stored state_dicts hold what a module is made of.
+            found |= dict.fromkeys(set_on_self(base))
         # PyG compiles `propagate` and the like onto a class when it is first used.
         found |= {
             name: getattr(member, "fget", member.func if is_cached(member) else member)
             for name, member in vars(base).items()
             if not name.endswith(("propagate", "collect", "edge_updater"))
         }
-    return {name: found[name] for name in sorted(found) if not name.startswith("_")}
+    public = (name for name in sorted(found) if name in OPERATORS or not name.startswith("_"))
+    return {name: found[name] for name in HANDED_OUT.get(cls, public)}
+
+
+def set_on_self(cls):
+    nodes = ast.walk(ast.parse(inspect.getsource(cls)))
+    stored = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    return [node.attr for node in stored if ast.unparse(node.value) == "self"]
 
 
 def is_cached(member):
@@ -62,31 +89,35 @@ def signature(function):
     return str(inspect.Signature(bare))
 
 
-def returned_by(function):
-    """Our classes that the return annotation names."""
-    function = inspect.unwrap(function)
-    annotation = getattr(function, "__annotations__", {}).get("return", "")
-    scope = vars(sys.modules[function.__module__]) if annotation else {}
-    named = [scope.get(word) for word in re.findall(r"\w+", str(annotation))]
+def handed_out_by(thing):
+    """Our classes that a function's return annotation names, or a class's public fields."""
+    thing = inspect.unwrap(thing)
+    hints = getattr(thing, "__annotations__", {})
+    wanted = [name for name in hints if name[0] != "_"] if inspect.isclass(thing) else ["return"]
+    words = re.findall(r"\w+", " ".join(str(hints.get(name, "")) for name in wanted))
+    named = [vars(sys.modules[thing.__module__]).get(word) for word in words]
     return [each for each in named if inspect.isclass(each) and is_ours(each)]
 
 
 def python_lines():
     paths = exports()
-    waiting = list(paths)
+    names = paths | {cls: [cls.__name__] for cls in HANDED_OUT}
+    waiting = list(names)
     for thing in waiting:
-        name, *aliases = paths.get(thing, [thing.__name__])
+        name, *aliases = names[thing]
         built = thing in paths and (inspect.isfunction(thing) or is_ours(thing.__init__))
-        yield name + (signature(thing) if built else "")
+        yield name + (signature(thing) if built and thing.__name__ not in RESULTS else "")
         yield from (f"{alias} = {name}" for alias in aliases)
-        sources = [thing]
+        sources = {thing.__name__: thing}
         for member, value in members(thing).items() if inspect.isclass(thing) else ():
-            called = callable(getattr(thing, member, None))
+            called = callable(getattr(thing, member, None)) and member not in OPERATORS
             yield f"    .{member}" + (signature(getattr(thing, member)) if called else "")
-            sources.append(value)
-        for found in (cls for source in sources for cls in returned_by(source)):
-            if found not in waiting:
-                waiting.append(found)
+            sources[f"{thing.__name__}.{member}"] = value
+        for origin, source in sources.items():
+            for found in handed_out_by(source):
+                if found not in names:
+                    names[found] = [f"{found.__name__}, from {origin}"]
+                    waiting.append(found)
 
 
 def command_lines():
