@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, loader
@@ -53,7 +53,8 @@ def _run(args: Namespace) -> Result:
     model = load_model(args)
     entities = model.graph.entities
     head, tail = (n if n is None else entities[entities.index(n)] for n in (args.head, args.tail))
-    question = {"head": head, "relation": model._relation_name(args.relation), "tail": tail}
+    relation = model._relation_name(args.relation)
+    question: dict[str, Any] = {"head": head, "relation": relation, "tail": tail}
     answers = model.predict(**question, top=args.top, known=not args.new)
     shown, lines = captions(model.graph, entities, [answer.entity for answer in answers]), []
     for rank, (answer, name) in enumerate(zip(answers, shown, strict=True), 1):
