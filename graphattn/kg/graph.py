@@ -307,5 +307,7 @@ def _labels(
     entities: Sequence[str], properties: Sequence[str], literals: Literals, attributes: np.ndarray
 ) -> Iterator[tuple[str, str]]:
     wanted = [i for i, name in enumerate(properties) if name in LABEL_PROPERTIES]
-    for subject, _, literal in attributes[np.isin(attributes[:, 1], wanted)].tolist():
-        yield entities[subject], literals[literal].text
+    rows = attributes[np.isin(attributes[:, 1], wanted)].tolist()
+    found = [(entities[subject], literals[literal]) for subject, _, literal in rows]
+    found.sort(key=lambda pair: pair[1].language.partition("-")[0].lower() not in ("", "en"))
+    return ((name, label.text) for name, label in found)

@@ -63,7 +63,7 @@ class Literal(NamedTuple):
             return cls(str(value), XSD + "integer")
         return cls(repr(float(value)).replace("inf", "INF").replace("nan", "NaN"), XSD + "double")
 
-    def checked(self) -> "Literal":
+    def _checked(self) -> "Literal":
         """This literal, if RDF can hold it."""
         if not all(isinstance(part, str) for part in self):
             raise InputError(f"The parts of {self} must be text. For a number, use Literal.of().")

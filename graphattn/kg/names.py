@@ -63,7 +63,7 @@ class Names(Sequence[str]):
         prefixes: Mapping[str, str] | None = None,
         labels: Callable[[], Iterable[tuple[str, str]]] = tuple,
     ) -> None:
-        """``kind`` words the errors; ``labels`` gives (name, label) pairs when first needed."""
+        """``kind`` words the errors; ``labels`` gives (name, label) pairs, the best first."""
         self._names = list(names)
         self._kind = kind
         self._prefixes = dict(prefixes or {})
@@ -104,6 +104,10 @@ class Names(Sequence[str]):
         """The shortest of local name, prefixed name and full name that ``index()`` takes back."""
         local = local_name(self._names[index])
         return local if self.matches(local) == [index % len(self)] else self._prefixed(index)
+
+    def label(self, index: int) -> str:
+        """The term's label, in English or in no language if there is such. Empty if it has none."""
+        return self._label_of.get(self._names[index], "")
 
     def suggest(self, name: str) -> str:
         """A sentence that offers the name nearest to ``name``, or "" when none is near."""
@@ -166,6 +170,10 @@ class Names(Sequence[str]):
             if name in self._ids:
                 ids[as_it_looks(label)].add(self._ids[name])
         return {label: sorted(labelled) for label, labelled in ids.items()}
+
+    @cached_property
+    def _label_of(self) -> dict[str, str]:
+        return dict(reversed(list(self._labels())))
 
     @overload
     def __getitem__(self, index: int) -> str: ...

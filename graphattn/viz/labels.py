@@ -65,9 +65,15 @@ def labels_of(ids: Iterable[int], names: Sequence[Any] | None, what: str = "node
             f"for each {what}, in order."
         )
     if isinstance(names, Names):
-        return [label(names.short(i)) for i in ids]
+        return [label(_caption(names, i)) for i in ids]
     listed = names.tolist() if hasattr(names, "tolist") else names
     return [label(listed[i]) for i in ids]
+
+
+def _caption(names: Names, index: int) -> str:
+    """The graph's label where it tells the term from all others, as ``Q42`` alone says nothing."""
+    text = names.label(index)
+    return text if text and names.matches(text) == [index] else names.short(index)
 
 
 def sides(names: Any) -> tuple[Any, Any]:

@@ -136,6 +136,11 @@ def test_entity_written_as_a_variable_in_a_query_is_warned_of():
         Rules().infer(GRAPH).query("parent(Ann, X)")
 
 
+def test_short_id_written_as_a_variable_is_warned_of():
+    with pytest.warns(UserWarning, match="Q5 is a variable"):
+        Rules().infer(KnowledgeGraph.from_triples([("Q5", "in", "Q7")])).query("in(Q5, X)")
+
+
 def test_undeclared_prefix_in_a_head_is_warned_of_unless_the_graph_spells_names_so():
     rules = Rules.parse("my:kid(Y, X) :- parent(X, Y).")
     with pytest.warns(UserWarning, match="'my:' is not declared"):

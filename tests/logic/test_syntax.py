@@ -129,6 +129,8 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("p(f(a)).", "do not nest"),
         ("p('New York).", "not closed"),
         ("has-part(a, b).", "Quote a name"),
+        ("p(X) :- citizen of(X, _).", "name that has a space"),
+        ("p(X) :- in(X, New York City).", "name that has a space"),
         ("q(Y) :- p(X), Y is X + 1.", "no arithmetic"),
         ("q(?x) :- p(?x).", "with a capital"),
         (r"p('a\d').", r"column 3: \\d is not an escape"),

@@ -8,8 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphattn import InputError, RelationBias, viz
+from graphattn import InputError, KnowledgeGraph, RelationBias, viz
+from graphattn.kg import Literal
 from graphattn.kg.names import Names
+from graphattn.kg.vocabulary import RDFS
 from graphattn.nn import ScoreBreakdown
 from graphattn.sequence import masks
 from graphattn.symbolic.concept_attention import ConceptWeights
@@ -76,3 +78,11 @@ assert "matplotlib.pyplot" not in sys.modules
 assert dict(dict.items(matplotlib.rcParams)) == before
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_graphs_labels_stand_in_for_names_where_they_are_unique():
+    rows = [("Q1", "Berg", "de"), ("Q1", "Hill", "en"), ("Q2", "Twin", ""), ("Q3", "Twin", "")]
+    kg = KnowledgeGraph.from_triples(
+        (name, RDFS + "label", Literal(text, language=language)) for name, text, language in rows
+    )
+    assert labels.labels_of(range(3), kg.entities) == ["Hill", "Q2", "Q3"]

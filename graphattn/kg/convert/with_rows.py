@@ -30,7 +30,7 @@ def from_rows(rows: Iterable[Any], prefixes: dict[str, str]) -> Statements:
 def literal_of(value: Any) -> Literal | None:
     """The literal for a text, number or truth value of Python or NumPy; else None."""
     if isinstance(value, Literal):
-        return value.checked()
+        return value._checked()
     if isinstance(value, np.generic):
         value = value.item()
     return Literal.of(value) if isinstance(value, str | int | float) else None

@@ -70,7 +70,7 @@ def read_with_oxigraph(source: Source, format: Format, blocks: Iterable[str]) ->
         raise source.error("a literal stands as a subject, which RDF does not allow.")
     for literal in {literal[1:]: literal for literal in statements.literals}.values():
         try:
-            literal.checked()
+            literal._checked()
         except InputError as error:
             raise source.error(str(error)) from None
     prefixes = {_unmarked(prefix): _unmarked(iri) for prefix, iri in quads.prefixes.items()}

@@ -285,7 +285,7 @@ def _check_value(context: Context, node: Any) -> None:
     if value is None:
         return
     if language := context.get_language(node):
-        Literal(str(value), language=language).checked()
+        Literal(str(value), language=language)._checked()
     known = {key for word in _VALUE_KEYWORDS for key in (word, *context.get_keys(word))}
     if extra := sorted(node.keys() - known):
         raise InputError(f"the @value {value!r:.60} cannot have the keys {extra}. Remove them.")

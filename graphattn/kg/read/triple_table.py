@@ -102,7 +102,7 @@ def _literal(table: Table, row: Row, columns: dict[str, int]) -> Literal | None:
     text = row.raw[columns["tail"]]
     text = _without_apostrophe(text) if table.separator == "," else text
     try:
-        return Literal(text, "" if datatype == PLAIN_TEXT else datatype, language).checked()
+        return Literal(text, "" if datatype == PLAIN_TEXT else datatype, language)._checked()
     except InputError as error:
         raise table.error(str(error), row.line) from None
 

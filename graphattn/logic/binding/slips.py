@@ -151,7 +151,7 @@ class Slips:
         parts = (*filter(None, [written.head]), *written.body)
         uses = Counter(t.name for part in parts for t in part.terms if isinstance(t, Variable))
         for name, count in uses.items():
-            if count == 1 and len(name) > 2 and name in self._kg.entities:
+            if count == 1 and len(name) > 1 and name in self._kg.entities:
                 message = f"{name} is a variable. For the entity, write '{name}'."
                 yield located(written.position, message)
         if written.head and not written.body and written.head.signature in _DIRECTIVES:

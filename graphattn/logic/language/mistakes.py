@@ -61,6 +61,8 @@ def describe(error: UnexpectedInput, text: str, file: str) -> str:
     wanted = " or ".join(words for name, words in _EXPECTED.items() if name in expected)
     marked = f"{before[-200:].lstrip()}{_MARK}{after[:200]}"
     advice = _advice(_ADVICE_BY_LINE, marked) or _advice(_ADVICE, after)
+    if not advice and re.search(r"[^\W_] +$", before) and re.match(r"\w+(?: +\w+)*[(,)]", after):
+        advice = "Quote a name that has a space: 'like this'."
     if not advice and "DOT" in expected and not (word and before.strip()):
         advice = "Every rule ends with a full stop."
 

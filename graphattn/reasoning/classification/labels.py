@@ -16,6 +16,7 @@ from graphattn.kg.names import without_slips
 from graphattn.kg.read.triple_table import FORMULA
 from graphattn.kg.source import warn_about
 from graphattn.kg.table import Row, Table, header_key, read_table
+from graphattn.logic.binding.schema import Schema
 
 Column = str | int | None
 
@@ -135,10 +136,11 @@ def _is_header(rows: list[Row], kg: KnowledgeGraph, known_labels: set[str]) -> b
         return True
     if any(re.search(r"://|^[\d.]+$", cell) for cell in filled.values()):
         return False
-    # "Person" heads a column even where the graph has a class of that name.
-    named = {entity for cell in filled.values() for entity in kg.entities.matches(cell)}
-    classes = kg._triples[kg._triples[:, 1] == kg.type_relation, 2]
-    return len(others) > 0 and named <= set(classes.tolist())
+    # "Person" heads a column even where the graph has a class or a property of that name.
+    schema = Schema(kg)
+    vocabulary = {*schema.classes, *schema.properties, *kg.relations, *kg.properties}
+    named = {kg.entities[each] for cell in filled.values() for each in kg.entities.matches(cell)}
+    return len(others) > 0 and named <= vocabulary
 
 
 class _Layout:

@@ -13,6 +13,8 @@ KG = KnowledgeGraph.from_triples(
     [
         *((EX + name, "rdf:type", EX + "Person") for name in ("ann", "bo", "Zoë")),
         *((name, "near", other) for name, other in [("red", "blue"), ("0", "1"), ("2", "007")]),
+        (EX + "Person", "rdfs:subClassOf", EX + "Agent"),
+        (EX + "side", "rdfs:domain", EX + "Agent"),
         ("7", "near", "#tag"),
         ("NA", "near", "=1+1"),
     ],
@@ -38,6 +40,7 @@ def read(tmp_path):
         "bo,blue\nann,red\nZoë,red",
         "entity,label\n" + ROWS,
         "Person,Team\n" + ROWS,
+        "Agent,side\n" + ROWS,
         "who,team 2024\n" + ROWS,
         "\ufeffwho;team\r\n ann ; red\r\n;\r\n\r\nbo;blue;\r\nZoë;red\r\n",
         "Teams\nExported on,Monday\n\n# a note, with a comma\nentity,label\n" + ROWS,
