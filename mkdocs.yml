@@ -20,7 +20,7 @@ nav:
   - Tools:
       - Command line: cli.md
       - Pictures: pictures.md
-      - Data and examples: datasets.md
+      - Data: datasets.md
   - Evidence:
       - Performance: performance.md
       - Results: results.md

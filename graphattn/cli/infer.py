@@ -8,7 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
+from graphattn.cli.loading import add_loading_options, load_graph, load_rules
 from graphattn.cli.output import check_output
 from graphattn.errors import InputError
 
@@ -44,11 +44,7 @@ def _run(args: Namespace) -> Result:
     if args.output is not None:
         output_format(args.output)
         check_output(args.output, [*args.files, *args.rules])
-    rules = Rules()
-    for path in args.rules:
-        if not (more := Rules.load(path)):
-            raise InputError(f"{path} holds no rules: it is empty, or all comments.")
-        rules += more
+    rules = load_rules(args.rules)
     kg = load_graph(args.files, args)
     if args.ontology:
         rules = Rules.from_ontology(kg) + rules

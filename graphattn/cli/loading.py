@@ -1,4 +1,4 @@
-"""The arguments of every command that loads a graph."""
+"""The arguments of every command that loads a graph or rules."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from graphattn.errors import InputError
+
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
+    from graphattn.logic import Rules
 
 _LOADING_OPTIONS = ("format", "parser", "max_bytes", "max_depth", "max_expansion")
 
@@ -42,6 +45,17 @@ def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
 def loader(args: Namespace) -> Callable[[Path], KnowledgeGraph]:
     """``load_graph`` for one file at a time."""
     return lambda path: load_graph([str(path)], args)
+
+
+def load_rules(paths: list[str]) -> Rules:
+    from graphattn.logic import Rules
+
+    rules = Rules()
+    for path in paths:
+        if not (more := Rules.load(path)):
+            raise InputError(f"{path} holds no rules: it is empty, or all comments.")
+        rules += more
+    return rules
 
 
 def _context(text: str) -> tuple[str, str]:

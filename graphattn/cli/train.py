@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, loader
+from graphattn.cli.loading import add_loading_options, load_rules, loader
 from graphattn.errors import check_positive
 
 DATA_HELP = "a graph file, a folder with train, valid and test files, or umls, kinship or nations"
@@ -38,11 +38,10 @@ def _run(args: Namespace) -> Result:
     if args.minutes is not None:
         check_positive("--minutes", args.minutes)
     from graphattn.datasets.graphs import link_splits
-    from graphattn.logic import Rules
     from graphattn.reasoning.model.folder import check_writable
 
     target = check_writable(args.output)
-    rules = sum(map(Rules.load, args.rules), Rules())
+    rules = load_rules(args.rules)
     splits = link_splits(args.data, seed=args.seed, test=False, load=loader(args))
     from graphattn.reasoning import train  # After the checks: torch is slow to load.
     from graphattn.reasoning.running import limits, machine

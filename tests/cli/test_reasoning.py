@@ -121,6 +121,7 @@ def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
         ("train family.tsv -o family.tsv/model", "not a writable folder"),
         ("train family.tsv -o other --minutes -1", "--minutes is -1"),
         ("train family.tsv -o other --rules nowhere.pl", "nowhere.pl"),
+        (f"train family.tsv -o other --rules {os.devnull}", "holds no rules"),
         ("mine family.tsv -o family.tsv", "would be lost"),
         ("mine family.tsv -o other.ttl", "end it in .pl"),
         ("evaluate family.tsv model", "not a model folder"),
