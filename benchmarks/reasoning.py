@@ -104,9 +104,10 @@ def faithfulness(trained, run):
 
 
 def no_bias(run):
+    """All stages run, so that attention gets the same share of the time as in the model."""
     limit, training = run.limit(), run.training()
     training.shape = replace(training.shape, relation_bias=False)
-    trained = training.run(limit, mine=False, embed=False).on(run.testing)
+    trained = training.run(limit).on(run.testing)
     mrr = run.mrr(attention_of(trained._reasoner), training.learned.relations)
     return {"mrr": {"no bias": mrr}, "report": trained.report}
 

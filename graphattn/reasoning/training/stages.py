@@ -101,7 +101,7 @@ class Training:
         self._queries = self._rng("validation").permutation(both_ways(valid, len(relations)))
         self.shape: Shape = shape_for(self.graph, valid)
 
-    def run(self, limit: Limit, *, mine: bool = True, embed: bool = True) -> LinkPredictor:
+    def run(self, limit: Limit, *, mine: bool = True) -> LinkPredictor:
         gpus = [self._device] if self._device.type == "cuda" else []
         with (
             noting_interrupts(limit.interrupted),
@@ -116,8 +116,7 @@ class Training:
                 if mine:
                     self._mine(limit.share(_MINING_SHARE))
                 spare = self._plan_validation(limit)
-                if embed:
-                    self._embed(limit.sparing(spare).share(_EMBEDDING_SHARE))
+                self._embed(limit.sparing(spare).share(_EMBEDDING_SHARE))
             attending = limit.sparing(spare)
             steps = self._attend(attending)
             report = {"seed": self._seed, "steps": steps, "stopped": _cause(attending, steps)}
