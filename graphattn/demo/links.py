@@ -24,7 +24,8 @@ class Links:
     def choice(self) -> str:
         return (
             f"Of {self.drawn} held-out facts drawn at random, {self.ranked_first} came first among "
-            f"the new answers. Of all {self.drawn}, this one's score depends most on its reasons."
+            "the new answers, where other held-out facts compete too. "
+            f"Of all {self.drawn}, this one's score depends most on its reasons."
         )
 
 
