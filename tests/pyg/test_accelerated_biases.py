@@ -180,7 +180,7 @@ def test_inputs_outlast_a_call_of_another_model():
     assert_close(model(data.x, data.edge_index, **inputs_of(data)), expected)
 
 
-def test_interrupted_call_leaves_nothing_behind_the_next_one():
+def test_interrupted_call_leaves_nothing_for_other_models_or_behind_the_next_one():
     data, model = graph(), biased_gat()
 
     def interrupt(*_):
@@ -188,6 +188,8 @@ def test_interrupted_call_leaves_nothing_behind_the_next_one():
 
     with model.convs[0].register_forward_hook(interrupt), pytest.raises(KeyboardInterrupt):
         model(data.x, data.edge_index, **inputs_of(data))
+    with pytest.raises(InputError, match="RelationBias needs 'edge_type'"):
+        biased_gat().convs[0](data.x, data.edge_index)
     model(data.x, data.edge_index, **inputs_of(data))
     with pytest.raises(InputError, match="RelationBias needs 'edge_type'"):
         model.convs[0](data.x, data.edge_index)

@@ -22,6 +22,8 @@ class AcceleratedLayer(BiasedLayer):
         super().__init__(*args, **kwargs)
         self._add_options()
 
+    _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
+
     @classmethod
     def adopt(cls, layer: Any) -> None:
         """Make PyG's layer an instance of this class. Its parameters stay the same objects."""
@@ -65,7 +67,8 @@ class AcceleratedLayer(BiasedLayer):
         """The model's inputs, less those that this call was ``given`` in their place."""
         if not self.biases:
             return {}
-        inputs = {n: v for n, v in handover.current(edges).items() if is_absent(given.get(n))}
+        offered = handover.current(self, edges)
+        inputs = {name: value for name, value in offered.items() if is_absent(given.get(name))}
         for name, value in inputs.items():
             if is_edge_input(name, value):
                 check_edge_input(name, value, edges.index)

@@ -16,17 +16,19 @@ _thread = threading.local()
 _thread.calls = ()  # Or torch.compile would compile once without the attribute, and again with it.
 
 
-def install(model: Module, names: Iterable[str]) -> None:
-    """Let ``model`` take these inputs, and offer them to its layers while it runs."""
+def install(model: Module, layers: Iterable[Any], names: Iterable[str]) -> None:
+    """Let ``model`` take these inputs, and offer them to these layers while it runs."""
     model = getattr(model, "_orig_mod", model)  # torch.compile's wrapper has no signature.
     handover = _Handover(inspect.signature(model.forward).parameters, set(names) - _LAYERS_OWN)
     model.register_forward_pre_hook(handover.open, with_kwargs=True)
     model.register_forward_hook(handover.close, always_call=True)
+    for layer in layers:
+        layer._handovers = (*layer._handovers, handover)
 
 
-def current(edges: Edges) -> Mapping[str, Any]:
-    """The inputs of the innermost model that this thread runs, for a layer with these edges."""
-    calls = _running()
+def current(layer: Any, edges: Edges) -> Mapping[str, Any]:
+    """The inputs of the innermost of the layer's models that this thread runs, for these edges."""
+    calls = [c for c in _running() if any(c.handover is own for own in layer._handovers)]
     if not calls:
         return {}
     _, inputs, sampled = calls[-1]

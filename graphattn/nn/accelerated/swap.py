@@ -72,7 +72,7 @@ def accelerate(
         layer.backend = layer.backend if backend is None else backend
     if new_biases and "" not in layers:
         names = [name for each in new_biases.values() for name in each.input_names()]
-        handover.install(model, names)
+        handover.install(model, layers.values(), names)
 
     if left:
         warnings.warn(f"accelerate() left some layers as they were. {_listed(left)}", stacklevel=2)
