@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.utils import to_torch_csr_tensor
 
 from graphattn import (
     DistanceBias,
@@ -19,6 +20,18 @@ from graphattn import (
 
 WIDTH, HEADS, CHANNELS = 8, 2, 4
 INPUTS = ("edge_type", "edge_distance", "elevation")
+
+# The ways in which a GAT comes to make the edges of `graph()` anew at each call.
+with_derived_edges = pytest.mark.parametrize(
+    ("form", "options"),
+    [
+        (torch.clone, {}),
+        (torch.clone, dict(flow="target_to_source")),
+        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
+        (lambda index: to_torch_csr_tensor(index, size=7), {}),
+    ],
+    ids=["loops", "both", "reversed", "sparse"],
+)
 
 
 def randn(*shape):

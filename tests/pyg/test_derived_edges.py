@@ -8,11 +8,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.nn import GATConv
-from torch_geometric.utils import to_torch_csr_tensor
 
 from graphattn import accelerate
 from graphattn.nn.core import derived, operation
-from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken
+from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken, with_derived_edges
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
@@ -36,16 +35,7 @@ def twins(**options):
     return accelerate(deepcopy(eager)), eager
 
 
-@pytest.mark.parametrize(
-    ("form", "options"),
-    [
-        (torch.clone, {}),
-        (torch.clone, dict(flow="target_to_source")),
-        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
-        (lambda index: to_torch_csr_tensor(index, size=7), {}),
-    ],
-    ids=["loops", "both", "reversed", "sparse"],
-)
+@with_derived_edges
 def test_repeated_call_gives_the_kernel_the_same_tensor(form, options, kernel_edges):
     data, (fused, eager) = graph(), twins(**options)
     edges = form(data.edge_index)

@@ -6,11 +6,20 @@ import pytest
 import torch
 from torch.testing import assert_close
 from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
-from torch_geometric.utils import to_torch_csr_tensor
 
 from graphattn import GraphBiasAttention, RelationBias, accelerate
 from graphattn.ops import last_path
-from tests.pyg.support import CHANNELS, HEADS, WIDTH, dense, gradients, graph, inputs_of, layer
+from tests.pyg.support import (
+    CHANNELS,
+    HEADS,
+    WIDTH,
+    dense,
+    gradients,
+    graph,
+    inputs_of,
+    layer,
+    with_derived_edges,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 
@@ -49,16 +58,7 @@ def without_a_sync(step):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("form", "options"),
-    [
-        (torch.clone, {}),
-        (torch.clone, dict(flow="target_to_source")),
-        (torch.clone, dict(flow="target_to_source", add_self_loops=False)),
-        (lambda index: to_torch_csr_tensor(index, size=7), {}),
-    ],
-    ids=["loops", "both", "reversed", "sparse"],
-)
+@with_derived_edges
 def test_gat_makes_no_sync_although_it_makes_its_edges_anew(form, options):
     data, eager = graph(), GATConv(WIDTH, CHANNELS, HEADS, **options)
     fused = accelerate(deepcopy(eager)).cuda()
