@@ -137,10 +137,13 @@ def _is_header(rows: list[Row], kg: KnowledgeGraph, known_labels: set[str]) -> b
     if any(re.search(r"://|^[\d.]+$", cell) for cell in filled.values()):
         return False
     # "Person" heads a column even where the graph has a class or a property of that name.
-    schema = Schema(kg)
-    vocabulary = {*schema.classes, *schema.properties, *kg.relations, *kg.properties}
     named = {kg.entities[each] for cell in filled.values() for each in kg.entities.matches(cell)}
-    return len(others) > 0 and named <= vocabulary
+    return len(others) > 0 and (not named or named <= _vocabulary(kg))
+
+
+def _vocabulary(kg: KnowledgeGraph) -> set[str]:
+    schema = Schema(kg)
+    return {*schema.classes, *schema.properties, *kg.relations, *kg.properties}
 
 
 class _Layout:
