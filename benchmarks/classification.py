@@ -14,9 +14,9 @@ import torch
 from harness import Measurement, duration, isolated, measure, mebibytes, processor, table
 
 from graphattn import ConceptAttention, InputError, KnowledgeGraph
+from graphattn.classification.api import Task
 from graphattn.datasets.location import external
 from graphattn.reasoning import read_labels
-from graphattn.reasoning.classification.api import Task
 
 VARIANTS = {
     "default": {},

@@ -14,8 +14,8 @@ from graphattn.cli.output import check_output
 from graphattn.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
+    from graphattn.classification import Classification
     from graphattn.kg import KnowledgeGraph
-    from graphattn.reasoning.classification import Classification
 
 _SHOWN = 10
 
@@ -34,8 +34,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.reasoning.classification.api import Task
-    from graphattn.reasoning.classification.labels import read_labels
+    from graphattn.classification.api import Task
+    from graphattn.classification.labels import read_labels
 
     if args.output is not None:
         check_output(args.output, [*args.files, args.labels, *filter(None, [args.test])])

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from graphattn.reasoning.classification import Classification as Classification
-    from graphattn.reasoning.classification import classify as classify
-    from graphattn.reasoning.classification import read_labels as read_labels
+    from graphattn.classification import Classification as Classification
+    from graphattn.classification import classify as classify
+    from graphattn.classification import read_labels as read_labels
     from graphattn.reasoning.evaluation import evaluate as evaluate
     from graphattn.reasoning.explanation import Explanation as Explanation
     from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 # Each loads on first use: mining needs no torch, and link prediction no PyG.
 _HOME = {
-    "Classification": "classification",
-    "Explanation": "explanation",
-    "LinkPredictor": "predictor",
-    "MinedRules": "rules.mined",
-    "classify": "classification",
-    "evaluate": "evaluation",
-    "mine": "rules.mined",
-    "read_labels": "classification",
-    "train": "training.stages",
+    "Classification": "graphattn.classification",
+    "Explanation": ".explanation",
+    "LinkPredictor": ".predictor",
+    "MinedRules": ".rules.mined",
+    "classify": "graphattn.classification",
+    "evaluate": ".evaluation",
+    "mine": ".rules.mined",
+    "read_labels": "graphattn.classification",
+    "train": ".training.stages",
 }
 
 __all__ = sorted(_HOME)
@@ -32,7 +32,7 @@ __all__ = sorted(_HOME)
 
 def __getattr__(name: str) -> Any:
     if name in _HOME:
-        return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+        return getattr(import_module(_HOME[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph
+from graphattn.classification.labels import write_table
 from graphattn.reasoning import read_labels
-from graphattn.reasoning.classification.labels import write_table
 
 EX = "http://example.org/"
 KG = KnowledgeGraph.from_triples(

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from graphattn.classification.network import Cases, Committee
+from graphattn.classification.paths import PathGraph, Walks
+from graphattn.classification.ridge import Ridge, choose_recipe
+from graphattn.classification.views import View, batches, surroundings
+from graphattn.classification.votes import Voters
 from graphattn.kg import KnowledgeGraph
-from graphattn.reasoning.classification.network import Cases, Committee
-from graphattn.reasoning.classification.paths import PathGraph, Walks
-from graphattn.reasoning.classification.ridge import Ridge, choose_recipe
-from graphattn.reasoning.classification.views import View, batches, surroundings
-from graphattn.reasoning.classification.votes import Voters
 
 _MAX_FITTED = 4000  # The cost of the first guess grows with the cube of these two.
 _MAX_CHOOSING = 400

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphattn.reasoning.classification.paths import Walks
-from graphattn.reasoning.classification.views import View, seen_in
+from graphattn.classification.paths import Walks
+from graphattn.classification.views import View, seen_in
 
 _PATHS = 4
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from graphattn.classification.labels import write_table
+from graphattn.classification.stated import StatedLabels
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
-from graphattn.reasoning.classification.labels import write_table
-from graphattn.reasoning.classification.stated import StatedLabels
 
 _MAX_LABELS = 1000
 
@@ -106,7 +106,7 @@ class Task:
 
         import torch  # Only now, so that a mistake is reported at once.
 
-        from graphattn.reasoning.classification.fitted import Classifier
+        from graphattn.classification.fitted import Classifier
 
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
             torch.default_generator.manual_seed(seed)

@@ -8,15 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError
+from graphattn.classification import fitted, views
+from graphattn.classification.api import Task
+from graphattn.classification.network import Cases, Committee
+from graphattn.classification.paths import PathGraph, Walks
+from graphattn.classification.ridge import Recipe, Ridge
+from graphattn.classification.views import View, surroundings
+from graphattn.classification.votes import Voters
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.reasoning import classify
-from graphattn.reasoning.classification import fitted, views
-from graphattn.reasoning.classification.api import Task
-from graphattn.reasoning.classification.network import Cases, Committee
-from graphattn.reasoning.classification.paths import PathGraph, Walks
-from graphattn.reasoning.classification.ridge import Recipe, Ridge
-from graphattn.reasoning.classification.views import View, surroundings
-from graphattn.reasoning.classification.votes import Voters
 
 # For entity n of class k, the statements that give the class away.
 CLUES = {

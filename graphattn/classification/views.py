@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.reasoning.classification.paths import PathGraph, Walks
+from graphattn.classification.paths import PathGraph, Walks
 
 _DEPTH = 3
 _BATCH = 512  # Entities that are walked from at a time.

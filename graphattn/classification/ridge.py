@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from graphattn.reasoning.classification.paths import Walks, fingerprint
-from graphattn.reasoning.classification.views import View, seen_in
+from graphattn.classification.paths import Walks, fingerprint
+from graphattn.classification.views import View, seen_in
 
 _CANDIDATE_PATHS = 24
 _ROUNDS = 8

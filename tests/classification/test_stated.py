@@ -1,7 +1,7 @@
 import pytest
 
+from graphattn.classification.api import Task
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.reasoning.classification.api import Task
 
 GENRES = {f"band{n}": ["jazz", "rock"][n % 2] for n in range(40)}
 TRAIN, TEST = dict(list(GENRES.items())[:20]), dict(list(GENRES.items())[20:])
