@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph, load_rules
@@ -13,10 +14,12 @@ from graphattn.cli.output import check_output
 from graphattn.errors import InputError
 
 if TYPE_CHECKING:
-    from graphattn.logic import Facts, Proof, Rules
-    from graphattn.logic.inference.facts import Answer
+    from graphattn.kg import KnowledgeGraph
+    from graphattn.logic import Proof, Rules
+    from graphattn.logic.inference.questions import Answer, Violation
 
 _SHOWN_VIOLATIONS = 10
+_SIZE_BESIDE_A_QUERY = 500_000  # The facts that checking the constraints may add to a query's.
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +28,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--rules", action="append", default=[], metavar="R", help="a rules file; may be repeated")
     add("--ontology", action="store_true", help="apply the graph's own RDFS and OWL axioms")
     add("-o", "--output", metavar="OUT", help="write the given and the derived statements here")
+    add("--only-derived", action="store_true", help="write the derived statements alone")
     add("--query", metavar="Q", help="print the answers to, say, 'ancestor(ann, X)'")
     add("--why", action="store_true", help="print the proof of each answer")
     add("--min-truth", type=float, default=0.0, metavar="T", help="write no fact that is less true")
@@ -37,10 +41,16 @@ def _run(args: Namespace) -> Result:
     from graphattn.kg.write.save import output_format
     from graphattn.logic.rules import MAX_SIZE, Rules
 
-    if not (args.rules or args.ontology) and args.query is None:
-        raise InputError("There are no rules to apply. Pass --rules FILE, --ontology, or both.")
+    if not (args.rules or args.ontology) and args.query is None and args.output is None:
+        raise InputError(
+            "There is nothing to do. Pass --rules FILE, --ontology, or both; or -o OUT to convert."
+        )
     if args.why and args.query is None:
         raise InputError("--why explains answers. Ask for some, as in --query 'ancestor(ann, X)'.")
+    if args.only_derived and (args.output is None or not (args.rules or args.ontology)):
+        raise InputError("--only-derived needs -o OUT, and --rules FILE or --ontology.")
+    if not 0 <= args.min_truth <= 1:
+        raise InputError(f"--min-truth is {args.min_truth}, but a truth value is between 0 and 1.")
     if args.output is not None:
         output_format(args.output)
         check_output(args.output, [*args.files, *args.rules])
@@ -50,24 +60,65 @@ def _run(args: Namespace) -> Result:
         rules = Rules.from_ontology(kg) + rules
 
     max_size = MAX_SIZE if args.max_size is None else args.max_size
-    facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
-
-    parts = [_counts(rules, facts, args.output), _left_out(rules), _violations(facts)]
-    answers = [] if args.query is None else facts.query(args.query)
+    is_question = args.query is not None and args.output is None
+    outcome = (_ask if is_question else _derive)(rules, kg, args, max_size)
+    parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
     if args.query is not None:
-        parts.append(_answers(answers, args.why))
-    parts.append(Result(legend(facts, _terms_shown(facts, answers, args.why)), {}))
-    if args.output is not None:
-        facts.save(args.output)
+        parts.append(_answers(outcome.answers, args.why))
+    parts.append(Result(legend(kg, _terms_shown(outcome, args.why)), {}))
     text = "\n\n".join(part.text for part in parts if part.text)
     return Result(text, {key: value for part in parts for key, value in part.data.items()})
 
 
-def _counts(rules: Rules, facts: Facts, output: str | None) -> Result:
-    triples, attributes = len(facts.triple_array), len(facts.attribute_array)
-    counts = {"rules": len(rules), "given": triples + attributes - facts.num_derived}
-    counts |= {"derived": facts.num_derived, "violations": len(facts.violations)}
+class _Outcome(NamedTuple):
+    derived: int
+    violations: list[Violation] | None  # None if they were too costly to look for.
+    answers: list[Answer]
+    graph: KnowledgeGraph | None  # None if only a query's part has been derived.
+
+
+def _derive(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
+    if not rules and args.query is None and not args.only_derived:
+        outcome = _Outcome(0, [], [], kg)
+    else:
+        facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
+        answers = [] if args.query is None else facts.query(args.query)
+        graph = facts.only_derived() if args.only_derived else facts
+        outcome = _Outcome(facts.num_derived, facts.violations, answers, graph)
+    if args.output is not None and outcome.graph is not None:
+        outcome.graph.save(args.output)
+    return outcome
+
+
+def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
+    from graphattn.logic.engine.rounds import SizeError
+    from graphattn.logic.inference.on_demand import OnDemand
+
+    reasoner = OnDemand(rules, kg)
+    answers = reasoner.answers(args.query, max_size)
+    derived = reasoner.num_derived(args.min_truth)
+    try:
+        violations = reasoner.violations(min(max_size, _SIZE_BESIDE_A_QUERY))
+    except SizeError:
+        violations = None
+    return _Outcome(derived, violations, answers, None)
+
+
+def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | None) -> Result:
+    given, found = len(kg.triple_array) + len(kg.attribute_array), outcome.violations
+    counts = {"rules": len(rules), "given": given, "derived": outcome.derived}
     lines = [f"{name:<12}{count:>12,}" for name, count in counts.items()]
+    lines[-1] += " for this query" * (outcome.graph is None)
+    if found is None:
+        lines.append("Violations were not looked for, which takes long: leave out --query.")
+    elif rules.left_out and not found:
+        lines.append(
+            "No violation was found among the axioms within OWL 2 RL. Others may hide one."
+        )
+    else:
+        lines.append(f"{'violations':<12}{len(found):>12,}")
+    graph = kg if outcome.graph is None else outcome.graph
+    triples, attributes = len(graph.triple_array), len(graph.attribute_array)
     if output is not None:
         lines.append(f"Wrote {triples + attributes:,} statements to {output}.")
         if any(rule.weight < 1 for rule in rules):
@@ -78,18 +129,24 @@ def _counts(rules: Rules, facts: Facts, output: str | None) -> Result:
 
 def _left_out(rules: Rules) -> Result:
     lines = [f"{count:>12,}  {kind}" for kind, count in rules.left_out.items()]
-    return Result(
-        "\n".join(["axioms left out", *lines] if lines else []), {"left_out": rules.left_out}
-    )
+    title = "axioms left out, in whole or in part, as they lie outside OWL 2 RL"
+    return Result("\n".join([title, *lines] if lines else []), {"left_out": rules.left_out})
 
 
-def _violations(facts: Facts) -> Result:
-    shown = [str(violation) for violation in facts.violations[:_SHOWN_VIOLATIONS]]
-    if len(facts.violations) > len(shown):
-        shown.append(f"and {len(facts.violations) - len(shown):,} more; --json lists them all.")
+def _violations(outcome: _Outcome) -> Result:
+    if (found := outcome.violations) is None:
+        return Result("", {"violations": None})
+    shown = [str(violation) for violation in found[:_SHOWN_VIOLATIONS]]
+    if len(found) > len(shown):
+        shown.append(f"and {len(found) - len(shown):,} more; --json lists them all.")
     listed = [
-        {"constraint": str(v.constraint), "witnesses": _plain(v.witnesses), "truth": v.truth}
-        for v in facts.violations
+        {
+            "constraint": str(replace(violation.constraint, axiom="")),
+            "axiom": violation.axiom,
+            "witnesses": _plain(violation.witnesses),
+            "truth": violation.truth,
+        }
+        for violation in found
     ]
     return Result("\n\n".join(shown), {"violations": listed})
 
@@ -105,9 +162,10 @@ def _answers(answers: list[Answer], why: bool) -> Result:
     return Result("\n".join(lines).rstrip() or "no", {"answers": listed})
 
 
-def _terms_shown(facts: Facts, answers: list[Answer], why: bool) -> Iterator[str]:
+def _terms_shown(outcome: _Outcome, why: bool) -> Iterator[str]:
     """The names in the answers, and in the statements that the printed proofs rest on."""
-    proofs: list[Proof] = [violation.proof for violation in facts.violations[:_SHOWN_VIOLATIONS]]
+    answers, violations = outcome.answers, outcome.violations or []
+    proofs: list[Proof] = [violation.proof for violation in violations[:_SHOWN_VIOLATIONS]]
     proofs += [proof for answer in answers for proof in answer.proofs] if why else []
     rows = chain((answer.values() for answer in answers), *(proof.given() for proof in proofs))
     return (term for row in rows for term in row if isinstance(term, str))

@@ -48,7 +48,8 @@ class Names(Sequence[str]):
     """Distinct names by id: IRIs, ``_:b0`` for blank nodes, or a table's text.
 
     ``index`` goes the other way. It takes, in this order, the name itself (in ``<>`` or not), a
-    prefixed name, a unique local name, and a unique label. ``in`` asks whether it would succeed.
+    prefixed name, and a local name or label that fits one term alone. ``in`` asks whether it would
+    succeed.
 
     >>> names = Names(["http://example.org/ann"], prefixes={"ex": "http://example.org/"})
     >>> names.index("ex:ann"), names.index("ann"), names.short(0)
@@ -98,7 +99,7 @@ class Names(Sequence[str]):
             if spelling in self._ids:
                 return [self._ids[spelling]]
         name = as_it_looks(name)
-        return list(self._by_local_name.get(name) or self._by_label.get(name, []))
+        return sorted({*self._by_local_name.get(name, ()), *self._by_label.get(name, ())})
 
     def short(self, index: int) -> str:
         """The shortest of local name, prefixed name and full name that ``index()`` takes back."""

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from graphattn.kg.notebook import NO_MATH, block_html, table_html, text_html
 from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.syntax import Rule
-
-if TYPE_CHECKING:
-    from graphattn.logic.rules import Rules
+from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule_set import RuleSet
 
 _MAX_RULES, _MAX_LINES = 30, 200
 # A line of a printed proof: its branches, its fact, and the note that says why the fact holds.
@@ -19,7 +16,7 @@ _LINE = re.compile(
 )
 
 
-def rules_html(rules: Rules) -> str:
+def rules_html(rules: RuleSet) -> str:
     printer = Printer(rules.prefixes)
     rows = [_rule_cells(rule, printer) for rule, _ in zip(rules, range(_MAX_RULES), strict=False)]
     table = table_html(("weight", "then", "if"), rows, len(rules))

@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, overload
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.atomic import replacing
 from graphattn.kg.graph import check_graph
 from graphattn.kg.source import open_source
-from graphattn.kg.vocabulary import RDFS
-from graphattn.logic.binding.ontology import Translation
-from graphattn.logic.language.parser import parse_rules
-from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.safety import check_safety
-from graphattn.logic.language.strata import Dependencies
-from graphattn.logic.language.syntax import Rule, Signature
+from graphattn.kg.vocabulary import OWL, RDFS
+from graphattn.logic.language.parser import Parsed, parse_rules
+from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
+from graphattn.logic.language.syntax import RDF
 from graphattn.logic.notebook import rules_html
+from graphattn.logic.ontology.translation import concludes_equality, equality_rules, translate
+from graphattn.logic.values.builtins import BUILTINS
 
 if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
+    from graphattn.logic.inference.questions import Answer
 
-MAX_SIZE = 20_000_000
 
-
-class Rules(Sequence[Rule]):
-    """Datalog with weights, negation, comparisons and constraints, in ProbLog's spelling.
+class Rules(RuleSet):
+    """Datalog with weights, negation, arithmetic and constraints, in ProbLog's spelling.
 
     >>> rules = Rules.parse('''
     ...     ancestor(X, Y) :- parent(X, Y).
@@ -41,33 +38,25 @@ class Rules(Sequence[Rule]):
 
     Attributes:
         prefixes: the namespace of each declared prefix.
-        left_out: for rules from an ontology, how many axioms of each kind have no rule.
+        left_out: for rules from an ontology, how many axioms of each kind lie outside OWL 2 RL.
     """
 
-    def __init__(
-        self, rules: Iterable[Rule] = (), *, prefixes: Mapping[str, str] | None = None
-    ) -> None:
-        self._rules = tuple(rules)
-        self.prefixes = dict(prefixes or {})
-        self.left_out: dict[str, int] = {}
-        self._declared: frozenset[Signature] = frozenset()  # Known even where no fact has them.
-        for rule in self._rules:
-            if not isinstance(rule, Rule):
-                raise InputError(f"Expected a Rule, but got {rule!r}. Rules.parse reads text.")
-            check_safety(rule)
-        if any(atom.negated for rule in self._rules for atom in rule.atoms()):
-            Dependencies(self._rules).strata()
+    _has_equality: bool = False  # Whether owl:sameAs has its meaning, should a rule conclude it.
 
     @classmethod
     def parse(cls, text: str) -> Rules:
-        rules, prefixes = parse_rules(text)
-        return cls(rules, prefixes=prefixes)
+        return cls._of(parse_rules(text))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Rules:
         with open_source(path) as source:
-            rules, prefixes = parse_rules(source.text(), source.name)
-        return cls(rules, prefixes=prefixes)
+            return cls._of(parse_rules(source.text(), source.name))
+
+    @classmethod
+    def _of(cls, parsed: Parsed) -> Rules:
+        rules = cls(parsed.rules, prefixes=parsed.prefixes)
+        rules._tables = tuple(dict.fromkeys(parsed.tables))
+        return rules
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write ``str(self)`` as UTF-8. A failure leaves the old file."""
@@ -76,17 +65,20 @@ class Rules(Sequence[Rule]):
 
     @classmethod
     def from_ontology(cls, kg: KnowledgeGraph, *, axioms: Iterable[str] | None = None) -> Rules:
-        """A rule for each RDFS or OWL axiom that has one; ``left_out`` counts the others.
+        """The graph's RDFS and OWL axioms as rules, by the rule tables of OWL 2 RL.
 
-        ``axioms`` chooses among ``"subclass"``, ``"subproperty"``, ``"domain"``, ``"range"``,
-        ``"inverse"``, ``"symmetric"``, ``"transitive"``, ``"equivalent-class"``,
-        ``"equivalent-property"``, ``"chain"`` and ``"disjoint"``. The default is all.
+        ``axioms`` narrows them to some of the kinds that the manual lists, such as ``"subclass"``.
         """
         check_graph(kg)
-        translation = Translation(kg)
-        rules = cls(translation.rules(axioms), prefixes={"rdfs": RDFS} | kg.prefixes)
-        rules.left_out = dict(translation.left_out)
-        rules._declared = frozenset(atom.signature for rule in rules for atom in rule.atoms())
+        ontology = translate(kg, axioms)
+        rules = cls(ontology.rules, prefixes={"rdfs": RDFS, "owl": OWL} | kg.prefixes)
+        rules.left_out, rules._has_equality = ontology.left_out, ontology.has_equality
+        rules._declared = frozenset(
+            atom.signature
+            for rule in rules
+            for atom in rule.atoms()
+            if atom.signature not in BUILTINS and atom.signature != RDF
+        )
         return rules
 
     def infer(
@@ -109,48 +101,37 @@ class Rules(Sequence[Rule]):
         check_graph(kg)
         return Facts(self, kg, min_truth=min_truth, strict=strict, max_size=max_size)
 
-    def _with(self, rules: Iterable[Rule]) -> Rules:
-        other = Rules(rules, prefixes=self.prefixes)
-        other.left_out, other._declared = dict(self.left_out), self._declared
-        return other
+    def query(
+        self, kg: KnowledgeGraph, text: str, *, strict: bool = True, max_size: int = MAX_SIZE
+    ) -> list[Answer]:
+        """The answers of ``infer(kg).query(text)``, deriving only the facts that they need.
+
+        >>> kg = KnowledgeGraph.from_triples([("ann", "age", 70), ("bo", "age", 40)])
+        >>> Rules.parse("months(X, M) :- age(X, A), M is 12 * A.").query(kg, "months(bo, M)")
+        [{'M': 480}]
+        """
+        from graphattn.logic.inference.on_demand import OnDemand  # It loads Numba.
+
+        check_graph(kg)
+        return OnDemand(self, kg, strict=strict).answers(text, max_size)
 
     def __add__(self, more: Rules | str) -> Rules:
         if isinstance(more, str):
             more = Rules.parse(more)
         if not isinstance(more, Rules):
             return NotImplemented
-        both = self._with([*self, *more])
+        rules, has_equality = [*self, *more], self._has_equality or more._has_equality
+        same_as = next(filter(concludes_equality, rules), None) if has_equality else None
+        if same_as and same_as.head and not any(r.axiom.startswith("eq-sym") for r in rules):
+            rules += equality_rules(same_as.head.predicate)
+        both = self._with(rules)
+        both._has_equality = has_equality
+        both._tables = tuple(dict.fromkeys((*self._tables, *more._tables)))
         both.prefixes = more.prefixes | self.prefixes
         both._declared |= more._declared
         for kind, count in more.left_out.items():
             both.left_out[kind] = both.left_out.get(kind, 0) + count
         return both
 
-    @overload
-    def __getitem__(self, index: int) -> Rule: ...
-    @overload
-    def __getitem__(self, index: slice) -> Rules: ...
-    def __getitem__(self, index: int | slice) -> Rule | Rules:
-        return self._with(self._rules[index]) if isinstance(index, slice) else self._rules[index]
-
-    def __iter__(self) -> Iterator[Rule]:
-        return iter(self._rules)
-
-    def __len__(self) -> int:
-        return len(self._rules)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rules) and self._rules == other._rules
-
-    def __str__(self) -> str:
-        printer = Printer(self.prefixes)
-        lines = [printer.rule(rule) for rule in self]
-        notes = [f"% Left out: {count} x {kind}" for kind, count in self.left_out.items()]
-        return "\n".join([*notes, *printer.declarations(), *lines])
-
     def _repr_html_(self) -> str:
         return rules_html(self)
-
-    def __repr__(self) -> str:
-        left_out = sum(self.left_out.values())
-        return f"Rules({len(self)} rules{f', {left_out} axioms left out' if left_out else ''})"

@@ -10,7 +10,7 @@ EX = rdflib.Namespace("http://example.org/")
 GRAPH = """
 @prefix ex: <http://example.org/> .
 @prefix owl: <http://www.w3.org/2002/07/owl#> .
-ex:parent owl:inverseOf ex:child ; a owl:IrreflexiveProperty .
+ex:parent owl:inverseOf ex:child ; a owl:ReflexiveProperty .
 ex:ann ex:parent ex:bo ; ex:age 70 .
 ex:bo ex:parent ex:cy ; ex:age 75 .
 """
@@ -45,7 +45,7 @@ def test_writes_given_and_derived_statements(infer):
         (EX.cy, EX.child, EX.bo),
     }
     assert (report["given"], report["derived"]) == (6, 5)
-    assert report["left_out"] == {"owl:IrreflexiveProperty": 1}
+    assert report["left_out"] == {"owl:ReflexiveProperty": 1}
     assert [violation["witnesses"] for violation in report["violations"]] == [
         {"X": str(EX.ann), "Y": str(EX.bo), "A": 70, "B": 75}
     ]
@@ -72,6 +72,29 @@ def test_min_truth_leaves_out_weak_facts(infer):
     assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
 
 
+def test_only_derived_writes_the_new_statements_alone(infer):
+    infer("--ontology", "--only-derived", "-o", "new.nt")
+    assert set(rdflib.Graph().parse("new.nt")) == {
+        (EX.bo, EX.child, EX.ann),
+        (EX.cy, EX.child, EX.bo),
+    }
+
+
+def test_without_rules_files_are_merged_and_converted(infer, tmp_path):
+    (tmp_path / "more.nt").write_text(f"<{EX.cy}> <{EX.parent}> <{EX.di}> .")
+    infer("more.nt", "-o", "both.jsonld")
+    both = rdflib.Graph().parse("family.ttl").parse("more.nt")
+    assert set(rdflib.Graph().parse("both.jsonld")) == set(both)
+    assert "nothing to do" in infer(status=2).err
+
+
+def test_axioms_outside_the_profile_qualify_the_absence_of_violations(infer):
+    out = infer("--ontology").out
+    assert "No violation was found among the axioms within OWL 2 RL" in out
+    assert "violations " not in out
+    assert "1  owl:ReflexiveProperty" in out
+
+
 def test_warning_goes_to_stderr(infer, tmp_path):
     (tmp_path / "typo.pl").write_text("kid(X) :- parent(anne, X).")
     streams = infer("--rules", "typo.pl", "--json")
@@ -82,7 +105,7 @@ def test_warning_goes_to_stderr(infer, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "Pass --rules FILE, --ontology, or both"),
+        (["--only-derived"], "--rules FILE or --ontology"),
         (["--rules", "famly.pl"], "Did you mean 'family.pl'"),
         (["--rules", os.devnull], "holds no rules"),
         (["--rules", "family.ttl"], "family.ttl:4:11: expected"),

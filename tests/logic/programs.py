@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 from itertools import product
 
+import pytest
 import torch
 
 from graphattn import KnowledgeGraph, Rules
@@ -16,6 +17,10 @@ GIVEN = [("edge", 2), ("link", 2), ("red", 1), ("big", 1)]
 LAYERS = [[("p", 2), ("q", 1), ("edge", 2)], [("r", 2), ("s", 3), ("u", 1)], [("v", 0), ("w", 1)]]
 DERIVED = [signature for layer in LAYERS for signature in layer]
 VARIABLES = [Variable(name) for name in "XYZ"]
+
+
+# Random rules use variables once, which is worth a warning only where people write them.
+IGNORE_SINGLETONS = pytest.mark.filterwarnings("ignore:.*Singleton variables")
 
 
 def random_graph(rng):

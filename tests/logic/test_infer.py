@@ -7,7 +7,9 @@ import pytest
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg import Literal
 from graphattn.logic.engine.store import Store
-from tests.logic.programs import DERIVED, brute_force, random_program, stated
+from tests.logic.programs import DERIVED, IGNORE_SINGLETONS, brute_force, random_program, stated
+
+pytestmark = IGNORE_SINGLETONS
 
 EX = "http://example.org/"
 XSD = "http://www.w3.org/2001/XMLSchema#"
@@ -226,7 +228,7 @@ def test_ambiguous_name_lists_its_meanings():
         Rules.parse("p(X) :- knows(X, _).").infer(kg)
 
 
-def test_likely_slips_are_warned_of(people):
+def test_likely_mistakes_are_warned_of(people):
     with pytest.warns(UserWarning, match="'anne' is not an entity.* 'ann'"):
         Rules.parse("p(X) :- parent(anne, X).").infer(people)
     with pytest.warns(UserWarning, match="Person is a variable"):
@@ -246,42 +248,39 @@ def test_question_with_an_unknown_name_is_refused(people):
 
 
 @pytest.mark.parametrize(
-    "rule",
+    ("rule", "why"),
     [
-        "big(X, Y) :- next(X, _), next(Y, _).",
-        "big(X) :- next(X, _), next(Y, _), X \\= Y, next(Z, _).",
-        "big(X) :- next(X, _), next(Y, _), next(Z, _), next(W, _).",
+        ("big(X, Y) :- next(X, _), next(Y, _).", "too many derived facts"),
+        ("big(X) :- next(X, _), next(Y, _), next(Z, _), X @< Y, Y @< Z, Z @< X.", "combinations"),
     ],
 )
-def test_grounding_past_the_limit_is_refused_by_rule(rule):
-    with pytest.raises(InputError, match=f"line 2, .*max_size=50,000 .*{re.escape(rule)}"):
+def test_grounding_past_the_limit_is_refused_by_rule(rule, why):
+    with pytest.raises(InputError, match=f"line 2, .*max_size=50,000 .*{why}.*{re.escape(rule)}"):
         Rules.parse(f"small(X) :- next(X, _).\n{rule}").infer(chain(1000), max_size=50_000)
 
 
 @pytest.mark.parametrize(
     "body",
     [
-        "in(X, C), in(Y, C), X \\= Y, in(Z, C)",
+        "in(_, X), in(_, X)",
+        "in(X, C), in(Y, C), X \\= Y",
         "in(X, C), in(Y, C), in(Y, D), in(Z, D), X \\= Z",
         "in(X, C), in(Y, C), in(Y, D), in(Z, D), in(Z, E), in(_, E)",
+        "in(X, _), in(_Y, _), in(_Z, _)",
     ],
 )
-def test_huge_join_is_refused_long_before_it_has_used_its_steps(body, monkeypatch):
-    kg = KnowledgeGraph.from_triples((f"n{i}", "in", f"c{i % 2}") for i in range(800))
+def test_work_on_a_hub_is_linear(body, monkeypatch):
+    kg = KnowledgeGraph.from_triples((f"n{i}", "in", f"c{i % 2}") for i in range(2000))
     work, read = [], Store.terms
     monkeypatch.setattr(Store, "terms", lambda *a: work.append(len(a[1])) or read(*a))
-    with pytest.raises(InputError, match="too many combinations"):
-        Rules.parse(f"big(X) :- {body}.").infer(kg, max_size=2_000_000)
-    assert sum(work) < 4_000_000  # It may take 40 million.
+    assert Rules.parse(f"big(X) :- {body}.").infer(kg).num_derived in (2, 2000)
+    assert sum(work) < 30 * 2000
 
 
-def test_join_just_within_its_steps_is_not_refused():
-    kg = KnowledgeGraph.from_triples((f"n{i}", "in", "c") for i in range(50))
-    rules = Rules.parse("big(X) :- in(X, C), in(Y, C), X \\= Y, in(Z, C).")
-    steps = 50 + 50 * 50 + 50 * 49 * 50
-    assert rules.infer(kg, max_size=steps // 20 - 49).num_derived == 50
-    with pytest.raises(InputError, match="too many combinations"):
-        rules.infer(kg, max_size=steps // 20 - 50)
+def test_rule_with_hundreds_of_conditions_is_answered():
+    body = ", ".join(f"next(X{i}, X{i + 1})" for i in range(307))
+    facts = Rules.parse(f"far(X0, X307) :- {body}.").infer(chain(308))
+    assert facts.query("far(X, Y)") == [{"X": "n0", "Y": "n307"}, {"X": "n1", "Y": "n308"}]
 
 
 @pytest.mark.parametrize(

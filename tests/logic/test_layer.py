@@ -8,7 +8,16 @@ import torch
 from torch.testing import assert_close
 
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
-from tests.logic.programs import NAMES, as_tensor, brute_force, random_program, stated
+from tests.logic.programs import (
+    IGNORE_SINGLETONS,
+    NAMES,
+    as_tensor,
+    brute_force,
+    random_program,
+    stated,
+)
+
+pytestmark = IGNORE_SINGLETONS
 
 SEMIRINGS = ["max-product", "max-min", "noisy-or"]
 INPUTS, OUTPUTS = ["red", "q"], ["q", "u", "w"]

@@ -1,20 +1,22 @@
 import os
-import random
 from pathlib import Path
 
 import pytest
 import rdflib
 import torch
-from rdflib import OWL, RDF, RDFS
+from rdflib import OWL, RDF
 
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
+from tests.logic.ontologies import EX, informative, owlrl_closure, random_ontology, statements
+from tests.logic.programs import IGNORE_SINGLETONS
 
-EX = rdflib.Namespace("http://example.org/")
-ZOO = """
+PREFIXES = """
 @prefix : <http://example.org/> .
 @prefix owl: <http://www.w3.org/2002/07/owl#> .
 @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
 @prefix xsd: <http://www.w3.org/2001/XMLSchema#> .
+"""
+ZOO = f"""{PREFIXES}
 :Puppy rdfs:subClassOf :Dog .
 :Dog rdfs:subClassOf :Animal, [ owl:onProperty :eats ; owl:someValuesFrom :Meat ] ;
     owl:equivalentClass :Hound ; owl:disjointWith :Cat .
@@ -30,10 +32,6 @@ ZOO = """
 :rex a :Puppy ; :mother :bella ; :playmate :tom ; owl:sameAs :rexy ; :motto "woof" .
 :fay :mother :bella . :bella :mother :gran . :tom :age 3 . :ann :owns :fay .
 """
-SHARED = {
-    *(RDFS.subClassOf, RDFS.subPropertyOf, RDFS.domain, RDFS.range),
-    *(OWL.inverseOf, OWL.equivalentClass, OWL.equivalentProperty),
-}
 
 
 def graph_of(text):
@@ -73,6 +71,7 @@ def test_disjointness_becomes_constraints(zoo):
     facts = (rules + "Cat(rex). Place(ann). father(fay, bella).").infer(zoo)
     assert [list(violation.witnesses.values()) for violation in facts.violations] == [
         [str(EX.rex)],
+        [str(EX.rexy)],
         [str(EX.fay), str(EX.bella)],
         [str(EX.ann)],
     ]
@@ -80,16 +79,12 @@ def test_disjointness_becomes_constraints(zoo):
 
 def test_axioms_that_were_left_out_are_counted(zoo):
     rules = Rules.from_ontology(zoo)
-    assert rules.left_out == {
-        "rdfs:subClassOf with an anonymous class": 1,
-        "rdfs:range with a datatype": 1,
-        "owl:FunctionalProperty": 1,
-        "owl:sameAs": 1,
-    }
-    assert "% Left out: 1 x owl:sameAs" in str(rules)
+    assert rules.left_out == {"rdfs:subClassOf with owl:someValuesFrom": 1}
+    assert "% Left out: 1 x rdfs:subClassOf with owl:someValuesFrom" in str(rules)
     assert (Rules() + rules).left_out == rules.left_out
 
 
+@IGNORE_SINGLETONS
 def test_printed_rules_derive_the_same(zoo):
     rules = Rules.from_ontology(zoo)
     assert torch.equal(Rules.parse(str(rules)).infer(zoo).triples, rules.infer(zoo).triples)
@@ -137,70 +132,84 @@ def test_unknown_kind_of_axiom_is_refused(zoo):
         Rules.from_ontology(zoo, axioms=["subclasses"])
 
 
-def shared_axioms_with_individuals(source, seed):
-    """The axioms that both reasoners know, and random individuals for them to act on."""
-    graph, rng = rdflib.Graph(), random.Random(seed)
-    for s, p, o in source:
-        named = isinstance(s, rdflib.URIRef) and isinstance(o, rdflib.URIRef)
-        if named and (p in SHARED or o in (OWL.SymmetricProperty, OWL.TransitiveProperty)):
-            graph.add((s, p, o))
-    classes = sorted(set(graph.subjects(RDFS.subClassOf)))
-    properties = sorted({s for p in (RDFS.subPropertyOf, RDFS.domain) for s in graph.subjects(p)})
-    individuals = [EX[f"i{number}"] for number in range(15)]
-    for individual in individuals:
-        graph.add((individual, RDF.type, rng.choice(classes)))
-        graph.add((individual, rng.choice(properties), rng.choice(individuals)))
-    return graph
+def test_graph_without_axioms_gets_no_rules():
+    kg = KnowledgeGraph.from_triples([("rex", "a", "dog"), ("rex", "age", 3), ("rex", "of", "bo")])
+    rules = Rules.from_ontology(kg)
+    assert (len(rules), rules.left_out, rules.infer(kg).num_derived) == (0, {}, 0)
 
 
-def random_ontology(seed):
-    graph, rng = rdflib.Graph(), random.Random(seed)
-    classes, properties = ([EX[f"{letter}{i}"] for i in range(8)] for letter in "Cp")
-    for predicate, subjects, objects, count in [
-        (RDFS.subClassOf, classes, classes, 6),
-        (OWL.equivalentClass, classes, classes, 1),
-        (RDFS.subPropertyOf, properties, properties, 3),
-        (OWL.equivalentProperty, properties, properties, 1),
-        (OWL.inverseOf, properties, properties, 1),
-        (RDFS.domain, properties, classes, 2),
-        (RDFS.range, properties, classes, 2),
-        (RDF.type, properties, [OWL.SymmetricProperty, OWL.TransitiveProperty], 3),
-    ]:
-        pairs = [(rng.choice(subjects), rng.choice(objects)) for _ in range(count)]
-        graph += [(s, predicate, o) for s, o in pairs if s != o]
-    return graph
+def test_each_contradiction_names_its_axiom_and_its_statements():
+    kg = graph_of(f"""{PREFIXES}
+        :height a owl:FunctionalProperty . :tower :height 30, 31 .
+        :a owl:sameAs :b ; owl:differentFrom :b .
+        :Herbivore rdfs:subClassOf [ owl:onProperty :eats ; owl:allValuesFrom :Plant ] .
+        :Plant owl:disjointWith :Animal . :cow a :Herbivore ; :eats :fly . :fly a :Animal .
+        :Unicorn rdfs:subClassOf owl:Nothing . :u a :Unicorn .
+    """)
+    found = Rules.from_ontology(kg).infer(kg).violations
+    causes = {
+        each.axiom.partition(":")[0]: {head.removeprefix(EX) for head, _, _ in each.proof.given()}
+        for each in found
+    }
+    assert len(found) == 4
+    assert causes == {
+        "prp-fp": {"tower"},
+        "eq-diff1": {"a"},
+        "cax-dw": {"cow", "fly"},
+        "cls-nothing2": {"u"},
+    }
+    assert {atom.predicate for atom in found[0].facts} == {str(EX.Plant), str(EX.Animal)}
 
 
-def assert_equal_to_owlrl(graph):
-    owlrl = pytest.importorskip("owlrl")
-    kg = KnowledgeGraph.from_rdflib(graph)
-    ours = Rules.from_ontology(kg).infer(kg).to_rdflib()
-    terms, given = {term for triple in graph for term in triple}, len(graph)
-    owlrl.DeductiveClosure(owlrl.OWLRL_Semantics).expand(graph)
-
-    def comparable(triples):
-        """Not OWL's tautologies, and not the rest of its reasoning about the schema."""
-        return {
-            (s, p, o)
-            for s, p, o in triples
-            if {s, o} <= terms and o != OWL.Thing and p != OWL.sameAs
-            if s.startswith(EX.i) or (p in (RDFS.subClassOf, RDFS.subPropertyOf) and s != o)
-        }
-
-    assert len(ours) > given
-    assert comparable(ours) == comparable(graph)
-    assert set(ours) <= set(graph)
+def test_proof_names_the_axiom(zoo):
+    proof = Rules.from_ontology(zoo).infer(zoo).proof("rex", "Dog")
+    assert proof.axiom == "cax-sco: Puppy rdfs:subClassOf Dog"
+    assert proof.axiom in str(proof)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_ontologies_equal_owlrl(seed):
-    assert_equal_to_owlrl(shared_axioms_with_individuals(random_ontology(seed), seed))
+def test_derived_axiom_applies():
+    kg = graph_of(f"""{PREFIXES}
+        :narrower rdfs:subPropertyOf rdfs:subClassOf . :Dog :narrower :Animal . :rex a :Dog .
+    """)
+    assert Rules.from_ontology(kg).infer(kg).truth("rex", "Animal") == 1
 
 
-@pytest.mark.parametrize("name", ["pizza.owl", "schemaorg.ttl"])
+@pytest.mark.parametrize(
+    ("data", "count"),
+    [(":tom :age 4 .", 0), (':tom :age "old" .', 1), (':tom :born "x"^^xsd:date .', 1)],
+)
+def test_value_outside_its_datatype_is_a_violation(data, count):
+    kg = graph_of(ZOO + data)
+    found = Rules.from_ontology(kg).infer(kg).violations
+    assert [each.axiom.partition(":")[0] for each in found] == ["dt-not-type"] * count
+
+
+def test_rule_that_concludes_equality_gives_it_its_meaning():
+    kg = graph_of(f'{PREFIXES} :a :mail "x" ; :likes :c . :b :mail "x" .')
+    same = "owl:sameAs(X, Y) :- mail(X, M), mail(Y, M), X \\= Y."
+    assert (Rules.from_ontology(kg) + same).infer(kg).truth("b", "likes", "c") == 1
+
+
+def assert_equal_to_owlrl(kg):
+    pytest.importorskip("owlrl")
+    expected, is_inconsistent = owlrl_closure(kg)
+    facts = Rules.from_ontology(kg).infer(kg)
+    assert bool(facts.violations) == is_inconsistent
+    if not is_inconsistent:
+        assert informative(statements(facts)) == informative(expected)
+
+
+@pytest.mark.parametrize("constraints", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_random_ontologies_equal_owlrl(seed, constraints):
+    assert_equal_to_owlrl(
+        KnowledgeGraph.from_rdflib(random_ontology(seed, constraints=constraints))
+    )
+
+
+@pytest.mark.parametrize("name", ["pizza.owl", "ntn.owl", "schemaorg.ttl"])
 def test_real_ontologies_equal_owlrl(name):
     path = Path(os.environ.get("GRAPHATTN_DATA", ""), "rdf", name)
     if not path.exists():
         pytest.skip(f"needs rdf/{name} under GRAPHATTN_DATA")
-    source = KnowledgeGraph.load(path).to_rdflib()
-    assert_equal_to_owlrl(shared_axioms_with_individuals(source, 0))
+    assert_equal_to_owlrl(KnowledgeGraph.load(path))

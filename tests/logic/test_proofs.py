@@ -4,7 +4,9 @@ import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.logic import Atom
-from tests.logic.programs import random_program, stated
+from tests.logic.programs import IGNORE_SINGLETONS, random_program, stated
+
+pytestmark = IGNORE_SINGLETONS
 
 
 def test_proof_is_a_tree_down_to_given_facts():

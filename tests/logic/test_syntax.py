@@ -121,7 +121,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("p(a).\nq(X) :- p(X) r(X).", r"line 2, column 14: expected ',' or '\.', but found 'r'"),
         ("p(a)\nq(b).", "line 2, column 1: .* full stop"),
         ("q(X) :- p(X)", "line 1, column 13: .* the end of the text.* full stop"),
-        ("q(X) :- p(X); r(X).", "column 13: .* two rules"),
+        ("q(X) ; r(X) :- p(X).", "column 6: .* one head"),
         ("q(X) <- p(X).", "spelled ':-'"),
         ("q(X) :\u2013 p(X).", "spelled ':-'"),
         ("# note\np(a).", "starts with %"),
@@ -131,7 +131,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("has-part(a, b).", "Quote a name"),
         ("p(X) :- citizen of(X, _).", "name that has a space"),
         ("p(X) :- in(X, New York City).", "name that has a space"),
-        ("q(Y) :- p(X), Y is X + 1.", "no arithmetic"),
+        ("q(Y) :- p(X), Y = X + 1.", "no arithmetic. Write 'is'"),
         ("q(?x) :- p(?x).", "with a capital"),
         (r"p('a\d').", r"column 3: \\d is not an escape"),
         ("1.5 :: p(a).", "between 0 and 1, but this one is 1.5"),
@@ -139,7 +139,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("t(0.5) :: :- p(X).", "cannot be learned"),
         ("q(X) :- p(X), Y.", "Y is a variable"),
         ("p(" + "a, " * 64 + "a).", "the limit is 64"),
-        ("p :- " + "q, " * 64 + "q.", "65 conditions; the limit is 64"),
+        ("p :- " + "q, " * 1000 + "q.", "1,001 conditions; the limit is 1,000"),
     ],
 )
 def test_mistakes_are_located_and_explained(text, message):

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.kg import KnowledgeGraph
+from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names, local_name
-from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
+from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_NAMES
 
 _SCHEMA_PREFIXES = ("rdf", "rdfs", "owl")
 _BETWEEN_CLASSES = ("rdfs:subClassOf", "owl:equivalentClass", "owl:disjointWith")
@@ -16,6 +16,7 @@ _BETWEEN_PROPERTIES = (
     *("owl:inverseOf", "owl:propertyDisjointWith"),
 )
 _PROPERTY_TO_CLASS = ("rdfs:domain", "rdfs:range")
+_NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 def schema_word(name: str) -> str | None:
@@ -28,32 +29,55 @@ def schema_word(name: str) -> str | None:
     return None
 
 
-def find_word(names: Names, word: str) -> int | None:
-    """The id of a term like ``"rdfs:domain"``, which a table may also call just ``domain``."""
+def find_words(names: Names, word: str) -> list[int]:
+    """The ids of a term like ``"rdfs:domain"``, which a table may also call just ``domain``."""
     prefix, _, local = word.partition(":")
     iri = COMMON_PREFIXES[prefix] + local
-    ids = map(names.exact, (iri, f"<{iri}>", word, local))
-    return next((found for found in ids if found is not None), None)
+    ids = [found for found in map(names.exact, (iri, f"<{iri}>", word)) if found is not None]
+    return ids if ids or (bare := names.exact(local)) is None else [bare]
+
+
+def find_word(names: Names, word: str) -> int | None:
+    return next(iter(find_words(names, word)), None)
 
 
 class Schema:
     def __init__(self, kg: KnowledgeGraph) -> None:
         self._kg = kg
+        self._pairs: dict[str, np.ndarray] = {}
+        self._by_subject: dict[str, dict[int, list[int]]] = {}
         self.type_name = RDF_TYPE if kg.type_relation is None else kg.relations[kg.type_relation]
+        self.type_relations = [i for i in map(kg.relations.exact, TYPE_NAMES) if i is not None]
 
     def pairs(self, word: str) -> np.ndarray:
         """``[n, 2]`` entity ids: the heads and tails of a relation such as ``"rdfs:domain"``."""
-        kg = self._kg
-        relation = kg.type_relation if word == "rdf:type" else find_word(kg.relations, word)
-        if relation is None:
-            return np.empty((0, 2), np.int64)
-        return kg.triple_array[kg.triple_array[:, 1] == relation][:, ::2]
+        if word not in self._pairs:
+            triples = self._kg.triple_array
+            ids = (
+                self.type_relations if word == "rdf:type" else find_words(self._kg.relations, word)
+            )
+            self._pairs[word] = triples[np.isin(triples[:, 1], ids), ::2] if ids else _NO_PAIRS
+        return self._pairs[word]
+
+    def values(self, word: str) -> list[tuple[int, Literal]]:
+        """Like ``pairs``, for the statements whose tail is a literal."""
+        rows, ids = self._kg.attribute_array, find_words(self._kg.properties, word)
+        found = rows[np.isin(rows[:, 1], ids), ::2].tolist() if ids else []
+        return [(subject, self._kg.literals[literal]) for subject, literal in found]
+
+    def of(self, subject: int, word: str) -> list[int]:
+        """The tails of ``pairs(word)`` that have this head."""
+        if word not in self._by_subject:
+            tails = self._by_subject[word] = {}
+            for head, tail in self.pairs(word).tolist():
+                tails.setdefault(head, []).append(tail)
+        return list(self._by_subject[word].get(subject, ()))
 
     def instances(self, word: str) -> list[int]:
         """The entities whose type is, say, ``"owl:TransitiveProperty"``."""
         # Without types, spare building the index of all names.
-        wanted = find_word(self._kg.entities, word) if len(self._types) else None
-        return [] if wanted is None else self._types[self._types[:, 1] == wanted, 0].tolist()
+        wanted = find_words(self._kg.entities, word) if len(self._types) else []
+        return self._types[np.isin(self._types[:, 1], wanted), 0].tolist() if wanted else []
 
     def members(self, cell: int) -> list[int] | None:
         """The items of the RDF list that starts at ``cell``, or None when it is broken."""
@@ -76,21 +100,30 @@ class Schema:
         return self._names([self._types[:, 1], *columns, *self._declared("Class")])
 
     @cached_property
+    def nested_classes(self) -> set[str]:
+        """The class expressions, and the classes that stand inside them."""
+        words = ("owl:someValuesFrom", "owl:allValuesFrom", "owl:onClass", "owl:complementOf")
+        columns = [self.pairs(word).ravel() for word in words]
+        columns += [
+            self.pairs(word)[:, 0] for word in ("owl:onProperty", "owl:oneOf", "owl:hasKey")
+        ]
+        for word in ("owl:intersectionOf", "owl:unionOf"):
+            columns += [self.pairs(word)[:, 0], *self._listed(self.pairs(word)[:, 1].tolist())]
+        return self._names(columns)
+
+    @cached_property
     def properties(self) -> set[str]:
         """What is declared as a property, with triples or without."""
         columns = [self.pairs(word).ravel() for word in _BETWEEN_PROPERTIES]
         columns += [self.pairs(w)[:, 0] for w in (*_PROPERTY_TO_CLASS, "owl:propertyChainAxiom")]
         columns += self._listed(self._lists_of("owl:AllDisjointProperties"))
-        columns += self._listed(self.pairs("owl:propertyChainAxiom")[:, 1].tolist())
+        columns += [self.pairs(word)[:, 1] for word in ("owl:onProperty", "owl:assertionProperty")]
+        for word in ("owl:propertyChainAxiom", "owl:hasKey"):
+            columns += self._listed(self.pairs(word)[:, 1].tolist())
         return self._names([*columns, *self._declared("Property")])
 
-    @cached_property
-    def member_lists(self) -> dict[int, int]:
-        """The first cell of the list that each axiom has as its ``owl:members``."""
-        return dict(self.pairs("owl:members").tolist())
-
     def _lists_of(self, kind: str) -> list[int]:
-        return [self.member_lists[a] for a in self.instances(kind) if a in self.member_lists]
+        return [cell for axiom in self.instances(kind) for cell in self.of(axiom, "owl:members")]
 
     def _listed(self, lists: list[int]) -> list[np.ndarray]:
         return [np.array(self.members(cell) or [], np.int64) for cell in lists]

@@ -1,23 +1,20 @@
 """One integer for each name and each value, so that joins compare integers."""
 
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Hashable
-from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.literals import NUMERIC_TYPES, parse_number
-from graphattn.kg.vocabulary import XSD
+from graphattn.logic.values.reading import Value, identity, is_number, read
+from graphattn.logic.values.time import Duration, Moment
 
-_INTEGER = re.compile(r"\s*[+-]?[0-9]{1,4000}\s*")
-_NUMBER, _TEXT = range(2)
-_BOOLEANS = {"0": "false", "1": "true"}
-
-SortKey = tuple[int, int | float | str]
+EXACT = 2**53  # Below this, a double holds every whole number.
+_UNREAD, _UNRANKED, _NUMBER, _TEXT, _DURATION, _MOMENT = range(6)
 
 
 class Terms:
@@ -30,9 +27,11 @@ class Terms:
         self._kg = kg
         self.num_entities = len(kg.entities)
         self.first_new = self.num_entities + len(kg.literals)
+        self.new_size = 0  # The memory of the new terms, in units of one stored fact's.
         self._new: dict[Hashable, int] = {}
         self._new_terms: list[str | Literal] = []
-        self._order = (np.empty(0, np.int8), np.empty(0))
+        self._read: dict[int, Value] = {}
+        self._keys = np.zeros((3, 0))
 
     def __len__(self) -> int:
         return self.first_new + len(self._new_terms)
@@ -45,96 +44,79 @@ class Terms:
         return self._new_terms[term - self.first_new]
 
     def find(self, term: str | Literal) -> int | None:
-        key = _identity(term)
-        found = self._kg.entities.exact(term) if isinstance(term, str) else self._values.get(key)
+        return self._find(term if isinstance(term, str) else identity(term))
+
+    def _find(self, key: Hashable) -> int | None:
+        found = self._kg.entities.exact(key) if isinstance(key, str) else self._values.get(key)
         return self._new.get(key) if found is None else found
 
     def add(self, term: str | Literal) -> int:
-        found = self.find(term)
+        key = term if isinstance(term, str) else identity(term)
+        found = self._find(key)
         if found is None:
-            found = self._new[_identity(term)] = len(self)
+            found = self._new[key] = len(self)
             self._new_terms.append(term)
+            self.new_size += 10 + len(term if isinstance(term, str) else term.text) // 50
         return found
+
+    def add_integer(self, number: int) -> int:
+        found = self._find(number)
+        return self.add(Literal.of(number)) if found is None else found
 
     @cached_property
     def of_literal(self) -> np.ndarray:
         """The term for each of the graph's literals."""
-        ids = (self._values[_identity(literal)] for literal in self._kg.literals)
-        return np.fromiter(ids, np.int64, len(self._kg.literals))
+        return np.fromiter(map(self._values.get, self._identities), np.int64, len(self._identities))
+
+    @cached_property
+    def _identities(self) -> list[Hashable]:
+        return list(map(identity, self._kg.literals))
 
     @cached_property
     def _values(self) -> dict[Hashable, int]:
-        values: dict[Hashable, int] = {}
-        for term, literal in enumerate(self._kg.literals, self.num_entities):
-            values.setdefault(_identity(literal), term)
-        return values
+        ids = range(self.num_entities, self.first_new)
+        return dict(zip(reversed(self._identities), reversed(ids), strict=True))
 
-    def order(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each term: its kind (number or text), and a rank that sorts as it does.
+    def value(self, term: int) -> Value:
+        if term not in self._read:
+            self._read[term] = read(self[term])
+        return self._read[term]
 
-        The graph's terms are sorted once. A new one, as any query may bring, ranks between two.
-        """
-        if len(self._order[0]) < len(self):
-            known, kinds, ranks = self._graph_order
-            keys = list(map(sort_key, self._new_terms))
-            new, ranks_of_new = sorted(set(keys)), {}
-            for number, key in enumerate(new, 1):
-                place = bisect_left(known, key)
-                is_known = known[place : place + 1] == [key]
-                ranks_of_new[key] = place if is_known else place - 1 + number / (len(new) + 1)
-            self._order = (
-                np.append(kinds, np.array([kind for kind, _ in keys], np.int8)),
-                np.append(ranks, [ranks_of_new[key] for key in keys]),
-            )
-        return self._order
+    def signs(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """-1, 0 or 1 for each pair of terms, or NaN where it takes their exact values to tell."""
+        (family, rank, _), (other_family, other_rank, _) = self._keys_of(left), self._keys_of(right)
+        decided = (family == other_family) & (family != _UNRANKED) & (rank != other_rank)
+        signs = np.where(decided, np.where(rank < other_rank, -1.0, 1.0), np.nan)
+        signs[left == right] = 0
+        return signs
+
+    def integers(self, terms: np.ndarray) -> np.ndarray:
+        """Each term's value as a double, or NaN unless it is a whole number below ``EXACT``."""
+        return self._keys_of(terms)[2]
+
+    def _keys_of(self, terms: np.ndarray) -> np.ndarray:
+        """``[3, n]``: a family of ordered values, a rank that never falls within it, an integer."""
+        if (missing := len(self) - self._keys.shape[1]) > 0:
+            self._keys = np.pad(self._keys, ((0, 0), (0, missing + len(self) // 2)))
+        if len(unread := terms[self._keys[0].take(terms) == _UNREAD]):
+            distinct = list(set(unread.tolist()))
+            self._keys[:, distinct] = np.array([self._key(self.value(t)) for t in distinct]).T
+        return self._keys.take(terms, axis=1)
+
+    def _key(self, value: Any) -> tuple[float, float, float]:
+        if type(value) is int and abs(value) < EXACT:
+            return _NUMBER, value, value
+        if is_number(value):
+            return _NUMBER, float(Decimal(value)), math.nan
+        if isinstance(value, str):
+            return _TEXT, bisect_left(self._texts, value), math.nan
+        if isinstance(value, Moment):
+            family = _MOMENT + (value.zone is None) + 2 * (value.kind == "time")
+            return family, float(value.instant), math.nan
+        if isinstance(value, Duration) and not value.months:
+            return _DURATION, float(value.seconds), math.nan
+        return _UNRANKED, 0, math.nan
 
     @cached_property
-    def _graph_order(self) -> tuple[list[SortKey], np.ndarray, np.ndarray]:
-        keys = [sort_key(term) for term in (*self._kg.entities, *self._kg.literals)]
-        known = sorted(set(keys))
-        ranks = {key: rank for rank, key in enumerate(known)}
-        kinds = np.array([kind for kind, _ in keys], np.int8)
-        return known, kinds, np.array([ranks[key] for key in keys], np.float64)
-
-
-def value_of(literal: Literal) -> int | float | Literal:
-    """The Python number for a numeric literal; any other literal stays as it is."""
-    number = _number(literal.text) if literal.datatype in NUMERIC_TYPES else None
-    return literal if number is None else number
-
-
-def sort_key(term: str | Literal) -> SortKey:
-    """Whatever spells a number is ordered as one, since a table's numbers are names."""
-    text = term if isinstance(term, str) else term.text
-    number = _number(text)
-    if number is not None:
-        return _NUMBER, number
-    is_moment = isinstance(term, Literal) and term.datatype.startswith(XSD + "dateTime")
-    return _TEXT, _in_utc(text) if is_moment else text
-
-
-def _identity(term: str | Literal) -> Hashable:
-    if isinstance(term, str):
-        return term
-    if term.language or term.datatype == XSD + "string":
-        return Literal(term.text, language=term.language.lower())
-    if term.datatype == XSD + "boolean":
-        return term._replace(text=_BOOLEANS.get(term.text, term.text))
-    return value_of(term)
-
-
-def _number(text: str) -> int | float | None:
-    number = parse_number(text)
-    if math.isnan(number):
-        return None
-    return int(text) if _INTEGER.fullmatch(text) else number
-
-
-def _in_utc(text: str) -> str:
-    try:
-        moment = datetime.fromisoformat(text)
-        return (
-            moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-        ).isoformat()
-    except (ValueError, OverflowError):
-        return text
+    def _texts(self) -> list[str]:
+        return sorted([*self._kg.entities, *(literal.text for literal in self._kg.literals)])

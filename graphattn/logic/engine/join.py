@@ -1,176 +1,135 @@
-"""A plan's steps as nested loops over batches, so that no intermediate result is held whole."""
+"""A plan's steps as nested loops over batches, so that no large result is held whole."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from graphattn.errors import InputError
+from graphattn.logic.engine import kernels
+from graphattn.logic.engine.batch import Batch, joined
+from graphattn.logic.engine.clauses import VALUE, Clause, Subgoal
+from graphattn.logic.engine.compute import Binding, Calculator
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.plan import Absence, Age, Match, Operand, Step, Test
-from graphattn.logic.engine.program import Program
+from graphattn.logic.engine.plan import (
+    GROUP,
+    Absence,
+    Age,
+    Compute,
+    Match,
+    Project,
+    Step,
+    solution_variables,
+)
+from graphattn.logic.engine.program import ANY_RELATION, Program
 from graphattn.logic.engine.store import BATCH, Pairs
-from graphattn.logic.language.syntax import ANY, Variable
+from graphattn.logic.language.syntax import ANY, NONE, Variable, is_class, is_relation, located
+from graphattn.logic.values.reading import compare
 
 _TINY = 1e-300  # A long proof must not underflow to "false".
-_COUNT_AFTER = 100  # A join that has used one in this many of its steps counts the rest.
-_COUNTED_ROWS = 500_000
-_COPIES = -1  # While counting, the column among the premises that says how many a row stands for.
-_ORDERINGS = {
-    "<": np.less,
-    "=<": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "=:=": np.equal,
-}
+_STEPS_PER_ITEM = 20
+_HELD = 8 * BATCH  # The rows that a projection gathers before it drops duplicates.
 
 
-class TooManySteps(Exception):
-    """The join has tried, or is sure to try, more facts than it may."""
+class TooLarge(Exception):
+    """Says what has grown past its limit."""
 
 
-@dataclass
-class Batch:
-    """Partial matches: the variables' values, the fact for each atom so far, and the truth."""
-
-    values: dict[Variable, np.ndarray]
-    premises: dict[int, np.ndarray]
-    truth: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.truth)
-
-    def __getitem__(self, operand: Operand) -> np.ndarray | int:
-        return operand if isinstance(operand, int) else self.values[operand]
-
-    def take(self, rows: np.ndarray) -> "Batch":
-        return Batch(
-            {variable: column.take(rows) for variable, column in self.values.items()},
-            {atom: column.take(rows) for atom, column in self.premises.items()},
-            self.truth.take(rows),
-        )
-
-    def where(self, keep: np.ndarray) -> "Batch":
-        return self if keep.all() else self.take(np.flatnonzero(keep))
-
-    def merged(self, steps: list[Step]) -> "Batch":
-        """One row for all those that ``steps`` cannot tell apart, with their ``_COPIES`` summed."""
-        needed = [v for v in self.values if any(v in step.terms for step in steps)]
-        first, groups = np.arange(1), np.zeros(len(self), np.int64)
-        for variable in needed:
-            keys = groups << 32 | self.values[variable]
-            _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
-        values = {variable: self.values[variable][first] for variable in needed}
-        copies = np.bincount(groups, self.premises[_COPIES])
-        return Batch(values, {_COPIES: copies}, np.ones(len(first)))
-
-    def table(self, operands: list[Operand], width: int) -> np.ndarray:
-        """``[len(self), width]``: a column for each operand, then zeros."""
-        table = np.zeros((len(self), width), np.int32)
-        for column, operand in enumerate(operands):
-            table[:, column] = self[operand]
-        return table
-
-
-@dataclass
 class Join:
     """Facts before ``first_new`` are old, and those from ``stop`` on are not seen.
 
     A match's truth is the product of its parts, or with ``weakest`` their minimum.
     """
 
-    program: Program
-    first_new: int
-    stop: int
-    weakest: bool
-    max_steps: int
-    _tried: int = 0
+    def __init__(
+        self,
+        program: Program,
+        clause: Clause,
+        max_size: int,
+        *,
+        first_new: int = 0,
+        stop: int | None = None,
+        weakest: bool = False,
+    ) -> None:
+        self._program = program
+        self._clause = clause
+        self._max_size = max_size
+        self._first_new = first_new
+        self._stop = program.store.size if stop is None else stop
+        self._weakest = weakest
+        self._steps_left = _STEPS_PER_ITEM * (max_size + self._stop)
+        self._max_terms = program.terms.new_size + max_size
+        self._calculator = Calculator(program, clause, self._spend)
 
-    def run(self, steps: list[Step], weight: float) -> Iterator[Batch]:
-        pending = [iter([Batch({}, {}, np.full(1, weight))])]
-        counted = False
-        while pending:
-            if (batch := next(pending[-1], None)) is None:
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise TooLarge("a join tries too many combinations")
+        if self._program.terms.new_size > self._max_terms:
+            raise TooLarge("it computes too many values")
+
+    def run(self, steps: list[Step], start: Batch) -> Iterator[Batch]:
+        pending: list[tuple[int, Iterator[Batch]]] = [(0, iter([start]))]
+        held: dict[int, list[Batch]] = defaultdict(list)  # What waits at each projection.
+        while pending or held:
+            if not pending:
+                place = min(held)
+                pending.append((place + 1, _pieces(_projected(steps[place], held.pop(place)))))
+            place, batches = pending[-1]
+            if (batch := next(batches, None)) is None:
                 pending.pop()
-            elif len(batch) and len(pending) > len(steps):
+            elif not len(batch):
+                continue
+            elif place == len(steps):
                 yield batch
-            elif len(batch):
-                pending.append(self._apply(steps[len(pending) - 1], batch))
-            if self._tried > self.max_steps:
-                raise TooManySteps
-            if not counted and self._tried > self.max_steps // _COUNT_AFTER:
-                counted = True
-                replace(self)._count(steps)
+            elif isinstance(step := steps[place], Project):
+                waiting = held[place]
+                waiting.append(batch)
+                if sum(map(len, waiting[1:])) > max(_HELD, len(waiting[0])):
+                    held[place] = [_projected(step, waiting)]
+                    if len(held[place][0]) > 4 * _HELD:
+                        pending.append((place + 1, _pieces(held.pop(place)[0])))
+            else:
+                pending.append((place + 1, self._apply(step, batch)))
 
-    def _count(self, steps: list[Step]) -> None:
-        """Raise if the join is sure to take too many steps, without taking them.
-
-        Rows that agree on all that later steps read are tried once, and counted as often as they
-        occur. Rows past ``_COUNTED_ROWS`` are dropped, so the count may be too low, never too high.
-        """
-        while not isinstance(steps[-1], Match):
-            steps = steps[:-1]
-        batch, total = Batch({}, {_COPIES: np.ones(1)}, np.ones(1)), 0.0
-        for number, step in enumerate(steps):
-            if isinstance(step, Match):
-                keys = batch.merged([step])
-                copies = keys.premises[_COPIES]
-                total += sum(copies[rows].sum() for rows, _ in self._candidates(step, keys))
-            if total > self.max_steps:
-                raise TooManySteps
-            if number + 1 < len(steps):
-                if not (parts := _first_rows(self._apply(step, batch))):
-                    return
-                batch = _joined(parts).merged(steps[number + 1 :])
-
-    def _apply(self, step: Step, batch: Batch) -> Iterator[Batch]:
-        if isinstance(step, Test):
-            yield batch.where(self._holds(step, batch))
-        elif isinstance(step, Absence):
-            facts = self._find(step, batch)
-            absence = np.where(
-                facts == END, 1, 1 - self.program.store.truth.take(facts, mode="clip")
+    def _apply(self, step: Match | Absence | Compute, batch: Batch) -> Iterator[Batch]:
+        store = self._program.store
+        if isinstance(step, Compute):
+            is_aggregate = isinstance(step.part, Subgoal)
+            yield from _pieces(
+                (self._aggregate if is_aggregate else self._calculator.apply)(step, batch)
             )
+        elif isinstance(step, Absence):
+            facts = store.find_rows(batch.table([step.predicate, *step.terms], store.width))
+            # A table has dropped a fact whose truth is negative.
+            truth = np.maximum(store.truth.take(facts, mode="clip"), 0)
+            absence = np.where(facts == END, 1, 1 - truth)
             yield self._with_premise(batch, step.atom, facts, absence).where(absence > 0)
+        elif step.view.predicate == ANY_RELATION:
+            yield from self._statements(step, batch)
         else:
             for rows, facts in self._candidates(step, batch):
-                self._tried += len(facts)
+                self._spend(len(facts))
                 yield self._extend(step, batch.take(rows), facts)
-
-    def _holds(self, test: Test, batch: Batch) -> np.ndarray:
-        left, right = batch.table(test.terms, 2).T
-        if (operator := test.written.operator) in ("=", "\\="):
-            return (left == right) == (operator == "=")
-        kind, rank = self.program.terms.order()
-        alike = kind[left] == kind[right]
-        if not alike.all():
-            self.program.note_unlike(test.written, left[alike.argmin()], right[alike.argmin()])
-        holds = alike & _ORDERINGS.get(operator, np.equal)(rank[left], rank[right])
-        return ~holds if operator == "=\\=" else holds
-
-    def _find(self, step: Match | Absence, batch: Batch) -> np.ndarray:
-        store = self.program.store
-        if len(step.terms) >= store.width:  # Only a query can name a predicate that no rule has.
-            return np.full(len(batch), END)
-        return store.find_rows(batch.table([step.predicate, *step.terms], store.width))
 
     def _candidates(self, step: Match, batch: Batch) -> Iterator[Pairs]:
         """Rows of the batch, each beside a fact that may fit it."""
-        store = self.program.store
-        low = self.first_new if step.age is Age.NEW else 0
-        high = self.first_new if step.age is Age.OLD else self.stop
+        store = self._program.store
+        low = self._first_new if step.age is Age.NEW else 0
+        high = self._first_new if step.age is Age.OLD else self._stop
         if len(step.keys) == len(step.terms):
-            facts = self._find(step, batch)
+            facts = store.find_rows(batch.table([step.view.predicate, *step.terms], store.width))
             rows = np.flatnonzero((facts >= low) & (facts < high))
             yield rows, facts[rows].astype(np.int64)
         elif step.keys:
             keys = batch.table([step.terms[key] for key in step.keys], len(step.keys))
-            index = store.index(step.predicate, step.keys, step.not_by, self.stop)
-            yield from index.search(keys, low, high)
+            yield from store.index(step.view, step.keys, self._stop).search(keys, low, high)
         else:
-            yield from _all_pairs(len(batch), store.between(step.predicate, low, high, step.not_by))
+            yield from _all_pairs(len(batch), store.between(step.view, low, high))
 
     def _extend(self, step: Match, batch: Batch, facts: np.ndarray) -> Batch:
-        store = self.program.store
+        store = self._program.store
         truth = store.truth.take(facts)
         fits = truth > 0
         for term, column in zip(step.terms, store.terms(facts, len(step.terms)).T, strict=True):
@@ -183,27 +142,128 @@ class Join:
     def _with_premise(self, batch: Batch, atom: int, facts: np.ndarray, truth: np.ndarray) -> Batch:
         both = (
             np.minimum(batch.truth, truth)
-            if self.weakest
+            if self._weakest
             else np.maximum(batch.truth * truth, _TINY)
         )
         return Batch(batch.values, batch.premises | {atom: facts}, both)
 
+    def _statements(self, step: Match, batch: Batch) -> Iterator[Batch]:
+        """``rdf/3``, relation by relation."""
+        program, relation = self._program, step.terms[2]
+        unseen = program.unseen if step.skips_unseen else set()
+        unseen_classes = [program.terms.add(name) for name, _ in filter(is_class, unseen)]
+        keys = tuple(key for key in step.keys if key < 2)
+        if 2 in step.keys:
+            column = batch.column(relation)
+            choices = [(term, batch.where(column == term)) for term in np.unique(column).tolist()]
+        else:
+            names = [name for name, _ in filter(is_relation, program.predicates)]
+            choices = [(program.terms.add(name), batch) for name in names]
+        for term, rows in choices:
+            name = program.terms[term]
+            number = (
+                program.relation_named(term) if 2 in step.keys else program.predicates[str(name), 2]
+            )
+            if number is None or (name, 2) in unseen or not program.store.counts[number]:
+                continue
+            if isinstance(relation, Variable) and relation != ANY:
+                rows = replace(rows, values=rows.values | {relation: rows.column(term)})
+            view = step.view._replace(predicate=number)
+            for found in self._apply(
+                replace(step, view=view, terms=step.terms[:2], keys=keys), rows
+            ):
+                if unseen_classes and name == program.scope.type_name:
+                    classes = program.store.terms(found.premises[step.atom], 2)[:, 1]
+                    found = found.where(~np.isin(classes, unseen_classes))
+                yield found
 
-def _first_rows(batches: Iterator[Batch]) -> list[Batch]:
-    """Those of the first batches that are not empty. An empty one takes time too, so it counts."""
-    kept, rows = [], 0
-    for batch in batches:
-        kept += [batch] if len(batch) else []
-        rows += max(len(batch), BATCH // 8)
-        if rows > _COUNTED_ROWS:
-            break
-    return kept
+    def solutions(self, step: Compute, calls: np.ndarray) -> Iterator[tuple[int, Batch]]:
+        """The solutions of an aggregate's goal for each row of arguments, by alternative."""
+        assert isinstance(step.part, Subgoal)
+        values = dict(zip(step.part.parameters, calls.T, strict=True))
+        start = Batch(values | {GROUP: np.arange(len(calls))}, {}, np.ones(len(calls)))
+        for alternative, steps in enumerate(step.goals):
+            for batch in self.run(steps, start):
+                if (batch.truth < 1).any():
+                    message = (
+                        f"`{self._program.show(step.part)}` runs over facts that are not certain, "
+                        "so it has no single value. Give it facts that have no weights."
+                    )
+                    raise InputError(located(step.part.position, message))
+                yield alternative, batch
+
+    def _aggregate(self, step: Compute, batch: Batch) -> Batch:
+        part, terms = step.part, self._program.terms
+        assert isinstance(part, Subgoal)
+        calls, group = batch.distinct(self._program.encode(part.arguments))
+        keys = list(map(tuple, calls.tolist()))
+        if new := [place for place, key in enumerate(keys) if key not in step.known]:
+            counted = self._tally(step, calls[new])
+            for place, (values, counts) in zip(new, counted, strict=True):
+                binding: Binding = dict(zip(part.parameters, keys[place], strict=True))
+                if part.function == NONE:
+                    step.known[keys[place]] = END if values else 0
+                else:
+                    step.known[keys[place]] = self._calculator.reduce(step, binding, values, counts)
+        results = [step.known[key] for key in keys]
+        if part.result in step.as_names:
+            named = (
+                self._calculator.term_for(step, part.result, terms[r]) for r in results if r != END
+            )
+            results = [END if result == END else next(named) for result in results]
+        column = np.array(results, np.int32)[group]
+        batch, column = batch.where(column != END), column[column != END]
+        if step.outputs:
+            return replace(batch, values=batch.values | {step.outputs[0]: column})
+        if part.result == ANY:
+            return batch
+        wanted = batch.column(*self._program.encode([part.result]))
+        signs = terms.signs(column, wanted)
+        for row in np.flatnonzero(np.isnan(signs)).tolist():
+            signs[row] = compare(terms.value(int(column[row])), terms.value(int(wanted[row]))) != 0
+        return batch.where(signs == 0)
+
+    def _tally(self, step: Compute, calls: np.ndarray) -> list[tuple[list[int], list[int]]]:
+        """For each call: the distinct values of its solutions, and how many have each."""
+        part = step.part
+        assert isinstance(part, Subgoal)
+        columns = [GROUP, 0 if part.value is None else VALUE]
+        if len(step.goals) > 1 and part.function != NONE:  # Two may have the same solution.
+            columns += solution_variables(part)
+        tables, counts, size = [np.empty((0, len(columns)), np.int32)], [np.empty(0, np.int64)], 0
+        for _, batch in self.solutions(step, calls):
+            operands = [c if isinstance(c, int) or c in batch.values else END for c in columns]
+            table, group = batch.distinct(operands)
+            tables.append(table)
+            counts.append(np.bincount(group))
+            if (size := size + len(table)) > self._max_size:
+                raise TooLarge("an aggregate has too many solutions")
+        table, weights = np.concatenate(tables), np.concatenate(counts)
+        if len(columns) > 2:
+            table = np.ascontiguousarray(table[kernels.groups(table)[1], :2])
+            weights = np.ones(len(table), np.int64)
+        group, first = kernels.groups(table)
+        tally: list[tuple[list[int], list[int]]] = [([], []) for _ in calls]
+        totals = np.bincount(group, weights).astype(np.int64).tolist()
+        for (call, value), total in zip(table[first].tolist(), totals, strict=True):
+            tally[call][0].append(value)
+            tally[call][1].append(total)
+        return tally
 
 
-def _joined(batches: list[Batch]) -> Batch:
-    values = {v: np.concatenate([batch.values[v] for batch in batches]) for v in batches[0].values}
-    copies = np.concatenate([batch.premises[_COPIES] for batch in batches])
-    return Batch(values, {_COPIES: copies}, np.ones(len(copies)))
+def _projected(step: Step, batches: list[Batch]) -> Batch:
+    assert isinstance(step, Project)
+    kept = (*step.keys, *step.unequal)
+    narrow = [replace(batch, values={v: batch.values[v] for v in kept}) for batch in batches]
+    return joined(narrow).projected(step.keys, step.unequal)
+
+
+def _pieces(batch: Batch) -> Iterator[Batch]:
+    if len(batch) <= BATCH:
+        yield batch
+    else:
+        for start in range(0, len(batch), BATCH):
+            yield batch.take(np.arange(start, min(start + BATCH, len(batch))))
 
 
 def _all_pairs(num_rows: int, facts: np.ndarray) -> Iterator[Pairs]:

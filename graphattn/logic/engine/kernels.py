@@ -143,6 +143,42 @@ def search(
 
 
 @jit
+def groups(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each row that equal rows share, and the first row of each number."""
+    width = rows.shape[1]
+    hashed = hashes(rows, 0, width)
+    size = 2
+    while size < 2 * len(rows):
+        size *= 2
+    slots = np.full(size, END, np.int32)
+    group = np.empty(len(rows), np.int64)
+    first = np.empty(len(rows), np.int64)
+    count = 0
+    for row in range(len(rows)):
+        slot, column = hashed[row] & (size - 1), 0
+        while slots[slot] != END and column < width:
+            if rows[first[slots[slot]], column] == rows[row, column]:
+                column += 1
+            else:
+                slot, column = (slot + 1) & (size - 1), 0
+        if slots[slot] == END:
+            slots[slot], first[count] = count, row
+            count += 1
+        group[row] = slots[slot]
+    return group, first[:count]
+
+
+@jit
+def truest(rows: np.ndarray, group: np.ndarray, truth: np.ndarray, count: int) -> np.ndarray:
+    """For each of ``count`` groups, the first of its truest ``rows``, or END."""
+    best = np.full(count, END, np.int64)
+    for row in rows:
+        if best[group[row]] == END or truth[row] > truth[best[group[row]]]:
+            best[group[row]] = row
+    return best
+
+
+@jit
 def columns(records: np.ndarray, facts: np.ndarray, arity: int) -> np.ndarray:
     """``[arity, len(facts)]``: the facts' terms."""
     result = np.empty((arity, len(facts)), np.int32)

@@ -2,58 +2,42 @@
 
 import warnings
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.vocabulary import TYPE_NAMES
+from graphattn.logic.binding.descriptions import Descriptions
+from graphattn.logic.binding.diagnostics import Diagnostics
 from graphattn.logic.binding.scope import Scope
-from graphattn.logic.binding.slips import Slips
 from graphattn.logic.binding.terms import Terms
+from graphattn.logic.engine import statements
+from graphattn.logic.engine.clauses import Clause, Compiler
 from graphattn.logic.engine.store import Store
 from graphattn.logic.language.printing import Printer
+from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule_set import RuleSet
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import (
     ANY,
-    HIDDEN,
+    QUERIED_STATEMENT,
+    STATEMENT,
     Atom,
-    Comparison,
     Condition,
-    Rule,
     Signature,
+    Table,
     Term,
     Variable,
     is_class,
-    located,
+    is_relation,
     variables_of,
 )
 
-if TYPE_CHECKING:
-    from graphattn.logic.rules import Rules
-
-Pattern = tuple[int, list[int | Variable]]
-
-
-@dataclass(frozen=True)
-class Clause:
-    """A resolved rule that has a head, and whose negated atoms hold no ``_``.
-
-    A constraint gets a hidden head over its variables, so that each violation is a fact.
-    ``\\+ p(_, X)`` becomes the negation of a hidden predicate, with a helper clause of its own.
-    """
-
-    head: Atom
-    atoms: tuple[Atom, ...]
-    comparisons: tuple[Comparison, ...]
-    origin: int | None  # The rule's place among the user's rules; None for helpers and queries.
-    written: Rule  # As the user wrote it, for messages.
-    resolved: Rule
-
-    @property
-    def is_constraint(self) -> bool:
-        return self.resolved.head is None
+Operand = int | Variable
+ANY_RELATION = -1  # The predicate of a pattern whose terms are a head, a tail and a relation.
 
 
 class Program:
@@ -61,7 +45,7 @@ class Program:
 
     def __init__(
         self,
-        rules: "Rules",
+        rules: RuleSet,
         kg: KnowledgeGraph,
         *,
         inputs: Sequence[str] = (),
@@ -70,96 +54,142 @@ class Program:
         self.rules = rules
         self.kg = kg
         self.terms = Terms(kg)
-        self.scope = Scope(kg, self.terms, rules, rules.prefixes)
-        self.slips = Slips(kg, self.terms, self.scope)
-        resolved = [self.scope.rule(rule) for rule in rules]
-        for head in filter(None, (rule.head for rule in resolved)):
-            self.slips.define(head.signature, head.terms)
-        for name, arity in (*((name, 1) for name in inputs), *rules._declared):
-            self.slips.define((self.scope.predicate(name, arity), arity))
+        supplied = [*((name, 1) for name in inputs), *rules._declared]
+        self.scope = Scope(kg, self.terms, rules, rules.prefixes, supplied)
+        self.compiler = Compiler(self.scope)
+        self.diagnostics = Diagnostics(kg, self.terms, self.scope)
+        self.clauses: list[Clause] = []
+        for number, rule in enumerate(rules):
+            helpers, own = self.compiler.rule(rule, number)
+            self.clauses += helpers + own
+        self._instantiate()
+        for clause in self.clauses:
+            self.diagnostics.note(clause.resolved)
+        for name, arity in supplied:
+            self.diagnostics.define((self.scope.predicate(name, arity), arity))
+        self.tables = self._tables()
+        self.unseen = statements.unseen_by_rules(
+            self.clauses, self._of_graph(), self.scope.type_name
+        )
 
         self.predicates: dict[Signature, int] = {}
         self._signatures: list[Signature] = []
-        self.store = Store(max([2, *map(_widest, rules)]))
+        self.store = Store(2)
         self._given_truth = given_truth
-        self._num_hidden = 0
-        self._unlike: set[Comparison] = set()
-        self._printer = Printer(self.scope.prefixes, shorten=self.scope.shorten)
-        self.clauses = [
-            clause
-            for number, rule in enumerate(rules)
-            for clause in self.compile(rule, resolved[number], number)
+        self._warned: set[object] = set()
+        self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
+
+    def _of_graph(self) -> Iterator[Signature]:
+        """The graph's relations and classes."""
+        schema = self.scope.schema
+        yield from ((name, 2) for name in (*self._relations, *sorted(schema.properties)))
+        yield from ((name, 1) for name in sorted(schema.classes))
+
+    @cached_property
+    def _relations(self) -> list[str]:
+        names = (*self.kg.relations, *self.kg.properties)
+        return [self.scope.type_name, *(name for name in names if name not in TYPE_NAMES)]
+
+    def _instantiate(self) -> None:
+        general = [clause for clause in self.clauses if statements.keeps_its_predicate(clause)]
+        others = [clause for clause in self.clauses if not statements.keeps_its_predicate(clause)]
+        heads = dict.fromkeys(clause.head.signature for clause in others)
+        if not general or STATEMENT in heads:
+            return
+        type_name = self.scope.type_name
+        members = np.unique(self.scope.schema.pairs("rdf:type")[:, 1]).tolist()
+        predicates = [(name, 2) for name in self._relations]
+        predicates += [(self.kg.entities[kind], 1) for kind in members]
+        predicates += [head for head in heads if is_class(head) or is_relation(head)]
+        if (type_name, 2) in heads:  # Then any entity may turn out to be a class.
+            predicates = list(filter(is_relation, predicates))
+        distinct = list(dict.fromkeys(predicates))
+        self.clauses = others + [
+            each for clause in general for each in statements.instances(clause, distinct, type_name)
         ]
 
+    def _tables(self) -> dict[Signature, Table]:
+        tables: dict[Signature, Table] = {}
+        heads = {clause.head.signature for clause in self.clauses}
+        for table in self.rules._tables:
+            signature = self.scope.predicate(table.predicate, table.arity), table.arity
+            shown = Printer().table(table)
+            if signature not in heads:
+                raise InputError(f"`{shown}` fits no rule's head. Check its name and arguments.")
+            if tables.setdefault(signature, table)[1:] != table[1:]:
+                raise InputError(f"`{shown}` contradicts another table of that name. Keep one.")
+        return tables
+
     def check(self, goals: Iterable[Signature] = ()) -> None:
-        """Raise for a predicate that nothing supplies, and warn of other likely slips."""
-        for clause in self.clauses:
+        """Raise for a predicate that nothing supplies, and warn of other likely mistakes."""
+        diagnostics, doubts = self.diagnostics, list[str]()
+        for clause in (clause for clause in self.clauses if not clause.written.axiom):
+            for resolved in (goal.resolved for goal in clause.with_goals()):
+                for atom in (part for part in resolved.body if type(part) is Atom):
+                    diagnostics.check_predicate(atom)
+                doubts += diagnostics.unknown_entities(resolved)
+                doubts += diagnostics.misfit_values(resolved)
             if clause.origin is not None:
-                for atom in clause.resolved.atoms():
-                    self.slips.check_predicate(atom)
-                for doubt in (
-                    *self.slips.unknown_entities(clause.resolved),
-                    *self.slips.misfit_values(clause.resolved),
-                    *self.slips.misreadings(clause.written),
-                    *self.slips.undeclared_prefix(clause.resolved.head),
-                ):
-                    warnings.warn(doubt, stacklevel=4)
-        if any(is_class(atom.signature) for clause in self.clauses for atom in clause.atoms):
-            for doubt in self.slips.unread_types():
-                warnings.warn(doubt, stacklevel=4)
+                if not variables_of(*clause.written.body):
+                    diagnostics.check_variables(clause.resolved)
+                doubts += diagnostics.singletons(clause.written)
+                doubts += diagnostics.misreadings(clause.written)
+                doubts += diagnostics.undeclared_prefix(clause.resolved.head)
+        for doubt in dict.fromkeys(doubts):
+            warnings.warn(doubt, stacklevel=4)
         for name, arity in goals:
-            self.slips.check_predicate(Atom(name, (ANY,) * arity))
+            diagnostics.check_predicate(Atom(name, (ANY,) * arity))
 
-    def note_unlike(self, test: Comparison, left: int, right: int) -> None:
-        """Warn, once for each comparison, that it has met a number and a text."""
-        if test not in self._unlike:
-            self._unlike.add(test)
-            example = self.show(replace(test, left=self.terms[left], right=self.terms[right]))
-            message = f"`{example}` compares a number with text, so neither is less or equal."
-            warnings.warn(located(test.position, message), stacklevel=2)
+    def is_first_warning(self, about: object) -> bool:
+        first = about not in self._warned
+        self._warned.add(about)
+        return first
 
-    def compile(self, written: Rule, resolved: Rule, origin: int | None = None) -> list[Clause]:
-        """The rule's helper clauses, then its own."""
-        helpers, atoms = [], []
-        for atom in (part for part in resolved.body if isinstance(part, Atom)):
-            if atom.negated and ANY in atom.terms:
-                some = self._hidden(variables_of(atom))
-                helper = Rule(some, (replace(atom, negated=False),))
-                helpers += self.compile(written, helper)
-                atom = replace(some, negated=True, position=atom.position)
-            atoms.append(atom)
-        head = resolved.head or self._hidden(self.scope.witnesses(written))
-        comparisons = tuple(part for part in resolved.body if isinstance(part, Comparison))
-        return [*helpers, Clause(head, tuple(atoms), comparisons, origin, written, resolved)]
+    def dependencies(self, clauses: Iterable[Clause] | None = None) -> Dependencies:
+        rules = (
+            (c.head.signature, c.reads()) for c in (self.clauses if clauses is None else clauses)
+        )
+        return Dependencies(rules, self.scope.type_name, self.unseen)
 
-    def _hidden(self, terms: Iterable[Term]) -> Atom:
-        self._num_hidden += 1
-        return Atom(f"{HIDDEN}{self._num_hidden}", tuple(terms))
-
-    def dependencies(self) -> Dependencies:
-        rules = [Rule(clause.head, clause.atoms) for clause in self.clauses]
-        return Dependencies(rules, self.scope.type_name)
-
-    def pattern(self, atom: Atom) -> Pattern:
+    def pattern(self, atom: Atom) -> tuple[int, list[Operand]]:
         """The atom in numbers. From now on the store holds the graph's facts of its predicate."""
-        terms = self.encode(atom)
-        if is_class(atom.signature):
+        terms, signature = self.encode(atom.terms), atom.signature
+        if is_class(signature):
             return self.number((self.scope.type_name, 2)), [*terms, self.terms.add(atom.predicate)]
-        return self.number(atom.signature), terms
+        if signature in (STATEMENT, QUERIED_STATEMENT):
+            for name in self._relations:
+                self.number((name, 2))
+            return ANY_RELATION, [terms[0], terms[2], terms[1]]
+        return self.number(signature), terms
 
-    def encode(self, part: Condition) -> list[int | Variable]:
-        return [t if isinstance(t, Variable) else self.terms.add(t) for t in part.terms]
+    def encode(self, terms: Iterable[Term]) -> list[Operand]:
+        return [t if isinstance(t, Variable) else self.terms.add(t) for t in terms]
 
     def number(self, signature: Signature) -> int:
         if signature not in self.predicates:
             number = self.predicates[signature] = len(self.predicates)
             self._signatures.append(signature)
-            if signature[1] == 2:
+            self.store.widen(signature[1])
+            if is_relation(signature):
                 self._load(signature[0], number)
         return self.predicates[signature]
 
+    def signature(self, fact: int) -> Signature:
+        return self._signatures[self.store.predicate(fact)]
+
+    def relation_named(self, term: int) -> int | None:
+        """The number of the relation that a term names; None for a literal."""
+        name = self.terms[term]
+        if isinstance(name, Literal):
+            return None
+        is_type = name in TYPE_NAMES[:3] or (name in TYPE_NAMES and name in self.kg.relations)
+        return self.number((self.scope.type_name if is_type else name, 2))
+
     def triples_of(self, relation: str) -> np.ndarray:
         """The numbers of the graph's triples that have this relation."""
+        if relation == self.scope.type_name:  # In any of its spellings.
+            is_type = np.isin(self.kg.triple_array[:, 1], self.scope.schema.type_relations)
+            return np.flatnonzero(is_type)
         return _rows_with(self.kg.triple_array, self.kg.relations.exact(relation))
 
     def _load(self, name: str, number: int) -> None:
@@ -184,6 +214,10 @@ class Program:
         head, tail = self.store.terms(fact, 2).tolist()
         name, _ = self._signatures[self.store.predicate(fact)]
         literal = self.literal_of(fact)
+        spellings = self.scope.schema.type_relations
+        if name == self.scope.type_name and literal is None and len(spellings) > 1:
+            rows = self.kg.triple_array[(self.kg.triple_array[:, ::2] == (head, tail)).all(axis=1)]
+            name = self.kg.relations[next(r for r in spellings if r in rows[:, 1])]
         value = self.kg.entities[tail] if literal is None else self.kg.literals[literal]
         return self.kg.entities[head], name, value
 
@@ -205,11 +239,16 @@ class Program:
         printer = self._printer
         return printer.rule(part) if isinstance(part, Rule) else printer.condition(part)
 
+    def _shorten(self, name: str, arity: int) -> str:
+        """A class that has no name is shown as what it says, such as ``'eats only Plant'``."""
+        if name.startswith("_:") and (entity := self.kg.entities.exact(name)) is not None:
+            return self._descriptions.of(entity)
+        return self.scope.shorten(name, arity)
+
+    @cached_property
+    def _descriptions(self) -> Descriptions:
+        return Descriptions(self.kg, self.scope.schema)
+
 
 def _rows_with(statements: np.ndarray, predicate: int | None) -> np.ndarray:
     return np.flatnonzero(statements[:, 1] == predicate if predicate is not None else [])
-
-
-def _widest(rule: Rule) -> int:
-    witnesses = len(variables_of(*rule.body)) if rule.head is None else 0
-    return max([witnesses, *(len(atom.terms) for atom in rule.atoms())])

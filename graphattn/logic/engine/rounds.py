@@ -7,16 +7,24 @@ from numbers import Real
 import numpy as np
 
 from graphattn.errors import InputError
-from graphattn.logic.engine.join import Join, TooManySteps
+from graphattn.logic.engine.batch import Batch
+from graphattn.logic.engine.clauses import Clause
+from graphattn.logic.engine.join import Join, TooLarge
 from graphattn.logic.engine.plan import Step, plan
-from graphattn.logic.engine.program import Clause, Program
-from graphattn.logic.language.syntax import Signature, located
+from graphattn.logic.engine.program import ANY_RELATION, Program
+from graphattn.logic.engine.tables import Best
+from graphattn.logic.language.syntax import STATEMENT, Atom, Signature, is_class, located
 
 _LARGEST_MAX_SIZE = 100_000_000  # Keeps every id within 31 bits.
 _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
-_STEPS_PER_ITEM = 20
+# A counter makes one fact a round, and would take an hour to reach the limit on facts.
+_ITEMS_PER_ROUND, _LEAST_ROUNDS = 200, 60_000
 
 Matches = Iterator[tuple[np.ndarray, np.ndarray]]
+
+
+class SizeError(InputError):
+    """The rules derive more than ``max_size`` allows."""
 
 
 class Engine:
@@ -36,19 +44,35 @@ class Engine:
         self._weakest: bool = weakest
         self._num_derived: int = 0
         self._num_cells: int = 0
+        self._tables: dict[Signature, Best] = {}
+        self._inhabited: set[str] | None = None  # The classes that may have members; None for all.
+
+    def run(self, clauses: Sequence[Clause]) -> None:
+        """Add clauses to the program, where proofs can find them, and run those alone."""
+        first = len(self._program.clauses)
+        self._program.clauses += clauses
+        self.saturate({n: clause.resolved.weight for n, clause in enumerate(clauses, first)})
 
     def saturate(self, weights: dict[int, float]) -> None:
         """Derive all that follows from the clauses with these numbers and weights."""
-        program = self._program
-        dependencies = program.dependencies()
+        if not weights:
+            return
+        program, numbers = self._program, list(weights)
+        clauses = [program.clauses[number] for number in numbers]
+        dependencies = program.dependencies(clauses)
         strata = dependencies.strata()
-        for number in weights:  # Given facts come first, so that no round takes them for new.
-            for atom in (program.clauses[number].head, *program.clauses[number].atoms):
-                program.pattern(atom)
-            for test in program.clauses[number].comparisons:
-                program.encode(test)
+        # Given facts come first, so that no round takes them for new.
+        atoms = [a for c in clauses for goal in c.with_goals() for a in goal.atoms]
+        for atom in {a.signature: a for a in (*atoms, *(c.head for c in clauses))}.values():
+            program.pattern(atom)
+        for clause in clauses:
+            if (head := clause.head.signature) in program.tables and head not in self._tables:
+                self._tables[head] = Best(program, clause, program.tables[head])
+        if (types := program.predicates.get((program.scope.type_name, 2))) is not None:
+            kinds = np.unique(program.store.terms(program.store.facts_of(types), 2)[:, 1])
+            self._inhabited = {str(program.terms[kind]) for kind in kinds.tolist()}
         for stratum in strata:
-            running = {number: weights[number] for number in stratum if weights.get(number)}
+            running = {numbers[i]: weights[numbers[i]] for i in stratum if weights[numbers[i]]}
             readers = defaultdict(list)
             for number in running:
                 for place, atom in enumerate(program.clauses[number].atoms):
@@ -62,66 +86,105 @@ class Engine:
         program, store = self._program, self._program.store
         plans: dict[tuple[int, int | None], list[Step]] = {}
         jobs: Sequence[tuple[int, int | None]] = [(number, None) for number in weights]
-        first_new = 0
+        first_new, rounds_left = 0, max(self._max_size // _ITEMS_PER_ROUND, _LEAST_ROUNDS)
         while jobs:
-            stop, grown = store.size, set()
+            stop, grown, inventor = store.size, set(), None
             for number, new in jobs:
                 clause = program.clauses[number]
+                if any(map(self._is_empty, clause.atoms)):
+                    continue
                 if (number, new) not in plans:
-                    plans[number, new] = plan(program, clause, new=new, number=number)
-                steps, before = plans[number, new], store.size
+                    keep = clause.head.terms
+                    plans[number, new] = plan(program, clause, keep=keep, new=new, number=number)
+                steps, before, terms = plans[number, new], store.size, program.terms.new_size
                 for rows, truths in self._join(clause, steps, weights[number], first_new, stop):
                     self._add(clause, number, rows, truths)
                 if store.size > before:
                     grown.add(clause.head.signature)
+                    self._note_members(clause.head)
+                if program.terms.new_size > terms:
+                    inventor = clause
+                    self._num_derived += program.terms.new_size - terms
+            if inventor and (rounds_left := rounds_left - 1) < 0:
+                raise self._too_large(inventor, "a recursion keeps computing new values")
             jobs = sorted({job for head in grown for job in readers.get(head, ())})
             first_new = stop
+
+    def _is_empty(self, atom: Atom) -> bool:
+        """Most rules of an ontology have nothing to act on, and so need no plan."""
+        if atom.negated:
+            return False
+        if is_class(signature := atom.signature):
+            return self._inhabited is not None and atom.predicate not in self._inhabited
+        number = self._program.predicates.get(signature)
+        return number is not None and not self._program.store.counts[number]
+
+    def _note_members(self, head: Atom) -> None:
+        if head.signature in (STATEMENT, (self._program.scope.type_name, 2)):
+            self._inhabited = None
+        elif self._inhabited is not None:
+            self._inhabited.add(head.predicate)
 
     def _add(self, clause: Clause, number: int, rows: np.ndarray, truths: np.ndarray) -> None:
         store = self._program.store
         size, cells = store.size, store.num_cells
-        store.add(rows, truths, number)
+        if table := self._tables.get(clause.head.signature):
+            table.add(clause, number, rows, truths)
+        else:
+            store.add(rows, np.ones(len(rows)) if clause.is_demand else truths, number)
         self._num_derived += store.size - size
         self._num_cells += store.num_cells - cells
         self.check_size(clause, self._num_derived, self._num_cells, "derived facts")
 
-    def derive(self, clause: Clause) -> None:
-        """Add the facts of one clause that is not recursive."""
-        for rows, truths in self.matches(clause):
-            self._program.store.add(rows, truths, None)
-
     def matches(self, clause: Clause) -> Matches:
         """Every ground instance of the clause, in batches of rows and truths.
 
-        A row is the head, padded to the store's width, then a premise for each atom of the body.
+        A row is the head, padded to the store's width, then a premise for each of ``clause.atoms``.
         """
-        steps = plan(self._program, clause, new=None, number=None)
+        self._program.pattern(clause.head)
+        steps = plan(self._program, clause, keep=None)
         return self._join(clause, steps, 1.0, 0, self._program.store.size)
+
+    def batches(
+        self, clause: Clause, steps: list[Step], weight: float, first_new: int, stop: int
+    ) -> Iterator[Batch]:
+        join = Join(
+            self._program,
+            clause,
+            self._max_size,
+            first_new=first_new,
+            stop=stop,
+            weakest=self._weakest,
+        )
+        try:
+            yield from join.run(steps, Batch({}, {}, np.full(1, weight)))
+        except TooLarge as why:
+            raise self._too_large(clause, str(why)) from None
 
     def _join(
         self, clause: Clause, steps: list[Step], weight: float, first_new: int, stop: int
     ) -> Matches:
-        predicate, terms = self._program.pattern(clause.head)
-        width = max(self._program.store.width, 1 + len(terms))  # A query's head is never stored.
-        limit = _STEPS_PER_ITEM * (self._max_size + stop)
-        try:
-            for batch in Join(self._program, first_new, stop, self._weakest, limit).run(
-                steps, weight
-            ):
-                rows = batch.table([predicate, *terms], width + len(clause.atoms))
-                for atom, facts in batch.premises.items():
-                    rows[:, width + atom] = facts
-                yield rows, batch.truth
-        except TooManySteps:
-            raise self._too_large(clause, "a join tries too many combinations") from None
+        program = self._program
+        predicate, terms = program.pattern(clause.head)
+        for batch in self.batches(clause, steps, weight, first_new, stop):
+            if predicate != ANY_RELATION:
+                yield batch.rows([predicate, *terms], program.store.width), batch.truth
+                continue
+            relations = batch.column(terms[2])
+            for term in np.unique(relations).tolist():
+                if (number := program.relation_named(term)) is not None:
+                    some = batch.where(relations == term)
+                    yield some.rows([number, *terms[:2]], program.store.width), some.truth
 
     def check_size(self, clause: Clause, count: int, cells: int, what: str) -> None:
         if count > self._max_size or cells > _CELLS_PER_ITEM * self._max_size:
             raise self._too_large(clause, f"there are too many {what}")
 
-    def _too_large(self, clause: Clause, why: str) -> InputError:
+    def _too_large(self, clause: Clause, why: str) -> SizeError:
+        computes = any(getattr(part, "computes", False) for part in clause.body)
+        check = "its recursion has a bound" if computes else "its conditions share variables"
         message = (
             f"the grounding grows past max_size={self._max_size:,} ({why}) in the rule "
-            f"`{clause.written}` Check that its conditions share variables, or raise max_size."
+            f"`{clause.written}` Check that {check}, or raise max_size."
         )
-        return InputError(located(clause.written.position, message))
+        return SizeError(located(clause.written.position, message))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,6 +13,17 @@ from graphattn.logic.engine.kernels import END, FACT, HASH, PREDICATE
 
 BATCH = 32768
 Pairs = tuple[np.ndarray, np.ndarray]
+
+
+class View(NamedTuple):
+    """A predicate's facts, less those that rule ``not_by`` derived.
+
+    With ``columns``, a fact is left out if an earlier one agrees with it there and is as true.
+    """
+
+    predicate: int
+    not_by: int | None = None
+    columns: tuple[int, ...] | None = None
 
 
 class _Run(NamedTuple):
@@ -44,21 +55,35 @@ class Store:
         self._buckets = _buckets_for(0)
         self._runs: list[_Run] = []
         self._runs_of: dict[int, list[_Run]] = defaultdict(list)
-        self._indexes: dict[tuple[int, tuple[int, ...], int | None], Index] = defaultdict(Index)
+        self._indexes: dict[tuple[View, tuple[int, ...]], Index] = defaultdict(Index)
+        self._projections: dict[View, _Projection] = {}
+
+    def widen(self, arity: int) -> None:
+        """Make room for facts with this many terms."""
+        if (more := 1 + arity - self.width) > 0:
+            self.width += more
+            self._records = np.pad(self._records[: self.size + 1], ((0, 0), (0, more)))
+            self._rehash(self.size)
+
+    def _rehash(self, capacity: int) -> None:
+        self._buckets = _buckets_for(capacity)
+        hashed = kernels.hashes(self._records[: self.size], PREDICATE, self.width)
+        kernels.link(self._records, 0, hashed, self._buckets)
 
     def give(self, predicate: int, terms: np.ndarray, truth: float = 1.0) -> None:
         """Add ``[n, arity]`` facts that need no proof."""
         self.add(self._rows(predicate, terms), np.full(len(terms), truth), None)
 
-    def add(self, rows: np.ndarray, truths: np.ndarray, rule: int | None) -> None:
-        """Add what ``rule`` derived for one predicate: each row is a fact, then its premises."""
+    def add(self, rows: np.ndarray, truths: np.ndarray, rule: int | None) -> np.ndarray:
+        """Add what ``rule`` derived for one predicate: each row is a fact, then its premises.
+
+        Returns the numbers of the rows that were new, or truer than before.
+        """
         start = self.size
         self._records = _room(self._records, start, len(rows))
         self.truth = _room(self.truth, start, len(rows))
         if start + len(rows) > len(self._buckets):
-            self._buckets = _buckets_for(start + len(rows))
-            hashed = kernels.hashes(self._records[:start], PREDICATE, self.width)
-            kernels.link(self._records, 0, hashed, self._buckets)
+            self._rehash(start + len(rows))
         taken = kernels.insert(rows, truths, self._records, self.truth, self._buckets, start)
         if len(taken):
             predicate = int(rows[0, 0])
@@ -68,6 +93,7 @@ class Store:
             premises = rows[:, self.width :].take(taken, axis=0)
             self._runs.append(_Run(start, self.size, rule, premises))
             self._runs_of[predicate].append(self._runs[-1])
+        return taken
 
     def find(self, predicate: int | np.ndarray, terms: np.ndarray) -> np.ndarray:
         """The current id of each of ``[n, arity]`` facts, or END."""
@@ -82,24 +108,31 @@ class Store:
         rows[:, 1 : 1 + terms.shape[1]] = terms
         return rows
 
-    def between(self, predicate: int, low: int, high: int, not_by: int | None = None) -> np.ndarray:
-        """A predicate's facts from ``low`` to ``high``, two earlier sizes of the store."""
-        runs = self._runs_of[predicate]
+    def between(self, view: View, low: int, high: int) -> np.ndarray:
+        """The view's facts from ``low`` to ``high``, two earlier sizes of the store."""
+        if view.columns is not None:
+            if view not in self._projections:
+                self._projections[view] = _Projection(view.columns)
+            projection = self._projections[view]
+            if projection.covered < high:
+                facts = self.between(view._replace(columns=None), projection.covered, high)
+                projection.add(facts, self.terms(facts, self.width - 1), self.truth[facts])
+                projection.covered = high
+            return projection.between(low, high)
+        runs = self._runs_of[view.predicate]
         first, last = (bisect_right(runs, size, key=attrgetter("stop")) for size in (low, high))
-        return _ids(run for run in runs[first:last] if not_by is None or run.rule != not_by)
+        return _ids(r for r in runs[first:last] if view.not_by is None or r.rule != view.not_by)
 
-    def facts_of(self, predicate: int, *, derived_only: bool = False) -> np.ndarray:
-        """The ids of a predicate's current facts, oldest first."""
-        facts = _ids(r for r in self._runs_of[predicate] if not derived_only or r.rule is not None)
+    def facts_of(self, predicate: int, *, not_by: Collection[int | None] = ()) -> np.ndarray:
+        """The ids of a predicate's current facts, oldest first. None stands for the given ones."""
+        facts = _ids(run for run in self._runs_of[predicate] if run.rule not in not_by)
         return facts[self.truth[facts] > 0]
 
-    def index(
-        self, predicate: int, columns: tuple[int, ...], not_by: int | None, size: int
-    ) -> "Index":
-        """An index over the first ``size`` facts, less those that rule ``not_by`` derived."""
-        index = self._indexes[predicate, columns, not_by]
+    def index(self, view: View, columns: tuple[int, ...], size: int) -> "Index":
+        """An index by ``columns`` over the view's facts among the first ``size``."""
+        index = self._indexes[view, columns]
         if index.covered < size:
-            if len(facts := self.between(predicate, index.covered, size, not_by)):
+            if len(facts := self.between(view, index.covered, size)):
                 index.add(facts, self.terms(facts, self.width - 1).take(columns, axis=1))
             index.covered = size
         return index
@@ -124,6 +157,27 @@ class Store:
 
     def _run_of(self, fact: int) -> _Run:
         return self._runs[bisect_right(self._runs, fact, key=attrgetter("stop"))]
+
+
+class _Projection:
+    """The facts of a ``View`` that has ``columns``."""
+
+    def __init__(self, columns: tuple[int, ...]) -> None:
+        self.covered = 0
+        self._columns = list(columns)
+        self._seen = Store(len(columns))
+        self._facts = np.empty(0, np.int64)
+
+    def add(self, facts: np.ndarray, terms: np.ndarray, truths: np.ndarray) -> None:
+        current, start = np.flatnonzero(truths > 0), self._seen.size
+        rows = self._seen._rows(0, terms[current][:, self._columns])
+        taken = current[self._seen.add(rows, truths[current], None)]
+        self._facts = _room(self._facts, start, len(taken))
+        self._facts[start : self._seen.size] = facts[taken]
+
+    def between(self, low: int, high: int) -> np.ndarray:
+        facts = self._facts[: self._seen.size]
+        return facts[slice(*facts.searchsorted((low, high)))]
 
 
 class Index:

@@ -1,5 +1,6 @@
 """Derived facts as the rows of a graph that keeps the ids of the graph they came from."""
 
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -8,18 +9,19 @@ import numpy as np
 from graphattn.kg import Literal
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
-from graphattn.logic.language.syntax import HIDDEN
+from graphattn.logic.language.syntax import is_relation
 
 
-def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:
+def grown_graph(program: Program, min_truth: float, not_by: Collection[int] = ()) -> dict[str, Any]:
     """The arguments of ``KnowledgeGraph`` for the given statements and the derived ones.
 
     A fact that is no statement stays behind: one about a literal, or of no or many arguments.
+    So do those of the clauses ``not_by``.
     """
     kg, store, growth = program.kg, program.store, _Growth(program)
     for (name, arity), number in program.predicates.items():
-        if arity == 2 and not name.startswith(HIDDEN):
-            facts = store.facts_of(number, derived_only=True)
+        if is_relation((name, arity)):
+            facts = store.facts_of(number, not_by={None, *not_by})
             growth.add(name, facts[store.truth[facts] >= min_truth] if min_truth else facts)
     return {
         "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
@@ -30,6 +32,14 @@ def grown_graph(program: Program, min_truth: float) -> dict[str, Any]:
         "attributes": np.concatenate(growth.attributes),
         "prefixes": program.rules.prefixes | kg.prefixes,
     }
+
+
+def derived_graph(program: Program, min_truth: float) -> dict[str, Any]:
+    """Like ``grown_graph``, without the given statements."""
+    grown, kg = grown_graph(program, min_truth), program.kg
+    grown["triples"] = grown["triples"][len(kg.triple_array) :]
+    grown["attributes"] = grown["attributes"][len(kg.attribute_array) :]
+    return grown
 
 
 class _Growth:

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -14,65 +10,17 @@ import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.logic.binding.terms import sort_key, value_of
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import Engine
-from graphattn.logic.engine.store import Store
-from graphattn.logic.inference.export import grown_graph
+from graphattn.logic.inference.export import derived_graph, grown_graph
 from graphattn.logic.inference.proofs import Proof
-from graphattn.logic.language.parser import parse_query
-from graphattn.logic.language.safety import check_safety
-from graphattn.logic.language.syntax import Atom, Comparison, Rule, Variable, variables_of
-from graphattn.logic.rules import MAX_SIZE, Rules
+from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
+from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
+from graphattn.logic.language.syntax import Atom
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Value = str | int | float | Literal
-_MAX_ANSWERS = 5_000_000
-
-
-class Answer(dict[str, Value]):
-    """A value for each variable: a full name, a number, or another ``Literal``."""
-
-    def __init__(
-        self, terms: dict[Variable, int], program: Program, truth: float, facts: list[int]
-    ) -> None:
-        super().__init__(_values(terms, program))
-        self._terms = terms
-        self.truth = truth
-        self._program = program
-        self._facts = facts
-
-    @property
-    def proofs(self) -> list[Proof]:
-        """One for each atom of the query that is not negated."""
-        return [Proof(self._program, fact) for fact in self._facts]
-
-    def __str__(self) -> str:
-        """As in ``X = ann, A = 7  [truth 0.9]``."""
-        program = self._program
-        parts = (program.show(Comparison(v, "=", program.terms[t])) for v, t in self._terms.items())
-        return (", ".join(parts) or "yes") + (
-            "" if self.truth == 1 else f"  [truth {self.truth:.4g}]"
-        )
-
-
-@dataclass(frozen=True)
-class Violation:
-    """A constraint that does not hold, for the values in ``witnesses``."""
-
-    constraint: Rule
-    witnesses: dict[str, Value]
-    truth: float
-    proof: Proof
-
-    def __str__(self) -> str:
-        return str(self.proof)
-
-    def __repr__(self) -> str:
-        return f"<Violation of `{self.constraint}` by {self.witnesses}>"
 
 
 class Facts(KnowledgeGraph):
@@ -90,13 +38,14 @@ class Facts(KnowledgeGraph):
     """
 
     def __init__(
-        self, rules: Rules, kg: KnowledgeGraph, *, min_truth: float, strict: bool, max_size: int
+        self, rules: RuleSet, kg: KnowledgeGraph, *, min_truth: float, strict: bool, max_size: int
     ) -> None:
         if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
             raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
         program = Program(rules, kg)
         self._program: Program = program
         self._strict: bool = strict
+        self._min_truth: float = min_truth
         if strict:
             program.check()
         Engine(program, max_size).saturate(
@@ -129,39 +78,19 @@ class Facts(KnowledgeGraph):
 
         Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
-        program = self._program
-        question = Rule(None, parse_query(text, program.rules.prefixes))
-        check_safety(question)
-        *helpers, clause = program.compile(question, self._resolve(question))
-        engine = Engine(program, MAX_SIZE)
-        for helper in helpers:
-            engine.derive(helper)
-        variables = variables_of(*question.body)
-        found = Store(max(program.store.width - 1, len(variables)))  # Keeps each one's best proof.
-        for rows, truths in engine.matches(clause):
-            found.add(rows, truths, None)
-            if found.size > _MAX_ANSWERS:
-                raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
-
-        ids = found.facts_of(program.number(clause.head.signature))
-        terms, truths = found.terms(ids, len(variables)).tolist(), found.truth[ids].tolist()
-        keys = {term: sort_key(program.terms[term]) for term in set().union(*terms)}
-        positive = [not atom.negated for atom in clause.atoms]
-        return [
-            Answer(
-                dict(zip(variables, terms[i], strict=True)),
-                program,
-                truths[i],
-                list(compress(found.premises(ids[i]), positive)),
-            )
-            for i in sorted(range(len(ids)), key=lambda i: (-truths[i], *map(keys.get, terms[i])))
-        ]
+        question = Question.parse(self._program, text, strict=self._strict)
+        engine = Engine(self._program, MAX_SIZE)
+        engine.run(question.helpers)
+        return question.answers(engine)
 
     @cached_property
     def violations(self) -> list[Violation]:
         """Each way in which a constraint is broken, in the order of the constraints."""
-        constraints = (clause for clause in self._program.clauses if clause.is_constraint)
-        return [violation for clause in constraints for violation in self._violations(clause)]
+        return violations(self._program)
+
+    def only_derived(self) -> KnowledgeGraph:
+        """The statements that the rules have added, without those of the source graph."""
+        return KnowledgeGraph(**derived_graph(self._program, self._min_truth))
 
     @cached_property
     def triple_truth(self) -> Tensor:
@@ -179,38 +108,14 @@ class Facts(KnowledgeGraph):
             truths[facts != END] = program.store.truth[facts[facts != END]]
         return torch.from_numpy(truths)
 
-    def _violations(self, clause: Clause) -> Iterator[Violation]:
-        program, variables = self._program, variables_of(*clause.written.body)
-        facts = program.store.facts_of(program.number(clause.head.signature))
-        witnesses = program.store.terms(facts, len(variables)).tolist()
-        for terms, fact in sorted(zip(witnesses, facts.tolist(), strict=True)):
-            proof = Proof(program, fact)
-            values = _values(dict(zip(variables, terms, strict=True)), program)
-            yield Violation(clause.written, values, proof.truth, proof)
-
-    def _resolve(self, question: Rule) -> Rule:
-        """A name that nobody knows is a slip in a question, where "no" would mislead."""
-        slips, resolved = self._program.slips, self._program.scope.rule(question)
-        for atom in resolved.atoms() if self._strict else ():
-            slips.check_predicate(atom)
-        if unknown := slips.unknown_entities(resolved):
-            raise InputError(unknown[0])
-        for doubt in (*slips.misfit_values(resolved), *slips.misreadings(question)):
-            warnings.warn(doubt, stacklevel=3)
-        return resolved
-
     def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:
         program = self._program
-        (atom,) = self._resolve(Rule(None, (_atom(subject, predicate, objects),))).atoms()
-        number, terms = program.pattern(atom)
-        if len(terms) >= program.store.width:
-            return END
-        return int(program.store.find(number, np.array([terms]))[0])
-
-
-def _values(terms: Mapping[Variable, int], program: Program) -> dict[str, Value]:
-    values = {variable.name: program.terms[term] for variable, term in terms.items()}
-    return {name: v if isinstance(v, str) else value_of(v) for name, v in values.items()}
+        question = Question(program, (_atom(subject, predicate, objects),), strict=self._strict)
+        if not question.clauses[0].atoms:
+            raise InputError(f"{predicate!r} is a built-in, which has no facts. Use query().")
+        number, terms = program.pattern(question.clauses[0].atoms[0])
+        fact = int(program.store.find(number, np.array([terms]))[0])
+        return END if fact == END or program.store.truth[fact] <= 0 else fact
 
 
 def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:

@@ -4,14 +4,33 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
 
 from graphattn.kg import Literal
+from graphattn.logic.engine.batch import Batch
+from graphattn.logic.engine.clauses import Clause, Subgoal
+from graphattn.logic.engine.join import Join
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.program import Clause, Program
-from graphattn.logic.language.safety import substitute
-from graphattn.logic.language.syntax import ANY, Atom, Rule, Term, Variable
+from graphattn.logic.engine.plan import Compute, plan
+from graphattn.logic.engine.program import ANY_RELATION, Program
+from graphattn.logic.language.bodies import filled_in
+from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule_set import MAX_SIZE
+from graphattn.logic.language.syntax import (
+    ANY,
+    NONE,
+    Atom,
+    Comparison,
+    Term,
+    Variable,
+    variables_of,
+)
 from graphattn.logic.notebook import proof_html
 
+_MAX_AGGREGATED = 20  # The facts that are printed for one aggregate.
 _MAX_INDENT = 16
 
 
@@ -37,8 +56,13 @@ class Proof:
         return self._clause.written if self._clause else None
 
     @property
+    def axiom(self) -> str:
+        """The axiom behind ``rule``, as in ``cax-sco: Dog rdfs:subClassOf Pet``, or else ""."""
+        return self.rule.axiom if self.rule else ""
+
+    @property
     def premises(self) -> list[Proof]:
-        """The proofs of the rule's atoms that are not negated."""
+        """The proofs of the rule's atoms that are not negated, and of what it aggregates."""
         return [reason for reason in self._reasons() if isinstance(reason, Proof)]
 
     def given(self) -> list[tuple[str, str, str | Literal]]:
@@ -58,29 +82,76 @@ class Proof:
         number = self._program.store.rule(self._id)
         return None if number is None else self._program.clauses[number]
 
-    def _reasons(self) -> Iterator[Proof | str]:
+    def _reasons(self, limit: int | None = None) -> Iterator[Proof | str]:
         """For each condition of the rule, its proof, or in words the check that it passed."""
         program, clause = self._program, self._clause
         if clause is None:
             return
         premises = program.store.premises(self._id)
-        values: dict[Term, Term] = {}
-        for atom, fact in zip(clause.atoms, premises, strict=True):
-            if not atom.negated:
-                terms = program.store.terms(fact, len(atom.terms)).tolist()
-                pairs = zip(atom.terms, terms, strict=True)
-                values |= {v: program.terms[t] for v, t in pairs if isinstance(v, Variable)}
-        values.pop(ANY, None)
+        ids = self._binding(clause, premises)
+        values: dict[Term, Term] = {variable: program.terms[term] for variable, term in ids.items()}
         facts = iter(premises)
-        for part in clause.resolved.body:
-            if isinstance(part, Atom) and not part.negated:
+        for part, shown in zip(clause.body, clause.resolved.body, strict=True):
+            if type(part) is Atom and not part.negated:
                 yield Proof(program, next(facts))
-            elif isinstance(part, Atom):
-                fact = next(facts)
-                note = "not known" if fact == END else f"truth {1 - program.store.truth[fact]:.4g}"
-                yield f"{program.show(substitute(part, values))}  [{note}]"
-            elif part.operator != "=":
-                yield program.show(substitute(part, values))
+                continue
+            text = program.show(filled_in(shown, values))
+            if type(part) is Atom:
+                truth = 0 if (fact := next(facts)) == END else program.store.truth[fact]
+                yield f"{text}  [{'not known' if truth <= 0 else f'truth {1 - truth:.4g}'}]"
+            elif isinstance(part, Subgoal) and part.function == NONE:
+                yield f"{text}  [not known]"
+            elif isinstance(part, Subgoal):
+                yield text
+                aggregated = self._aggregated(clause, part, ids)
+                yield from (Proof(program, fact) for fact in islice(aggregated, limit))
+                if limit is not None and len(aggregated) > limit:
+                    yield f"and {len(aggregated) - limit:,} more facts"
+            elif not (isinstance(part, Comparison) and part.operator == "="):
+                yield text
+
+    def _binding(self, clause: Clause, premises: list[int]) -> dict[Variable, int]:
+        """The store has the values of the atoms' variables. The others are computed again."""
+        program, ids = self._program, dict[Variable, int]()
+        for atom, fact in zip((clause.head, *clause.atoms), (self._id, *premises), strict=True):
+            if not atom.negated:
+                predicate, terms = program.pattern(atom)
+                values = program.store.terms(
+                    fact, len(terms) - (predicate == ANY_RELATION)
+                ).tolist()
+                if predicate == ANY_RELATION:
+                    values.append(program.terms.add(program.signature(fact)[0]))
+                ids |= {t: v for t, v in zip(terms, values, strict=True) if isinstance(t, Variable)}
+        ids.pop(ANY, None)
+        if any(
+            type(part) is not Atom and set(variables_of(part)) - set(ids) for part in clause.body
+        ):
+            rest = [part for part in clause.body if type(part) is not Atom or part.negated]
+            steps = plan(
+                program, replace(clause, body=tuple(rest), guard=None), keep=None, given=[*ids]
+            )
+            start = Batch(
+                {v: np.full(1, term, np.int32) for v, term in ids.items()}, {}, np.ones(1)
+            )
+            for batch in islice(Join(program, clause, MAX_SIZE).run(steps, start), 1):
+                ids = {variable: int(column[0]) for variable, column in batch.values.items()}
+        return ids
+
+    def _aggregated(self, clause: Clause, part: Subgoal, ids: dict[Variable, int]) -> list[int]:
+        """The facts in the solutions of an aggregate's goal."""
+        program = self._program
+        (step,) = plan(program, replace(clause, body=(part,), guard=None), keep=None, given=[*ids])
+        assert isinstance(step, Compute)
+        call = [ids[t] if isinstance(t, Variable) else t for t in program.encode(part.arguments)]
+        facts: dict[int, None] = {}
+        for number, batch in Join(program, clause, MAX_SIZE).solutions(
+            step, np.array([call], np.int32)
+        ):
+            atoms = part.clauses[number].atoms
+            columns = [batch.premises[i] for i, atom in enumerate(atoms) if not atom.negated]
+            rows = sorted(zip(*(column.tolist() for column in columns), strict=True))
+            facts |= dict.fromkeys(fact for row in rows for fact in row)
+        return list(facts)
 
     def _headline(self) -> str:
         program, clause = self._program, self._clause
@@ -108,7 +179,7 @@ class Proof:
             if isinstance(reason, str):
                 yield branch + reason
                 continue
-            below = list(reason._reasons())
+            below = list(reason._reasons(_MAX_AGGREGATED))
             if below and reason._id in shown:
                 yield f"{branch}{self._program.show(reason.fact)}  [proved above]"
             elif below and len(indent) >= 3 * _MAX_INDENT:

@@ -6,10 +6,10 @@ from lark import UnexpectedInput, UnexpectedToken
 
 from graphattn.logic.language.syntax import Position
 
+NO_NESTING = "Terms do not nest: an argument is a variable, a name or a value."
 _EXPECTED = {
     "WORD": "a name",
     "NUMBER": "a number",
-    "OPERATOR": "a comparison",
     "PREFIX": "a prefix such as 'ex:'",
     "IRI": "an <IRI>",
     "LPAR": "'('",
@@ -22,13 +22,14 @@ _EXPECTED = {
 _ADVICE = (
     (r"/\*", "This comment is never closed with */."),
     (r"#|//", "A comment starts with %."),
-    (r";|or\b", "For 'or', write two rules with the same head."),
+    (r"or\b|\|", "For 'or', write a semicolon."),
+    (r";", "A rule has one head. For 'or' in a body, write (a ; b)."),
+    (r"->", "For if-then-else, write (test, then ; \\+ test, else). 'If' is spelled ':-'."),
     (r"&|and\b", "For 'and', write a comma."),
-    (r"<-|=>|->|:\s*[=\u2010-\u2015\u2212]|:\s+-", "'If' is spelled ':-', after the head."),
-    (r"is\b|[-+*/]\s|[-+*/][0-9]", "Rules have comparisons, but no arithmetic."),
+    (r"<[-=]|=>|:\s*[=\u2010-\u2015\u2212]|:\s+-", "'If' is spelled ':-', after the head."),
     (r"\?\w", "A variable is a word with a capital, such as X."),
     (r"[!~\u00ac]", "'Not' is spelled \\+."),
-    (r"\(|\[", "Terms do not nest: an argument is a variable, a name or a value."),
+    (r"\(|\[", NO_NESTING),
     (r"'[^']*$|\"[^\"]*$", "This quote is not closed on its line."),
     (r"[-/]\w", "Quote a name that is not one word: 'like-this'."),
 )
@@ -36,13 +37,20 @@ _ADVICE = (
 _MARK = "\0"
 _ADVICE_BY_LINE = (
     (r"(?i:prefix)\s", "A prefix is declared as '@prefix ex: <...> .'"),
-    (r"(query|evidence)\(", "Leave out ProbLog's directives. Ask with facts.query or --query."),
-    (r":-\s*(dynamic|table|discontiguous|use_module)\b", "Leave out Prolog's directives."),
+    (
+        r"[0-9.\0]+\s+[0-9.\0]+\s+[0-9.eE\0-]+\s+\S.*<=",
+        "This is AnyBURL's spelling: two counts, a confidence, then head <= body. Drop the counts, "
+        "and write 0.5 :: head(X, Y) :- body(X, Y). with a full stop, quoting odd names.",
+    ),
+    (
+        r"\0?\.\0?(decl|input|output|type|printsize)\b",
+        "This is Souffl\u00e9's spelling. Leave out its declarations, give each variable a "
+        "capital, and write \\+ for !.",
+    ),
+    (r":-\s*(dynamic|discontiguous)\b", "Leave out Prolog's directives."),
     (r"[\w./\\~\0-]+\.pl\0?$", "This is a file's name. Rules.load reads a file."),
     (r"[\w.-]*:\w+\s+\0(a\s|[\w.-]*:\w)", "This is Turtle, which belongs in the graph's file."),
     (r"(t\()?[0-9]\0,[0-9]", "A weight has a decimal point: 0.5."),
-    (r".*[0-9]{4}\0-[0-9]{2}-", 'A date is quoted: "2020-01-31"^^xsd:date.'),
-    (r".*(\\\+|\bnot)[\s(]*\w+\s*\0([<>=]|\\=)", "Only atoms are negated. Use the opposite test."),
 )
 _SHOWN = 60
 

@@ -1,53 +1,73 @@
-"""From text to rules: Datalog in ProbLog's spelling, with Turtle's names and literals."""
+"""From text to rules: Datalog in ProbLog's spelling, with Turtle's names and literals.
+
+As in Prolog, the grammar knows only operators and nested terms. ``_Reader`` decides by their place
+whether they are conditions, arithmetic or arguments.
+"""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
-from lark.exceptions import VisitError
+from lark import Lark, Token, Tree, UnexpectedInput
 
-from graphattn.errors import InputError
+from graphattn.errors import InputError, did_you_mean
 from graphattn.kg.literals import Literal
 from graphattn.logic.language import spelling
-from graphattn.logic.language.mistakes import describe
+from graphattn.logic.language.mistakes import NO_NESTING, describe
+from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.syntax import (
+    AGGREGATES,
     ANY,
+    MAX_NESTING,
+    Aggregate,
     Atom,
     Comparison,
     Condition,
+    Disjunction,
+    Expression,
     Position,
-    Rule,
+    Table,
     Term,
     Variable,
     located,
     starts_a_variable,
 )
+from graphattn.logic.values.arithmetic import FUNCTIONS
 
 _GRAMMAR = r"""
-rules: (prefix | rule)*
-query: "?-"? body "."?
+rules: (prefix | table | rule)*
+query: "?-"? disjunction "."?
 
 prefix: "@prefix" PREFIX IRI "."
-rule: [weight "::"] atom [IF body] "."
-    | [weight "::"] IF body "." -> constraint
+table: _TABLE product ("," product)* "."
+rule: [weight "::"] atom [IF disjunction] "."
+    | [weight "::"] IF disjunction "." -> constraint
 ?weight: NUMBER | atom
-body: condition ("," condition)*
-?condition: atom
-    | _not atom -> negation
-    | _not "(" atom ")" -> negation
-    | term OPERATOR term -> comparison
-_not: "\\+" | "not"
-atom: _name ("(" term ("," term)* ")")?
-term: _name | NUMBER | STRING
+?disjunction: conjunction (";" conjunction)*
+?conjunction: condition ("," condition)*
+?condition: sum
+    | ("\\+" | "not") condition -> negation
+    | sum OPERATOR sum -> comparison
+?sum: product | sum ADD product -> operation
+?product: unary | product MULTIPLY unary -> operation
+?unary: power | ADD unary -> sign
+?power: primary | primary POWER unary -> operation
+?primary: atom | "(" disjunction ")"
+    | (NUMBER | STRING | DATE) -> value
     | STRING LANGUAGE -> tagged
     | STRING "^^" _name -> typed
+atom: _name ("(" condition ("," condition)* ")")?
 _name: WORD | PREFIXED | IRI | QUOTED
 
 IF: ":-"
-OPERATOR: /=:=|=\\=|\\==|\\=|!=|=<|<=|>=|==|=|<|>/
+_TABLE.2: /:-\s*table\s+(?=[\w':]|<\w)/
+OPERATOR: /=:=|=\\=|\\==|\\=|!=|@=<|@>=|@<|@>|=<|<=|>=|==|=|<|>|is\b/
+ADD: /\+|-(?!>)/
+MULTIPLY: /\*(?!\*)|\/\/|\/(?!\*)|(mod|rem|div)\b/
+POWER: /\*\*|\^(?!\^)/
+DATE.3: /[0-9]{4}-[0-9]{2}-[0-9]{2}/
 LANGUAGE: /@[A-Za-z]+(-[A-Za-z0-9]+)*/
 %ignore /[\s\ufeff\u200b]+/
 %ignore /%[^\n]*/
@@ -55,18 +75,25 @@ LANGUAGE: /@[A-Za-z]+(-[A-Za-z0-9]+)*/
 """
 _TERMINALS = ("WORD", "PREFIX", "PREFIXED.2", "IRI", "NUMBER.2", "QUOTED", "STRING")
 _SYNONYMS = {"==": "=", "\\==": "\\=", "!=": "\\=", "<=": "=<"}
+_OPPOSITES = {"=": "\\=", "\\=": "="}
 _UNSTATED_WEIGHT = 0.5
 
+Node = Tree[Any]
 
-def parse_rules(text: str, file: str = "") -> tuple[list[Rule], dict[str, str]]:
-    """The rules in ``text``, and the prefixes that it declares."""
-    builder = _Builder(file, {})
-    return _parse(text, "rules", builder), builder.prefixes
+
+class Parsed(NamedTuple):
+    rules: list[Rule]
+    prefixes: dict[str, str]
+    tables: list[Table]
+
+
+def parse_rules(text: str, file: str = "") -> Parsed:
+    return _Reader(file, {}).statements(_parse(text, "rules", file))
 
 
 def parse_query(text: str, prefixes: Mapping[str, str]) -> tuple[Condition, ...]:
     """The conditions of a query, which is written like the body of a rule."""
-    return _parse(text, "query", _Builder("", prefixes))
+    return _Reader("", prefixes).body(_parse(text, "query", "").children[0])
 
 
 @cache
@@ -75,75 +102,145 @@ def _parser() -> Lark:
     return Lark("\n".join([_GRAMMAR, *terminals]), parser="lalr", start=["rules", "query"])
 
 
-def _parse(text: str, start: str, builder: "_Builder") -> Any:
+def _parse(text: str, start: str, file: str) -> Node:
     if not isinstance(text, str):
         raise InputError(f"Expected text, but got {type(text).__name__}. Rules.load reads a file.")
     text = re.sub(r"\r\n?", "\n", text)
     try:
-        tree: Tree[Token] = _parser().parse(text, start=start)
-        return builder.transform(tree)
+        tree: Node = _parser().parse(text, start=start)
     except UnexpectedInput as error:
-        raise InputError(describe(error, text, builder.file)) from None
-    except VisitError as error:
-        raise error.orig_exc from None
+        raise InputError(describe(error, text, file)) from None
+    level = [tree]
+    for _ in range(MAX_NESTING + 3):  # The list of rules, a rule and a leaf are levels too.
+        level = [child for node in level for child in node.children if isinstance(child, Tree)]
+    if level:
+        problem = f"brackets and operators nest over {MAX_NESTING} deep here. Split the rule."
+        raise InputError(located(_position(file, level[0]), problem))
+    return tree
 
 
-@v_args(inline=True)
-class _Builder(Transformer[Token, Any]):
+def _position(file: str, node: Node | Token) -> Position:
+    while isinstance(node, Tree):
+        node = next(child for child in node.children if child is not None)
+    return Position(file, node.line or 1, node.column or 1)
+
+
+class _Reader:
     """Turns the parse tree into rules, in order, so that a prefix holds from where it stands."""
 
     def __init__(self, file: str, prefixes: Mapping[str, str]) -> None:
-        super().__init__(visit_tokens=False)
-        self.file = file
-        self.prefixes = dict(prefixes)
+        self._file = file
+        self._prefixes = dict(prefixes)
 
-    def rules(self, *statements: Rule | None) -> list[Rule]:
-        return [statement for statement in statements if statement is not None]
+    def statements(self, tree: Node) -> Parsed:
+        parsed = Parsed([], self._prefixes, [])
+        for statement in tree.children:
+            parts: list[Any] = statement.children
+            if statement.data == "prefix":
+                self._prefixes[parts[0][:-1]] = parts[1][1:-1]
+            elif statement.data == "table":
+                parsed.tables.extend(filter(None, map(self._table, parts)))
+            else:
+                head = self._head(parts[1]) if statement.data == "rule" else None
+                body = () if parts[-1] is None else self.body(parts[-1])
+                position = _position(self._file, parts[1])
+                parsed.rules.append(Rule(head, body, position=position, **self._weight(parts[0])))
+        return parsed
 
-    def query(self, body: tuple[Condition, ...]) -> tuple[Condition, ...]:
-        return body
+    def _head(self, node: Node) -> Atom:
+        name, *arguments = node.children
+        if name in ("query", "evidence") and any(len(each.children) > 1 for each in arguments):
+            problem = "leave out ProbLog's directives. Ask with facts.query or --query."
+            raise self._error(node, problem)
+        return self._atom(node)
 
-    def prefix(self, prefix: Token, iri: Token) -> None:
-        self.prefixes[prefix[:-1]] = iri[1:-1]
+    def _table(self, node: Node) -> Table | None:
+        """Every predicate is tabled already, so only ``min`` and ``max`` have an effect."""
+        if node.data == "operation" and node.children[1] == "/":
+            return None
+        atom = self._atom(node)
+        moded = [(i, t) for i, t in enumerate(atom.terms) if not isinstance(t, Variable)]
+        if len(moded) > 1 or any(mode not in ("min", "max") for _, mode in moded):
+            raise self._error(node, "a table has one min or max, and else _: distance(_, _, min).")
+        return Table(*atom.signature, moded[0][0], str(moded[0][1])) if moded else None
 
-    def rule(self, weight: Token | Atom | None, head: Atom, _: Any, body: Any) -> Rule:
-        return Rule(head, body or (), position=head.position, **self._weight(weight))
+    def body(self, node: Node) -> tuple[Condition, ...]:
+        if node.data == "conjunction":
+            return tuple(part for child in node.children for part in self.body(child))
+        return (self._condition(node),)
 
-    def constraint(self, weight: Token | Atom | None, neck: Token, body: Any) -> Rule:
-        return Rule(None, body, position=self._position(neck), **self._weight(weight))
+    def _condition(self, node: Node) -> Condition:
+        parts: list[Any] = node.children
+        if node.data == "disjunction":
+            return Disjunction(tuple(map(self.body, parts)), position=_position(self._file, node))
+        if node.data == "negation":
+            return _negation(self.body(parts[0]), _position(self._file, node))
+        if node.data == "comparison":
+            left, right = self._expression(parts[0]), self._expression(parts[2])
+            operator = _SYNONYMS.get(parts[1], str(parts[1]))
+            return Comparison(left, operator, right, position=_position(self._file, parts[1]))
+        if node.data == "atom" and parts[0] == "use_module":
+            raise self._error(node, "leave out Prolog's directives.")
+        if node.data == "atom" and parts[0] == "aggregate_all" and len(parts) == 4:
+            return self._aggregate(*parts[1:])
+        return self._atom(node)
 
-    def body(self, *conditions: Condition) -> tuple[Condition, ...]:
-        return conditions
+    def _aggregate(self, template: Node, goal: Node, result: Node) -> Aggregate:
+        function, *values = template.children
+        if function not in AGGREGATES or len(values) != (function != "count"):
+            problem = "an aggregate is count, sum(X), min(X), max(X) or mean(X)."
+            raise self._error(template, problem)
+        value = self._expression(values[0]) if values else None
+        position = _position(self._file, template)
+        return Aggregate(
+            str(function), value, self.body(goal), self._term(result), position=position
+        )
 
-    def negation(self, atom: Atom) -> Atom:
-        return replace(atom, negated=True)
-
-    def comparison(self, left: Term, operator: Token, right: Term) -> Comparison:
-        symbol = _SYNONYMS.get(operator, str(operator))
-        return Comparison(left, symbol, right, position=self._position(operator))
-
-    def atom(self, name: Token, *terms: Term) -> Atom:
-        if not terms and name.type == "WORD" and starts_a_variable(name):
+    def _atom(self, node: Node) -> Atom:
+        if node.data != "atom":
+            raise self._error(
+                node,
+                "expected an atom or a comparison. Quote a name that is not one word: 'like-this'.",
+            )
+        name: Any = node.children[0]
+        if len(node.children) == 1 and name.type == "WORD" and starts_a_variable(name):
             raise self._error(name, f"{name} is a variable. A name is quoted: '{name}'.")
-        return Atom(self._name(name), terms, position=self._position(name))
+        terms = tuple(map(self._term, node.children[1:]))
+        return Atom(self._name(name), terms, position=_position(self._file, name))
 
-    def term(self, token: Token) -> Term:
-        if token.type == "NUMBER":
-            return spelling.number(str(token))
-        if token.type == "STRING":
-            return Literal(self._unquote(token))
-        if token.type == "WORD" and starts_a_variable(token):
-            return Variable(str(token))
-        return self._name(token)
+    def _expression(self, node: Node) -> Term | Expression:
+        parts: list[Any] = node.children
+        if node.data == "operation":
+            function, arguments = parts[1], parts[::2]
+        elif node.data == "sign" or (node.data == "atom" and len(parts) > 1):
+            function, *arguments = parts
+        else:
+            return self._term(node)
+        if (function, len(arguments)) not in FUNCTIONS:
+            advice = did_you_mean(function, {name for name, _ in FUNCTIONS} - {function})
+            raise self._error(function, f"{function}/{len(arguments)} is no function.{advice}")
+        return Expression(str(function), tuple(map(self._expression, arguments)))
 
-    def tagged(self, text: Token, language: Token) -> Literal:
-        return Literal(self._unquote(text), language=language[1:])
-
-    def typed(self, text: Token, datatype: Token) -> Literal:
-        name = self._name(datatype)
-        if ":" not in name:
-            raise self._error(datatype, f"the datatype {name!r} needs a prefix, as in xsd:date.")
-        return Literal(self._unquote(text), name)
+    def _term(self, node: Node) -> Term:
+        parts: list[Any] = node.children
+        token = parts[0]
+        if node.data == "atom" and len(parts) == 1:
+            is_variable = token.type == "WORD" and starts_a_variable(token)
+            return Variable(str(token)) if is_variable else self._name(token)
+        if node.data == "value" and token.type == "DATE":
+            raise self._error(token, f'a date is quoted: "{token}"^^xsd:date.')
+        if node.data == "value":
+            is_number = token.type == "NUMBER"
+            return spelling.number(str(token)) if is_number else Literal(self._unquote(token))
+        if node.data == "tagged":
+            return Literal(self._unquote(token), language=parts[1][1:])
+        if node.data == "typed":
+            if ":" not in (name := self._name(parts[1])):
+                problem = f"the datatype {name!r} needs a prefix, as in xsd:date."
+                raise self._error(parts[1], problem)
+            return Literal(self._unquote(token), name)
+        cure = " Compute with 'is' first. Quote a name that is not one word: 'like-this'."
+        raise self._error(node, NO_NESTING + cure * (node.data in ("operation", "sign")))
 
     def _name(self, token: Token) -> str:
         if token.type == "QUOTED":
@@ -152,7 +249,7 @@ class _Builder(Transformer[Token, Any]):
             return token[1:-1]
         prefix, colon, local = token.partition(":")
         # An undeclared prefix is left for the graph to expand.
-        return self.prefixes[prefix] + local if colon and prefix in self.prefixes else str(token)
+        return self._prefixes[prefix] + local if colon and prefix in self._prefixes else str(token)
 
     def _unquote(self, token: Token) -> str:
         try:
@@ -161,21 +258,26 @@ class _Builder(Transformer[Token, Any]):
             problem = f"\\{error.args[0]} is not an escape. Write a backslash as \\\\."
             raise self._error(token, problem) from None
 
-    def _weight(self, weight: Token | Atom | None) -> dict[str, Any]:
-        match weight:
-            case Token():
-                return {"weight": float(weight)}
+    def _weight(self, node: Node | Token | None) -> dict[str, Any]:
+        if node is None:
+            return {}
+        if isinstance(node, Token):
+            return {"weight": float(node)}
+        match self._atom(node):
             case Atom("t", (start,)) if start == ANY:
                 return {"weight": _UNSTATED_WEIGHT, "learned": True}
             case Atom("t", (Literal(text),)) if re.fullmatch(spelling.NUMBER, text):
                 return {"weight": float(text), "learned": True}
-            case Atom():
-                problem = "a weight is a number such as 0.9, or t(0.5) to learn it from 0.5."
-                raise InputError(located(weight.position, problem))
-        return {}
+        raise self._error(node, "a weight is a number such as 0.9, or t(0.5) to learn it from 0.5.")
 
-    def _position(self, token: Token) -> Position:
-        return Position(self.file, token.line or 1, token.column or 1)
+    def _error(self, node: Node | Token, problem: str) -> InputError:
+        return InputError(located(_position(self._file, node), problem))
 
-    def _error(self, token: Token, problem: str) -> InputError:
-        return InputError(located(self._position(token), problem))
+
+def _negation(body: tuple[Condition, ...], position: Position) -> Condition:
+    match body:
+        case (Comparison(operator=operator) as test,) if operator in _OPPOSITES:
+            return replace(test, operator=_OPPOSITES[operator])
+        case (Atom() | Comparison() | Disjunction() as part,) if not part.negated:
+            return replace(part, negated=True)
+    return Disjunction((body,), negated=True, position=position)

@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Protocol, cast
 
 from graphattn.kg.literals import Literal
 from graphattn.logic.language import spelling
 from graphattn.logic.language.syntax import (
+    NONE,
+    QUERIED_STATEMENT,
+    STATEMENT,
+    Aggregate,
+    Atom,
     Comparison,
     Condition,
-    Rule,
+    Disjunction,
+    Expression,
+    Table,
     Term,
     Variable,
     starts_a_variable,
@@ -19,6 +28,27 @@ _PREFIX = re.compile(spelling.PREFIX).fullmatch
 _PREFIXED = re.compile(spelling.PREFIXED).fullmatch
 _IRI = re.compile(spelling.IRI).fullmatch
 _NUMBER = re.compile(spelling.NUMBER).fullmatch
+_SUM, _PRODUCT, _POWER = range(3)
+_PRECEDENCE = (
+    dict.fromkeys(("+", "-"), _SUM)
+    | dict.fromkeys(("*", "/", "//", "mod", "rem", "div"), _PRODUCT)
+    | dict.fromkeys(("**", "^"), _POWER)
+)
+
+
+class _Rule(Protocol):
+    """What is printed of a ``Rule``, whose ``str`` calls this module."""
+
+    @property
+    def head(self) -> Atom | None: ...
+    @property
+    def body(self) -> tuple[Condition, ...]: ...
+    @property
+    def weight(self) -> float: ...
+    @property
+    def learned(self) -> bool: ...
+    @property
+    def axiom(self) -> str: ...
 
 
 class Printer:
@@ -42,7 +72,7 @@ class Printer:
     def declarations(self) -> list[str]:
         return [f"@prefix {prefix}: <{self._prefixes[prefix]}> ." for prefix in sorted(self._used)]
 
-    def rule(self, rule: Rule) -> str:
+    def rule(self, rule: _Rule) -> str:
         parts = []
         if rule.learned:
             parts.append(f"t({rule.weight!r}) ::")
@@ -51,19 +81,50 @@ class Printer:
         if rule.head is not None:
             parts.append(self.condition(rule.head))
         if rule.body:
-            parts.append(":- " + ", ".join(map(self.condition, rule.body)))
-        return " ".join(parts) + "."
+            parts.append(":- " + self._conjunction(rule.body))
+        return " ".join(parts) + "." + (f"  % {rule.axiom}" if rule.axiom else "")
+
+    def table(self, table: Table) -> str:
+        modes = (table.mode if column == table.column else "_" for column in range(table.arity))
+        return f":- table {self.name(table.predicate)}({', '.join(modes)})."
+
+    def _conjunction(self, parts: tuple[Condition, ...]) -> str:
+        return ", ".join(map(self.condition, parts))
 
     def condition(self, part: Condition) -> str:
+        if isinstance(part, Aggregate) and part.function == NONE:
+            return self.condition(replace(cast(Disjunction, part.goal[0]), negated=True))
+        if isinstance(part, Aggregate):
+            value = "" if part.value is None else f"({self.expression(part.value)})"
+            goal = self._conjunction(part.goal)
+            goal = goal if len(part.goal) == 1 else f"({goal})"
+            return f"aggregate_all({part.function}{value}, {goal}, {self.term(part.result)})"
+        sign = "\\+ " if part.negated else ""
+        if isinstance(part, Disjunction):
+            return f"{sign}({' ; '.join(map(self._conjunction, part.branches))})"
         if isinstance(part, Comparison):
-            return f"{self.term(part.left)} {part.operator} {self.term(part.right)}"
-        name = self._short(*part.signature)
+            left, right = self.expression(part.left), self.expression(part.right)
+            return f"{sign}{left} {part.operator} {right}"
+        is_statement = part.signature in (STATEMENT, QUERIED_STATEMENT)
+        name = "rdf" if is_statement else self._short(*part.signature)
         # Before a bracket, a capital cannot start a variable.
         capitalised = part.terms and _WORD(name) and name[0].isupper()
         text = name if capitalised else self.name(name)
         if part.terms:
             text += f"({', '.join(map(self.term, part.terms))})"
-        return f"\\+ {text}" if part.negated else text
+        return sign + text
+
+    def expression(self, node: Term | Expression, least: int = _SUM) -> str:
+        """In brackets if its operator binds less tightly than ``least``."""
+        if not isinstance(node, Expression):
+            return self.term(node)
+        if node.function not in _PRECEDENCE or len(node.arguments) != 2:
+            text = f"{node.function}({', '.join(map(self.expression, node.arguments))})"
+            return f"({text})" if node.function in _PRECEDENCE and least > _POWER else text
+        level = _PRECEDENCE[node.function]
+        left = self.expression(node.arguments[0], level + (level == _POWER))
+        text = f"{left} {node.function} {self.expression(node.arguments[1], level + 1)}"
+        return text if level >= least else f"({text})"
 
     def term(self, term: Term) -> str:
         if isinstance(term, Variable):

@@ -1,68 +1,103 @@
-"""A rule is safe when each variable takes its values from a fact, so that its answer is finite."""
+"""A rule is safe when each variable takes its values from facts, or is computed from such."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Collection, Iterable, Sequence
 
 from graphattn.errors import InputError
+from graphattn.logic.language.bodies import Body, alternatives
+from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.syntax import (
     ANY,
+    Aggregate,
     Atom,
+    Call,
     Comparison,
     Condition,
-    Rule,
+    Disjunction,
     Term,
     Variable,
+    leaves,
     located,
+    mentions,
     variables_of,
 )
 
-Part = TypeVar("Part", bound=Condition)
+
+def is_ready(part: Condition, bound: Collection[Term]) -> bool:
+    """Whether a condition can run once these variables have values."""
+    return any(not _missing(terms, bound) for terms in _inputs(part))
+
+
+def _inputs(part: Condition) -> list[Sequence[Term]]:
+    """The sets of terms, any one of which is enough to run the condition."""
+    if isinstance(part, Aggregate):
+        return [part.arguments]
+    if isinstance(part, Call):
+        modes = [[part.terms[i] for i in mode] for mode in part.modes]
+        return [[*mode, *variables_of(part)] if part.negated else mode for mode in modes]
+    if isinstance(part, Atom):
+        return [[v for v in variables_of(part) if v.name[0] != "_"] if part.negated else ()]
+    if isinstance(part, Comparison) and not part.negated:
+        if part.operator == "is":
+            return [leaves(part.right)]
+        if part.operator == "=" and ANY not in part.terms:
+            return [part.terms[:1], part.terms[1:]]
+    return [part.terms]
+
+
+def _missing(terms: Iterable[Term], bound: Collection[Term]) -> list[Variable]:
+    return [term for term in terms if isinstance(term, Variable) and term not in bound]
+
+
+def bound_by(body: Body, given: Iterable[Variable] = ()) -> set[Variable]:
+    """The variables to which a body without ``;`` gives values."""
+    bound = set(given)
+    waiting = [part for part in body if not getattr(part, "negated", False)]
+    while waiting:
+        left = []
+        for part in waiting:
+            if type(part) is Atom or is_ready(part, bound):
+                bound.update(variables_of(part))
+            else:
+                left.append(part)
+        waiting = left if len(left) < len(waiting) else []
+    return bound
 
 
 def check_safety(rule: Rule) -> None:
     """Raise an ``InputError`` that names the first variable that nothing binds."""
-    same = equalities(rule.body)
-    positive = (part for part in rule.body if isinstance(part, Atom) and not part.negated)
-    bound = variables_of(*(substitute(atom, same) for atom in positive))
-    for part in (*filter(None, [rule.head]), *rule.body):
-        allowed = [*bound, ANY] if isinstance(part, Atom) and part is not rule.head else bound
-        for term in part.terms:
-            value = same.get(term, term)
-            if isinstance(value, Variable) and value not in allowed:
-                raise InputError(located(part.position, _unsafe(value, part, rule)))
+    for body in alternatives(rule.body):
+        bound = _checked(body, (), rule)
+        if rule.head and (missing := _missing(rule.head.terms, bound)):
+            raise _unsafe(missing[0], rule.head, rule)
 
 
-def _unsafe(variable: Variable, part: Condition, rule: Rule) -> str:
+def _checked(body: Body, given: Sequence[Variable], rule: Rule) -> set[Variable]:
+    bound = bound_by(body, given)
+    for part in body:
+        if not is_ready(part, bound):
+            raise _unsafe(_missing(_inputs(part)[0], bound)[0], part, rule)
+        if isinstance(part, Aggregate):
+            value = () if part.value is None else leaves(part.value)
+            for inner in alternatives(part.goal, part.parameters):
+                if missing := _missing(value, _checked(inner, part.parameters, rule)):
+                    raise _unsafe(missing[0], part, rule)
+    return bound
+
+
+def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
     name = variable.name
+    aggregates = (each for each in rule.body if isinstance(each, Aggregate))
     if not rule.body:
         cure = f"A fact has no variables; if it is a name, quote it: '{name}'."
     elif variable == ANY:
         cure = "It can stand only in an atom of the body."
     elif isinstance(part, Atom) and part.negated:
         cure = "Use it in a condition that is not negated too, or write _ for 'any'."
+    elif any(variable in mentions(each.goal) for each in aggregates):
+        cure = "To aggregate for each of its values, use it in an atom before aggregate_all."
+    elif any(isinstance(each, Disjunction) and not each.negated for each in rule.body):
+        cure = "Use it in an atom that is not negated, on each side of the ';'."
     else:
         cure = "Use it in an atom of the body that is not negated."
-    return f"variable {name} is unsafe, as nothing gives it a value in `{rule}` {cure}"
-
-
-def equalities(body: Iterable[Condition]) -> dict[Term, Term]:
-    """What replaces each variable to carry out ``X = Y`` and ``X = ann``, which joins can use."""
-    same: dict[Term, Term] = {}
-    for part in body:
-        if isinstance(part, Comparison) and part.operator == "=" and ANY not in part.terms:
-            left, right = (same.get(term, term) for term in part.terms)
-            old, new = (left, right) if isinstance(left, Variable) else (right, left)
-            if isinstance(old, Variable):
-                same = {key: new if value == old else value for key, value in same.items()}
-                same[old] = new
-    return same
-
-
-def substitute(part: Part, values: dict[Term, Term]) -> Part:
-    if not values:
-        return part
-    terms = tuple(values.get(term, term) for term in part.terms)
-    if isinstance(part, Comparison):
-        return replace(part, left=terms[0], right=terms[1])
-    return replace(part, terms=terms)
+    message = f"variable {name} is unsafe, as nothing gives it a value in `{rule}` {cure}"
+    return InputError(located(part.position, message))

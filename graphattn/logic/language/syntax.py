@@ -1,5 +1,7 @@
 """What rules are made of. A name is a plain ``str``, and a value is a ``Literal``."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,8 +12,12 @@ from graphattn.kg.literals import Literal
 from graphattn.logic.language.spelling import WORD
 
 MAX_ARITY = 64
-MAX_BODY = 64
-OPERATORS = ("=", "\\=", "<", "=<", ">", ">=", "=:=", "=\\=")
+MAX_NESTING = 100
+IDENTITY = ("=", "\\=")
+TERM_ORDER = ("@<", "@=<", "@>", "@>=")
+OPERATORS = (*IDENTITY, "<", "=<", ">", ">=", "=:=", "=\\=", *TERM_ORDER, "is")
+AGGREGATES = ("count", "sum", "min", "max", "mean")
+NONE = "\\+"  # As the function of an aggregate: the goal has no solution.
 
 
 class Position(NamedTuple):
@@ -50,10 +56,17 @@ ANY = Variable("_")
 Term = Variable | str | Literal
 Signature = tuple[str, int]
 HIDDEN = "\0"  # Starts the names of the predicates that the engine makes for itself.
+RDF = ("rdf", 3)
+# `rdf/3` with a variable predicate, once it is bound to a graph: in a rule, and in a query.
+STATEMENT, QUERIED_STATEMENT = (f"{HIDDEN}rdf", 3), (f"{HIDDEN}rdf?", 3)
 
 
 def is_class(signature: Signature) -> bool:
     return signature[1] == 1 and not signature[0].startswith(HIDDEN)
+
+
+def is_relation(signature: Signature) -> bool:
+    return signature[1] == 2 and not signature[0].startswith(HIDDEN)
 
 
 def _check_terms(terms: tuple[Term, ...]) -> None:
@@ -92,72 +105,132 @@ class Atom:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """``left operator right``, with one of ``OPERATORS``."""
+class Call(Atom):
+    """An atom that names a built-in. It can run once all arguments of one of ``modes`` are set."""
 
-    left: Term
+    modes: tuple[tuple[int, ...], ...] = field(default=(), kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """``function(arguments)``, where the function may be an operator such as ``+``."""
+
+    function: str
+    arguments: tuple[Term | Expression, ...]
+
+
+def leaves(expression: Term | Expression) -> tuple[Term, ...]:
+    if isinstance(expression, Expression):
+        return tuple(leaf for argument in expression.arguments for leaf in leaves(argument))
+    return (expression,)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """``left operator right``, with one of ``OPERATORS``. That includes ``X is Y + 1``."""
+
+    left: Term | Expression
     operator: str
-    right: Term
+    right: Term | Expression
+    negated: bool = field(default=False, kw_only=True)
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         _check_terms(self.terms)
         if self.operator not in OPERATORS:
             raise InputError(f"{self.operator!r} is not one of {' '.join(OPERATORS)}.")
+        if self.operator == "is" and isinstance(self.left, Expression):
+            raise InputError(located(self.position, "'is' has its result on the left: X is 1 + 2."))
+        if self.operator in (*IDENTITY, *TERM_ORDER) and self.computes:
+            problem = (
+                f"'{self.operator}' does no arithmetic. Write 'is' to compute, =:= or =\\= to "
+                "compare, and quote a name that is not one word: 'like-this'."
+            )
+            raise InputError(located(self.position, problem))
 
     @property
-    def terms(self) -> tuple[Term, Term]:
-        return self.left, self.right
+    def terms(self) -> tuple[Term, ...]:
+        """The variables and constants of both sides."""
+        return (*leaves(self.left), *leaves(self.right))
 
-
-Condition = Atom | Comparison
+    @property
+    def computes(self) -> bool:
+        sides = (self.left, self.right)
+        return self.operator == "is" or any(isinstance(side, Expression) for side in sides)
 
 
 @dataclass(frozen=True)
-class Rule:
-    """``weight :: head :- body``. With no body it is a fact; with no head, a constraint.
+class Disjunction:
+    """``(a, b ; c)``, or with ``negated`` that no branch holds. ``\\+ (a, b)`` has one branch."""
 
-    >>> X, Y = Variable("X"), Variable("Y")
-    >>> print(Rule(Atom("/film/genre", (X, Y)), (Atom("007", (Y, X)),), weight=0.8))
-    0.8 :: '/film/genre'(X, Y) :- '007'(Y, X).
-    """
-
-    head: Atom | None
-    body: tuple[Condition, ...] = ()
-    weight: float = field(default=1.0, kw_only=True)
-    learned: bool = field(default=False, kw_only=True)
+    branches: tuple[tuple[Condition, ...], ...]
+    negated: bool = field(default=False, kw_only=True)
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        body = tuple(self.body) if isinstance(self.body, Iterable) else (None,)
-        if not (isinstance(self.head, Atom | None) and all(isinstance(p, Condition) for p in body)):
-            raise InputError("A Rule is an Atom and a tuple of conditions. Rules.parse reads text.")
-        object.__setattr__(self, "body", body)
-        object.__setattr__(self, "weight", float(self.weight))
-        if problem := self._problem():
-            raise InputError(located(self.position, problem))
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(mentions([self]))
 
-    def _problem(self) -> str:
-        if not 0 <= self.weight <= 1:
-            return f"a weight is between 0 and 1, but this one is {self.weight:g}."
-        if self.head is None and not self.body:
-            return "a rule needs a head or a body."
-        if self.head is not None and self.head.negated:
-            return "a head cannot be negated. Write a constraint, such as ':- p(X), q(X).'"
-        if self.head is None and self.learned:
-            return "a constraint's weight cannot be learned: its own loss would drive it to 0."
-        if len(self.body) > MAX_BODY:
-            return f"this rule has {len(self.body)} conditions; the limit is {MAX_BODY}. Split it."
-        return ""
 
-    def atoms(self) -> Iterator[Atom]:
-        """The head, if any, then the atoms of the body."""
-        return (part for part in (self.head, *self.body) if isinstance(part, Atom))
+@dataclass(frozen=True)
+class Aggregate:
+    """``aggregate_all(function(value), goal, result)``. To count, ``value`` is None.
 
-    def __str__(self) -> str:
-        from graphattn.logic.language.printing import Printer
+    The goal's variables are its own, except ``parameters``, which take the values of ``arguments``.
+    ``alternatives`` fills those two in.
+    """
 
-        return Printer().rule(self)
+    function: str
+    value: Term | Expression | None
+    goal: tuple[Condition, ...]
+    result: Term
+    parameters: tuple[Variable, ...] = field(default=(), kw_only=True, repr=False)
+    arguments: tuple[Term, ...] = field(default=(), kw_only=True, repr=False)
+    position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Those that the rest of the rule sees."""
+        return (*self.arguments, self.result)
+
+
+Condition = Atom | Comparison | Disjunction | Aggregate
+
+
+class Table(NamedTuple):
+    """``:- table predicate(_, _, min)``: of facts that differ only at ``column``, one is kept."""
+
+    predicate: str
+    arity: int
+    column: int
+    mode: str
+
+
+def reads(body: Iterable[Condition], within: str = "") -> Iterator[tuple[Atom, str]]:
+    """Each atom that reads facts, with "negation" or "an aggregate" if it needs all of them."""
+    for part in body:
+        if type(part) is Atom:
+            yield part, within or ("negation" if part.negated else "")
+        elif isinstance(part, Disjunction):
+            for branch in part.branches:
+                yield from reads(branch, within or ("negation" if part.negated else ""))
+        elif isinstance(part, Aggregate):
+            why = "negation" if part.function == NONE else "an aggregate"
+            yield from reads(part.goal, within or why)
+
+
+def mentions(body: Iterable[Condition]) -> Iterator[Term]:
+    """Each term as often as it is written, also inside aggregates."""
+    for part in body:
+        if isinstance(part, Disjunction):
+            for branch in part.branches:
+                yield from mentions(branch)
+        elif isinstance(part, Aggregate):
+            yield from () if part.value is None else leaves(part.value)
+            yield from mentions(part.goal)
+            yield part.result
+        else:
+            yield from part.terms
 
 
 def variables_of(*parts: Condition) -> list[Variable]:

@@ -5,21 +5,28 @@ or a weight. What is certain is folded away; each "maybe" becomes a node of the 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
+from graphattn.logic.engine.clauses import Clause
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.program import Clause, Program
+from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import Engine
-from graphattn.logic.language.syntax import ANY, Atom, Signature, is_class, located, variables_of
+from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule_set import RuleSet
+from graphattn.logic.language.syntax import (
+    ANY,
+    STATEMENT,
+    Atom,
+    Signature,
+    is_class,
+    located,
+    variables_of,
+)
 from graphattn.logic.layer.circuit import FALSE, TRUE, Circuit
-
-if TYPE_CHECKING:
-    from graphattn.logic.rules import Rules
 
 _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certainty.
 
@@ -34,7 +41,7 @@ class Grounding:
 
     def __init__(
         self,
-        rules: "Rules",
+        rules: RuleSet,
         kg: KnowledgeGraph | None,
         inputs: Sequence[str],
         outputs: Sequence[str],
@@ -54,7 +61,7 @@ class Grounding:
         self._rows = np.arange(len(graph.entities))
         given, classes = self._resolve(inputs, 1), self._resolve(outputs, 1)
         goals = classes + self._resolve(relations, 2)
-        constraints = [clause.head.signature for clause in program.clauses if clause.is_constraint]
+        constraints = list({c.head.signature: 0 for c in program.clauses if c.is_constraint})
         needed = program.dependencies().needed_for(goals + constraints)
         if kg is None:
             _check_one_variable([program.clauses[number] for number in needed])
@@ -87,10 +94,10 @@ class Grounding:
         return [(self._program.scope.predicate(name, arity), arity) for name in names]
 
     def _check_inputs(self, inputs: list[Signature], outputs: list[Signature]) -> None:
-        """An input that nothing knows is a slip, and its column would be lost in silence."""
+        """An input that nothing knows is a mistake, and its column would be lost in silence."""
         program = self._program
         used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
-        if (program.scope.type_name, 2) not in used:
+        if used.isdisjoint([(program.scope.type_name, 2), STATEMENT]):
             unary = {name for name, arity in (*used, *outputs) if arity == 1}
             known = program.scope.schema.classes | unary
             for name, _ in inputs:
@@ -118,7 +125,8 @@ class Grounding:
         nodes = np.where(
             self._store.truth.take(facts, mode="clip") == 1, TRUE, facts + self._first_fact
         )
-        return np.where(facts == END, FALSE, nodes).astype(np.int32)
+        is_dropped = self._store.truth.take(facts, mode="clip") < 0  # By a table.
+        return np.where((facts == END) | is_dropped, FALSE, nodes).astype(np.int32)
 
     def _support(self, heads: np.ndarray, bodies: np.ndarray) -> int:
         """Add ground rules, but none for a head that is certain. Returns how many."""
@@ -154,7 +162,9 @@ class Grounding:
 
     def _is_certain(self, head: Atom) -> bool:
         """Spares a second join. Classes share one table, which would be slow to ask each time."""
-        if is_class(head.signature):
+        if head.signature in self._program.tables:
+            return True
+        if is_class(head.signature) or head.signature == STATEMENT:
             return False
         facts = self._store.facts_of(self._program.number(head.signature))
         return bool((self._store.truth[facts] == 1).all())
@@ -203,18 +213,23 @@ def _weight(clause: Clause) -> float:
     return _MAYBE if rule.learned or 0 < rule.weight < 1 else rule.weight
 
 
-def _needs_edges(clause: Clause, rules: "Rules") -> bool:
+def _needs_edges(clause: Clause, rules: RuleSet) -> bool:
+    if clause.written.axiom:
+        return not _has_one_variable(clause.resolved)
     atoms = (part for part in clause.written.body if isinstance(part, Atom) and not part.negated)
     return any(len(atom.terms) == 2 and atom.signature in rules._declared for atom in atoms)
 
 
+def _has_one_variable(rule: Rule) -> bool:
+    parts = [part for part in (rule.head, *rule.body) if part is not None]
+    terms = {term for part in parts for term in part.terms}
+    is_unary = all(len(part.terms) == 1 for part in parts)
+    return is_unary and len(terms) == 1 and bool(variables_of(*parts))
+
+
 def _check_one_variable(clauses: list[Clause]) -> None:
     for clause in clauses:
-        rule = clause.resolved
-        parts = [part for part in (rule.head, *rule.body) if part is not None]
-        terms = {term for part in parts for term in part.terms}
-        is_unary = all(len(part.terms) == 1 for part in parts)
-        if not (is_unary and len(terms) == 1 and variables_of(*parts)):
+        if not _has_one_variable(clause.resolved):
             message = (
                 f"with kg=None each row stands alone, so a rule has classes of one variable only, "
                 f"unlike `{clause.written}` Pass a graph, or leave the rule out."

@@ -1,8 +1,8 @@
-"""Names in rules that the graph cannot supply, and what was probably meant."""
+"""Errors and warnings about valid rules that cannot mean what their author meant."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,17 +10,33 @@ import numpy as np
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import local_name
-from graphattn.kg.vocabulary import TYPE_NAMES
 from graphattn.logic.binding.scope import Scope
 from graphattn.logic.binding.terms import Terms
 from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.syntax import Atom, Rule, Signature, Term, Variable, located
+from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.syntax import (
+    ANY,
+    HIDDEN,
+    IDENTITY,
+    STATEMENT,
+    Aggregate,
+    Atom,
+    Call,
+    Comparison,
+    Signature,
+    Term,
+    Variable,
+    located,
+    mentions,
+    reads,
+)
+from graphattn.logic.values.builtins import BUILTINS
 
 _DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 _PREFIXED = re.compile(r"([A-Za-z][\w.-]*):[\w.-]+")
 
 
-class Slips:
+class Diagnostics:
     """Holds resolved rules against what the graph has and what ``define`` has been told."""
 
     def __init__(self, kg: KnowledgeGraph, terms: Terms, scope: Scope) -> None:
@@ -29,11 +45,37 @@ class Slips:
         self._scope = scope
         self._defined: set[Signature] = set()
         self._introduced: set[Term] = set()
+        self._writes_any = False  # Whether a head has a variable predicate.
+        self._makes_names = False
 
-    def define(self, signature: Signature, terms: Iterable[Term] = ()) -> None:
-        """Note that a rule or an input supplies this predicate, and these constants."""
+    def define(self, signature: Signature) -> None:
+        """Note that an input or an ontology supplies this predicate."""
         self._defined.add(signature)
-        self._introduced.update(terms)
+
+    def note(self, rule: Rule) -> None:
+        """Note what a resolved rule supplies: its head, and the constants that are new there."""
+        if rule.head is not None:
+            self.define(rule.head.signature)
+            self._writes_any |= rule.head.signature == STATEMENT
+            if constants := {term for term in rule.head.terms if not isinstance(term, Variable)}:
+                read = (term for atom, _ in reads(rule.body) for term in atom.terms)
+                self._introduced |= constants.difference(read)
+            self._makes_names |= any(
+                isinstance(p, Call) and "atom" in p.predicate for p in rule.body
+            )
+
+    def check_variables(self, rule: Rule) -> None:
+        """Raise for ``grand(x, z) :- parent(x, y), parent(y, z).``, which could never apply."""
+        terms = [*(rule.head.terms if rule.head else ()), *mentions(rule.body)]
+        if rule.body and not any(isinstance(t, Variable) and t != ANY for t in terms):
+            for name, count in Counter(terms).items():
+                if count > 1 and isinstance(name, str) and not self._is_known(name):
+                    message = (
+                        f"this rule has no variables, and {name!r} is not an entity of the graph. "
+                        "Souffl\u00e9 spells variables in lower case, but here a variable starts "
+                        f"with a capital: write {name[:1].upper()}{name[1:]}."
+                    )
+                    raise InputError(located(rule.position, message))
 
     def check_predicate(self, atom: Atom) -> None:
         """Raise unless the graph has the resolved atom's predicate, or something defines it."""
@@ -41,11 +83,14 @@ class Slips:
             raise InputError(located(atom.position, self._unknown(*atom.signature)))
 
     def _knows(self, name: str, arity: int) -> bool:
-        if (name, arity) in self._defined:
+        if (name, arity) in self._defined or name.startswith(HIDDEN):
+            return True
+        if self._writes_any and arity in (1, 2) and self._is_known(name):
             return True
         if arity == 1:
             any_class = (self._scope.type_name, 2) in self._defined and self._is_known(name)
-            return name in self._scope.schema.classes or any_class
+            schema = self._scope.schema
+            return name in schema.classes or any_class or name in schema.nested_classes
         return arity == 2 and (name in self._relations or name in self._scope.schema.properties)
 
     @cached_property
@@ -68,6 +113,9 @@ class Slips:
         if arity == 1 and (relation := self._relation_to(name)):
             atom = Printer(self._scope.prefixes).condition(Atom(relation, (Variable("X"), name)))
             advice += f" A class is the tail of rdf:type, a or type; for others, write {atom}."
+        if (name, arity) in BUILTINS:
+            needed = " and ".join(str(place + 1) for place in BUILTINS[name, arity].modes[0])
+            advice += f" The built-in {name}/{arity} needs a value for argument {needed}."
         what = "a class" if arity == 1 else "a relation"
         return f"{shown!r} is not {what} of the graph or the head of a rule.{advice}"
 
@@ -87,14 +135,16 @@ class Slips:
 
     def _is_known(self, name: str) -> bool:
         introduced = name in self._introduced or (name, 1) in self._defined
-        return introduced or self._kg.entities.exact(name) is not None
+        if self._scope.relations_are_terms:
+            introduced |= name in self._relations or (name, 2) in self._defined
+        return introduced or self._makes_names or self._kg.entities.exact(name) is not None
 
     def unknown_entities(self, rule: Rule) -> list[str]:
         """A message for each name in the body that no fact can hold."""
         return [
             located(part.position, self._unknown_entity(term))
             for part in rule.body
-            if isinstance(part, Atom) or part.operator in ("=", "\\=")
+            if type(part) is Atom or (isinstance(part, Comparison) and part.operator in IDENTITY)
             for term in part.terms
             if isinstance(term, str) and not self._is_known(term)
         ]
@@ -104,7 +154,7 @@ class Slips:
 
     def misfit_values(self, rule: Rule) -> Iterator[str]:
         """Values that stand where the graph has names, or that it writes in another form."""
-        for atom in (part for part in rule.body if isinstance(part, Atom)):
+        for atom in (part for part in rule.body if type(part) is Atom):
             kinds = self._scope.argument_kinds(*atom.signature)
             for term, kind in zip(atom.terms, kinds, strict=True):
                 if not isinstance(term, Literal) or term in self._introduced:
@@ -137,23 +187,38 @@ class Slips:
                 message = f"the prefix {start!r} is not declared: add '@prefix {start} <...> .'"
                 yield located(head.position, message)
 
-    def unread_types(self) -> Iterator[str]:
-        """Files that were loaded together may each spell ``rdf:type`` in a way of their own."""
-        spellings = [name for name in TYPE_NAMES if self._kg.relations.exact(name) is not None]
-        for other in spellings[1:]:
-            yield (
-                f"The graph's classes come from {spellings[0]!r}, and not from its relation "
-                f"{other!r}. If they mean the same, spell them alike."
-            )
-
-    def misreadings(self, written: Rule) -> Iterator[str]:
-        """What is valid but rarely meant: ``lives(X, Paris)`` holds for any place at all."""
-        parts = (*filter(None, [written.head]), *written.body)
-        uses = Counter(t.name for part in parts for t in part.terms if isinstance(t, Variable))
-        for name, count in uses.items():
-            if count == 1 and len(name) > 1 and name in self._kg.entities:
+    def singletons(self, written: Rule, *, is_query: bool = False) -> Iterator[str]:
+        """Variables that are used once: ``lives(X, Paris)`` holds for any place at all."""
+        terms = (*(written.head.terms if written.head else ()), *mentions(written.body))
+        uses = Counter(term.name for term in terms if isinstance(term, Variable))
+        once = [name for name, count in uses.items() if count == 1 and name[0] != "_"]
+        for name in list(once):
+            if len(name) > 1 and name in self._kg.entities:
+                once.remove(name)
                 message = f"{name} is a variable. For the entity, write '{name}'."
                 yield located(written.position, message)
+        # A query reports its variables, and so does a constraint of one condition.
+        if once and not is_query and (written.head or len(written.body) > 1):
+            where = "" if written.position else f" in `{written}`"
+            message = (
+                f"Singleton variables: [{','.join(once)}]{where}. A variable that is used "
+                f"only once matches anything. If that is meant, write _ or _{once[0]}."
+            )
+            yield located(written.position, message)
+
+    def misreadings(self, written: Rule) -> Iterator[str]:
+        """What is valid but rarely meant."""
+        for place, part in enumerate(written.body):
+            if isinstance(part, Aggregate):
+                after = (p for p in written.body[place + 1 :] if not isinstance(p, Aggregate))
+                own = {*mentions(part.goal)} - {ANY, *mentions(written.body[:place])}
+                for term in dict.fromkeys(mentions(after)):
+                    if isinstance(term, Variable) and term in own:
+                        message = (
+                            f"as in Prolog, the aggregate runs over all values of {term.name}. For "
+                            f"one result each, use {term.name} in an atom before aggregate_all."
+                        )
+                        yield located(part.position, message)
         if written.head and not written.body and written.head.signature in _DIRECTIVES:
             message = f"{written.head.predicate} is an ordinary fact here, not ProbLog's directive."
             yield located(written.position, message)

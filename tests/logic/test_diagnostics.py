@@ -1,4 +1,4 @@
-"""What people get wrong: each slip gives the answer that they meant, a warning or an error."""
+"""What people get wrong: each mistake gives the answer that they meant, a warning or an error."""
 
 import re
 import warnings
@@ -54,7 +54,7 @@ def test_other_spelling_gives_what_was_meant(kg, body, expected):
         (GRAPH, 'nick(X, "Annie")', 'has "Annie"@en, which is not "Annie"'),
         (GRAPH, 'born(X, "1950-02-01")', r'has "1950-02-01"\^\^xsd:date'),
         (GRAPH, 'age(X, "40.5")', "has 40.5,"),
-        (GRAPH, "born(X, D), D < 1970", "compares a number with text"),
+        (GRAPH, "born(X, D), D < 1970", "compares a date with no zone with a number"),
         (TABLE, "height(X, 1.8)", "Did you mean '1.80'"),
     ],
 )
@@ -71,7 +71,7 @@ def test_problog_directive_is_warned_of():
 
 
 def test_answers_and_witnesses_are_the_terms_of_the_graph():
-    facts = Rules.parse(":- parent(X, Y), Y = bo, Z = X.").infer(GRAPH)
+    facts = Rules.parse(":- parent(X, Y), Y = bo, Z = X, Z \\= Y.").infer(GRAPH)
     assert facts.violations[0].witnesses == {"X": EX + "ann", "Y": EX + "bo", "Z": EX + "ann"}
     assert facts.query("label(ann, N), N = 'Ann'") == [{"N": Literal("Ann")}]
     assert str(facts.query("age(X, A)")[0]) == "X = bo, A = 40.5"
@@ -88,14 +88,16 @@ def test_unknown_wide_predicate_is_empty_when_not_strict():
     [
         ("PREFIX ex: <http://e/>", "declared as '@prefix"),
         ("query(parent(ann, X)).", "directives"),
-        (":- table ancestor/2.", "directives"),
+        (":- table far(_, first).", "one min or max"),
+        ("120\t60\t0.5\tgrand(X,Y) <= parent(X,A), parent(A,Y)", "AnyBURL's spelling"),
+        (".decl edge(x: number, y: number)", "Souffl\u00e9's spelling"),
         (":- use_module(library(lists)).", "directives"),
         ("rules/family.pl", "Rules.load"),
         ("family.pl", "Rules.load"),
         ("ex:ann a ex:Person .", "This is Turtle"),
         ("0,5 :: p.", "decimal point"),
         ("p :- born(_, D), D < 2020-01-01.", "date is quoted"),
-        ("p :- age(_, A), \\+ A > 50.", "opposite test"),
+        (":- dynamic parent/2.", "directives"),
         ('p("1"^^integer).', "column 8: the datatype 'integer' needs a prefix"),
         ("p(a)?", r"expected ':-' or '\.', but"),
     ],
@@ -150,10 +152,40 @@ def test_undeclared_prefix_in_a_head_is_warned_of_unless_the_graph_spells_names_
     assert facts.truth("bo", "my:kid", "ann") == 1
 
 
-def test_second_spelling_of_type_is_warned_of():
+def test_both_spellings_of_type_give_members():
     kg = KnowledgeGraph.from_triples([("rex", "rdf:type", "dog"), ("bo", "a", "dog")])
-    with pytest.warns(UserWarning, match="from 'rdf:type', and not from its relation 'a'"):
-        assert Rules.parse("pet(X) :- dog(X).").infer(kg).query("pet(X)") == [{"X": "rex"}]
+    facts = Rules.parse("pet(X) :- dog(X).").infer(kg)
+    assert facts.query("pet(X)") == [{"X": "bo"}, {"X": "rex"}]
+    assert facts.proof("bo", "pet").given() == [("bo", "a", "dog")]
+
+
+def test_variable_used_once_gets_prologs_warning():
+    with pytest.warns(UserWarning, match=r"line 1, .*Singleton variables: \[Child,Chld\]"):
+        Rules.parse("gp(X, Z) :- parent(X, Child), parent(Chld, Z).").infer(GRAPH)
+    with warnings.catch_warnings(action="error"):
+        Rules.parse("p(X) :- parent(X, _Child). :- parent(X, X).").infer(GRAPH)
+
+
+def test_name_that_is_a_local_name_and_another_entitys_label_is_ambiguous():
+    label = "http://www.w3.org/2000/01/rdf-schema#label"
+    rows = [(EX + "Paris", label, Literal("Paris, Texas")), (EX + "Q90", label, Literal("Paris"))]
+    kg = KnowledgeGraph.from_triples([*rows, (EX + "ann", EX + "lives", EX + "Q90")])
+    with pytest.raises(InputError, match=r"'Paris' is ambiguous: .*Paris.*Q90"):
+        Rules.parse("p(X) :- lives(X, 'Paris').").infer(kg)
+
+
+def test_relation_that_is_only_declared_may_be_called_by_its_label():
+    label = "http://www.w3.org/2000/01/rdf-schema#label"
+    rows = [(EX + "R1", label, Literal("part of")), (EX + "R2", label, Literal("has part"))]
+    kg = KnowledgeGraph.from_triples([*rows, (EX + "wheel", EX + "R1", EX + "car")])
+    facts = Rules.parse("'has part'(X, Y) :- 'part of'(Y, X).").infer(kg)
+    assert facts.relations[-1] == EX + "R2"
+    assert facts.truth("car", "has part", "wheel") == 1
+
+
+def test_souffles_lower_case_variables_are_named():
+    with pytest.raises(InputError, match=r"Souffl\u00e9 .* write X"):
+        Rules.parse("grand(x, z) :- parent(x, y), parent(y, z).").infer(GRAPH)
 
 
 def test_class_under_another_relation_names_that_relation():

@@ -1,0 +1,80 @@
+"""A rule: a head, the conditions under which it holds, and a weight."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from graphattn.errors import InputError
+from graphattn.logic.language.bodies import map_atoms
+from graphattn.logic.language.printing import Printer
+from graphattn.logic.language.syntax import Atom, Condition, Position, Signature, located, reads
+
+MAX_BODY = 1000
+
+
+@dataclass(frozen=True)
+class Rule:
+    """``weight :: head :- body``. With no body it is a fact; with no head, a constraint.
+
+    >>> from graphattn.logic import Variable
+    >>> X, Y = Variable("X"), Variable("Y")
+    >>> print(Rule(Atom("/film/genre", (X, Y)), (Atom("007", (Y, X)),), weight=0.8))
+    0.8 :: '/film/genre'(X, Y) :- '007'(Y, X).
+
+    A rule from an ontology has in ``axiom`` the name of its OWL 2 RL rule, and what it translates.
+    """
+
+    head: Atom | None
+    body: tuple[Condition, ...] = ()
+    weight: float = field(default=1.0, kw_only=True)
+    learned: bool = field(default=False, kw_only=True)
+    axiom: str = field(default="", kw_only=True, compare=False, repr=False)
+    position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        body = tuple(self.body) if isinstance(self.body, Iterable) else (None,)
+        if not (isinstance(self.head, Atom | None) and all(isinstance(p, Condition) for p in body)):
+            raise InputError("A Rule is an Atom and a tuple of conditions. Rules.parse reads text.")
+        object.__setattr__(self, "body", body)
+        object.__setattr__(self, "weight", float(self.weight))
+        if problem := self._problem():
+            raise InputError(located(self.position, problem))
+
+    def _problem(self) -> str:
+        if not 0 <= self.weight <= 1:
+            return f"a weight is between 0 and 1, but this one is {self.weight:g}."
+        if self.head is None and not self.body:
+            return "a rule needs a head or a body."
+        if self.head is not None and self.head.negated:
+            return "a head cannot be negated. Write a constraint, such as ':- p(X), q(X).'"
+        if self.head is None and self.learned:
+            return "a constraint's weight cannot be learned: its own loss would drive it to 0."
+        if len(self.body) > MAX_BODY:
+            return f"this rule has {len(self.body):,} conditions; the limit is {MAX_BODY:,}."
+        return ""
+
+    def atoms(self) -> Iterator[Atom]:
+        """The head, if any, then the atoms of the body, also those in brackets and aggregates."""
+        if self.head is not None:
+            yield self.head
+        for atom, _ in reads(self.body):
+            yield atom
+
+    def map_atoms(self, change: Callable[[Atom], Atom]) -> Rule:
+        """The rule with ``change(atom)`` in place of each of ``atoms()``."""
+        head = self.head and change(self.head)
+        return replace(self, head=head, body=map_atoms(self.body, change))
+
+    @property
+    def reads(self) -> frozenset[Signature]:
+        """The name and arity of each predicate in the body. ``("rdf", 3)`` reads any relation."""
+        return frozenset(atom.signature for atom, _ in reads(self.body))
+
+    @property
+    def is_monotonic(self) -> bool:
+        """Whether more facts can never take a conclusion back, as negation and aggregates can."""
+        return bool(self.axiom) or not any(why for _, why in reads(self.body))
+
+    def __str__(self) -> str:
+        return Printer().rule(self)

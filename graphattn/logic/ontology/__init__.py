@@ -1,0 +1,1 @@
+"""RDFS and OWL axioms as rules, after the rule tables of OWL 2 RL, whose names they carry."""
