@@ -2,5 +2,6 @@
 
 from graphattn.ops.attention import graph_attention
 from graphattn.ops.dispatch import last_path
+from graphattn.ops.sync import assume_static_graphs
 
-__all__ = ["graph_attention", "last_path"]
+__all__ = ["assume_static_graphs", "graph_attention", "last_path"]

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError, check_count
+from graphattn.ops.eager import autocasts
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _wrapper_versions: WeakIdKeyDictionary = WeakIdKeyDictionary()
@@ -149,9 +150,9 @@ def _check_presence(x: Tensors) -> None:
 
 def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
     """All on ``device`` and in one float type. The bias may be float32 beside a half type."""
-    if device.type != "meta" and torch.is_autocast_enabled(device.type):
+    if autocasts(device):
         half = torch.get_autocast_dtype(device.type)
-        narrowed = (t.to(half) if t is not None and _autocasts(t) else t for t in x)
+        narrowed = (t.to(half) if t is not None and _narrows(t) else t for t in x)
         x = Tensors._make(narrowed)._replace(bias=x.bias)
     if x.v.dtype not in _FLOATS:
         raise InputError(f"v is {x.v.dtype}, not a 16-, 32- or 64-bit float. Pass v.float().")
@@ -171,7 +172,7 @@ def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
     return x
 
 
-def _autocasts(tensor: Tensor) -> bool:
+def _narrows(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and tensor.dtype != torch.float64
 
 

@@ -36,7 +36,7 @@ def graph_attention(
         weight[e,h] = softmax of score[.,h] over the edges that enter i
         out[i,h]    = sum of weight[e,h] * v[j,h]
 
-    A node with no incoming edge, or with all of them at ``-inf``, gets zeros.
+    An edge at ``-inf`` counts as absent, whatever it holds. A node with no other edge gets zeros.
 
     >>> v = torch.tensor([[[0.0]], [[4.0]], [[0.0]]])
     >>> edge_index = torch.tensor([[0, 1], [2, 2]])

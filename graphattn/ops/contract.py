@@ -10,6 +10,7 @@ For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
 
 A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
 heads to a run of consecutive query heads. ``dropout`` is ``graphattn.ops.dropout.factors``.
+An edge whose bias is ``-inf`` has no part in any result or gradient, whatever it holds.
 """
 
 from typing import NamedTuple, Protocol

@@ -13,6 +13,7 @@ from torch.autograd import forward_ad
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.ops.contract import Kernels, Operands, Settings
+from graphattn.ops.eager import is_eager
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
 _FUSED_ON = {"cpu": "cpu", "cuda": "triton"}
@@ -97,6 +98,11 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
     why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
     record(name, why)
     return cast(Kernels, import_module(_PACKAGES[name]))
+
+
+def has_cpu_kernels(backend: str, tensor: torch.Tensor) -> bool:
+    """Whether a further step of an eager call may take a CPU kernel."""
+    return backend in ("auto", "cpu") and tensor.is_cpu and is_eager(tensor) and not _cpu_fault()
 
 
 @cache

@@ -30,6 +30,11 @@ def is_eager(*tensors: Tensor | None) -> bool:
     return True
 
 
+def autocasts(device: torch.device) -> bool:
+    """Whether autocast is on for this device."""
+    return device.type != "meta" and torch.is_autocast_enabled(device.type)
+
+
 def is_plain_cpu(*tensors: Tensor) -> bool:
     """Whether these are eager, full-precision CPU tensors, outside autocast."""
     return (

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from graphattn.ops import dropout
 from graphattn.ops.contract import Operands, Outputs, Settings, repeat_heads, sum_dtype
+from graphattn.ops.eager import is_eager
 
 
 def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
@@ -17,19 +18,45 @@ def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Setti
     x = Operands._make(None if t is None else t.to(sum_dtype(dtype)) for t in x)
     size, heads = settings.num_targets, settings.heads
 
-    score = settings.scale * _content(x, source, target, settings)
-    if x.bias is not None:
-        score = score + x.bias
-    weights = kept = edge_softmax(score, target, size)
+    masked = is_masked(x.bias)
+    features = None if x.edge_attr is None else blank(x.edge_attr.unsqueeze(1), masked)
+    score = settings.scale * _content(x, source, target, features, masked, settings)
+    weights = kept = edge_softmax(score if x.bias is None else score + x.bias, target, size)
     if seed is not None:
         kept = weights * dropout.factors(seed, source.size(0), heads, settings.dropout, score.dtype)
 
     kept = kept.unsqueeze(-1)
-    out = _sum_by_target(kept * repeat_heads(x.v, heads).index_select(0, source), target, size)
-    edge_out = None
-    if x.edge_attr is not None and settings.sum_edges:
-        edge_out = _sum_by_target(kept * x.edge_attr.unsqueeze(1), target, size).to(dtype)
+    v_j = blank(repeat_heads(x.v, heads).index_select(0, source), masked)
+    out, edge_out = _sum_by_target(blank(kept * v_j, masked), target, size), None
+    if features is not None and settings.sum_edges:
+        edge_out = _sum_by_target(kept * features, target, size).to(dtype)
     return Outputs(out.to(dtype), edge_out, weights)
+
+
+def is_masked(bias: Tensor | None) -> Tensor | None:
+    """Where a bias is ``-inf``, or ``None`` if that is known to be nowhere."""
+    if bias is None:
+        return None
+    masked = bias == -torch.inf
+    return None if is_eager(bias) and bias.is_cpu and not masked.any() else masked
+
+
+def blank(rows: Tensor, masked: Tensor | None) -> Tensor:
+    """``[E, H, C]`` rows with zeros at the masked edges. A weight of 0 would let a NaN through."""
+    return rows if masked is None else torch.where(masked.unsqueeze(-1), 0, rows)
+
+
+def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
+    """``out[i,h] = sum of weights[e,h] * v[j,h]``."""
+    source, target = edge_index.long()
+    v_j = repeat_heads(v, weights.size(1)).index_select(0, source)
+    return _sum_by_target(times(weights, v_j), target, num_targets)
+
+
+def times(weights: Tensor, rows: Tensor) -> Tensor:
+    """``[E, H]`` weights times ``[E, H, C]`` rows, where 0 times NaN is 0."""
+    weights = weights.unsqueeze(-1)
+    return weights * torch.where((weights == 0) & ~rows.isfinite(), 0, rows)
 
 
 def edge_softmax(score: Tensor, target: Tensor, num_targets: int) -> Tensor:
@@ -37,28 +64,37 @@ def edge_softmax(score: Tensor, target: Tensor, num_targets: int) -> Tensor:
 
     A target whose scores are all ``-inf`` gets zeros, where PyG's softmax gives NaN.
     """
-    score = score.to(sum_dtype(score.dtype))
+    masked = score == -torch.inf  # Such an edge stays out of its target's NaN, both ways.
+    score = score.to(sum_dtype(score.dtype)).masked_fill(masked, -torch.inf)
     index = target.unsqueeze(1).expand_as(score)
     top = score.detach().new_full((num_targets, score.size(1)), -torch.inf)
     top = top.scatter_reduce(0, index, score.detach(), "amax")
     exp = (score - top.masked_fill(top == -torch.inf, 0).index_select(0, target)).exp()
     total = _sum_by_target(exp, target, num_targets)
-    return exp / total.masked_fill(total == 0, 1).index_select(0, target)
+    weights = exp / total.masked_fill(total == 0, 1).index_select(0, target)
+    return weights.masked_fill(masked, 0)
 
 
-def _content(x: Operands, source: Tensor, target: Tensor, settings: Settings) -> Tensor:
+def _content(
+    x: Operands,
+    source: Tensor,
+    target: Tensor,
+    features: Tensor | None,
+    masked: Tensor | None,
+    settings: Settings,
+) -> Tensor:
     if x.q is None or x.k is None:
         return x.v.new_zeros(source.size(0), settings.heads)
-    q_i = x.q.index_select(0, target)
-    k_j = repeat_heads(x.k, settings.heads).index_select(0, source)
+    q_i = blank(x.q.index_select(0, target), masked)
+    k_j = blank(repeat_heads(x.k, settings.heads).index_select(0, source), masked)
     if x.att is not None:
         if x.edge_key is not None:
-            k_j = k_j + torch.einsum("hcd,ed->ehc", x.edge_key, x.edge_attr)
+            k_j = k_j + torch.einsum("hcd,ehd->ehc", x.edge_key, features)
         return (x.att * F.leaky_relu(q_i + k_j, settings.negative_slope)).sum(-1)
     content = (q_i * k_j).sum(-1)
-    if x.edge_query is not None and x.edge_attr is not None:
-        edge_query_i = x.edge_query.index_select(0, target)
-        content = content + (edge_query_i * x.edge_attr.unsqueeze(1)).sum(-1)
+    if x.edge_query is not None and features is not None:
+        edge_query_i = blank(x.edge_query.index_select(0, target), masked)
+        content = content + (edge_query_i * features).sum(-1)
     return content
 
 

@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError
+from graphattn.ops.sync import is_capturing, may_read
 
-# A check on an accelerator waits for the device, so each tensor there is checked once per version.
+# Under assume_static_graphs, a tensor on an accelerator is checked once per version.
 _passed: WeakIdKeyDictionary = WeakIdKeyDictionary()
 
 
@@ -68,9 +69,9 @@ def _first_outside(values: Tensor, low: float, high: float) -> tuple[int, ...] |
 def _needs_no_check(values: Tensor, limits: tuple) -> bool:
     if values.numel() == 0 or values.is_meta:
         return True
-    if values.is_cpu:
+    if may_read(values):
         return False
-    if values.is_cuda and torch.cuda.is_current_stream_capturing():
+    if is_capturing(values):
         return True  # Nothing can be read back here; the warm-up before the capture checked it.
     return not values.is_inference() and _passed.get(values) == (values._version, limits)
 

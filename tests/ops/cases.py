@@ -127,6 +127,34 @@ def assert_same(actual, expected, tolerance):
         )
 
 
+def assert_masked_edges_are_absent(form, backend, device="cpu"):
+    """Source 0, target 0 and the features of their edges hold NaN, and those edges are masked."""
+    given = arguments(hub(200), **form | dict(dropout=0.0), device=device)
+    masked = (given["edge_index"] == 0).any(0)
+    absent = given | {name: given[name][~masked] for name in ("bias", "edge_attr") if name in given}
+    absent["edge_index"] = given["edge_index"][:, ~masked]
+    for name, rows in dict(q=0, k=0, v=0, edge_attr=masked, bias=masked).items():
+        if given.get(name) is not None:
+            given[name] = given[name].clone()
+            given[name][rows] = -torch.inf if name == "bias" else torch.nan
+
+    def without_masked(**given):
+        out, weights = graph_attention(**given)
+        assert not weights[masked].any()
+        return out, weights[~masked]
+
+    actual, expected = results(given, without_masked, backend=backend), results(absent)
+    for name in {"bias", "edge_attr"} & actual.keys():
+        assert not actual[name][masked].any()
+        actual[name] = actual[name][~masked]
+    if "att" not in given:  # It is multiplied by every query, even by one without edges.
+        actual.pop("edge_key", None), expected.pop("edge_key", None)
+    assert_same(actual, expected, TOLERANCE[torch.float32])
+
+
+MASKED_FORMS = ["bias column", "bias alone", "everything", "additive everything"]
+
+
 def assert_equals_reference(given, backend, tolerance=None):
     """Values and all gradients against the reference, which runs in float64."""
     dtype = given["v"].dtype

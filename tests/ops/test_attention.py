@@ -10,7 +10,17 @@ from torch_geometric import EdgeIndex
 from graphattn import InputError
 from graphattn.ops import dispatch, dropout, graph_attention, last_path
 from graphattn.ops.contract import Settings
-from tests.ops.cases import FORMS, GRAPHS, arguments, assert_same, hub, is_float, results
+from tests.ops.cases import (
+    FORMS,
+    GRAPHS,
+    MASKED_FORMS,
+    arguments,
+    assert_masked_edges_are_absent,
+    assert_same,
+    hub,
+    is_float,
+    results,
+)
 
 both = pytest.mark.parametrize("backend", ["reference", "cpu"])
 
@@ -249,3 +259,9 @@ def test_mistake_is_named(backend, message):
     given = arguments(GRAPHS["more sources"]()) | {"backend": backend}
     with pytest.raises(InputError, match=message):
         graph_attention(**given | MISTAKES[message](given))
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("form", MASKED_FORMS)
+def test_masked_edge_is_absent_whatever_it_holds(form, backend):
+    assert_masked_edges_are_absent(FORMS[form], backend)

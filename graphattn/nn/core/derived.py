@@ -1,7 +1,6 @@
-"""Gives an edge list that is made anew at each call one lasting identity on an accelerator.
+"""Caches derived edge lists (self loops, reversed flow), so that their plan is built once.
 
-There, plans and range checks are filed by a tensor's memory and version, because reading its
-content would wait for the device. The CPU files plans by content, and needs none of this.
+An accelerator files plans by a tensor's memory. The CPU files them by content, and needs no cache.
 """
 
 import threading
@@ -10,6 +9,8 @@ from collections.abc import Hashable
 import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
+
+from graphattn.ops.sync import may_read
 
 _PER_ORIGIN = 16  # Slices of one tensor, such as mini-batches, must not pile up.
 _twins: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An origin's storage -> {key: twin}
@@ -28,11 +29,11 @@ def remembered(derived: Tensor, origin: Tensor, recipe: Hashable) -> Tensor:
     with _lock:
         twins = _twins.setdefault(origin.untyped_storage(), {})
         version, twin = twins.pop(key, (None, None))
-        if version == origin._version:
+        if version == origin._version and not may_read(origin):
             # Through .data, which leaves the version alone. An edit of origin that torch did not
             # record thus reaches the kernels, which notice it as they would in origin itself.
             twin.data.copy_(derived)
-        else:
+        elif version != origin._version or not torch.equal(twin, derived):
             with torch.inference_mode(False):  # An inference tensor has no version.
                 twin = derived.clone()
         twins[key] = origin._version, twin

@@ -3,6 +3,7 @@
 Throughout, ``e`` is the edge from source ``j`` to target ``i``. A pass walks the nodes of one side
 and writes only to those nodes and their edges, so threads never meet and need no atomics. Waiting
 for the other side's rows is most of the cost: each backward pass gathers from one table only.
+A masked edge has the weight 0, and ``_times`` keeps whatever it holds out of every sum.
 """
 
 import math
@@ -40,6 +41,15 @@ def forward(t: Any) -> None:
 
 
 @kernel
+def sum_values(t: Any) -> None:
+    """By target: ``out[i] = sum of weight[e] * v[j]``, for weights that are given."""
+    for i in _nodes(t):
+        _clear(i, t.out)
+        for j, e, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
+            _add_scaled(t.out[i], t.weights[e], t.v[j])
+
+
+@kernel
 def backward_values(t: Any) -> None:
     """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
     for j in _nodes(t):
@@ -66,12 +76,12 @@ def backward_scores(t: Any) -> None:
             for h in tiles(mean):
                 if t.d_weights:
                     d_weight[h] += t.d_weights[e][h]
-                mean[h] += t.weights[e][h] * d_weight[h]
+                mean[h] += _times(t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
         for j, e, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
             for h in tiles(mean):
-                t.d_score[e][h] = t.weights[e][h] * (d_weight[h] - mean[h])
+                t.d_score[e][h] = _times(t.weights[e][h], d_weight[h] - mean[h])
             _clear(e, t.d_edge_attr)
             if t.att:
                 _backward_additive(t, i, j, e)
@@ -111,7 +121,10 @@ def _score(t: Any, i: Value, j: Value, e: Value, score: Row) -> None:
             _add_dots(content, t.edge_query[i], t.edge_attr[e])
     for h in tiles(score):
         scaled = content[h] * t.scale.to(score.dtype)
-        score[h] = scaled + t.bias[e][h] if t.bias else scaled
+        if t.bias:
+            bias = t.bias[e][h]
+            scaled = where(bias.equals(-math.inf), 0, scaled) + bias
+        score[h] = scaled
 
 
 def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
@@ -158,11 +171,12 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
         if t.d_q:
             t.d_q[i][tile] += d_z
         if t.d_att:
-            t.d_att[t.chunk][tile] += d_content[tile] * _leak(t, z, z)
+            t.d_att[t.chunk][tile] += _times(d_content[tile], _leak(t, z, z))
         features = t.edge_attr.shape[1] if t.edge_key else 0
         for d in loop(0, features):
             if t.d_edge_key:
-                t.d_edge_key[t.chunk * features + d][tile] += d_z * t.edge_attr[e][element(d)]
+                feature = t.edge_attr[e][element(d)]
+                t.d_edge_key[t.chunk * features + d][tile] += _times(d_z, feature)
             if t.d_edge_attr:
                 t.d_edge_attr[e][element(d)] += (
                     (d_z * t.edge_key[d][tile]).sum_heads().sum_channels()
@@ -246,10 +260,15 @@ def _copy(into: Row, row: Row) -> None:
         into[tile] = row[tile]
 
 
+def _times(factor: Value, x: Value) -> Value:
+    """``factor * x``, which is 0 for a factor of 0 even if ``x`` is NaN."""
+    return factor * where(factor.equals(0), 0, x)
+
+
 def _product(a: Row, b: Row) -> Row:
     product = _per_head(a)
     for h in tiles(product):
-        product[h] = a[h] * b[h]
+        product[h] = _times(a[h], b[h])
     return product
 
 
@@ -262,10 +281,10 @@ def _add_dots(into: Row, a: Row, b: Row) -> None:
 def _add_scaled(into: Row, factor: Row, row: Row) -> None:
     """``into[h] += factor[h] * row[h]``"""
     for tile in tiles(into, row):
-        into[tile] += factor[tile] * row[tile]
+        into[tile] += _times(factor[tile], row[tile])
 
 
 def _add_over_heads(into: Row, factor: Row, row: Row) -> None:
     """``into[0] += sum over h of factor[h] * row[h]``"""
     for tile in tiles(row):
-        into[tile] += (factor[tile] * row[tile]).sum_heads()
+        into[tile] += _times(factor[tile], row[tile]).sum_heads()

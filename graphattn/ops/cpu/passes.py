@@ -67,6 +67,32 @@ def backward(
     return {name: _shaped_like(name, found[name], getattr(x, name)) for name in wanted}
 
 
+def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
+    """See ``graphattn.ops.weighted_sum``."""
+    (by_target,) = plans(edge_index, (v.size(0), num_targets), TARGET)
+    call = _values_call(weights, v, edge_index, num_targets)
+    out = call.empty(num_targets, v.size(2))
+    call.run(kernels.sum_values, by_target, weights=call.readable(weights), out=out)
+    return out
+
+
+def weighted_sum_backward(
+    weights: Tensor, v: Tensor, edge_index: Tensor, grad: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The gradients of ``weights`` and of ``v``."""
+    (by_source,) = plans(edge_index, (v.size(0), grad.size(0)), SOURCE)
+    call = _values_call(weights, v, edge_index, grad.size(0))
+    d_weights, d_v = call.empty(weights.size(0)), call.gradient("v", by_source)
+    given = {"weights": call.readable(weights), "d_out": call.readable(grad)}
+    call.run(kernels.backward_values, by_source, **given, d_v=d_v, d_kept=d_weights)
+    return d_weights, _shaped_like("v", d_v, v)
+
+
+def _values_call(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> "_Call":
+    settings = Settings(num_targets, weights.size(1), 1.0, 0.0, 0.0, False, False)
+    return _Call(Operands(v), edge_index, None, settings)
+
+
 class _Call:
     """The arguments that all kernels of a call share, with each operand as a table of rows."""
 

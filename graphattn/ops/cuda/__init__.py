@@ -8,8 +8,8 @@ from graphattn.ops.contract import Operands
 from graphattn.ops.cuda import self_check
 from graphattn.ops.cuda.backward_pass import backward
 from graphattn.ops.cuda.forward_pass import forward
-from graphattn.ops.cuda.plan import is_capturing
 from graphattn.ops.cuda.tiles import INTERPRETED
+from graphattn.ops.sync import is_capturing
 
 __all__ = ["backward", "forward", "is_capturing", "obstacle", "self_check"]
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from graphattn.ops.contract import Operands, Settings
 from graphattn.ops.cuda import hubs
 from graphattn.ops.cuda.plan import Plan, Side
-from graphattn.ops.cuda.terms import by_feature, leaky_slope, preactivation
+from graphattn.ops.cuda.terms import by_feature, leaky_slope, preactivation, times
 from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
@@ -101,7 +101,8 @@ def _edge_gradients(
             HEADS=heads, GROUP=heads // x.v.size(1), C=channels, D=features,
             ROWS=tiles.ROWS, num_warps=tiles.num_warps,
         )  # fmt: skip
-        grad_key.addmm_(dz.t(), x.edge_attr[edges].float())
+        unmasked = grad_score[edges].any(1, keepdim=True)
+        grad_key.addmm_(dz.t(), x.edge_attr[edges].float().where(unmasked, 0))
         if with_edge_attr:
             torch.mm(dz, matrix, out=grad_attr[edges])
     return {"edge_key": grad_key.view(heads, channels, features), "edge_attr": grad_attr}
@@ -132,7 +133,7 @@ def _sum_dz(
             z = preactivation(here + there, edge_attr, edge_key, edge, head, live, C, D)
             slope = factor * leaky_slope(z, negative_slope)
             slope_sum += sum_edges(slope)
-            value_sum += sum_edges(tl.where(live, slope * z, 0.0))
+            value_sum += sum_edges(times(slope, z))
             done += EDGES
 
         att_h = load_rows(att, head, rows.real, C)

@@ -17,7 +17,7 @@ from torch import Tensor
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads
 from graphattn.ops.cuda import additive, hubs, plan_cache
 from graphattn.ops.cuda.plan import Plan, Side
-from graphattn.ops.cuda.terms import after_dropout, dropout_arguments
+from graphattn.ops.cuda.terms import after_dropout, dropout_arguments, times
 from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
@@ -188,11 +188,11 @@ def _pull_values(
                 attr_e = load_rows(edge_attr, edge, live, D)
 
             kept = after_dropout(weight, edge, rows.head, seed, threshold, gain)
-            summed += sum_edges(kept * grad_i)
+            summed += sum_edges(times(kept, grad_i))
             grad_kept = dot(grad_i, v_j)
             if grad_edge_out is not None:
                 grad_kept += dot(edge_grad_i, attr_e)
-            tl.store(pull + place, kept * grad_kept + weight * grad_weight, live)
+            tl.store(pull + place, times(kept, grad_kept) + times(weight, grad_weight), live)
             done += EDGES
 
         store_result(grad_v, grad_v_parts, rows, summed, HEADS, C_V)
@@ -217,9 +217,8 @@ def _sum_neighbours(
             edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
             term = tl.load(factors + at(edge, rows.head, HEADS), live, 0.0)
             if table is not None:
-                term = term * load_rows(
-                    table, at(neighbour, rows.head // GROUP, pitch), live, WIDTH
-                )
+                row = at(neighbour, rows.head // GROUP, pitch)
+                term = times(term, load_rows(table, row, live, WIDTH))
             summed += sum_edges(term)
             done += EDGES
 
@@ -234,7 +233,7 @@ def _center(
 ) -> None:  # fmt: skip
     index, real = flat_block(size)
     row = at(tl.load(targets + index // HEADS, real, 0), index % HEADS, HEADS)
-    expected = tl.load(weights + index, real, 0.0) * tl.load(pull_sum + row, real, 0.0)
+    expected = times(tl.load(weights + index, real, 0.0), tl.load(pull_sum + row, real, 0.0))
     tl.store(pull + index, tl.load(pull + index, real, 0.0) - expected, real)
 
 
@@ -254,10 +253,10 @@ def _pull_features(
         place, row = at(edge, head, HEADS), at(target, head, HEADS)
         if edge_query is not None:
             factor = scale * tl.load(grad_score + place, real, 0.0)
-            summed += factor * load_rows(edge_query, row, real, D)
+            summed += times(factor, load_rows(edge_query, row, real, D))
         if grad_edge_out is not None:
             weight = tl.load(weights + place, real, 0.0)
             kept = after_dropout(weight, edge, head, seed, threshold, gain)
-            summed += kept * load_rows(grad_edge_out, row, real, D)
+            summed += times(kept, load_rows(grad_edge_out, row, real, D))
         head += 1
     store_rows(result, edge, summed, real, D)

@@ -17,6 +17,7 @@ from graphattn.ops.cuda.terms import (
     preactivation,
     share,
     softmax_step,
+    times,
 )
 from graphattn.ops.cuda.tiles import (
     Pointer,
@@ -36,13 +37,15 @@ from graphattn.ops.cuda.tiles import (
     tiling,
     zeros,
 )
+from graphattn.ops.sync import may_read
 
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
     """See ``graphattn.ops.contract.Kernels``."""
     with torch.cuda.device_of(edge_index):
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
-        plan_cache.watch(plan, edge_index)
+        if not may_read(edge_index):
+            plan_cache.watch(plan, edge_index)
         return _run(x, plan, seed, settings)
 
 
@@ -121,6 +124,7 @@ def _attend(
             score = tl.full((ROWS, EDGES, 1), 0.0, tl.float32)
             if bias is not None:
                 score = tl.load(bias + at(edge, head % BIAS_HEADS, BIAS_HEADS), live, 0.0)
+            unmasked = live & (score != -float("inf"))
 
             if att is not None:
                 z = preactivation(q_i + k_j, edge_attr, edge_key, edge, head, live, C, D)
@@ -129,14 +133,14 @@ def _attend(
                 score += scale * dot(q_i, k_j)
             if edge_query is not None:
                 score += scale * dot(edge_query_i, attr_e)
-            score = tl.where(live, score, -float("inf"))
+            score = tl.where(unmasked, score, -float("inf"))
 
             top, decay, weight = softmax_step(top, score, tl.max(score, 1, keep_dims=True))
             total = total * decay + sum_edges(weight)
             weight = after_dropout(weight, edge, head, seed, threshold, gain)
-            value_sum = value_sum * decay + sum_edges(weight * v_j)
+            value_sum = value_sum * decay + sum_edges(times(weight, v_j))
             if edge_out is not None:
-                edge_sum = edge_sum * decay + sum_edges(weight * attr_e)
+                edge_sum = edge_sum * decay + sum_edges(times(weight, attr_e))
             tl.store(scores + at(edge, head, HEADS), score, only_if(live, keep_scores))
             done += EDGES
 
@@ -159,4 +163,4 @@ def _normalize(
     row = at(tl.load(targets + index // HEADS, real, 0), index % HEADS, HEADS)
     top, total = tl.load(stats + 2 * row, real, 0.0), tl.load(stats + 2 * row + 1, real, 0.0)
     score = tl.load(scores + index, real, 0.0)
-    tl.store(scores + index, share(exp_below(score, top), total), real)
+    tl.store(scores + index, times(exp_below(score, top), share(1.0, total)), real)

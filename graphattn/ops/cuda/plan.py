@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphattn.errors import InputError
+from graphattn.ops.sync import is_capturing
 from graphattn.ops.values import check_edges
 
 MAX_SIZE = 2**31 - 2  # Of edges and of nodes: a plan holds int32.
@@ -64,11 +65,6 @@ class Plan:
         """Whether ``edge_index``, of the same shape, holds this graph. It waits for the device."""
         differs = (edge_index[0] != self.sources) | (edge_index[1] != self.targets)
         return not (differs.any() | self.stale.bool())
-
-
-def is_capturing(tensor: Tensor) -> bool:
-    """Whether work on this tensor is being recorded in a CUDA graph."""
-    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def _refuse_during_capture(tensor: Tensor) -> None:

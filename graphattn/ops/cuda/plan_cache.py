@@ -1,9 +1,9 @@
-"""Finding a graph's plan again without waiting for the device.
+"""Finding a graph's plan again.
 
-Reading a tensor's content would wait, so a plan is filed under the tensor's place in memory. It
-goes when that memory is freed, and holds while the tensor's version counter stands still. Some
-writes pass the counter by. So each forward call also compares the graph with its plan on the
-device: a difference turns the results into NaN, and sets an alarm that the next call reports.
+A plan is filed under its tensor's place in memory, and goes when that memory is freed. Ordinary
+code rewrites a tensor without raising its version, so each call compares the graph with the plan.
+Where the host may not wait for that (see ``graphattn.ops.sync``), the version decides, and the
+device compares: a difference turns the results into NaN, and sets an alarm for the next call.
 """
 
 import warnings
@@ -20,8 +20,9 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.ops.cache import PlanCache
 from graphattn.ops.contract import Settings
-from graphattn.ops.cuda.plan import Plan, is_capturing
+from graphattn.ops.cuda.plan import Plan
 from graphattn.ops.cuda.tiles import Pointer, flat_block, flat_grid
+from graphattn.ops.sync import is_capturing, may_read
 
 
 @dataclass
@@ -76,15 +77,10 @@ def watch(plan: Plan, edge_index: Tensor) -> None:
 def _must_compare(edge_index: Tensor, settings: Settings) -> bool:
     """Whether to look at the content although the version is the same.
 
-    That is worth a wait for the device where ordinary code changes a tensor unseen: inference
-    tensors have no counter, and compiled code refills its buffers.
+    No promise covers inference tensors, which have no counter, or compiled code's own buffers.
     """
-    wanted = _is_free_to_read(edge_index) or edge_index.is_inference() or settings.compiled
+    wanted = may_read(edge_index) or edge_index.is_inference() or settings.compiled
     return wanted and not is_capturing(edge_index)
-
-
-def _is_free_to_read(edge_index: Tensor) -> bool:
-    return edge_index.is_cpu
 
 
 def _discard_with(storage: torch.UntypedStorage, key: Hashable) -> weakref.ref:
@@ -117,8 +113,8 @@ def _report_alarm(edge_index: Tensor) -> None:
     _entries.clear()
     warnings.warn(
         "An earlier attention call gave NaN, because its edge_index was changed in a way that "
-        "torch does not record: through .data or another library, or between replays of a CUDA "
-        "graph. Pass a new tensor or edit it with torch operations, and capture a new graph anew.",
+        "torch does not record: under assume_static_graphs(), or between replays of a CUDA graph. "
+        "Make such changes outside that block, and capture a new graph anew.",
         RuntimeWarning,
         stacklevel=2,
     )

@@ -25,8 +25,9 @@ def by_feature(edge_key: Tensor | None) -> Tensor | None:
 
 @triton.jit
 def _mix(x: Tile) -> Tile:
-    x = (x ^ (x >> _SHIFT_0)) * _FACTOR_0
-    x = (x ^ (x >> _SHIFT_1)) * _FACTOR_1
+    # The hash wraps around on purpose, which TRITON_DEBUG=1 would report as an overflow.
+    x = tl.mul(x ^ (x >> _SHIFT_0), _FACTOR_0, sanitize_overflow=False)
+    x = tl.mul(x ^ (x >> _SHIFT_1), _FACTOR_1, sanitize_overflow=False)
     return x ^ (x >> _SHIFT_2)
 
 
@@ -37,7 +38,9 @@ def after_dropout(
     """``weight`` times ``graphattn.ops.dropout.factors``."""
     if seed is not None:
         hashed = _mix(edge.to(tl.uint32) ^ tl.load(seed).to(tl.uint32))
-        hashed = _mix(hashed + head.to(tl.uint32) * _HEAD_STEP + tl.load(seed + 1).to(tl.uint32))
+        step = tl.mul(head.to(tl.uint32), _HEAD_STEP, sanitize_overflow=False)
+        step = tl.add(step, tl.load(seed + 1).to(tl.uint32), sanitize_overflow=False)
+        hashed = _mix(tl.add(hashed, step, sanitize_overflow=False))
         weight *= tl.where(hashed >= threshold.to(tl.uint32), gain, 0.0)
     return weight
 
@@ -56,6 +59,12 @@ def preactivation(
 
 
 @triton.jit
+def times(factor: Tile, x: Tile) -> Tile:
+    """``factor * x``, which is 0 for a masked edge's factor of 0 even if ``x`` is NaN."""
+    return tl.where(factor == 0, 0.0, factor * x)
+
+
+@triton.jit
 def leaky_slope(z: Tile, negative_slope: tl.tensor) -> Tile:
     """The derivative of ``leaky_relu`` at ``z``. Times ``z``, it is the value."""
     return tl.where(z > 0, 1.0, negative_slope)
@@ -63,8 +72,8 @@ def leaky_slope(z: Tile, negative_slope: tl.tensor) -> Tile:
 
 @triton.jit
 def exp_below(score: Tile, top: Tile) -> Tile:
-    """``exp(score - top)``, and 0 in a row where every score is ``-inf``."""
-    return tl.exp(score - tl.where(top == -float("inf"), 0.0, top))
+    """``exp(score - top)``, and 0 for a score of ``-inf`` whatever the top is."""
+    return tl.exp(score - tl.where(score == -float("inf"), 0.0, top))
 
 
 @triton.jit
