@@ -76,7 +76,6 @@ class _Case:
         offered = {name: given.pop(name, None) for name in ("x", "query", "key")}
         try:
             (result,) = self.biases.terms(edges, self.heads, given, offered)
-            # A layer makes this check on the CPU only.
             return checked_scores(f"The result of {self.name}", result.cpu())
         except InputError as error:
             raise BiasError(str(error)) from error

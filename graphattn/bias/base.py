@@ -1,10 +1,14 @@
 """The base class of all biases."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch.nn import Module
+from torch.nn.parameter import is_lazy
 
 from graphattn.errors import InputError
 
@@ -20,6 +24,9 @@ def _once(setup: Setup) -> Setup:
             self.heads = heads
             setup(self, heads)
             self._is_set_up = True
+            if type(self).reset_parameters is EdgeBias.reset_parameters:
+                bare = (item for item in _bare_parameters(self) if not is_lazy(item[1]))
+                self._initial = {name: value.detach().clone() for name, value in bare}
         elif heads != self.heads:
             raise InputError(
                 f"This {type(self).__name__} is set up for {self.heads} heads, so a layer with "
@@ -46,6 +53,7 @@ class EdgeBias(Module):
 
     heads: int
     _is_set_up = False
+    _initial: dict[str, Tensor] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -57,8 +65,24 @@ class EdgeBias(Module):
         """Make the parameters that depend on the number of heads. The layer calls it."""
 
     def reset_parameters(self) -> None:
-        """Start the parameters afresh. By default, those of every submodule that knows how."""
+        """Start the parameters afresh.
+
+        By default, submodules reset their own, and a bare parameter goes back to its first value.
+        """
         reset_children(self)
+        if self._initial is None:
+            return
+        for name, parameter in _bare_parameters(self):
+            initial = self._initial.get(name)
+            if initial is not None and initial.is_meta == parameter.is_meta:
+                with torch.no_grad():
+                    parameter.copy_(initial)
+            elif not parameter.is_meta:
+                warnings.warn(
+                    f"{type(self).__name__}.{name} was not reset, since its first value is not "
+                    "known. Load a state_dict, or give the bias a reset_parameters().",
+                    stacklevel=2,
+                )
 
     def _require_setup(self) -> None:
         if not self._is_set_up:
@@ -66,6 +90,14 @@ class EdgeBias(Module):
                 f"This {type(self).__name__} has no parameters yet. Give it to a layer, or call "
                 "setup(heads)."
             )
+
+
+def _bare_parameters(module: Module, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
+    """Those that ``reset_children`` does not reach."""
+    yield from module.named_parameters(prefix, recurse=False)
+    for name, child in module.named_children():
+        if not hasattr(child, "reset_parameters"):
+            yield from _bare_parameters(child, f"{prefix}.{name}" if prefix else name)
 
 
 def reset_children(module: Module) -> None:

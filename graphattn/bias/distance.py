@@ -11,12 +11,12 @@ from torch import Tensor
 
 from graphattn.bias.table import TableBias, as_ids
 from graphattn.errors import InputError, check_choice, check_count
-from graphattn.ops.contract import sum_dtype
+from graphattn.ops.constants import WithConstants
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 
 
-class DistanceBias(TableBias):
+class DistanceBias(TableBias, WithConstants):
     """A score per head for ``edge_distance``: a hop count, 0 for itself and -1 for unreachable.
 
     - ``mode="learned"``: ``weight[d, h]``. The rows ``max_distance + 1`` and ``max_distance + 2``
@@ -54,7 +54,7 @@ class DistanceBias(TableBias):
     def setup(self, heads: int) -> None:
         super().setup(heads)
         if self.mode == "linear":
-            self.register_buffer("slopes", alibi_slopes(heads), persistent=False)
+            self._register_constant("slopes", alibi_slopes(heads))
 
     def forward(self, edge_distance: Tensor) -> Tensor:
         self._require_setup()
@@ -72,7 +72,7 @@ class DistanceBias(TableBias):
         return self._penalty(hops) if self.mode == "linear" else gather(self.weight, hops)
 
     def _penalty(self, hops: Tensor) -> Tensor:
-        return -self.slopes.to(sum_dtype(self.slopes.dtype)) * hops.unsqueeze(1)
+        return -self.slopes.to(hops.device) * hops.unsqueeze(1)
 
     def extra_repr(self) -> str:
         buckets = "" if self.num_buckets is None else f", num_buckets={self.num_buckets}"
@@ -86,7 +86,7 @@ def alibi_slopes(heads: int) -> Tensor:
     """
     below = 1 << (heads.bit_length() - 1)
     steps = [*range(2, 2 * below + 1, 2), *range(1, 2 * (heads - below), 2)]
-    return torch.tensor([2 ** (-4 * step / below) for step in steps])
+    return torch.tensor([2 ** (-4 * step / below) for step in steps], device="cpu")
 
 
 def log_bucket(distance: Tensor, num_buckets: int, max_distance: int) -> Tensor:

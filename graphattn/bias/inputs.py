@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import ModuleList
+from torch.nn import Module, ModuleList
 
 from graphattn.bias.base import EdgeBias
+from graphattn.bias.kept import Kept
 from graphattn.errors import InputError, did_you_mean
 from graphattn.ops.arguments import check_bias_shape
+from graphattn.ops.eager import autocasts
 from graphattn.ops.gather import gather
+from graphattn.ops.sync import may_read
 from graphattn.ops.values import checked_edges, checked_range
 
 _SIDES = {"_j": 0, "_i": 1}  # A suffix, and its place in edge_index and in a (source, target) pair.
 _SIDE_NAMES = ("source", "target")
+_HALVES = (torch.float16, torch.bfloat16)
 _USUAL_CURES = {
     "edge_attr": " Set edge_dim, or add a bias that reads it.",
     "edge_distance": " Add a DistanceBias.",
@@ -89,11 +93,12 @@ class BiasList(ModuleList):
         given: Mapping[str, Any],
         offered: Mapping[str, Any],
         strict: bool = True,
+        keep: Tensor | None = None,
     ) -> list[Tensor]:
         """Each bias's value, as ``[E, H]`` or ``[E, 1]``.
 
         ``given`` are the user's inputs, which must all be used if ``strict``. ``offered`` are the
-        layer's own.
+        layer's own. The biases see only the edges to ``keep``; the others get 0.
         """
         given = {name: value for name, value in given.items() if not is_absent(value)}
         wanted = [_arguments(bias) for bias in self]
@@ -105,15 +110,38 @@ class BiasList(ModuleList):
         if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
             edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
 
-        inputs = {**offered, **given, "edge_index": edges.index}
+        inputs = {**offered, **given}
+        kept = Kept.of(keep) if wanted else None
+        if kept is not None:
+            for name in {a.input: None for each in wanted for a in each if a.side is None}:
+                if is_edge_input(name, inputs.get(name)):
+                    check_edge_input(name, inputs[name], edges.index)
+                    inputs[name] = kept.rows(inputs[name])
+            edges = Edges(kept.edges(edges.index), edges.sizes)
+        inputs["edge_index"] = edges.index
         terms = []
         for bias, arguments in zip(self, wanted, strict=True):
-            term = bias(**_collect(type(bias).__name__, arguments, inputs, edges))
+            collected = _collect(type(bias).__name__, arguments, inputs, edges)
             name = f"The result of {type(bias).__name__}"
-            term = as_term(name, term, edges, heads)
+            term = as_term(name, _in_float32(bias, collected, edges.index.device), edges, heads)
+            term = term if kept is None else kept.spread(term)
             checks_its_inputs = type(bias).__module__.startswith("graphattn.")
             terms.append(term if checks_its_inputs else checked_scores(name, term))
         return terms
+
+
+def _in_float32(bias: Module, inputs: dict[str, Any], device: torch.device) -> Any:
+    """Call a bias outside autocast: half precision would round a score of 500 by 2."""
+    if not autocasts(device) or any(p.dtype in _HALVES for p in bias.parameters()):
+        return bias(**inputs)
+    with torch.autocast(device.type, enabled=False):
+        return bias(**{name: _widened(value) for name, value in inputs.items()})
+
+
+def _widened(value: Any) -> Any:
+    if _is_pair(value):
+        return tuple(_widened(side) for side in value)
+    return value.float() if isinstance(value, Tensor) and value.dtype in _HALVES else value
 
 
 def as_term(name: str, term: Any, edges: Edges, heads: int) -> Tensor:
@@ -127,8 +155,8 @@ def as_term(name: str, term: Any, edges: Edges, heads: int) -> Tensor:
 
 
 def checked_scores(name: str, term: Tensor) -> Tensor:
-    """``term``, once it holds no NaN or ``+inf``. An accelerator is not made to wait for this."""
-    if not term.is_cpu:
+    """``term``, once it holds no NaN or ``+inf``, if it may be read."""
+    if not term.is_cpu and not torch.compiler.is_compiling() and not may_read(term):
         return term
     complaint = "which would make the output NaN. Use finite numbers, or -inf to mask an edge."
     return checked_range(term, -math.inf, torch.finfo(torch.float32).max, name, complaint)

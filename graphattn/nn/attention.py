@@ -15,11 +15,11 @@ from graphattn.nn.core.adjacency import oriented, with_weights
 from graphattn.nn.core.features import size_lazy_maps, source_and_target
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import DotProductLayer
-from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.operation import Operation, blank_features
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype
-from graphattn.ops.reference import edge_softmax
+from graphattn.ops.reference import blank, edge_softmax, is_masked
 
 
 class GraphBiasAttention(DotProductLayer):
@@ -161,10 +161,12 @@ class GraphBiasAttention(DotProductLayer):
         size_i: int,
     ) -> Tensor:
         """What each edge sends: its value, times its share of the target's attention."""
+        masked = is_masked(score_bias)
         if self.lin_edge is not None:
-            edge = self.lin_edge(edge_attr).view_as(key_j)
+            edge = self.lin_edge(blank_features(edge_attr, masked)).view_as(key_j)
             key_j, value_j = key_j + edge, value_j + edge
         key_j, value_j = repeat_heads(key_j, self.heads), repeat_heads(value_j, self.heads)
+        query_i, key_j, value_j = (blank(t, masked) for t in (query_i, key_j, value_j))
 
         score = (query_i.to(sum_dtype(query_i.dtype)) * key_j).sum(-1) * self._scale
         if score_bias is not None:

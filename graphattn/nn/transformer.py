@@ -16,7 +16,7 @@ from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count
 from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.core.adjacency import is_sparse
-from graphattn.nn.core.features import check_features, source_and_target
+from graphattn.nn.core.features import check_features, size_lazy_maps, source_and_target
 from graphattn.nn.core.trimming import Counts, trimmed
 from graphattn.ops.arguments import check_dropout
 
@@ -143,6 +143,7 @@ class GraphBiasTransformer(Module):
         check_features("x", x_target, self.lin_in, "in_channels")
         targets = self.lin_in(x_target)
         if isinstance(x, Tensor):
+            size_lazy_maps([(self.lin_source, x)])
             return None, targets
         if self.lin_source is None and x_source.shape[1:] != x_target.shape[1:]:
             raise InputError(

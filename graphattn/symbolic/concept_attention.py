@@ -14,6 +14,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.nn import GraphBiasAttention
 from graphattn.ops import graph_attention
+from graphattn.ops.constants import WithConstants
 from graphattn.ops.contract import sum_dtype
 from graphattn.symbolic.hierarchy import ancestry, concepts_of
 
@@ -36,7 +37,7 @@ class ConceptWeights(NamedTuple):
         return list(zip(names, weights.tolist(), strict=True))
 
 
-class ConceptAttention(nn.Module):
+class ConceptAttention(WithConstants):
     """Nodes ask, and the graph's classes answer::
 
         concept[c] = GraphBiasAttention over the embeddings of c and its ancestors
@@ -76,10 +77,10 @@ class ConceptAttention(nn.Module):
                 "The graph has no classes, so there are no concepts to attend to. Add rdf:type or "
                 "rdfs:subClassOf triples, or load the ontology together with the data."
             )
-        # They follow from the graph, so they stay out of the state_dict.
-        ancestors, steps = ancestry(kg, self.concepts, _MAX_DEPTH)
-        self.register_buffer("_ancestors", ancestors, persistent=False)
-        self.register_buffer("_steps", steps, persistent=False)
+        with torch.device("cpu"):
+            ancestors, steps = ancestry(kg, self.concepts, _MAX_DEPTH)
+        self._register_constant("_ancestors", ancestors)
+        self._register_constant("_steps", steps)
 
         # On a GPU, torch builds the whole matrix unless a head's width is a multiple of 8.
         channels = 8 * math.ceil(self.in_channels / self.heads / 8)

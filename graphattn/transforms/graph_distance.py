@@ -1,5 +1,7 @@
 """Widen a graph to the pairs within a few hops, and note how far apart each is."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,17 +14,19 @@ from graphattn.errors import InputError, check_count
 from graphattn.ops import memory
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import check_edges
+from graphattn.transforms.edge_inputs import kept_edges, neutral_value
 
-_FILL = {"edge_type": -1, "edge_keep": True}  # For new pairs. Other edge attributes get zeros.
+_ALWAYS_PER_EDGE = ("edge_type", "edge_attr", "edge_weight", "edge_keep", "edge_bias")
 
 
 class AddGraphDistance(BaseTransform):
     """Joins all pairs within ``max_distance`` hops, self pairs too, and sets ``edge_distance``.
 
     The distance of the pair ``j -> i`` is the shortest directed path from ``j`` to ``i``. The
-    original edges stay first, parallel ones included. New pairs get ``edge_type = -1`` and zeros
-    in the other edge attributes. Put it last in a ``Compose``: a later transform that merges or
-    mirrors edges would spoil the distances.
+    original edges stay first, parallel ones included. No path runs over an edge that ``edge_keep``
+    removes. New pairs get ``edge_type = -1``, a weight of 1, an id of -1, and zeros in the other
+    edge attributes. Put it last in a ``Compose``: a later transform that merges or mirrors edges
+    would spoil the distances.
 
     >>> data = AddGraphDistance(2)(Data(edge_index=torch.tensor([[0, 1], [1, 2]]), num_nodes=3))
     >>> data.edge_index.tolist(), data.edge_distance.tolist()
@@ -32,9 +36,18 @@ class AddGraphDistance(BaseTransform):
         max_distance: ``None`` joins all pairs of each graph, with -1 for the unreachable ones.
         max_pairs: A result with more pairs is refused. Each takes 24 bytes, plus its attributes.
             It cannot be raised past 2**31 - 1.
+        edge_attrs: Further attributes with a row per edge. Those with the word ``edge`` in their
+            name, and ``e_id``, need no mention.
     """
 
-    def __init__(self, max_distance: int | None, *, max_pairs: int = 50_000_000) -> None:
+    def __init__(
+        self,
+        max_distance: int | None,
+        *,
+        max_pairs: int = 50_000_000,
+        edge_attrs: Sequence[str] | None = None,
+    ) -> None:
+        self.edge_attrs = [edge_attrs] if isinstance(edge_attrs, str) else edge_attrs
         if max_distance is not None:
             max_distance = check_count("max_distance", max_distance)
         self.max_distance = max_distance
@@ -44,9 +57,11 @@ class AddGraphDistance(BaseTransform):
         _check_data(data)
         edge_index, num_nodes = plain_edge_index(data.edge_index), data.num_nodes
         check_edges(edge_index, num_nodes, num_nodes)
-        attributes = _edge_attributes(data)
+        attributes = _edge_attributes(data, self.edge_attrs)
         edges = edge_index.cpu().long().contiguous()
-        pairs, distance = self._widen(edges, _graph_starts(data, edges))
+        keep = kept_edges(data.get("edge_keep"), data.get("edge_bias"))
+        walked = edges if keep is None else edges[:, keep.cpu()].contiguous()
+        pairs, distance = self._widen(edges, walked, _graph_starts(data, edges))
 
         for key in attributes:
             data[key] = _padded(data, key, pairs.size(1) - edges.size(1))
@@ -56,7 +71,9 @@ class AddGraphDistance(BaseTransform):
             del data._slice_dict
         return data
 
-    def _widen(self, edges: Tensor, graph_start: np.ndarray) -> tuple[Tensor, Tensor]:
+    def _widen(
+        self, edges: Tensor, walked: Tensor, graph_start: np.ndarray
+    ) -> tuple[Tensor, Tensor]:
         from graphattn.transforms import search  # Numba loads with it.
 
         num_edges, num_nodes = edges.size(1), int(graph_start[-1])
@@ -65,7 +82,7 @@ class AddGraphDistance(BaseTransform):
             int((np.diff(graph_start) ** 2).sum()) if all_pairs else max(num_nodes, num_edges)
         )
         query = (
-            *search.group_by_source(edges[0].numpy(), edges[1].numpy(), num_nodes),
+            *search.group_by_source(walked[0].numpy(), walked[1].numpy(), num_nodes),
             graph_start,
             min(self.max_distance or num_nodes, num_nodes),
             all_pairs,
@@ -100,7 +117,7 @@ def _check_data(data: Any) -> None:
     if not isinstance(data, Data):
         raise InputError(
             f"AddGraphDistance takes a Data object, not {type(data).__name__}. For a HeteroData, "
-            "call to_homogeneous() first."
+            "call to_homogeneous() first, and fill in the NaN that it writes for missing features."
         )
     if data.edge_index is None:
         raise InputError(
@@ -128,24 +145,42 @@ def _graph_starts(data: Data, edges: Tensor) -> np.ndarray:
     return np.array([0, *np.flatnonzero(np.diff(batch)) + 1, data.num_nodes], np.int64)
 
 
-def _edge_attributes(data: Data) -> list[str]:
-    """PyG guesses by length, so labels would be padded in just the graphs where that matches."""
-    keys = [
-        key
-        for key in data.edge_attrs()
-        if key not in ("y", "ptr") and "edge_label" not in key and not key.endswith("edge_index")
-    ]
-    for key in ("edge_type", "edge_attr", "edge_weight"):
-        if key in data and key not in keys:
+def _edge_attributes(data: Data, listed: Sequence[str] | None) -> list[str]:
+    """By name. PyG goes by length, which a graph-level attribute matches in some graphs."""
+    keys = []
+    for key, value in data.items():
+        if key in ("y", "ptr") or "edge_label" in key or key.endswith("edge_index"):
+            continue
+        rows = _num_rows(data, key, value)
+        if key in (*_ALWAYS_PER_EDGE, *(listed or ())) and rows != data.num_edges:
             raise InputError(
-                f"{key} has {len(data[key])} rows, but there are {data.num_edges} edges. Give it "
-                "one row per edge."
+                f"{key} has {rows} rows, but there are {data.num_edges} edges. Give it one row per "
+                "edge."
+            )
+        if rows != data.num_edges:
+            continue
+        if key == "e_id" or key in (listed or ()) or "edge" in key.split("_"):
+            keys.append(key)
+        elif listed is None and rows not in (0, 1, data.num_nodes, getattr(data, "num_graphs", 1)):
+            warnings.warn(
+                f"AddGraphDistance leaves {key!r} as it is, although it has as many rows as there "
+                f"are edges. Pass edge_attrs=[{key!r}] if it has one per edge, or else [].",
+                stacklevel=4,
             )
     return keys
 
 
+def _num_rows(data: Data, key: str, value: Any) -> int | None:
+    if isinstance(value, (list, tuple)):
+        return len(value)
+    if isinstance(value, (Tensor, np.ndarray)) and value.ndim:
+        dim = data.__cat_dim__(key, value)
+        return value.shape[dim] if isinstance(dim, int) else None
+    return None
+
+
 def _padded(data: Data, key: str, count: int) -> Any:
-    value, fill = data[key], _FILL.get(key, 0)
+    value, fill = data[key], neutral_value(key)
     if isinstance(value, (list, tuple)):
         return [*value, *[fill] * count]
     dim = data.__cat_dim__(key, value)

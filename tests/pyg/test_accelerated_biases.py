@@ -77,10 +77,15 @@ def test_biases_join_the_score_and_follow_the_loops(cls, path, flow, pyg_with_bi
     )
     assert last_path().backend == path
 
-    rows = [data.edge_type, data.edge_distance, edge_bias + edge_keep.double().log().unsqueeze(1)]
+    rows = [data.edge_type[edge_keep], data.edge_distance[edge_keep], edge_bias[edge_keep]]
+    args = data.x, data.edge_index[:, edge_keep], args[2][edge_keep]
+    removed = 2 if cls is TransformerConv else 1  # A GAT drops the loop before it.
+    others = torch.arange(len(weights)) != removed
+    assert not weights[removed].any()
+    edge_index, weights = edge_index[:, others], weights[others]
     if cls is not TransformerConv:
         fills = zip(rows, (-1, 0, 0), strict=True)
-        rows = [with_pygs_loops(data.edge_index, *each)[1] for each in fills]
+        rows = [with_pygs_loops(args[1], *each)[1] for each in fills]
     ends = edge_index if flow == "source_to_target" else edge_index.flip(0)
     bias = bias_by_hand(conv, ends, *rows[:2], data.elevation) + rows[2]
     expected, (its_edges, its_weights) = pyg_with_bias(cls, conv, bias, *args)

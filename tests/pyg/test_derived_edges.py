@@ -53,7 +53,7 @@ def test_edit_reaches_the_kernel(is_recorded, kernel_edges):
     fused(data.x, data.edge_index)
     (data.edge_index if is_recorded else data.edge_index.data)[0, :2] = torch.tensor([6, 2])
     assert_close(fused(data.x, data.edge_index), eager(data.x, data.edge_index))
-    assert (kernel_edges[1][0] is not kernel_edges[0][0]) == is_recorded
+    assert not torch.equal(kernel_edges[1][0], kernel_edges[0][0])  # A backward pass may need it.
 
 
 def test_derived_edges_go_with_their_graph_and_do_not_pile_up(kernel_edges):

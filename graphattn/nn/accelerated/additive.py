@@ -28,8 +28,8 @@ from graphattn.nn.core.features import (
 from graphattn.nn.core.fusion import home_of
 from graphattn.nn.core.operation import Operation
 from graphattn.nn.core.projection import add_skip, project
-from graphattn.ops import dropout
-from graphattn.ops.reference import edge_softmax
+from graphattn.nn.core.scores import bias_terms, direct_inputs
+from graphattn.ops.reference import edge_softmax, is_masked, times
 
 
 class Nodes(NamedTuple):
@@ -66,30 +66,32 @@ class AdditiveLayer(AcceleratedLayer):
         edges = read_edges(graph, self.flow, _sizes(source, target, size))
         if edge_attr is None:
             edge_attr = stored_features(graph)
+        if self.lin_edge is None and not self.biases:
+            edge_attr = None
+        elif self.lin_edge is not None:
+            edge_attr = _as_floats(edge_attr, source)
+        offered = self._handed_over(graph, edges, {**given, "edge_attr": edge_attr})
+
+        loops = None
+        if self.add_self_loops:
+            own = {name: value for name, value in given.items() if value is not None}
+            _, keep = direct_inputs({**offered, **own}, edges, self.heads)
+            loops = SelfLoops(graph, edges, keep)
+            edges, offered = loops.edges, loops.inputs(offered)
+            given = {**loops.inputs(given), "edge_keep": loops.kept()}
+            if edge_attr is not None:
+                edge_attr = loops.features(edge_attr, self.fill_value, self.flow)
         features = None
         if edge_attr is not None and self.lin_edge is not None:
             features = edge_features(edge_attr, edges, self.lin_edge)
             size_lazy_maps([(self.lin_edge, features)])
-        elif not self.biases:
-            edge_attr = None
-        offered = self._handed_over(edges, given)
-
-        loops = SelfLoops(graph, edges) if self.add_self_loops else None
-        if loops is not None:
-            edges, given, offered = loops.edges, loops.inputs(given), loops.inputs(offered)
-            if edge_attr is not None:
-                edge_attr = loops.features(edge_attr, self.fill_value, self.flow)
-                features = None if features is None else edge_attr.view(-1, features.size(1))
-        own = {"x": x, "edge_attr": edge_attr, "query": target, "key": source}
-        terms = self._terms(edges, given, {**own, **offered})
+        offered = {"x": x, "edge_attr": edge_attr, "query": target, "key": source, **offered}
+        terms = bias_terms(self.biases, edges, self.heads, given, offered, self.strict)
 
         query, key, att = self._score_nodes(source, target, edges.sizes[1])
         op = Operation(query, key, source, edges, terms, skip, features, self._score_edges)
-        op = op._replace(att=att, negative_slope=self.negative_slope)
-        if loops is not None:
-            keep = loops.kept() if terms.keep is None else loops.kept() & terms.keep
-            op = op._replace(terms=terms._replace(keep=keep), added_loops=loops.count)
-        return op, loops
+        added = 0 if loops is None else loops.count
+        return op._replace(att=att, negative_slope=self.negative_slope, added_loops=added), loops
 
     def _project(self, x: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The sources and the targets as ``[N, H, C]``, and the residual."""
@@ -119,15 +121,19 @@ class AdditiveLayer(AcceleratedLayer):
         inputs: dict[str, Any],
     ) -> Any:
         op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs)
-        reason = self._need_for_messages()
-        if reason is None:
-            out, weights = self._run_fused(op, wants_weights)
-        else:
-            self._leave_kernel(reason)
-            out, weights = self._run_messages(op, loops)
-
         assert op.att is not None
         dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # PyG's, under autocast.
+        reason, p = self._need_for_messages(), self.dropout if self.training else 0
+        if reason is not None:
+            self._leave_kernel(reason)
+            weights, used = _returned(F.dropout(self._softmax(op), p), dtype, loops, wants_weights)
+            out = self._propagate(op, used, loops)
+        elif wants_weights:  # After dropout, as GAT returns them.
+            weights, used = _returned(op.dropped(op.weights(self.backend), p), dtype, loops, True)
+            out = op.summed(used, self.backend)
+        else:
+            out, _ = op.run(self.backend, False, p)
+
         out = self._join_heads(out.to(dtype))
         if op.skip is not None:
             out = add_skip(out, op.skip)
@@ -135,42 +141,35 @@ class AdditiveLayer(AcceleratedLayer):
             out = add_skip(out, self.bias.expand_as(out))
         if not wants_weights:
             return out
-        if loops is not None:
-            graph, weights = loops.pyg_graph(), weights[loops.in_pyg_order()]
-        weights = weights.to(dtype)
+        graph = graph if loops is None else loops.pyg_graph()
         if is_sparse(graph) and not isinstance(graph, SparseTensor):
             graph = set_sparse_value(graph, weights)
         return out, with_weights(graph, weights)
 
-    def _run_fused(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
-        """The summed messages and, if wanted, the weights: after dropout, as GAT returns them."""
-        if not self.training or self.dropout == 0:
-            return op.run(self.backend, wants_weights)
-        seed = dropout.draw_seed(op.value.device)
-        out, weights = op.run(self.backend, wants_weights, self.dropout, seed)
-        if wants_weights:
-            count, dtype = weights.size(0), weights.dtype
-            weights = weights * dropout.factors(seed, count, self.heads, self.dropout, dtype)
-        return out, weights
-
-    def _run_messages(self, op: Operation, loops: SelfLoops | None) -> tuple[Tensor, Tensor]:
-        """The same by way of ``propagate``, over the edges that PyG would have."""
+    def _softmax(self, op: Operation) -> Tensor:
+        """The weights in plain torch, for a call that makes its messages."""
         if self._edge_update_forward_pre_hooks or self._edge_update_forward_hooks:
             raise InputError(
                 "A layer with biases does not call edge_update(), so its hooks would never run. "
                 "Use register_message_forward_hook, whose 'alpha' holds the weights."
             )
-        edge_index, score, bias = op.checked_index, op.content(), op.bias
-        weights = edge_softmax(
-            score if bias is None else score + bias, edge_index[1], op.edges.sizes[1]
-        )
-        weights = F.dropout(weights, self.dropout, self.training)
-        kept: Tensor | slice | None = self._edges_to_send(op)
-        if kept is None:
-            kept = slice(None) if loops is None else loops.kept()
+        bias = op.bias
+        score = op.content(masked=is_masked(bias))
+        score = score if bias is None else score + bias
+        return edge_softmax(score, op.checked_index[1], op.edges.sizes[1])
+
+    def _propagate(self, op: Operation, weights: Tensor, loops: SelfLoops | None) -> Tensor:
+        """Sum the messages, over the edges that PyG would have."""
+        sent: Tensor | slice | None = self._edges_to_send(op)
+        if sent is None:
+            sent = slice(None) if loops is None else loops.in_pyg()
         size = op.edges.sizes if self.flow == "source_to_target" else op.edges.sizes[::-1]
-        edge_index = oriented(edge_index[:, kept], self.flow)
-        return self.propagate(edge_index, x=op.value, alpha=weights[kept], size=size), weights
+        edge_index = oriented(op.checked_index[:, sent], self.flow)
+        return self.propagate(edge_index, x=op.value, alpha=weights[sent], size=size)
+
+    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
+        """PyG's message, which a removed edge leaves at 0 whatever its source holds."""
+        return times(alpha, x_j)
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         if self.flow != "source_to_target" and (
@@ -182,6 +181,26 @@ class AdditiveLayer(AcceleratedLayer):
         if self.add_self_loops and stored_features(edge_index) is not None:
             return "PyG merges the loops into the features that adj_t holds"
         return super()._oddity(x, edge_index, edge_attr)
+
+
+def _returned(
+    weights: Tensor, dtype: torch.dtype, loops: SelfLoops | None, wanted: bool
+) -> tuple[Tensor, Tensor]:
+    """The weights as PyG returns them, and those to sum with, which autograd derives from them."""
+    if not wanted:
+        return weights, weights
+    if loops is None:
+        returned = weights.to(dtype)
+        return returned, returned
+    order = loops.in_pyg_order()
+    returned = weights.index_select(0, order).to(dtype)
+    return returned, returned.new_zeros(weights.shape).index_copy(0, order, returned)
+
+
+def _as_floats(edge_attr: Any, like: Tensor) -> Any:
+    """PyG takes integer features, such as a molecule's: the loops' mean turns them into floats."""
+    is_whole = isinstance(edge_attr, Tensor) and not edge_attr.is_floating_point()
+    return edge_attr.to(like.dtype) if is_whole else edge_attr
 
 
 def _source_and_optional_target(x: Any) -> tuple[Tensor, Tensor | None]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphattn.bias.inputs import BiasList, Edges, check_edge_input, is_absent, is_edge_input
+from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer
@@ -15,7 +15,8 @@ from graphattn.nn.core.layer import BiasedLayer
 class AcceleratedLayer(BiasedLayer):
     """Comes before the PyG layer among the bases. It adds no parameters but those of ``biases``.
 
-    A call that the kernel cannot take goes to PyG's own ``forward``, unless it has biases.
+    A call that the kernel cannot take goes to PyG's own ``forward``, unless it has biases or
+    inputs.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -59,20 +60,15 @@ class AcceleratedLayer(BiasedLayer):
             reason: str | None = "the model is traced for a runtime that has no such kernel"
         else:
             reason = self._need_for_messages() or self._oddity(x, edge_index, edge_attr)
-        if reason is not None:
-            self._leave_kernel(reason)
-        return reason is not None
+        if reason is None or handover.current(self) is not None:
+            return False
+        self._leave_kernel(reason)
+        return True
 
-    def _handed_over(self, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The model's inputs, less those that this call was ``given`` in their place."""
-        if not self.biases:
-            return {}
-        offered = handover.current(self, edges)
-        inputs = {name: value for name, value in offered.items() if is_absent(given.get(name))}
-        for name, value in inputs.items():
-            if is_edge_input(name, value):
-                check_edge_input(name, value, edges.index)
-        return inputs
+    def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The model's inputs for these edges, less those that this call was ``given``."""
+        call = handover.current(self) if self._handovers else None
+        return {} if call is None else call.offer(graph, edges, self.flow, given)
 
 
 def sides(x: Any) -> tuple[Any, ...]:

@@ -18,15 +18,17 @@ from graphattn.bias.inputs import Edges, check_edge_input, is_edge_input
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.derived import remembered
 from graphattn.ops.values import checked_edges
-
-_LOOP_INPUTS = {"edge_type": -1, "edge_keep": True}  # Others are 0, as in AddGraphDistance.
+from graphattn.transforms.edge_inputs import neutral_value
 
 
 class SelfLoops:
-    """A graph's edges, then a loop for each node that is both a source and a target."""
+    """A graph's edges, then a loop for each node that is both a source and a target.
 
-    def __init__(self, graph: Any, own: Edges) -> None:
-        self._graph, self._own = graph, own
+    ``keep`` is false for the graph's edges that the caller removes.
+    """
+
+    def __init__(self, graph: Any, own: Edges, keep: Tensor | None) -> None:
+        self._graph, self._own, self._keep = graph, own, keep
         self.count = torch.sym_min(*own.sizes)
         loops = torch.arange(self.count, dtype=own.index.dtype, device=own.index.device)
         index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
@@ -34,41 +36,54 @@ class SelfLoops:
         self._stays = own.index[0] != own.index[1]
         if is_sparse(graph) and not isinstance(graph, SparseTensor):  # PyG coalesces these.
             self._stays &= _is_first(_places(own))
+        self._counts = self._stays if keep is None else self._stays & keep
 
-    def kept(self) -> Tensor:
+    def in_pyg(self) -> Tensor:
         """``[E + loops]``: false for the edges that PyG drops."""
         return self._padded(self._stays, True)
 
+    def kept(self) -> Tensor:
+        """The same, less the removed edges. A node whose own loops are all removed gets none."""
+        if self._keep is None:
+            return self.in_pyg()
+        source, target = checked_edges(self._own.index, *self._own.sizes).long()
+        nodes = torch.where(source == target, target, self.count)  # Others go to a spare row.
+        has_loop = nodes.new_ones(self.count + 1).scatter_reduce(
+            0, nodes, self._keep.long(), "amax", include_self=False
+        )
+        return torch.cat([self._counts, has_loop[: self.count].bool()])
+
     def inputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        """The inputs, with rows for the loops in those that have a row per edge."""
+        """The inputs, with neutral rows for the loops in those that have a row per edge."""
         extended = dict(inputs)
         for name, value in inputs.items():
             if is_edge_input(name, value):
                 check_edge_input(name, value, self._own.index)
-                if name == "edge_type" and value.dtype == torch.uint8:
-                    value = value.long()
-                rows = self._padded(value, _LOOP_INPUTS.get(name, 0))
+                fill = neutral_value(name)
+                signed = value.long() if fill < 0 and value.dtype == torch.uint8 else value
+                rows = self._padded(signed, fill)
                 extended[name] = rows if rows.is_floating_point() else remembered(rows, value, name)
         return extended
 
     def features(self, edge_attr: Tensor, fill_value: Any, flow: str) -> Tensor:
-        """``edge_attr``, with the rows that PyG's ``fill_value`` gives the loops."""
+        """``edge_attr``, with the rows that PyG's ``fill_value`` makes of the edges that count."""
         check_edge_input("edge_attr", edge_attr, self._own.index)
+        counts = self._counts.view(-1, *[1] * (edge_attr.dim() - 1))
+        edge_attr = edge_attr.masked_fill(~counts, 0)
         if isinstance(fill_value, str):
-            # PyG reduces by edge_index[1], whatever the flow. Dropped edges go to a spare row.
+            # PyG reduces by edge_index[1], whatever the flow. The other edges go to a spare row.
             side = 1 if flow == "source_to_target" else 0
             nodes = checked_edges(self._own.index, *self._own.sizes)[side].long()
             spare = self._own.sizes[side]
-            nodes = torch.where(self._stays, nodes, spare)
+            nodes = torch.where(self._counts, nodes, spare)
             fill = scatter(edge_attr, nodes, 0, spare + 1, fill_value)[: self.count]
         else:
             fill = compute_loop_attr(self._own.index, edge_attr, self.count, False, fill_value)
-        stays = self._stays.view(-1, *[1] * (edge_attr.dim() - 1))
-        return torch.cat([edge_attr.masked_fill(~stays, 0), fill])  # A dropped NaN must not count.
+        return torch.cat([edge_attr, fill])
 
     def in_pyg_order(self) -> Tensor:
         """The number, in ``edges``, of each edge of ``pyg_graph``."""
-        kept = self.kept().nonzero().squeeze(1)
+        kept = self.in_pyg().nonzero().squeeze(1)
         if is_sparse(self._graph):
             return kept[_places(self.edges)[kept].argsort(stable=True)]
         return kept

@@ -51,8 +51,8 @@ def accelerate(
     Args:
         model: Any module.
         biases: Added to the scores of every layer. A single layer takes these very objects, and
-            the layers of a model get a copy each. The model then takes the biases' inputs as
-            keyword arguments, even if its ``forward`` does not.
+            the layers of a model get a copy each. The model takes the biases' inputs, ``edge_bias``
+            and ``edge_keep`` as keyword arguments, even if its ``forward`` does not.
         strict: Whether an input that none of a layer's biases uses is an error. At first it is.
         backend: As for ``graphattn.ops.graph_attention``. At first it is ``"auto"``.
     """
@@ -70,7 +70,7 @@ def accelerate(
         layer.biases.extend(new_biases.get(name, ()))
         layer.strict = layer.strict if strict is None else strict
         layer.backend = layer.backend if backend is None else backend
-    if new_biases and "" not in layers:
+    if layers and not left and "" not in layers:
         names = [name for each in new_biases.values() for name in each.input_names()]
         handover.install(model, layers.values(), names)
 

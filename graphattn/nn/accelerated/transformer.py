@@ -60,8 +60,11 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
             edge_index, query=op.query, key=op.key, value=op.value, edge_attr=paired
         )
 
-    def _terms(self, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Terms:
-        return super()._terms(edges, given, {**offered, **self._handed_over(edges, given)})
+    def _terms(
+        self, graph: Any, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]
+    ) -> Terms:
+        handed = self._handed_over(graph, edges, {**given, "edge_attr": offered["edge_attr"]})
+        return super()._terms(graph, edges, given, {**offered, **handed})
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         has_features = edge_attr is not None or stored_features(edge_index) is not None

@@ -30,8 +30,13 @@ def read_edges(graph: Any, flow: str, sizes: tuple[int, int]) -> Edges:
             f"adj_t has shape {list(shape)}, but there are {sizes[1]} target and {sizes[0]} source "
             "nodes. Its rows are the targets: pass the transpose of the adjacency matrix."
         )
-    target, source, stored = _stored_entries(graph)
-    return Edges(remembered(torch.stack([source, target]), stored, "entries"), sizes)
+    return Edges(sparse_edges(graph), sizes)
+
+
+def sparse_edges(adj_t: Any) -> Tensor:
+    """The sources and targets of a sparse matrix whose rows are the targets, in stored order."""
+    target, source, stored = _stored_entries(adj_t)
+    return remembered(torch.stack([source, target]), stored, "entries")
 
 
 def stored_features(graph: Any) -> Tensor | None:

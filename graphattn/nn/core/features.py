@@ -9,6 +9,7 @@ from torch.nn import UninitializedParameter
 
 from graphattn.bias.inputs import Edges, check_edge_input
 from graphattn.errors import InputError
+from graphattn.ops.eager import autocasts
 
 
 def source_and_target(x: Any) -> tuple[Tensor, Tensor]:
@@ -46,7 +47,7 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
             f"{name} is on {x.device}, but the layer is on {weight.device}. Move them to one "
             "device."
         )
-    if x.dtype != weight.dtype and not (x.is_floating_point() and _autocasts(x.device.type)):
+    if x.dtype != weight.dtype and not (x.is_floating_point() and autocasts(x.device)):
         raise InputError(
             f"{name} is {x.dtype}, but the layer is {weight.dtype}. Pass {name}.to({weight.dtype})."
         )
@@ -67,7 +68,3 @@ def size_lazy_maps(maps: Iterable[tuple[Any, Tensor | None]]) -> None:
             continue
         if isinstance(linear._parameters.get("weight"), UninitializedParameter):
             linear(torch.zeros(0, x.size(1), dtype=x.dtype, device=x.device))
-
-
-def _autocasts(device: str) -> bool:
-    return device != "meta" and torch.is_autocast_enabled(device)

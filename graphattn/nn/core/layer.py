@@ -38,9 +38,6 @@ class BiasedLayer(MessagePassing):
         """Why no kernel can stand in for ``propagate`` just now, if none can."""
         raise NotImplementedError
 
-    def _terms(self, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Terms:
-        return bias_terms(self.biases, edges, self.heads, given, offered, self.strict)
-
     def _leave_kernel(self, reason: str) -> None:
         """Note that this call makes its messages, or raise if a kernel was asked for by name."""
         dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
@@ -102,7 +99,7 @@ class DotProductLayer(BiasedLayer):
         projected = project(maps + skips)
         query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
 
-        terms = self._terms(edges, inputs, {**offered, "query": query, "key": key})
+        terms = self._terms(edge_index, edges, inputs, {**offered, "query": query, "key": key})
         if self.temperature != 1:
             dtype = sum_dtype(value.dtype)
             terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
@@ -110,6 +107,11 @@ class DotProductLayer(BiasedLayer):
         return Operation(
             query, key, value, edges, terms, skip, edge_attr, self.lin_edge, self._scale
         )
+
+    def _terms(
+        self, graph: Any, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]
+    ) -> Terms:
+        return bias_terms(self.biases, edges, self.heads, given, offered, self.strict)
 
     @property
     def _scale(self) -> float:
@@ -130,11 +132,15 @@ class DotProductLayer(BiasedLayer):
     def _attend(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
         """The layer's output and, if wanted, the weights."""
         reason = self._need_for_messages()
-        if reason is None:
-            out, weights = op.run(self.backend, wants_weights, self.dropout if self.training else 0)
-        else:
+        p = self.dropout if self.training else 0
+        if reason is not None:
             self._leave_kernel(reason)
             out, weights = self._run_messages(op)
+        elif wants_weights and torch.is_grad_enabled():
+            weights = op.weights(self.backend)
+            out = op.summed(op.dropped(weights, p), self.backend)
+        else:
+            out, weights = op.run(self.backend, wants_weights, p)
 
         out = self._join_heads(out)
         if op.skip is None:

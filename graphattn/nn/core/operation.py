@@ -9,9 +9,16 @@ from torch import Tensor
 
 from graphattn.bias.inputs import Edges
 from graphattn.nn.core.scores import Terms
-from graphattn.ops import graph_attention
+from graphattn.ops import dispatch, dropout, graph_attention
 from graphattn.ops.contract import repeat_heads, sum_dtype
+from graphattn.ops.reference import blank
 from graphattn.ops.values import checked_edges
+from graphattn.ops.weighted_sum import weighted_sum
+
+
+def blank_features(edge_attr: Tensor, masked: Tensor | None) -> Tensor:
+    """``edge_attr`` with zeros at the edges that are masked in every head."""
+    return edge_attr if masked is None else edge_attr.masked_fill(masked.all(1, keepdim=True), 0)
 
 
 class Operation(NamedTuple):
@@ -51,10 +58,8 @@ class Operation(NamedTuple):
             edge_attr=None if self.edge_attr is None else self.edge_attr[edges],
         )
 
-    def run(
-        self, backend: str, wants_weights: bool, dropout: float = 0.0, seed: Tensor | None = None
-    ) -> tuple[Tensor, Any]:
-        """The summed messages and, if wanted, the weights before dropout."""
+    def run(self, backend: str, wants_weights: bool, p: float = 0.0) -> tuple[Tensor, Any]:
+        """The summed messages and, if wanted, the weights before a dropout of ``p``."""
         matrix = None if self.edge_attr is None else self._edge_matrix(self.edge_attr)
         result = graph_attention(
             self.query,
@@ -63,7 +68,7 @@ class Operation(NamedTuple):
             self.edges.index,
             self.bias,
             scale=self.scale,
-            dropout=dropout,
+            dropout=p,
             return_weights=wants_weights,
             backend=backend,
             edge_attr=self.edge_attr,
@@ -71,17 +76,45 @@ class Operation(NamedTuple):
             edge_value=matrix if self.att is None else None,
             att=self.att,
             negative_slope=self.negative_slope,
-            seed=seed,
         )
         return result if wants_weights else (result, None)
 
-    def content(self, chosen: Tensor | slice = slice(None)) -> Tensor:
-        """The scores of the chosen edges before any bias, ``[chosen, H]``, in plain torch."""
+    def weights(self, backend: str) -> Tensor:
+        """The weights alone. As in PyG, the output is then made from them, by ``summed``, so that
+        they get its gradient."""
+        return self._replace(value=self.value.detach()).run(backend, wants_weights=True)[1]
+
+    def dropped(self, weights: Tensor, p: float) -> Tensor:
+        """The weights after the dropout that ``run`` would apply."""
+        if p == 0:
+            return weights
+        seed = dropout.draw_seed(weights.device)
+        return weights * dropout.factors(seed, weights.size(0), weights.size(1), p, weights.dtype)
+
+    def summed(self, weights: Tensor, backend: str) -> Tensor:
+        """The sum of the messages under these weights."""
+        index, targets = self.edges.index, self.edges.sizes[1]
+        fused = dispatch.has_cpu_kernels(backend, weights)
+        out = weighted_sum(weights, self.value, index, targets, fused)
+        if self.edge_attr is None or self.att is not None:
+            return out
+        own = torch.arange(index.size(1), dtype=index.dtype, device=index.device)
+        features = self.edge_attr.unsqueeze(1)
+        features = weighted_sum(weights, features, torch.stack([own, index[1]]), targets, fused)
+        matrix = repeat_heads(self._edge_matrix(self.edge_attr), weights.size(1), 0)
+        return out + torch.einsum("nhd,hcd->nhc", features, matrix)
+
+    def content(self, chosen: Tensor | slice = slice(None), masked: Tensor | None = None) -> Tensor:
+        """The scores of the chosen edges before any bias, ``[chosen, H]``, in plain torch.
+
+        They are 0 where ``masked``.
+        """
         source, target = self.checked_index[:, chosen]
         query_i, key_j = self.query[target].to(sum_dtype(self.query.dtype)), self.key[source]
         if self.edge_attr is not None:
-            key_j = key_j + self.lin_edge(self.edge_attr[chosen]).view_as(key_j)
-        key_j = repeat_heads(key_j, query_i.size(1))
+            features = blank_features(self.edge_attr[chosen], masked)
+            key_j = key_j + self.lin_edge(features).view_as(key_j)
+        query_i, key_j = blank(query_i, masked), blank(repeat_heads(key_j, query_i.size(1)), masked)
         if self.att is None:
             return self.scale * (query_i * key_j).sum(-1)
         return self.scale * (self.att * F.leaky_relu(query_i + key_j, self.negative_slope)).sum(-1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphattn.bias.inputs import BiasList, Edges, as_term, check_edge_input, checked_scores
-from graphattn.errors import InputError
+from graphattn.transforms.edge_inputs import kept_edges
 
 DIRECT_INPUTS = ("edge_bias", "edge_keep")  # They act on the score with no bias to read them.
 
@@ -39,25 +39,32 @@ def bias_terms(
     offered: Mapping[str, Any],
     strict: bool,
 ) -> Terms:
-    """The biases, ``edge_bias`` and ``edge_keep``. The arguments are ``BiasList.terms``'s."""
-    inputs = {**offered, **given}
+    """The biases, ``edge_bias`` and ``edge_keep``. The arguments are ``BiasList.terms``'s.
+
+    Every layer gets its scores here, so this is where a removed edge loses its effect: no bias
+    sees it, and the operation ignores an edge at ``-inf``.
+    """
+    inputs = {**offered, **{name: value for name, value in given.items() if value is not None}}
     direct = {name: inputs.get(name) for name in DIRECT_INPUTS}
+    edge_bias, keep = direct_inputs(inputs, edges, heads)
     others = {name: value for name, value in given.items() if name not in direct}
     names = [type(bias).__name__ for bias in biases]
-    values = biases.terms(edges, heads, others, {**offered, **direct}, strict)
-    if direct["edge_bias"] is not None:
-        edge_bias = as_term("edge_bias", direct["edge_bias"], edges, heads)
+    values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep)
+    if edge_bias is not None:
+        if direct["edge_keep"] is not None:
+            edge_bias = torch.where(direct["edge_keep"].unsqueeze(1), edge_bias, 0)
         names.append("edge_bias")
         values.append(checked_scores("edge_bias", edge_bias))
-    if direct["edge_keep"] is not None:
-        _check_keep(direct["edge_keep"], edges)
-    return Terms(names, values, direct["edge_keep"])
+    return Terms(names, values, keep)
 
 
-def _check_keep(edge_keep: Tensor, edges: Edges) -> None:
-    check_edge_input("edge_keep", edge_keep, edges.index)
-    if edge_keep.dtype != torch.bool or edge_keep.dim() != 1:
-        raise InputError(
-            f"edge_keep is {edge_keep.dtype}, with rows of shape {list(edge_keep.shape[1:])}, but "
-            "it must be one boolean per edge. To weaken an edge, use edge_bias."
-        )
+def direct_inputs(
+    inputs: Mapping[str, Any], edges: Edges, heads: int
+) -> tuple[Tensor | None, Tensor | None]:
+    """``edge_bias`` as a matrix, and the edges that neither it nor ``edge_keep`` removes."""
+    edge_bias, edge_keep = inputs.get("edge_bias"), inputs.get("edge_keep")
+    if edge_bias is not None:
+        edge_bias = as_term("edge_bias", edge_bias, edges, heads)
+    if edge_keep is not None:
+        check_edge_input("edge_keep", edge_keep, edges.index)
+    return edge_bias, kept_edges(edge_keep, edge_bias)

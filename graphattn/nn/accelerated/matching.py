@@ -1,0 +1,92 @@
+"""Finds a layer's edges among those that its model was given, after a sort or a filter."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphattn.errors import InputError
+from graphattn.transforms.edge_inputs import neutral_value
+
+
+def follow_edges(
+    inputs: Mapping[str, Tensor], given: Tensor, seen: Tensor, has_own_inputs: bool
+) -> dict[str, Tensor]:
+    """``inputs``, which have a row per edge of ``given``, with a row per edge of ``seen``.
+
+    ``has_own_inputs`` says that the layer gets other inputs per edge, which tell parallel edges
+    apart.
+    """
+    match: Any = _match_op if torch.compiler.is_compiling() else _match
+    learned = any(t.requires_grad for t in inputs.values())
+    values = [t.detach() for t in inputs.values()]
+    rows = match(given, seen, values, learned, has_own_inputs, ", ".join(inputs))
+    followed = {}
+    for name, value in inputs.items():
+        value = value.long() if value.dtype == torch.uint8 and neutral_value(name) < 0 else value
+        loop = value.new_full((1, *value.shape[1:]), neutral_value(name))
+        followed[name] = torch.cat([value, loop]).index_select(0, rows)
+    return followed
+
+
+def refuse(names: str, cause: str) -> NoReturn:
+    raise InputError(
+        f"The model was given {names} for its edges, but {cause}. Let forward() take {names}, "
+        "and pass each layer the rows of its own edges."
+    )
+
+
+def _match(
+    given: Tensor,
+    seen: Tensor,
+    inputs: list[Tensor],
+    learned: bool,
+    has_own_inputs: bool,
+    names: str,
+) -> Tensor:
+    """For each edge of ``seen``, its place in ``given``. A new self loop gets ``E``."""
+    given, seen = given.long(), seen.long()
+    count = given.size(1)
+    in_order = torch.arange(count, device=seen.device)
+    if torch.equal(given, seen):
+        return in_order
+
+    def agree(these: Tensor, those: Tensor) -> bool:
+        """Whether it makes no difference which of the two an edge is taken for."""
+        these, those = these[these != those], those[these != those]
+        return not len(these) or (not learned and all(_same(t[these], t[those]) for t in inputs))
+
+    known, order = (given[0] << 32 | given[1]).sort(stable=True)
+    wanted, places = (seen[0] << 32 | seen[1]).sort(stable=True)
+    first, end = torch.searchsorted(known, wanted), torch.searchsorted(known, wanted, right=True)
+    own_first = torch.searchsorted(wanted, wanted)
+    copies = torch.searchsorted(wanted, wanted, right=True) - own_first
+    # The nth of some parallel edges is taken for the nth of the given ones.
+    nth = first + torch.arange(len(wanted), device=seen.device) - own_first
+    found = nth < end
+    rows = torch.empty_like(wanted)
+    rows[places] = F.pad(order, (0, 1), value=count)[nth.masked_fill(~found, count)]
+
+    is_complete = bool((found | (seen[0] == seen[1])[places]).all())
+    if torch.equal(given.flip(0), seen):
+        if is_complete and not agree(rows, in_order):
+            refuse(names, "a layer's graph may be either their reversal or their rearrangement")
+        return in_order
+    if not is_complete:
+        refuse(names, "a layer's graph has other edges")
+    unsure = (end - first > 1) & ((copies != end - first) | has_own_inputs)
+    group = torch.searchsorted(known, known)
+    doubtful = torch.isin(group, first[unsure])
+    if not agree(order[doubtful], order[group[doubtful]]):
+        refuse(names, "it sorts or filters parallel edges, which a layer cannot tell apart")
+    return rows
+
+
+def _same(these: Tensor, those: Tensor) -> bool:
+    return bool(((these == those) | (these.isnan() & those.isnan())).all())
+
+
+_match_op = torch.library.custom_op("graphattn::match_edges", _match, mutates_args=())
+_match_op.register_fake(lambda _, seen, *__: seen.new_empty(seen.size(1), dtype=torch.long))

@@ -1,0 +1,34 @@
+"""What an edge that the library adds holds, and which edges count as removed."""
+
+import torch
+from torch import Tensor
+
+from graphattn.errors import InputError
+from graphattn.ops.eager import is_eager
+
+_NEUTRAL = {"edge_type": -1, "edge_id": -1, "e_id": -1, "edge_keep": True}
+
+
+def neutral_value(name: str) -> int:
+    """What a self loop or a new pair gets in the input ``name``: a weight is 1, and an id -1."""
+    return _NEUTRAL.get(name, int(not {"weight", "weights"}.isdisjoint(name.split("_"))))
+
+
+def kept_edges(edge_keep: Tensor | None, edge_bias: Tensor | None) -> Tensor | None:
+    """``[E]`` booleans, or ``None`` for all. ``-inf`` in every head removes an edge too."""
+    if edge_keep is not None and (edge_keep.dtype != torch.bool or edge_keep.dim() != 1):
+        raise InputError(
+            f"edge_keep is {edge_keep.dtype}, with rows of shape {list(edge_keep.shape[1:])}, but "
+            "it must be one boolean per edge. To weaken an edge, use edge_bias."
+        )
+    if edge_bias is None or not _may_mask(edge_bias):
+        return edge_keep
+    unmasked = edge_bias != -torch.inf
+    unmasked = unmasked if unmasked.dim() == 1 else unmasked.flatten(1).any(1)
+    return unmasked if edge_keep is None else unmasked & edge_keep
+
+
+def _may_mask(bias: Tensor) -> bool:
+    if not (bias.is_cpu and is_eager(bias)):  # Reading it would stall a GPU, or break a trace.
+        return True
+    return bias.numel() > 0 and not bias.detach().min().item() > -torch.inf
