@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 
 import torch
+import xxhash
 from torch import Tensor
 
 from graphattn.errors import InputError, check_count
-from graphattn.sequence.grid import FAR, Grid, Reach, Search, check_size, runs
+from graphattn.sequence.grid import FAR, Grid, Positions, Reach, Search, check_size, runs
 
 
 class Mask:
@@ -19,6 +20,7 @@ class Mask:
     _content: Hashable = None  # With the name, it tells a mask from every other.
     _reach = Reach()
     _rows: int | None = None  # The batch size, if the mask differs from sequence to sequence.
+    _has_table = False  # Whether it looks tokens up in a tensor, and so does not go by position.
 
     def dense(
         self, n: int, num_keys: int | None = None, *, device: torch.device | str | None = None
@@ -67,9 +69,17 @@ class Mask:
         """Finds the allowed pairs within ``reach``, each once. By default it tries them all."""
         return self._filter(runs(grid, *grid.span(reach)), grid)
 
-    def _needs(self, j: Tensor, start: int) -> Tensor:
+    def _needs(self, j: Tensor, start: Tensor | int) -> Tensor:
         """False for the keys that no query from ``start`` on attends."""
         return j >= start - self._reach.back
+
+    def _hides(self, grid: Grid) -> Tensor | None:
+        """``[rows or 1, keys]``: keys that no query ever attends, if it knows of any."""
+        return None
+
+    def _at(self, positions: Positions, evenly: bool) -> "Mask":
+        """This mask over other positions. ``evenly`` says that a row's tokens all move alike."""
+        return self if self._has_table else Moved(self, positions)
 
     def _check(self, grid: Grid) -> None:
         """Raise if what the mask was made from does not fit the lengths."""
@@ -131,6 +141,30 @@ class Band(Mask):
     def _search(self, grid: Grid, reach: Reach) -> Search:
         return runs(grid, *grid.span(reach.within(self._reach)))
 
+    def _at(self, positions: Positions, evenly: bool) -> Mask:
+        return self if evenly or is_plain_causal(self) else Moved(self, positions)
+
+
+class Moved(Mask):
+    """A pattern over the positions that tokens have once the padding is taken out."""
+
+    def __init__(self, inner: Mask, positions: Positions) -> None:
+        self._inner, self._positions = inner, positions
+        self._name, self._content = inner._name, (inner._content, digest(positions.of))
+        self._rows, slack = positions.of.size(0), int(positions.skipped.max())
+        self._reach = Reach(*(min(max(bound, 0) + slack, FAR) for bound in inner._reach))
+
+    def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
+        return self._inner._allows(row, self._positions.of[row, i], self._positions.of[row, j])
+
+    def _needs(self, j: Tensor, start: Tensor | int) -> Tensor:
+        return self._inner._needs(self._positions.of[:, j], self._positions.next).any(0)
+
+
+def digest(table: Tensor) -> tuple:
+    """The ``_content`` of a mask that is made from this tensor."""
+    return table.shape, table.dtype, xxhash.xxh3_128_intdigest(table.cpu().numpy().tobytes())
+
 
 def is_plain_causal(mask: Mask) -> bool:
     return isinstance(mask, Band) and mask._reach == Reach(FAR, 0)
@@ -151,6 +185,7 @@ class _Pair(Mask):
         self._left, self._right = left, right
         self._name, self._content = f"({left} {sign} {right})", (left._content, right._content)
         self._rows = left._rows or right._rows
+        self._has_table = left._has_table or right._has_table
 
     def _check(self, grid: Grid) -> None:
         self._left._check(grid)
@@ -175,8 +210,15 @@ class Both(_Pair):
             return self._right._filter(left, grid)
         return self._left._filter(right, grid)
 
-    def _needs(self, j: Tensor, start: int) -> Tensor:
+    def _needs(self, j: Tensor, start: Tensor | int) -> Tensor:
         return self._left._needs(j, start) & self._right._needs(j, start)
+
+    def _hides(self, grid: Grid) -> Tensor | None:
+        left, right = self._left._hides(grid), self._right._hides(grid)
+        return right if left is None else left if right is None else left | right
+
+    def _at(self, positions: Positions, evenly: bool) -> Mask:
+        return self._left._at(positions, evenly) & self._right._at(positions, evenly)
 
     def _factors(self) -> list[Mask]:
         return self._left._factors() + self._right._factors()
@@ -197,14 +239,22 @@ class Either(_Pair):
             left.cost + right.cost, lambda: torch.cat([left.run(), right.run()], 1), ordered=False
         )
 
-    def _needs(self, j: Tensor, start: int) -> Tensor:
+    def _needs(self, j: Tensor, start: Tensor | int) -> Tensor:
         return self._left._needs(j, start) | self._right._needs(j, start)
+
+    def _hides(self, grid: Grid) -> Tensor | None:
+        left, right = self._left._hides(grid), self._right._hides(grid)
+        return None if left is None or right is None else left & right
+
+    def _at(self, positions: Positions, evenly: bool) -> Mask:
+        return self._left._at(positions, evenly) | self._right._at(positions, evenly)
 
 
 class Not(Mask):
     def __init__(self, inner: Mask) -> None:
         self._inner = inner
         self._name, self._content, self._rows = f"~{inner}", inner._content, inner._rows
+        self._has_table = inner._has_table
         if is_plain_causal(inner):
             self._reach = Reach(-1, FAR)
 
@@ -213,6 +263,9 @@ class Not(Mask):
 
     def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return ~self._inner._allows(row, i, j)
+
+    def _at(self, positions: Positions, evenly: bool) -> Mask:
+        return ~self._inner._at(positions, evenly)
 
     def _check(self, grid: Grid) -> None:
         self._inner._check(grid)

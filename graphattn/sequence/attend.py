@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.bias.inputs import BiasList
 from graphattn.ops import graph_attention
 from graphattn.ops.eager import is_plain_cpu
 from graphattn.sequence.algebra import Band, Mask, is_plain_causal
+from graphattn.sequence.dense import dense
 from graphattn.sequence.grid import Grid, Reach
 from graphattn.sequence.layout import lay_out
 from graphattn.sequence.scores import POSITIONAL, pair_bias, to_matrix
@@ -49,12 +49,10 @@ def attend(
     path = "sparse" if wants_weights else path  # torch's kernels keep the weights to themselves.
     biased = bool(scoring.biases or scoring.given)
     if path != "sparse" and not biased:
-        if mask is None and not scoring.dropout and _is_short_inference(q, k, v):
-            return Attended(_by_products(q, k, v, scale))
         if mask is None:
-            return Attended(_dense(q, k, v, scale, scoring.dropout))
+            return Attended(dense(q, k, v, scale, scoring.dropout))
         if is_plain_causal(mask) and grid.num_queries == q.size(1):
-            return Attended(_dense(q, k, v, scale, scoring.dropout, causal=True))
+            return Attended(dense(q, k, v, scale, scoring.dropout, causal=True))
 
     mask = _EVERYTHING if mask is None else mask
     # Where positions alone decide the bias, that of one sequence serves them all.
@@ -63,7 +61,7 @@ def attend(
     sparse, matrix, edges, blind = lay_out(mask, grid, path, scored.rows if biased else 0)
     if edges is None:
         assert matrix is not None
-        return Attended(_dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), blind)
+        return Attended(dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), blind)
 
     copies = grid.rows // scored.rows if sparse else 1
     own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
@@ -75,8 +73,8 @@ def attend(
         bias = bias / scoring.temperature
     if not sparse:
         assert bias is not None
-        matrix = to_matrix(bias.to(q.dtype), scored, edges, -torch.inf)
-        return Attended(_dense(q, k, v, scale, scoring.dropout, matrix), blind)
+        matrix = to_matrix(bias, scored, edges, -torch.inf)
+        return Attended(dense(q, k, v, scale, scoring.dropout, matrix), blind)
 
     result = graph_attention(
         q.flatten(0, 1),
@@ -106,38 +104,3 @@ def _closed_queries(bias: Tensor, edges: Tensor, grid: Grid) -> Tensor:
     is_open = (bias != -torch.inf).any(1).int()
     count = is_open.new_zeros(rows * queries).index_add(0, edges[1].long(), is_open)
     return count.view(rows, queries, 1) == 0
-
-
-def _is_short_inference(q: Tensor, k: Tensor, v: Tensor) -> bool:
-    """Where two plain products were measured to beat ``scaled_dot_product_attention``."""
-    return (
-        not torch.is_grad_enabled()
-        and is_plain_cpu(q, k, v)
-        and q.shape == k.shape
-        and 64 <= q.size(1) <= 128
-    )
-
-
-def _by_products(q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
-    rows = q.size(0)
-    q, k, v = (t.transpose(1, 2).flatten(0, 1) for t in (q, k, v))
-    score = torch.baddbmm(q.new_empty(()), q, k.mT, beta=0, alpha=scale)
-    weights = torch.softmax(score, -1, out=score)  # A second matrix would cost the whole gain.
-    return torch.bmm(weights, v).unflatten(0, (rows, -1)).transpose(1, 2)
-
-
-def _dense(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    scale: float,
-    dropout: float,
-    matrix: Tensor | None = None,
-    causal: bool = False,
-) -> Tensor:
-    grouped = k.size(2) != q.size(2)
-    q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    out = F.scaled_dot_product_attention(
-        q, k, v, matrix, dropout, is_causal=causal, scale=scale, enable_gqa=grouped
-    )
-    return out.transpose(1, 2)

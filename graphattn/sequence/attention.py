@@ -15,6 +15,14 @@ from graphattn.sequence.algebra import Mask
 from graphattn.sequence.attend import Scoring, attend
 from graphattn.sequence.cache import KVCache, check_cache
 from graphattn.sequence.grid import Grid
+from graphattn.sequence.padding import (
+    Unpadded,
+    hidden_tokens,
+    is_tame,
+    scrubbed,
+    scrubbed_rows,
+    unpad,
+)
 from graphattn.sequence.positions import rope
 from graphattn.sequence.tokens import as_mask, check_tokens, head_width, token_inputs
 from graphattn.sequence.weights import initialize
@@ -142,36 +150,78 @@ class MultiHeadAttention(Module):
         if unbatched:
             query, key, value = query.unsqueeze(0), key.unsqueeze(0), value.unsqueeze(0)
 
-        grid = Grid.whole(query.size(0), query.size(1), key.size(1), query.device)
-        if past is None:
-            sources = self._sources(key, value, grid.keys) | of_keys
-        elif is_cross:
-            grid, sources = past.continued(grid), {**past.tensors, **of_keys}
-        else:
-            new = self._sources(key, value, grid.keys + past.length) | of_keys
-            grid, sources = past.continued(grid), past.joined(new)
-        grid = grid._replace(growing=cache is not None)
+        grid, unpadded = self._lay_over(query, key, is_cross, mask, cache)
+        if (hidden := self._hidden(key, grid, unpadded.mask, of_pairs)) is not None:
+            same, key = value is key, scrubbed(key, hidden)
+            value = key if same else scrubbed(value, hidden)
+            of_keys = {name: scrubbed(t, hidden) for name, t in of_keys.items()}
+            if not is_cross:
+                query = key
+                of_queries = {name: scrubbed(t, hidden) for name, t in of_queries.items()}
+                of_pairs = {name: scrubbed_rows(t, hidden) for name, t in of_pairs.items()}
 
-        q = self._split(self.lin_query(query), grid.queries)
+        if past is not None and is_cross:
+            sources = {**past.tensors, **of_keys}
+        else:
+            positions = grid.keys if is_cross else grid.positions_of(grid.queries)
+            sources = self._sources(key, value, positions) | of_keys
+            sources = sources if past is None else past.joined(sources)
+
+        q = self._split(self.lin_query(query), grid.positions_of(grid.queries))
         names = of_keys.keys() | of_queries.keys()
         given = {name: (sources.get(name), of_queries.get(name)) for name in names} | of_pairs
         offered = {"x": (sources["x"], query)} if "x" in sources else {}
         dropout = self.dropout if self.training else 0.0
         scoring = Scoring(self.biases, given, offered, self.temperature, dropout)
+        k, v = sources["key"], sources["value"]
         out, blind, weights = attend(
-            q, sources["key"], sources["value"], mask, grid, scoring, self.path, return_weights
+            q, k, v, unpadded.mask, grid, scoring, self.path, return_weights
         )
         out = self.lin_out(out.flatten(2))
         if blind is not None:
             out = out.masked_fill(blind, 0)
         if cache is not None:  # Last, so that a refused call leaves the cache as it was.
-            cache._store(self, grid, sources, mask, memory if is_cross else None)
+            cache._store(self, grid, sources, mask, unpadded, memory if is_cross else None)
 
         out = out.squeeze(0) if unbatched else out
+        if cache is not None and not is_cross:
+            cache._note_output(self, out)
         if weights is None:
             return out
         weights = grid.at_positions(weights)
         return out, weights.squeeze(0) if unbatched else weights
+
+    def _lay_over(
+        self, query: Tensor, key: Tensor, is_cross: bool, mask: Mask | None, cache: KVCache | None
+    ) -> tuple[Grid, Unpadded]:
+        """The grid of a call, and its mask with the padding accounted for."""
+        grid = Grid.whole(query.size(0), query.size(1), key.size(1), query.device)
+        past = None if cache is None else cache._past(self)
+        grid = (grid if past is None else past.continued(grid))._replace(growing=cache is not None)
+        if is_cross:
+            return grid, Unpadded(mask, mask)
+        unpadded = unpad(mask, grid, None if past is None else past.real)
+        return grid._replace(counted=unpadded.positions), unpadded
+
+    def _hidden(
+        self, key: Tensor, grid: Grid, mask: Mask | None, of_pairs: dict[str, Any]
+    ) -> Tensor | None:
+        """Those of this call's keys that nothing attends. They come last among the grid's."""
+        hidden = hidden_tokens(mask, grid, of_pairs)
+        return None if hidden is None else hidden[:, -key.size(1) :]
+
+    def _without_junk(
+        self, x: Tensor, mask: Any, cache: KVCache | None, inputs: dict[str, Any]
+    ) -> Tensor:
+        """``x`` as self-attention would scrub it, for a block to give to its other layers too."""
+        mask = as_mask(mask)
+        if not (inputs or (mask is not None and mask._has_table)) or is_tame(x):
+            return x
+        tokens, of_pairs = x.view(-1, *x.shape[-2:]), token_inputs(inputs, x, x)[2]
+        if cache is not None:
+            cache._recall(self, x, x, x, mask)
+        grid, unpadded = self._lay_over(tokens, tokens, False, mask, cache)
+        return scrubbed(tokens, self._hidden(tokens, grid, unpadded.mask, of_pairs)).view_as(x)
 
     def _sources(self, key: Tensor, value: Tensor, positions: Tensor) -> dict[str, Tensor]:
         """All that a query needs of the tokens it attends."""

@@ -65,15 +65,27 @@ class _Block(Module):
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.linear2(getattr(F, self.activation)(self.linear1(x)))
 
-    def _run(self, x: Tensor, steps: list[_Step], cache: KVCache | None) -> Tensor:
+    def _run(
+        self,
+        x: Tensor,
+        later: list[_Step],
+        mask: Any,
+        cache: KVCache | None,
+        inputs: dict[str, Any],
+    ) -> Tensor:
+        """Self-attention, and then the ``later`` steps."""
         check_sequence("x", x, self.linear1)
         check_cache(cache)
+        attention = partial(self.self_attn, mask=mask, cache=cache, **_for_biases(inputs))
+        steps: list[_Step] = [(self.norm1, attention), *later]
+        tokens = self.self_attn._without_junk(x, mask, cache, inputs)
         if cache is not None:  # Never checkpointed: running again would store the tokens twice.
             with cache._all_or_nothing():
-                return self._add_up(x, steps)
+                cache._check_not_run_twice(self.self_attn, x)
+                return cache._note_output(self.self_attn, self._add_up(tokens, steps))
         if self.checkpoint and torch.is_grad_enabled():
-            return checkpoint(self._add_up, x, steps, use_reentrant=False)
-        return self._add_up(x, steps)
+            return checkpoint(self._add_up, tokens, steps, use_reentrant=False)
+        return self._add_up(tokens, steps)
 
     def _add_up(self, x: Tensor, steps: list[_Step]) -> Tensor:
         for norm, layer in steps:
@@ -113,8 +125,7 @@ class EncoderBlock(_Block):
         **inputs: Any,
     ) -> Tensor:
         """The arguments are ``MultiHeadAttention.forward``'s."""
-        attention = partial(self.self_attn, mask=mask, cache=cache, **_for_biases(inputs))
-        return self._run(x, [(self.norm1, attention), (self.norm2, self._feed_forward)], cache)
+        return self._run(x, [(self.norm2, self._feed_forward)], mask, cache, inputs)
 
 
 class DecoderBlock(_Block):
@@ -162,14 +173,11 @@ class DecoderBlock(_Block):
             raise InputError("To attend a memory, build the block with cross_attention=True.")
         mask = as_mask(mask)
         mask = masks.causal() if mask is None else masks.causal() & mask
-        attention = partial(self.self_attn, mask=mask, cache=cache, **_for_biases(inputs))
-        steps: list[_Step] = [(self.norm1, attention)]
+        steps: list[_Step] = [(self.norm2, self._feed_forward)]
         if self.cross_attention:
             cross = partial(self.multihead_attn, key=memory, mask=memory_mask, cache=cache)
-            steps += [(self.norm2, cross), (self.norm3, self._feed_forward)]
-        else:
-            steps += [(self.norm2, self._feed_forward)]
-        return self._run(x, steps, cache)
+            steps = [(self.norm2, cross), (self.norm3, self._feed_forward)]
+        return self._run(x, steps, mask, cache, inputs)
 
 
 def _for_biases(inputs: dict[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,14 @@ class Reach(NamedTuple):
         return Reach(min(self.back, other.back), min(self.ahead, other.ahead))
 
 
+class Positions(NamedTuple):
+    """Where the tokens of padded sequences would stand without the padding."""
+
+    of: Tensor  # [rows, tokens]
+    next: Tensor  # [rows, 1]: that of a real token still to come
+    skipped: Tensor  # How far each token moves up.
+
+
 class Grid(NamedTuple):
     """``rows`` sequences, each with queries and keys at the same ascending positions.
 
@@ -34,6 +42,7 @@ class Grid(NamedTuple):
     num_queries: int  # Positions run up to these two, dropped and earlier ones included.
     num_keys: int
     growing: bool = False  # Whether later calls continue the sequences.
+    counted: Tensor | None = None  # [rows, num_keys]: the positions without the padding.
 
     @classmethod
     def whole(cls, rows: int, queries: int, keys: int, device: torch.device | str | None) -> "Grid":
@@ -53,6 +62,10 @@ class Grid(NamedTuple):
         """The rows and both positions, shaped to broadcast to ``[rows, queries, keys]``."""
         rows = torch.arange(self.rows, device=self.keys.device)
         return rows.view(-1, 1, 1), self.queries.view(1, -1, 1), self.keys.view(1, 1, -1)
+
+    def positions_of(self, positions: Tensor) -> Tensor:
+        """``queries`` or ``keys`` as RoPE and the biases count them: ``[n]``, or ``[rows, n]``."""
+        return positions if self.counted is None else self.counted[:, positions]
 
     def span(self, reach: Reach) -> tuple[Tensor, Tensor]:
         """The places of each query's keys within ``reach``: from the first, up to the second."""
@@ -111,7 +124,7 @@ def runs(grid: Grid, low: Tensor, high: Tensor, order: Tensor | None = None) -> 
         pairs = count.new_empty(2, total)
         pairs[1] = torch.repeat_interleave(count, output_size=total)
         shift = (low + row_start).flatten() - (count.cumsum(0) - count)
-        torch.arange(total, out=pairs[0])
+        torch.arange(total, out=pairs[0], device=pairs.device)
         pairs[0] += shift[pairs[1]]
         if order is not None:
             pairs[0] = (order + row_start).flatten()[pairs[0]]
@@ -136,7 +149,7 @@ def in_every_row(pairs: Tensor, grid: Grid) -> Tensor:
     if rows == 1:
         return pairs
     check_size(rows * pairs.size(1))
-    starts = pairs.new_tensor([[keys], [queries]]) * torch.arange(rows).to(pairs)
+    starts = pairs.new_tensor([[keys], [queries]]) * torch.arange(rows, device=pairs.device)
     return (pairs.unsqueeze(1) + starts.unsqueeze(2)).flatten(1)
 
 

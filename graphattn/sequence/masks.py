@@ -82,7 +82,7 @@ def block(size: int) -> Mask:
 def global_tokens(tokens: int | Sequence[int] | Tensor) -> Mask:
     """The first ``tokens`` tokens, or those at the listed positions, attend and serve all."""
     if isinstance(tokens, Integral):
-        tokens = torch.arange(check_count("tokens", tokens))
+        tokens = torch.arange(check_count("tokens", tokens), device="cpu")
     positions = _counts("tokens", tokens, {1: "a list of positions"})
     return patterns.Chosen(positions, queries=False) | patterns.Chosen(positions, queries=True)
 
@@ -98,7 +98,10 @@ def random(count: int, *, seed: int = 0) -> Mask:
 
 
 def padding(lengths: int | Sequence[int] | Tensor) -> Mask:
-    """``j < lengths[b]`` in sequence ``b``. For padding on the left, see ``flagged``."""
+    """``j < lengths[b]`` in sequence ``b``. For padding on the left, see ``flagged``.
+
+    With a cache, ``lengths`` counts the real tokens so far.
+    """
     return patterns.Padding(_counts("lengths", lengths, {0: "a number", 1: "[batch]"}))
 
 

@@ -1,10 +1,15 @@
 """Self-attention in which a share of the heads is rank-1."""
 
+import operator
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn import Identity, Linear, Module
+from torch_geometric.utils import to_dense_batch
 
 from graphattn.bias.base import reset_children
 from graphattn.errors import InputError
@@ -13,7 +18,8 @@ from graphattn.nn.routing.mixed import join_heads, split_heads
 from graphattn.sequence.algebra import Mask, is_causal, is_plain_causal
 from graphattn.sequence.attention import MultiHeadAttention
 from graphattn.sequence.grid import Grid
-from graphattn.sequence.patterns import Keys
+from graphattn.sequence.padding import closed_pairs
+from graphattn.sequence.patterns import Groups, Keys, Matrix
 from graphattn.sequence.tokens import as_mask, check_sequence, head_width, token_inputs
 
 _HIDING = -1e4  # Additive masks use -inf, or a number from here down.
@@ -71,8 +77,9 @@ class MixedHeadAttention(Module):
 
         Args:
             x: The tokens.
-            mask: For all heads: ``causal``, ``padding``, ``flagged``, or their ``&``.
-            local: Any further mask, for the full heads alone.
+            mask: For all heads: ``causal``, ``padding``, ``flagged``, ``groups``, or their ``&``.
+            local: Any further mask. Its pattern binds the full heads alone, but tokens that it
+                hides altogether and documents that it keeps apart bind all.
             **inputs: For the biases of the full heads.
         """
         if taken := sorted(inputs.keys() & {"key", "value", "cache", "return_weights"}):
@@ -80,47 +87,76 @@ class MixedHeadAttention(Module):
         mask, local = as_mask(mask), as_mask(local)
         if self.routing is not None:
             check_sequence("x", x, self.routing.lin_value)
-            *_, of_pairs = token_inputs(inputs, x, x)
-            if not is_causal(mask):
-                _refuse_leaks(local, of_pairs)
+            keep, documents = _sight(mask, local, token_inputs(inputs, x, x)[2], x)
         parts = []
         if self.full is not None:
             both = local if mask is None else mask if local is None else mask & local
             parts.append(self.full(x, mask=both, **inputs))
         if self.routing is not None:
-            parts.append(self.routing(x, causal=is_causal(mask), keep=_kept(mask, x)))
+            parts.append(_routed(self.routing, x, is_causal(mask), keep, documents))
         return self.lin_out(join_heads(parts, self.heads, self.concat))
 
 
-def _refuse_leaks(local: Mask | None, of_pairs: dict[str, Any]) -> None:
-    """Raise for what may be meant to hide later tokens, but binds the full heads alone."""
-    if is_causal(local):
+def _sight(
+    mask: Mask | None, local: Mask | None, of_pairs: dict[str, Any], x: Tensor
+) -> tuple[Tensor | None, Tensor | None]:
+    """The tokens that the rank-1 heads may see, and the document of each: both ``[rows, n]``.
+
+    Whatever hides tokens from the full heads is either obeyed or refused.
+    """
+    if is_causal(local) and not is_causal(mask):
         raise InputError(
             "local is causal, but the rank-1 heads would still see later tokens. Pass "
             "mask=masks.causal() too."
         )
-    bias = of_pairs.get("edge_bias")
-    if "edge_keep" in of_pairs or (isinstance(bias, Tensor) and (bias <= _HIDING).any()):
-        raise InputError(
-            "The rank-1 heads would still see the tokens that edge_bias or edge_keep hides. Pass "
-            "mask=masks.causal() or masks.flagged(...), or local=... to bind the full heads alone."
-        )
-
-
-def _kept(mask: Mask | None, x: Tensor) -> Tensor | None:
-    """The tokens that take part in the rank-1 heads."""
-    if mask is None:
-        return None
     grid = Grid.whole(x.shape[:-2].numel(), x.size(-2), x.size(-2), x.device)
-    mask._fit(grid)
-    row, _, position = grid.axes()
-    keep = torch.ones(x.shape[:-1], dtype=torch.bool, device=x.device)
-    for factor in mask._factors():
-        if isinstance(factor, Keys):
-            keep = keep & factor._key_label(row, position).squeeze(1)
-        elif not is_plain_causal(factor):
-            raise InputError(
-                f"A rank-1 head cannot follow {factor}. Keep causal, padding and flagged in mask, "
-                "and pass the rest as local=..., which binds the full heads alone."
-            )
-    return keep.view(x.shape[:-1])
+    row, i, j = grid.axes()
+    hidden, labels = [], []
+    for binding, each in ((True, mask), (False, local)):
+        for factor in [] if each is None else each._factors():
+            factor._fit(grid)
+            if binding and not (isinstance(factor, (Keys, Groups)) or is_plain_causal(factor)):
+                raise InputError(
+                    f"A rank-1 head cannot follow {factor}. Keep causal, padding, flagged and "
+                    "groups in mask, and pass a pattern as local=..., for the full heads alone."
+                )
+            if (unseen := factor._hides(grid)) is not None:
+                hidden.append(unseen)
+            if isinstance(factor, Groups):
+                labels.append(factor._key_label(row, j).view(-1, grid.num_keys))
+            elif isinstance(factor, Matrix):
+                labels.append(_components(factor._matrix(grid)))
+    for name in ("edge_keep", "edge_bias"):
+        if (closed := closed_pairs(name, of_pairs.get(name), grid, _HIDING)) is not None:
+            later = (j > i) & is_causal(mask)
+            hidden.append((closed | later).all(1))
+            if (closed & ~later & ~reduce(operator.or_, hidden).unsqueeze(1)).any():
+                raise InputError(
+                    f"The rank-1 heads would still see the tokens that {name} hides. Pass "
+                    "mask=masks.causal() or masks.groups(...), or a pattern as local=..."
+                )
+    shape = grid.rows, grid.num_keys
+    keep = ~reduce(operator.or_, hidden).expand(shape) if hidden else None
+    if not labels:
+        return keep, None
+    keys = torch.stack([t.expand(shape) for t in (row.squeeze(2), *labels)], 2).flatten(0, 1)
+    return keep, keys.unique(dim=0, return_inverse=True)[1].view(shape)
+
+
+def _components(matrix: Tensor) -> Tensor:
+    """A label per token, shared by those that a ``[rows, n, n]`` mask connects."""
+    found = [connected_components(each.numpy(), directed=False)[1] for each in matrix.cpu()]
+    return torch.from_numpy(np.stack(found)).to(matrix.device, torch.long)
+
+
+def _routed(
+    routing: Module, x: Tensor, causal: bool, keep: Tensor | None, documents: Tensor | None
+) -> Tensor:
+    """The rank-1 heads, on each document as a sequence of its own."""
+    if documents is None:
+        return routing(x, causal=causal, keep=None if keep is None else keep.view(x.shape[:-1]))
+    batch, order = documents.flatten().sort(stable=True)
+    tokens, present = to_dense_batch(x.flatten(0, -2)[order], batch)
+    kept = present if keep is None else to_dense_batch(keep.flatten()[order], batch)[0]
+    out = routing(tokens, causal=causal, keep=kept)[present]
+    return out[order.argsort()].view(*x.shape[:-1], -1)

@@ -1,12 +1,11 @@
 """The sparse patterns. Each can list its pairs without trying the others."""
 
 import torch
-import xxhash
 from torch import Tensor
 
 from graphattn.errors import InputError
-from graphattn.sequence.algebra import Mask
-from graphattn.sequence.grid import Grid, Reach, Search, listed, runs
+from graphattn.sequence.algebra import Mask, Moved, digest
+from graphattn.sequence.grid import Grid, Positions, Reach, Search, listed, runs
 
 _PRIME = 2**31 - 1
 
@@ -33,6 +32,21 @@ class _Match(Mask):
         low, high = (torch.searchsorted(code, wanted + place) for place in grid.span(reach))
         return runs(grid, low, high, order)
 
+    def _at(self, positions: Positions, evenly: bool) -> Mask:
+        return self if self._has_table else _MovedMatch(self, positions)
+
+
+class _MovedMatch(Moved, _Match):
+    """Labels move with their tokens, so the search stays a sort."""
+
+    _inner: _Match
+
+    def _query_label(self, row: Tensor, i: Tensor) -> Tensor:
+        return self._inner._query_label(row, self._positions.of[row, i])
+
+    def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
+        return self._inner._key_label(row, self._positions.of[row, j])
+
 
 class Strided(_Match):
     def __init__(self, stride: int) -> None:
@@ -51,8 +65,10 @@ class Block(_Match):
 
 
 class Groups(_Match):
+    _has_table = True
+
     def __init__(self, ids: Tensor) -> None:
-        self._name, self._content, self._rows = "groups(...)", _digest(ids), _rows(ids, 1)
+        self._name, self._content, self._rows = "groups(...)", digest(ids), _rows(ids, 1)
         self._labels = ids.unique(return_inverse=True)[1]
 
     def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
@@ -66,17 +82,25 @@ class Groups(_Match):
 class Keys(_Match):
     """Every query attends the same keys: those whose label is ``True``."""
 
+    _has_table = True
+
     def _query_label(self, row: Tensor, i: Tensor) -> Tensor:
         return i.new_ones((), dtype=torch.bool)
+
+    def _hides(self, grid: Grid) -> Tensor:
+        return ~self._key_label(grid.axes()[0].squeeze(2), grid.keys).view(-1, grid.keys.size(0))
 
 
 class Padding(Keys):
     def __init__(self, lengths: Tensor) -> None:
-        self._name, self._content, self._rows = "padding(...)", _digest(lengths), _rows(lengths, 0)
+        self._name, self._content, self._rows = "padding(...)", digest(lengths), _rows(lengths, 0)
         self._lengths = lengths.clone()
 
     def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
-        return j < _look_up(self._lengths, row)
+        return j < self.lengths(row)
+
+    def lengths(self, row: Tensor) -> Tensor:
+        return _look_up(self._lengths, row)
 
     def _check(self, grid: Grid) -> None:
         if (longest := int(self._lengths.max())) > grid.num_keys:
@@ -85,7 +109,7 @@ class Padding(Keys):
 
 class Flagged(Keys):
     def __init__(self, flags: Tensor) -> None:
-        self._name, self._content, self._rows = "flagged(...)", _digest(flags), _rows(flags, 1)
+        self._name, self._content, self._rows = "flagged(...)", digest(flags), _rows(flags, 1)
         self._flags = flags.clone()
 
     def __invert__(self) -> Mask:
@@ -111,9 +135,9 @@ class Chosen(_Match):
     def _key_label(self, row: Tensor, j: Tensor) -> Tensor:
         return self._has(j) | self._queries
 
-    def _needs(self, j: Tensor, start: int) -> Tensor:
+    def _needs(self, j: Tensor, start: Tensor | int) -> Tensor:
         if self._queries:
-            return torch.full_like(j, bool((self._positions >= start).any()), dtype=torch.bool)
+            return torch.full_like(j, int(self._positions.max())) >= start
         return self._has(j)
 
     def _has(self, positions: Tensor) -> Tensor:
@@ -157,8 +181,10 @@ class Random(Mask):
 
 
 class EdgeList(Mask):
+    _has_table = True
+
     def __init__(self, edge_index: Tensor) -> None:
-        self._name, self._content = "from_edges(...)", _digest(edge_index)
+        self._name, self._content = "from_edges(...)", digest(edge_index)
         self._codes = (edge_index[1].long() << 32 | edge_index[0]).unique()
         if (edge_index[0] <= edge_index[1]).all():
             self._reach = Reach(ahead=0)
@@ -181,14 +207,21 @@ class EdgeList(Mask):
 
 
 class Matrix(Mask):
+    _has_table = True
+
     def __init__(self, matrix: Tensor) -> None:
-        self._name, self._content, self._rows = "from_dense(...)", _digest(matrix), _rows(matrix, 2)
+        self._name, self._content, self._rows = "from_dense(...)", digest(matrix), _rows(matrix, 2)
         self._values = matrix.clone()
         if not matrix.triu(1).any():
             self._reach = Reach(ahead=0)
 
     def _allows(self, row: Tensor, i: Tensor, j: Tensor) -> Tensor:
         return _look_up(self._values, row, i, j)
+
+    def _hides(self, grid: Grid) -> Tensor | None:
+        if grid.growing:  # A later step may bring another matrix.
+            return None
+        return ~self._values.any(-2).view(-1, grid.num_keys).to(grid.keys.device)
 
     def _check(self, grid: Grid) -> None:
         queries, keys = self._values.shape[-2:]
@@ -207,10 +240,6 @@ def _look_up(table: Tensor, row: Tensor, *positions: Tensor) -> Tensor:
 
 def _rows(table: Tensor, dims: int) -> int | None:
     return table.size(0) if table.dim() > dims else None
-
-
-def _digest(table: Tensor) -> tuple:
-    return table.shape, table.dtype, xxhash.xxh3_128_intdigest(table.cpu().numpy().tobytes())
 
 
 def _covers(covered: int, length: int, grid: Grid) -> bool:

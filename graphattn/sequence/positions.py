@@ -26,7 +26,8 @@ def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -
     """Rotate the channel pairs ``2c, 2c + 1`` of ``[..., n, heads, C]`` queries or keys.
 
     The angles are those of ``sinusoidal``, so the dot product of a query and a key depends on
-    their offset alone (Su et al. 2021). ``positions`` is ``[n]``, and defaults to ``0 .. n - 1``.
+    their offset alone (Su et al. 2021). ``positions`` is ``[n]`` or ``[..., n]``, and defaults to
+    ``0 .. n - 1``.
     """
     if x.dim() < 3 or x.size(-1) % 2:
         raise InputError(
@@ -35,9 +36,9 @@ def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -
     if positions is None:
         positions = torch.arange(x.size(-3), device=x.device)
     positions = torch.as_tensor(positions, device=x.device)
-    if positions.shape != (x.size(-3),):
+    if positions.shape not in (x.shape[-3:-2], x.shape[:-2]):
         raise InputError(f"positions has shape {list(positions.shape)}, not [{x.size(-3)}].")
-    angles = _angles(positions, x.size(-1), base).unsqueeze(1)
+    angles = _angles(positions, x.size(-1), base).unsqueeze(-2)
     cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
     even, odd = x.unflatten(-1, (-1, 2)).unbind(-1)
     return torch.stack([even * cos - odd * sin, even * sin + odd * cos], dim=-1).flatten(-2)

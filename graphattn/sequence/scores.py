@@ -35,8 +35,9 @@ def pair_bias(
     own = {name: _as_nodes(value) for name, value in offered.items()}
     if wanted & POSITIONAL:
         source, target = edges
-        offset = grid.keys.repeat(rows).index_select(0, source)
-        own["edge_offset"] = offset.sub_(grid.queries.repeat(rows).index_select(0, target))
+        offset = grid.positions_of(grid.keys).expand(rows, keys).flatten().index_select(0, source)
+        origin = grid.positions_of(grid.queries).expand(rows, queries).flatten()
+        own["edge_offset"] = offset.sub_(origin.index_select(0, target))
         if "edge_distance" in wanted:
             own["edge_distance"] = offset.abs()
     inputs = {

@@ -48,3 +48,19 @@ def test_missing_extra_names_its_install_command(monkeypatch):
 def test_model_that_would_not_change_is_refused(change):
     with pytest.raises(InputError, match=r"no torch\.nn\.Linear"):
         change(GraphBiasAttention(4, 4))
+
+
+@pytest.mark.parametrize("change", [initialize, quantize_int8])
+def test_skipped_maps_of_a_graph_layer_are_pointed_out(change):
+    pytest.importorskip("torchao")
+    with pytest.warns(UserWarning, match="Only 1 of the 5 linear maps"):
+        change(torch.nn.ModuleList([GraphBiasAttention(4, 4), torch.nn.Linear(4, 2)]))
+
+
+@pytest.mark.parametrize("activations", [False, True])
+def test_int8_keeps_the_gradient_of_the_input(activations):
+    pytest.importorskip("torchao")
+    block, x = DecoderBlock(32, 4), torch.randn(2, 9, 32, requires_grad=True)
+    small = quantize_int8(deepcopy(block), activations=activations)
+    found, expected = (torch.autograd.grad(m(x).square().sum(), x)[0] for m in (small, block))
+    assert (found - expected).norm() < 0.03 * expected.norm()
