@@ -104,6 +104,23 @@ def kernels_added_by_other_calls(form):
     return [kernel.name for key, kernel in compiled_by(run, 90).items() if key not in known]
 
 
+def overflow_checks_in_the_hash():
+    """The lines of the dropout hash that TRITON_DEBUG=1 would stop at when they wrap around."""
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.debug = True
+        given = arguments(hub(3), dropout=0.5)
+        kernels = compiled_by(lambda: graph_attention(**given, backend="triton"), 90).values()
+    (code,) = (kernel.asm["ttir"] for kernel in kernels if kernel.name == "_attend")
+    assert "overflow detected" in code  # Other arithmetic is checked, so the debug mode is on.
+    places = dict(re.findall(r"^(#loc\d*) = (.*)", code, re.MULTILINE))
+
+    def spelt_out(text):
+        return re.sub(r"#loc\d*", lambda found: spelt_out(places[found[0]]), text)
+
+    checks = [spelt_out(line) for line in code.splitlines() if "overflow detected" in line]
+    return [line for line in checks if "terms.py" in line]
+
+
 def report():
     return {
         "kernels": {
@@ -113,6 +130,7 @@ def report():
             }
             for capability in CAPABILITIES
         },
+        "overflow checks": overflow_checks_in_the_hash(),
         "recompiled": [
             *kernels_added_by_other_calls(FORMS["everything"]),
             *kernels_added_by_other_calls(FORMS["additive everything"]),

@@ -45,3 +45,7 @@ def test_usual_layer_gathers_16_bytes_at_a_time_in_few_registers(kernels, case):
 
 def test_other_graphs_layouts_and_options_compile_nothing_new(report):
     assert report["recompiled"] == []
+
+
+def test_debug_mode_lets_the_dropout_hash_wrap_around(report):
+    assert report["overflow checks"] == []

@@ -11,9 +11,11 @@ from graphattn.ops.cuda.plan import SEGMENT_EDGES
 from tests.ops.cases import (
     FORMS,
     GRAPHS,
+    MASKED_FORMS,
     TOLERANCE,
     arguments,
     assert_equals_reference,
+    assert_masked_edges_are_absent,
     assert_same,
     hub,
     is_float,
@@ -226,3 +228,8 @@ def test_training_holds_no_tensor_of_edges_by_heads_by_channels(score):
     before = torch.cuda.memory_allocated()
     results(given, backend="triton")
     assert torch.cuda.max_memory_allocated() - before < 1_000_000 * 4 * 32 * 4
+
+
+@pytest.mark.parametrize("form", MASKED_FORMS)
+def test_masked_edge_is_absent_whatever_it_holds(form, device):
+    assert_masked_edges_are_absent(FORMS[form], "triton", device)

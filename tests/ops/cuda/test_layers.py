@@ -8,7 +8,10 @@ from torch.testing import assert_close
 from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
 
 from graphattn import GraphBiasAttention, RelationBias, accelerate
-from graphattn.ops import last_path
+from graphattn.nn.core import derived
+from graphattn.ops import last_path, sync
+from graphattn.ops.sync import assume_static_graphs
+from tests.laws.layers import GRAPH_LAYERS, over, random_graph
 from tests.pyg.support import (
     CHANNELS,
     HEADS,
@@ -22,6 +25,7 @@ from tests.pyg.support import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+ON_TRITON = ("attention", "GATConv", "GATv2Conv", "TransformerConv")  # The interpreter is slow.
 
 
 def assert_same_in_float32(out, model, expected, expected_model):
@@ -47,12 +51,31 @@ def test_layer_with_biases_equals_the_dense_formula(device):
     assert_same_in_float32(conv(data.x, data.edge_index, **inputs_of(data)), conv, expected, exact)
 
 
+@over([layer for layer in GRAPH_LAYERS if layer.name in ON_TRITON])
+def test_graph_that_is_refilled_unseen_gives_the_new_answer(layer, device, monkeypatch):
+    """As a collective or a replayed CUDA graph refills it: no version counter moves."""
+    old, new, exact = random_graph(0), random_graph(1), layer.built()
+    expected, model = layer.run(exact, new), deepcopy(exact).to(device, torch.float32)
+    for conv in model.modules():
+        conv.backend = "triton"
+    monkeypatch.setattr(sync, "_is_free_to_read", lambda _: False)
+    monkeypatch.setattr(derived, "_is_filed_by_identity", lambda _: True)
+    old = old.apply(lambda t: t.to(device, torch.float32 if t.is_floating_point() else t.dtype))
+    layer.run(model, old)
+    for name, value in new.items():
+        old[name].data.copy_(value)
+    out = layer.run(model, old)
+    assert last_path().backend == "triton"
+    assert_same_in_float32(out, model, expected, exact)
+
+
 def without_a_sync(step):
     """The result of ``step`` when it is run for the second time."""
     step()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        return step()
+        with assume_static_graphs():
+            return step()
     finally:
         torch.cuda.set_sync_debug_mode("default")
 

@@ -2,14 +2,16 @@
 
 import gc
 import weakref
+from contextlib import nullcontext
 
 import pytest
 import torch
 from torch_geometric import EdgeIndex
 
 from graphattn.errors import InputError
-from graphattn.ops import graph_attention, last_path
+from graphattn.ops import graph_attention, last_path, sync
 from graphattn.ops.cuda import plan_cache
+from graphattn.ops.sync import assume_static_graphs
 from tests.ops.cases import FORMS, arguments, assert_same, hub, is_float, results
 
 RING = [[0, 1, 2, 3], [1, 2, 3, 0]]
@@ -29,11 +31,12 @@ def built(monkeypatch):
     return plans
 
 
-@pytest.fixture
-def ring(device, monkeypatch):
+@pytest.fixture(params=[nullcontext, assume_static_graphs], ids=["compared", "static"])
+def ring(request, device, monkeypatch):
     """A graph that the cache treats as it does one on a GPU, where it cannot look for free."""
-    monkeypatch.setattr(plan_cache, "_is_free_to_read", lambda _: False)
-    return torch.tensor(RING, device=device)
+    monkeypatch.setattr(sync, "_is_free_to_read", lambda _: False)
+    with request.param():
+        yield torch.tensor(RING, device=device)
 
 
 def received(edge_index, attend=graph_attention):
@@ -102,8 +105,9 @@ def test_new_graph_at_an_old_address_gives_the_new_answer(ring):
     assert received(torch.from_dlpack(ring)) == [13, 12, 11, 12]
 
 
+@pytest.mark.parametrize("ring", [assume_static_graphs], indirect=True)
 @pytest.mark.parametrize("node", [2, 10**6])
-def test_unrecorded_edit_gives_nan_then_a_warning_and_never_the_old_answer(ring, node):
+def test_broken_promise_gives_nan_then_a_warning_and_never_the_old_answer(ring, node):
     received(ring)
     ring.data[0, 0] = node
     assert torch.tensor(received(ring)).isnan().all()
@@ -112,13 +116,15 @@ def test_unrecorded_edit_gives_nan_then_a_warning_and_never_the_old_answer(ring,
         assert received(ring) == [13, 13, 11, 12]
 
 
-def test_unrecorded_edit_on_the_cpu_gives_the_new_answer(device):
-    if device != "cpu":
-        pytest.skip("the kernels take CPU tensors only in the interpreter")
-    edge_index = torch.tensor(RING)
-    received(edge_index)
-    edge_index.numpy()[0, 0] = 2
-    assert received(edge_index) == [13, 12, 11, 12]
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ring", [nullcontext], indirect=True)
+def test_unrecorded_edit_gives_the_new_answer_or_names_the_bad_edge(ring):
+    received(ring)
+    ring.data[0, 0] = 2
+    assert received(ring) == [13, 12, 11, 12]
+    ring.data[0, 0] = 9
+    with pytest.raises(InputError, match="has source 9"):
+        received(ring)
 
 
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
@@ -164,7 +170,8 @@ def test_cached_step_makes_no_sync(form):
     expected = training_step(given, "auto")
     torch.cuda.set_sync_debug_mode("error")
     try:
-        actual = training_step(given, "auto")
+        with assume_static_graphs():
+            actual = training_step(given, "auto")
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert_same(actual, expected, 0)
