@@ -1,4 +1,4 @@
-"""Inference against clingo, owlrl and reasonable; the rule layer alone and against ProbLog.
+"""Inference against clingo, Nemo, owlrl and reasonable; the rule layer alone and against ProbLog.
 
     python benchmarks/rules.py [ancestors] [ontology] [layer] [problog] [--scale 0.1]
 
@@ -9,7 +9,9 @@ The ontology is schema.org 29.3 (CC BY-SA 3.0), read from $GRAPHATTN_DATA/rdf/sc
 import argparse
 import os
 import random
+import re
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +23,7 @@ from harness import duration, isolated, measure, mebibytes, processor, table
 from graphattn import KnowledgeGraph, Rules
 
 ANCESTORS = "ancestor(X, Y) :- parent(X, Y). ancestor(X, Z) :- ancestor(X, Y), parent(Y, Z)."
+OTHER_WAY = ANCESTORS.replace("ancestor(X, Y), parent(Y, Z)", "parent(X, Y), ancestor(Y, Z)")
 SMOKERS = "0.3 :: smokes(X) :- friend(X, Y), smokes(Y)."
 Timing = tuple[float, Any]
 
@@ -65,8 +68,31 @@ def clingo_ancestors(size: int) -> Timing:
         control.ground([("rules", [])])  # With no negation, grounding leaves nothing to solve.
         return len(control.symbolic_atoms) - (size - 1)
 
-    other_way = ANCESTORS.replace("ancestor(X, Y), parent(Y, Z)", "parent(X, Y), ancestor(Y, Z)")
-    return min(timed(partial(prepare, rules), run, 3) for rules in (ANCESTORS, other_way))
+    return min(timed(partial(prepare, rules), run, 3) for rules in (ANCESTORS, OTHER_WAY))
+
+
+def nemo_ancestors(size: int) -> Timing:
+    """Nemo reads its data as it reasons, so the time of a run with no rules is taken off."""
+    from nmo_python import NemoEngine, load_string
+
+    def reason(rules: str, predicate: str) -> Timing:
+        rules = re.sub("[XYZ]", r"?\g<0>", rules).replace(".", " .")
+        text = f'@import parent :- csv{{resource="{path}", format=(int, int)}} . {rules}'
+        text += f" @output {predicate} ."
+        seconds, engine = timed(lambda: text, run, 3)
+        return seconds, sum(1 for _ in engine.result(predicate))
+
+    def run(text: str) -> Any:
+        engine = NemoEngine(load_string(text))
+        engine.reason()
+        return engine
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "parent.csv")
+        path.write_text("".join(f"{a},{b}\n" for a, b in tree(size)))
+        loading, _ = reason("", "parent")
+        seconds, facts = min(reason(rules, "ancestor") for rules in (ANCESTORS, OTHER_WAY))
+    return seconds - loading, facts
 
 
 def our_closure(path: Path) -> Timing:
@@ -77,13 +103,13 @@ def our_closure(path: Path) -> Timing:
     return timed(partial(KnowledgeGraph.load, path), run, 5)
 
 
-def owlrl_closure(path: Path, semantics: str) -> Timing:
+def owlrl_closure(path: Path) -> Timing:
     import owlrl
     import rdflib
 
     def run(graph: rdflib.Graph) -> int:
         before = len(graph)
-        owlrl.DeductiveClosure(getattr(owlrl, semantics)).expand(graph)
+        owlrl.DeductiveClosure(owlrl.OWLRL_Semantics).expand(graph)
         return len(graph) - before
 
     return timed(lambda: rdflib.Graph().parse(path), run, 1)
@@ -115,7 +141,8 @@ def compare(title: str, cases: dict[str, tuple[Any, ...]]) -> str:
 
 def ancestors(scale: float) -> str:
     size = int(100_000 * scale)
-    cases = {"graphattn": (our_ancestors, size), "clingo": (clingo_ancestors, size)}
+    systems = {"graphattn": our_ancestors, "clingo": clingo_ancestors, "Nemo": nemo_ancestors}
+    cases = {name: (system, size) for name, system in systems.items()}
     return compare(f"Ancestors in a random tree of {size:,}", cases)
 
 
@@ -125,8 +152,7 @@ def ontology(scale: float) -> str:
         return f"Skipped: {path} is missing. Get it from github.com/schemaorg/schemaorg."
     cases = {
         "graphattn": (our_closure, path),
-        "owlrl, OWL 2 RL": (owlrl_closure, path, "OWLRL_Semantics"),
-        "owlrl, RDFS only": (owlrl_closure, path, "RDFS_Semantics"),
+        "owlrl": (owlrl_closure, path),
         "reasonable": (reasonable_closure, path),
     }
     return compare("Closure of schema.org", cases)
