@@ -8,6 +8,7 @@ import torch
 
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
 from graphattn.kg import Literal
+from graphattn.logic import Comparison, Variable
 from tests.logic.computing_programs import DERIVED, clingo_model, computing_program, model
 from tests.logic.programs import IGNORE_SINGLETONS
 
@@ -215,3 +216,18 @@ def test_rule_tells_what_it_reads_and_whether_it_is_monotonic():
     assert [each.is_monotonic for each in (plain, negating, counting)] == [True, False, False]
     assert rules[:1].is_monotonic
     assert not (rules[:1] + ":- table p(min).").is_monotonic
+
+
+def test_forall_holds_where_there_is_no_exception():
+    rule = "thrifty(P) :- person(P), forall((owns(P, T), costs(T, C)), C < 10)."
+    assert answers(rule, "thrifty(P)") == [("bo",), ("cy",)]
+    assert answers("", "person(P), forall(owns(P, T), weight(T, _))") == [("bo",), ("cy",)]
+
+
+def test_findall_points_to_aggregates():
+    with pytest.raises(InputError, match=r"no lists.*aggregate_all"):
+        Rules.parse("things(P, L) :- person(P), findall(T, owns(P, T), L).")
+
+
+def test_comparison_takes_a_python_number():
+    assert Comparison(Variable("X"), ">", 3) == Rules.parse("p(X) :- q(X), X > 3.")[0].body[1]

@@ -76,6 +76,7 @@ LANGUAGE: /@[A-Za-z]+(-[A-Za-z0-9]+)*/
 _TERMINALS = ("WORD", "PREFIX", "PREFIXED.2", "IRI", "NUMBER.2", "QUOTED", "STRING")
 _SYNONYMS = {"==": "=", "\\==": "\\=", "!=": "\\=", "<=": "=<"}
 _OPPOSITES = {"=": "\\=", "\\=": "="}
+_COLLECTING = ("findall", "bagof", "setof")
 _UNSTATED_WEIGHT = 0.5
 
 Node = Tree[Any]
@@ -181,6 +182,13 @@ class _Reader:
             return Comparison(left, operator, right, position=_position(self._file, parts[1]))
         if node.data == "atom" and parts[0] == "use_module":
             raise self._error(node, "leave out Prolog's directives.")
+        if node.data == "atom" and parts[0] == "forall" and len(parts) == 3 and _is_goal(parts[1]):
+            position = _position(self._file, node)
+            exception = _negation(self.body(parts[2]), position)
+            return _negation((*self.body(parts[1]), exception), position)
+        if node.data == "atom" and parts[0] in _COLLECTING and any(map(_is_goal, parts[1:])):
+            problem = "there are no lists. Count or sum with aggregate_all(count, Goal, N)."
+            raise self._error(node, problem)
         if node.data == "atom" and parts[0] == "aggregate_all" and len(parts) == 4:
             return self._aggregate(*parts[1:])
         return self._atom(node)
@@ -272,6 +280,13 @@ class _Reader:
 
     def _error(self, node: Node | Token, problem: str) -> InputError:
         return InputError(located(_position(self._file, node), problem))
+
+
+def _is_goal(node: Node) -> bool:
+    """Whether it cannot be an argument, so that a relation may still be called ``forall``."""
+    return node.data in ("conjunction", "disjunction") or (
+        node.data == "atom" and len(node.children) > 1
+    )
 
 
 def _negation(body: tuple[Condition, ...], position: Position) -> Condition:

@@ -136,6 +136,9 @@ class Comparison:
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        for side in ("left", "right"):
+            if isinstance(value := getattr(self, side), int | float):
+                object.__setattr__(self, side, Literal.of(value))
         _check_terms(self.terms)
         if self.operator not in OPERATORS:
             raise InputError(f"{self.operator!r} is not one of {' '.join(OPERATORS)}.")
