@@ -24,6 +24,7 @@ from graphattn import KnowledgeGraph, Rules
 
 ANCESTORS = "ancestor(X, Y) :- parent(X, Y). ancestor(X, Z) :- ancestor(X, Y), parent(Y, Z)."
 OTHER_WAY = ANCESTORS.replace("ancestor(X, Y), parent(Y, Z)", "parent(X, Y), ancestor(Y, Z)")
+FORMULATIONS = (ANCESTORS, OTHER_WAY)  # Each system is timed on its faster one.
 SMOKERS = "0.3 :: smokes(X) :- friend(X, Y), smokes(Y)."
 Timing = tuple[float, Any]
 
@@ -49,9 +50,12 @@ def graph_of(relation: str, pairs: list[tuple[int, int]]) -> KnowledgeGraph:
 
 
 def our_ancestors(size: int) -> Timing:
-    rules, pairs = Rules.parse(ANCESTORS), tree(size)
-    rules.infer(graph_of("parent", tree(3)))  # Loads the compiled loops.
-    return timed(partial(graph_of, "parent", pairs), lambda kg: rules.infer(kg).num_derived, 5)
+    def run(rules: Rules, kg: KnowledgeGraph) -> int:
+        return rules.infer(kg).num_derived
+
+    prepare, both = partial(graph_of, "parent", tree(size)), map(Rules.parse, FORMULATIONS)
+    run(Rules.parse(ANCESTORS), graph_of("parent", tree(3)))  # Loads the compiled loops.
+    return min(timed(prepare, partial(run, rules), 5) for rules in both)
 
 
 def clingo_ancestors(size: int) -> Timing:
@@ -68,7 +72,7 @@ def clingo_ancestors(size: int) -> Timing:
         control.ground([("rules", [])])  # With no negation, grounding leaves nothing to solve.
         return len(control.symbolic_atoms) - (size - 1)
 
-    return min(timed(partial(prepare, rules), run, 3) for rules in (ANCESTORS, OTHER_WAY))
+    return min(timed(partial(prepare, rules), run, 5) for rules in FORMULATIONS)
 
 
 def nemo_ancestors(size: int) -> Timing:
@@ -79,7 +83,7 @@ def nemo_ancestors(size: int) -> Timing:
         rules = re.sub("[XYZ]", r"?\g<0>", rules).replace(".", " .")
         text = f'@import parent :- csv{{resource="{path}", format=(int, int)}} . {rules}'
         text += f" @output {predicate} ."
-        seconds, engine = timed(lambda: text, run, 3)
+        seconds, engine = timed(lambda: text, run, 5)
         return seconds, sum(1 for _ in engine.result(predicate))
 
     def run(text: str) -> Any:
@@ -91,7 +95,7 @@ def nemo_ancestors(size: int) -> Timing:
         path = Path(folder, "parent.csv")
         path.write_text("".join(f"{a},{b}\n" for a, b in tree(size)))
         loading, _ = reason("", "parent")
-        seconds, facts = min(reason(rules, "ancestor") for rules in (ANCESTORS, OTHER_WAY))
+        seconds, facts = min(reason(rules, "ancestor") for rules in FORMULATIONS)
     return seconds - loading, facts
 
 

@@ -1,7 +1,5 @@
 """Sets of ``[n, 3]`` id rows, checked and held sorted."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,7 +9,7 @@ Sizes = tuple[int, int, int]
 
 
 def as_rows(rows: ArrayLike, sizes: Sizes, what: str) -> np.ndarray:
-    """``rows`` as an ``[n, 3]`` int64 array, checked to lie in ``range(size)`` by column."""
+    """``rows`` as an ``[n, 3]`` array of ids, checked to lie in ``range(size)`` by column."""
     array = np.asarray(rows)
     if array.size == 0:
         return np.empty((0, 3), np.int64)
@@ -24,7 +22,7 @@ def as_rows(rows: ArrayLike, sizes: Sizes, what: str) -> np.ndarray:
         if ids.min() < 0 or ids.max() >= size:
             row = np.flatnonzero((ids < 0) | (ids >= size))[0]
             raise InputError(f"{what}[{row}, {column}] is {ids[row]}, but there are {size} names.")
-    return array.astype(np.int64, copy=False)
+    return array if array.dtype == np.int32 else array.astype(np.int64, copy=False)
 
 
 def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
@@ -33,18 +31,21 @@ def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
     keys.sort()
     first = np.ones(len(keys), bool)
     first[1:] = keys[1:] != keys[:-1]
-    keys = keys[first]
+    keys = keys if first.all() else keys[first]
     unique = np.empty((len(keys), 3), np.int64)
-    for column in (2, 1, 0):
-        unique[:, column] = keys % sizes[column]
-        keys //= sizes[column]
+    for column in (2, 1):
+        mask = 2 ** sizes[column].bit_length() - 1
+        np.bitwise_and(keys, mask, out=unique[:, column], casting="unsafe")
+        keys >>= sizes[column].bit_length()
+    unique[:, 0] = keys
     return unique
 
 
 def _keys(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
     """One number a row, in the rows' order. Python's integers take over past 63 bits."""
-    keys = rows[:, 0].astype(np.int64 if math.prod(sizes) < 2**63 else object)
+    bits = [size.bit_length() for size in sizes]
+    keys = rows[:, 0].astype(np.int64 if sum(bits) <= 63 else object)
     for column in (1, 2):
-        keys *= sizes[column]
+        keys <<= bits[column]
         keys += rows[:, column]
     return keys

@@ -14,26 +14,42 @@ OLDER = 0  # In a record and in an entry: the next one in the same bucket.
 PREDICATE = 1  # A record goes on with the fact itself.
 FACT, HASH = 1, 2  # The rest of an entry.
 
+NARROW = 3  # The least width, a triple's. Loops of a fixed length are unrolled.
+
+_index = np.uint32  # An index that cannot be negative needs no test for that.
+_SEED = 0x2545F491
 _BLOCK = 256  # Few enough look-ups for all that they touch to stay in the cache.
 _BETTER = 1 + 1e-12  # One product in another order is no better proof.
 
 
 @jit
 def hashes(rows: np.ndarray, first: int, width: int) -> np.ndarray:
-    """31 bits from ``width`` columns of each row. No step overflows, compiled or not."""
-    result = np.full(len(rows), 0x2545F491, np.int32)
-    for column in range(first, first + width):
-        for row in range(len(rows)):
-            mixed = (np.int64(result[row]) + np.int64(rows[row, column])) * 0x5BD1E995
-            result[row] = (mixed ^ (mixed >> 31)) & 0x7FFFFFFF
+    """31 bits from ``width`` columns of each row."""
+    result = np.empty(len(rows), np.int32)
+    for row in range(len(rows)):
+        hashed = _SEED
+        if width == NARROW:
+            for column in range(NARROW):
+                hashed = _mixed(hashed, rows[row, first + column])
+        else:
+            for column in range(width):
+                hashed = _mixed(hashed, rows[row, first + column])
+        result[row] = hashed
     return result
+
+
+@jit
+def _mixed(hashed: int, value: int) -> int:
+    """No step overflows, compiled or not."""
+    product = (hashed + int(np.int64(value))) * 0x5BD1E995
+    return (product ^ (product >> 31)) & 0x7FFFFFFF
 
 
 @jit
 def link(items: np.ndarray, first: int, hashed: np.ndarray, buckets: np.ndarray) -> None:
     """Put the records or entries from ``first`` on at the front of their buckets."""
     for i in range(len(hashed)):
-        slot = hashed[i] & (len(buckets) - 1)
+        slot = _index(hashed[i] & (len(buckets) - 1))
         items[first + i, OLDER] = buckets[slot]
         buckets[slot] = first + i
 
@@ -42,7 +58,7 @@ def link(items: np.ndarray, first: int, hashed: np.ndarray, buckets: np.ndarray)
 def _fetch(records: np.ndarray, buckets: np.ndarray, hashed: np.ndarray, out: np.ndarray) -> None:
     """Read each bucket and its first record, only to bring them into the cache."""
     for i in range(len(hashed)):
-        out[i] = buckets[hashed[i] & (len(buckets) - 1)]
+        out[i] = buckets[_index(hashed[i] & (len(buckets) - 1))]
     for i in range(len(hashed)):
         out[i] = records[max(out[i], 0), OLDER]
 
@@ -74,8 +90,8 @@ def insert(
     truth: np.ndarray,
     buckets: np.ndarray,
     size: int,
-) -> np.ndarray:
-    """Append each row that is new or truer than before, and return the numbers of those rows."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Append each row that is new or truer than before. Returns their numbers and premises."""
     width = records.shape[1] - PREDICATE
     hashed = hashes(rows, 0, width)
     taken = np.empty(len(rows), np.int64)
@@ -83,28 +99,53 @@ def insert(
     count = 0
     for start in range(0, len(rows), _BLOCK):
         _fetch(records, buckets, hashed[start : start + _BLOCK], scratch)
-        for row in range(start, min(start + _BLOCK, len(rows))):
-            slot = hashed[row] & (len(buckets) - 1)
-            known, column = buckets[slot], width - 1
-            # Backwards, since terms differ and predicates don't.
-            while known != END and column >= 0:
-                if records[known, PREDICATE + column] == rows[row, column]:
-                    column -= 1
-                else:
-                    known, column = records[known, OLDER], width - 1
+        for each in range(start, min(start + _BLOCK, len(rows))):
+            row = _index(each)
+            slot = _index(hashed[row] & (len(buckets) - 1))
+            known = buckets[slot]
+            while known != END:
+                differs = 0
+                for column in range(NARROW):
+                    differs |= records[_index(known), PREDICATE + column] ^ rows[row, column]
+                column = NARROW
+                while not differs and column < width:
+                    differs = records[known, PREDICATE + column] ^ rows[row, column]
+                    column += 1
+                if not differs:
+                    break
+                known = records[_index(known), OLDER]
             if known != END:
                 if truths[row] <= truth[known] * _BETTER:
                     continue
                 truth[known] = -truth[known]
-            fact = size + count
+            fact = _index(size + count)
             records[fact, OLDER] = buckets[slot]
-            for column in range(width - 1, -1, -1):  # Forwards, LLVM sets up a slow vector loop.
+            for column in range(NARROW):
+                records[fact, PREDICATE + column] = rows[row, column]
+            for column in range(width - 1, NARROW - 1, -1):  # Forwards, it is a slow vector loop.
                 records[fact, PREDICATE + column] = rows[row, column]
             truth[fact] = truths[row]
             buckets[slot] = fact
-            taken[count] = row
+            taken[_index(count)] = row
             count += 1
-    return taken[:count]
+    premises = np.empty((count, rows.shape[1] - width), np.int32)
+    for column in range(premises.shape[1]):
+        for i in range(count):
+            premises[i, column] = rows[_index(taken[i]), width + column]
+    return taken[:count], premises
+
+
+@jit
+def chains(buckets: np.ndarray, hashed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows whose bucket is not empty, and the first entry of each."""
+    cursors, rows, count = np.empty_like(hashed), np.empty(len(hashed), np.int64), 0
+    for row in range(len(hashed)):
+        cursors[row] = buckets[_index(hashed[row] & (len(buckets) - 1))]
+    for row in range(len(hashed)):
+        cursor = cursors[row]
+        rows[_index(count)], cursors[_index(count)] = row, cursor
+        count += cursor != END
+    return rows[:count], cursors[:count]
 
 
 @jit
@@ -127,15 +168,17 @@ def search(
     fits = np.empty(count, np.bool_)
     while count and found + count <= pairs.shape[1]:
         for i in range(count):
-            entry = cursors[i]
+            entry = _index(cursors[i])
             fact = facts[i] = entries[entry, FACT]
-            fits[i] = (entries[entry, HASH] == hashed[rows[i]]) & (fact >= low) & (fact < high)
+            fits[i] = (
+                (entries[entry, HASH] == hashed[_index(rows[i])]) & (fact >= low) & (fact < high)
+            )
             cursors[i] = entries[entry, OLDER]
         left = 0
         for i in range(count):  # Writing always and counting sometimes needs no branch.
             row, cursor, fact, fit = rows[i], cursors[i], facts[i], fits[i]
-            pairs[0, found], pairs[1, found] = row, fact
-            rows[left], cursors[left] = row, cursor
+            pairs[0, _index(found)], pairs[1, _index(found)] = row, fact
+            rows[_index(left)], cursors[_index(left)] = row, cursor
             found += fit
             left += (cursor != END) & (fact >= low)
         count = left
@@ -184,5 +227,5 @@ def columns(records: np.ndarray, facts: np.ndarray, arity: int) -> np.ndarray:
     result = np.empty((arity, len(facts)), np.int32)
     for column in range(arity):
         for i in range(len(facts)):
-            result[column, i] = records[facts[i], PREDICATE + 1 + column]
+            result[column, i] = records[_index(facts[i]), PREDICATE + 1 + column]
     return result

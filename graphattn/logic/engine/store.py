@@ -12,6 +12,7 @@ from graphattn.logic.engine import kernels
 from graphattn.logic.engine.kernels import END, FACT, HASH, PREDICATE
 
 BATCH = 32768
+_SMALL = 2**22
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
@@ -46,7 +47,7 @@ class Store:
     """
 
     def __init__(self, max_arity: int) -> None:
-        self.width = 1 + max_arity
+        self.width = max(1 + max_arity, kernels.NARROW)
         self.size = 0
         self.num_cells = 0  # The integers that the facts and their premises take.
         self.truth = np.ones(1)
@@ -83,14 +84,16 @@ class Store:
         self._records = _room(self._records, start, len(rows))
         self.truth = _room(self.truth, start, len(rows))
         if start + len(rows) > len(self._buckets):
-            self._rehash(start + len(rows))
-        taken = kernels.insert(rows, truths, self._records, self.truth, self._buckets, start)
+            # While the table is small, room to spare costs less than linking all facts again.
+            self._rehash((start + len(rows)) * (2 if start < _SMALL else 1))
+        taken, premises = kernels.insert(
+            rows, truths, self._records, self.truth, self._buckets, start
+        )
         if len(taken):
             predicate = int(rows[0, 0])
             self.size += len(taken)
             self.num_cells += len(taken) * rows.shape[1]
             self.counts[predicate] += len(taken)
-            premises = rows[:, self.width :].take(taken, axis=0)
             self._runs.append(_Run(start, self.size, rule, premises))
             self._runs_of[predicate].append(self._runs[-1])
         return taken
@@ -125,8 +128,9 @@ class Store:
 
     def facts_of(self, predicate: int, *, not_by: Collection[int | None] = ()) -> np.ndarray:
         """The ids of a predicate's current facts, oldest first. None stands for the given ones."""
-        facts = _ids(run for run in self._runs_of[predicate] if run.rule not in not_by)
-        return facts[self.truth[facts] > 0]
+        runs = (run for run in self._runs_of[predicate] if run.rule not in not_by)
+        current = (np.flatnonzero(self.truth[r.start : r.stop] > 0) + r.start for r in runs)
+        return np.concatenate([np.arange(0), *current])
 
     def index(self, view: View, columns: tuple[int, ...], size: int) -> "Index":
         """An index by ``columns`` over the view's facts among the first ``size``."""
@@ -202,9 +206,7 @@ class Index:
     def search(self, keys: np.ndarray, low: int, high: int) -> Iterator[Pairs]:
         """In batches: rows of ``keys``, each beside a fact in ``range(low, high)`` that may fit."""
         hashed = kernels.hashes(keys, 0, keys.shape[1])
-        cursors = self._buckets.take(hashed & (len(self._buckets) - 1))
-        rows = np.flatnonzero(cursors != END)
-        cursors = cursors.take(rows)
+        rows, cursors = kernels.chains(self._buckets, hashed)
         while len(rows):
             pairs = np.empty((2, max(len(rows), BATCH)), np.int64)
             found, left = kernels.search(self._entries, hashed, cursors, rows, low, high, pairs)
@@ -213,7 +215,15 @@ class Index:
 
 
 def _ids(runs: Iterator[_Run]) -> np.ndarray:
-    return np.concatenate([np.arange(0), *(np.arange(run.start, run.stop) for run in runs)])
+    spans: list[list[int]] = []
+    for run in runs:  # Most follow one another.
+        if spans and spans[-1][1] == run.start:
+            spans[-1][1] = run.stop
+        else:
+            spans.append([run.start, run.stop])
+    if len(spans) == 1:
+        return np.arange(*spans[0])
+    return np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
 
 
 def _room(array: np.ndarray, used: int, more: int) -> np.ndarray:

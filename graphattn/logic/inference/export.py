@@ -26,7 +26,7 @@ def grown_graph(program: Program, min_truth: float, not_by: Collection[int] = ()
     return {
         "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
         "relations": growth.relations,
-        "triples": np.concatenate([rows.T for rows in growth.triples], axis=1).T,
+        "triples": np.concatenate([rows.T for rows in growth.triples], axis=1, dtype=np.int32).T,
         "properties": growth.properties,
         "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
         "attributes": np.concatenate(growth.attributes),
