@@ -49,7 +49,8 @@ def attend(
     path = "sparse" if wants_weights else path  # torch's kernels keep the weights to themselves.
     biased = bool(scoring.biases or scoring.given)
     if path != "sparse" and not biased:
-        if mask is None:
+        is_last_token = q.size(1) == 1 and grid.num_queries >= grid.num_keys
+        if mask is None or (is_last_token and is_plain_causal(mask)):
             return Attended(dense(q, k, v, scale, scoring.dropout))
         if is_plain_causal(mask) and grid.num_queries == q.size(1):
             return Attended(dense(q, k, v, scale, scoring.dropout, causal=True))

@@ -31,13 +31,13 @@ def forward(t: Any) -> None:
 
         _clear(i, t.out, t.edge_out)
         for j, e, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
-            weight = _product(exponential, share)
+            weight = _product(t, exponential, share)
             if t.weights:
                 _copy(t.weights[e], weight)
             weight = _dropout(t, e, weight)
-            _add_scaled(t.out[i], weight, t.v[j])
+            _add_scaled(t, t.out[i], weight, t.v[j])
             if t.edge_out:
-                _add_scaled(t.edge_out[i], weight, t.edge_attr[e])
+                _add_scaled(t, t.edge_out[i], weight, t.edge_attr[e])
 
 
 @kernel
@@ -46,7 +46,7 @@ def sum_values(t: Any) -> None:
     for i in _nodes(t):
         _clear(i, t.out)
         for j, e, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
-            _add_scaled(t.out[i], t.weights[e], t.v[j])
+            _add_scaled(t, t.out[i], t.weights[e], t.v[j])
 
 
 @kernel
@@ -56,7 +56,7 @@ def backward_values(t: Any) -> None:
         _clear(j, t.d_v)
         for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
             if t.d_v:
-                _add_scaled(t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
+                _add_scaled(t, t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
             if t.d_kept:
                 _add_dots(t.d_kept[e].fill(0), t.d_out[i], t.v[j])
 
@@ -76,19 +76,19 @@ def backward_scores(t: Any) -> None:
             for h in tiles(mean):
                 if t.d_weights:
                     d_weight[h] += t.d_weights[e][h]
-                mean[h] += _times(t.weights[e][h], d_weight[h])
+                mean[h] += _times(t, t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
         for j, e, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
             for h in tiles(mean):
-                t.d_score[e][h] = _times(t.weights[e][h], d_weight[h] - mean[h])
+                t.d_score[e][h] = _times(t, t.weights[e][h], d_weight[h] - mean[h])
             _clear(e, t.d_edge_attr)
             if t.att:
                 _backward_additive(t, i, j, e)
             elif t.q:
                 _backward_dot(t, i, j, e)
             if t.d_edge_attr and t.d_edge_out:
-                _add_over_heads(t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
+                _add_over_heads(t, t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
 
 
 @kernel
@@ -103,7 +103,7 @@ def backward_keys(t: Any) -> None:
                     z = _pair_sum(t, i, j, e, tile)
                     t.d_k[j][tile] += _leak(t, z, d_content[tile] * t.att[0][tile])
             else:
-                _add_scaled(t.d_k[j], d_content, t.q[i])
+                _add_scaled(t, t.d_k[j], d_content, t.q[i])
 
 
 # The score and its gradient
@@ -121,10 +121,9 @@ def _score(t: Any, i: Value, j: Value, e: Value, score: Row) -> None:
             _add_dots(content, t.edge_query[i], t.edge_attr[e])
     for h in tiles(score):
         scaled = content[h] * t.scale.to(score.dtype)
-        if t.bias:
-            bias = t.bias[e][h]
-            scaled = where(bias.equals(-math.inf), 0, scaled) + bias
-        score[h] = scaled
+        if t.may_mask is not None:
+            scaled = where(t.bias[e][h].equals(-math.inf), 0, scaled)
+        score[h] = scaled + t.bias[e][h] if t.bias else scaled
 
 
 def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
@@ -155,11 +154,11 @@ def _d_content(t: Any, e: Value) -> Row:
 def _backward_dot(t: Any, i: Value, j: Value, e: Value) -> None:
     d_content = _d_content(t, e)
     if t.d_q:
-        _add_scaled(t.d_q[i], d_content, t.k[j])
+        _add_scaled(t, t.d_q[i], d_content, t.k[j])
     if t.d_edge_query:
-        _add_scaled(t.d_edge_query[i], d_content, t.edge_attr[e])
+        _add_scaled(t, t.d_edge_query[i], d_content, t.edge_attr[e])
     if t.d_edge_attr and t.edge_query:
-        _add_over_heads(t.d_edge_attr[e], d_content, t.edge_query[i])
+        _add_over_heads(t, t.d_edge_attr[e], d_content, t.edge_query[i])
 
 
 def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
@@ -171,12 +170,12 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
         if t.d_q:
             t.d_q[i][tile] += d_z
         if t.d_att:
-            t.d_att[t.chunk][tile] += _times(d_content[tile], _leak(t, z, z))
+            t.d_att[t.chunk][tile] += _times(t, d_content[tile], _leak(t, z, z))
         features = t.edge_attr.shape[1] if t.edge_key else 0
         for d in loop(0, features):
             if t.d_edge_key:
                 feature = t.edge_attr[e][element(d)]
-                t.d_edge_key[t.chunk * features + d][tile] += _times(d_z, feature)
+                t.d_edge_key[t.chunk * features + d][tile] += _times(t, d_z, feature)
             if t.d_edge_attr:
                 t.d_edge_attr[e][element(d)] += (
                     (d_z * t.edge_key[d][tile]).sum_heads().sum_channels()
@@ -260,15 +259,18 @@ def _copy(into: Row, row: Row) -> None:
         into[tile] = row[tile]
 
 
-def _times(factor: Value, x: Value) -> Value:
-    """``factor * x``, which is 0 for a factor of 0 even if ``x`` is NaN."""
-    return factor * where(factor.equals(0), 0, x)
+def _times(t: Any, factor: Value, x: Value) -> Value:
+    """``factor * x``, which is 0 for a factor of 0 even if ``x`` is NaN.
+
+    That slows a layer by about 8%, so it is compiled in only for a call with masked edges.
+    """
+    return factor * (where(factor.equals(0), 0, x) if t.may_mask is not None else x)
 
 
-def _product(a: Row, b: Row) -> Row:
+def _product(t: Any, a: Row, b: Row) -> Row:
     product = _per_head(a)
     for h in tiles(product):
-        product[h] = _times(a[h], b[h])
+        product[h] = _times(t, a[h], b[h])
     return product
 
 
@@ -278,13 +280,13 @@ def _add_dots(into: Row, a: Row, b: Row) -> None:
         into[tile] += (a[tile] * b[tile]).sum_channels()
 
 
-def _add_scaled(into: Row, factor: Row, row: Row) -> None:
+def _add_scaled(t: Any, into: Row, factor: Row, row: Row) -> None:
     """``into[h] += factor[h] * row[h]``"""
     for tile in tiles(into, row):
-        into[tile] += _times(factor[tile], row[tile])
+        into[tile] += _times(t, factor[tile], row[tile])
 
 
-def _add_over_heads(into: Row, factor: Row, row: Row) -> None:
+def _add_over_heads(t: Any, into: Row, factor: Row, row: Row) -> None:
     """``into[0] += sum over h of factor[h] * row[h]``"""
     for tile in tiles(row):
-        into[tile] += _times(factor[tile], row[tile]).sum_heads()
+        into[tile] += _times(t, factor[tile], row[tile]).sum_heads()

@@ -16,7 +16,7 @@ _SUMMED_PER_CHUNK = ("att", "edge_key")
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
     (by_target,) = plans(edge_index, (x.v.size(0), settings.num_targets), TARGET)
-    call = _Call(x, edge_index, seed, settings)
+    call = _Call(x, edge_index, seed, settings, _reaches(x.bias, -torch.inf))
     out, edge_out, weights = call.empty(settings.num_targets, x.v.size(2)), None, None
     if x.edge_attr is not None and settings.sum_edges:
         edge_out = call.empty(settings.num_targets, x.edge_attr.size(1))
@@ -37,7 +37,7 @@ def backward(
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
     by_source, by_target = plans(edge_index, (x.v.size(0), settings.num_targets), SOURCE, TARGET)
-    call = _Call(x._replace(bias=None), edge_index, seed, settings)
+    call = _Call(x._replace(bias=None), edge_index, seed, settings, _reaches(weights, 0))
     found = {name: call.gradient(name, by_target) for name in wanted - {"bias"}}
     d_score = found["bias"] = call.empty(edge_index.size(1))
     weights = memory.contiguous(weights, call.dtype)
@@ -90,14 +90,24 @@ def weighted_sum_backward(
 
 def _values_call(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> "_Call":
     settings = Settings(num_targets, weights.size(1), 1.0, 0.0, 0.0, False, False)
-    return _Call(Operands(v), edge_index, None, settings)
+    return _Call(Operands(v), edge_index, None, settings, _reaches(weights, 0))
+
+
+def _reaches(values: Tensor | None, floor: float) -> bool:
+    """Whether any of the values may be at ``floor``. A NaN among them hides the least."""
+    return values is not None and values.numel() > 0 and not values.min().item() > floor
 
 
 class _Call:
     """The arguments that all kernels of a call share, with each operand as a table of rows."""
 
     def __init__(
-        self, x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings
+        self,
+        x: Operands,
+        edge_index: Tensor,
+        seed: Tensor | None,
+        settings: Settings,
+        may_mask: bool,
     ) -> None:
         self.heads, self.dtype = settings.heads, sum_dtype(x.v.dtype)
         self.tables = {
@@ -106,6 +116,7 @@ class _Call:
         }
         self.shared = Pack(
             **self.tables,
+            may_mask=1 if may_mask else None,  # Only None is known while a kernel is written.
             scale=settings.scale,
             negative_slope=settings.negative_slope,
             seed=None if seed is None else seed.contiguous(),
