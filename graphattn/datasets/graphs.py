@@ -15,7 +15,7 @@ from graphattn.datasets.split_files import PARTS, file_for, required_file, split
 from graphattn.errors import InputError, check_count, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.iris import is_blank
-from graphattn.kg.read.twins import warn_of_look_alikes_between
+from graphattn.kg.read.look_alikes import warn_of_look_alikes
 
 BUNDLED = ("kinship", "nations", "umls")
 MIN_TRIPLES = 20
@@ -131,7 +131,7 @@ def _from_folder(folder: Path, seed: int, test: bool, load: Loader) -> Splits:
     if test:
         paths["test"] = required_file(folder, "test")
     graphs = {part: load(path) for part, path in paths.items() if path}
-    warn_of_look_alikes_between([(str(paths[part]), kg) for part, kg in graphs.items()])
+    warn_of_look_alikes([(str(paths[part]), kg) for part, kg in graphs.items()], between=True)
     graph, parts = _joined(graphs)
     if "valid" not in parts and not test:
         parts["valid"], parts["train"] = _split(graph, parts["train"], seed, parts=1)

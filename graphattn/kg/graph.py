@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from graphattn.errors import InputError
 from graphattn.kg import rows as id_rows
 from graphattn.kg.convert.with_rows import from_rows
 from graphattn.kg.formats import format_named
-from graphattn.kg.iris import Namer
+from graphattn.kg.iris import as_names
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
 from graphattn.kg.notebook import graph_html
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
-from graphattn.kg.statements import Statements, merge
+from graphattn.kg.statements import Statement, Statements, merge
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class KnowledgeGraph:
             predicate that is used with both entities and literals is in both of the last two.
         literals: the distinct values; ``literals.numbers`` has them as floats.
         prefixes: the namespace of each prefix that the source declared.
+        graphs: the statements of each named graph, spelled out; "" is the default graph. Empty if
+            the source has none. Only saving looks at it: the tensors hold the union.
 
     Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
     too, so that ids do not depend on the order of the source.
@@ -66,11 +69,12 @@ class KnowledgeGraph:
         literals: Iterable[Literal] = (),
         attributes: ArrayLike = (),
         prefixes: Mapping[str, str] | None = None,
+        graphs: Mapping[str, list[Statement]] | None = None,
     ) -> None:
         entities = _distinct(entities, "entities")
         relations = _distinct(relations, "relations")
         properties = _distinct(properties, "properties")
-        self.prefixes = dict(prefixes or {})
+        self.prefixes, self.graphs = dict(prefixes or {}), dict(graphs or {})
         self.literals = literals if isinstance(literals, Literals) else Literals(literals)
         _check_all(self.literals, Literal, "literals", "Literals, such as Literal.of(7)")
 
@@ -90,6 +94,8 @@ class KnowledgeGraph:
     def load(
         *paths: Path | Iterable[Path],
         format: str | None = None,
+        columns: Sequence[str | int] | None = None,
+        encoding: str | None = None,
         parser: str = "auto",
         contexts: Mapping[str, Path] | None = None,
         max_bytes: int | None = None,
@@ -100,7 +106,10 @@ class KnowledgeGraph:
 
         Args:
             format: A suffix such as ``"ttl"``, to override what the content suggests.
-            parser: ``"rdflib"`` or ``"oxigraph"`` forces one parser for RDF.
+            columns: A table's head, relation and tail: each a name in its header, or a number
+                from 1.
+            encoding: A name such as ``"cp1252"``, to override what the bytes suggest.
+            parser: ``"oxigraph"`` reads RDF/XML faster than rdflib, but not all of it.
             contexts: A local file for each URL that JSON-LD names as a context.
             max_bytes: What a file may decompress to. By default, 64 MiB plus 200 times its size.
             max_depth: How deep brackets, XML elements or JSON values may nest; 1,000 at most.
@@ -109,7 +118,9 @@ class KnowledgeGraph:
         """
         from graphattn.kg.read.load import read_files
 
-        options = Options(parser, contexts or {}, max_bytes, max_depth, max_expansion)
+        options = Options(
+            parser, contexts or {}, max_bytes, max_depth, max_expansion, columns, encoding
+        )
         chosen = None if format is None else format_named(format)
         return _from_parts(read_files(_listed(paths), chosen, options))
 
@@ -125,10 +136,10 @@ class KnowledgeGraph:
 
     @staticmethod
     def from_rdflib(graph: rdflib.Graph) -> KnowledgeGraph:
-        """From an rdflib ``Graph``, or a ``Dataset``, whose named graphs are merged."""
+        """From an rdflib ``Graph``, or a ``Dataset`` with its named graphs."""
         from graphattn.kg.convert.with_rdflib import from_rdflib
 
-        return _from_parts([Namer().named(from_rdflib(graph))])
+        return _from_parts([as_names(from_rdflib(graph))])
 
     @staticmethod
     def from_networkx(graph: networkx.Graph, *, relation: str = "relation") -> KnowledgeGraph:
@@ -192,19 +203,20 @@ class KnowledgeGraph:
         return as_tensors(numbers_named(self, name), fill, dtype)
 
     def to_data(
-        self, *, numbers: Iterable[str] | None = None, fill: float = 0.0, dtype: dtype | None = None
+        self, *, numbers: Iterable[str] | None = None, fill: float = nan, dtype: dtype | None = None
     ) -> Data:
         """A PyG graph whose node ``n`` is entity ``n`` and whose edge ``e`` is triple ``e``.
 
         It has ``edge_index`` (head to tail), ``edge_type`` and ``node_name``, and for each numeric
         attribute, or each of ``numbers``, two tensors such as ``elevation`` and ``elevation_mask``.
+        A missing number is ``fill``.
         """
         from graphattn.kg.convert.to_pyg import to_data
 
         return to_data(self, numbers, fill, dtype)
 
     def to_hetero_data(
-        self, *, numbers: Iterable[str] | None = None, fill: float = 0.0, dtype: dtype | None = None
+        self, *, numbers: Iterable[str] | None = None, fill: float = nan, dtype: dtype | None = None
     ) -> HeteroData:
         """Like ``to_data``, with an entity's rarest class as its node type, or else ``"entity"``.
 
@@ -241,6 +253,7 @@ class KnowledgeGraph:
             list(self.literals),
             self._attributes,
             self.prefixes,
+            self.graphs,
         )
 
     def _repr_html_(self) -> str:

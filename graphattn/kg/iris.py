@@ -5,15 +5,14 @@ Such a name is written as ``urn:graphattn:born%20in`` and read back as ``born in
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 from urllib.parse import quote, unquote
 
 from graphattn.kg.statements import Statements
+from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
 
-# Relative IRIs resolve against this, so that names do not depend on where a file lies.
-BASE = "http://graphattn.invalid/"
 TEXT_NAMESPACE = "urn:graphattn:"
 SCHEME = "[A-Za-z][A-Za-z0-9+.-]*:"
 
@@ -31,51 +30,56 @@ def is_absolute(iri: str) -> bool:
     return _ABSOLUTE.match(iri) is not None
 
 
-def iri_of(name: str) -> str:
-    """The IRI under which a name is written.
+def expanded(name: str, prefixes: Mapping[str, str]) -> str:
+    """The IRI of a prefixed name. Any other name stays.
 
-    >>> iri_of("http://example.org/ann"), iri_of("born in")
-    ('http://example.org/ann', 'urn:graphattn:born%20in')
+    >>> expanded("rdfs:label", COMMON_PREFIXES), expanded("GO:0008150", COMMON_PREFIXES)
+    ('http://www.w3.org/2000/01/rdf-schema#label', 'GO:0008150')
     """
-    if _IRI.fullmatch(name) and not name.startswith(TEXT_NAMESPACE):
-        return name
-    return TEXT_NAMESPACE + quote(name, safe="")
+    prefix, colon, local = name.partition(":")
+    is_prefixed = colon and prefix in prefixes and not re.search(r"^//|\s", local)
+    return prefixes[prefix] + local if is_prefixed else name
 
 
-def name_of(iri: str) -> str:
-    """The inverse of ``iri_of``. A last ``/p`` is padding, which RDF/XML may need."""
-    if iri.startswith(TEXT_NAMESPACE):
-        return unquote(iri.removeprefix(TEXT_NAMESPACE).removesuffix("/p"))
-    return iri
+def changes(names: Iterable[str], rename: Callable[[str], str]) -> dict[str, str]:
+    """The new name of each that ``rename`` changes."""
+    return {name: new for name in names if (new := rename(name)) != name}
 
 
-class Namer:
-    """Names the terms of RDF sources, so that the blank nodes of two sources never meet."""
+def as_terms(graph: Statements) -> Statements:
+    """From names to IRIs and blank nodes. A table's ``a`` and ``rdfs:label`` keep their meaning."""
+    # Not the graph's other prefixes: "geo:" may be declared, and begin a full IRI as well.
+    prefixes = {name: graph.prefixes.get(name, iri) for name, iri in COMMON_PREFIXES.items()}
 
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = set(filter(is_blank, reserved))
-        self._numbers = count()
+    def iri(name: str) -> str:
+        if _IRI.fullmatch(name) and not name.startswith(TEXT_NAMESPACE):
+            return expanded(name, prefixes)
+        return TEXT_NAMESPACE + quote(name, safe="")
 
-    def named(self, terms: Statements) -> Statements:
-        """From IRIs and ``_:label`` to names. A free label like ``_:b7`` stays, as ids then do."""
-        labels = dict.fromkeys(term for term in terms.entities if term.startswith("_:"))
-        kept = set(filter(is_blank, labels)) - self._taken
-        self._taken |= kept
-        blank = {label: label if label in kept else self._new_blank() for label in labels}
-        return replace(
-            terms,
-            entities=[blank.get(term) or name_of(term) for term in terms.entities],
-            relations=list(map(name_of, terms.relations)),
-            properties=list(map(name_of, terms.properties)),
-            prefixes={
-                prefix: namespace
-                for prefix, namespace in terms.prefixes.items()
-                if not namespace.startswith(TEXT_NAMESPACE)
-            },
-        )
+    nodes = [name for name in (*graph.entities, *filter(None, graph.graphs)) if not is_blank(name)]
+    types = {"a": RDF_TYPE} if "a" in graph.relations else {}
+    return graph.renamed(changes(nodes, iri), changes(graph.predicates, iri) | types)
 
-    def _new_blank(self) -> str:
-        while (name := f"_:b{next(self._numbers)}") in self._taken:
-            pass
-        self._taken.add(name)
-        return name
+
+def as_names(terms: Statements) -> Statements:
+    """From IRIs and ``_:label`` to names. A label like ``_:b7`` stays, as ids then do."""
+
+    def texts(iris: list[str]) -> dict[str, str]:  # A last /p is padding, which RDF/XML may need.
+        coded = (iri for iri in iris if iri.startswith(TEXT_NAMESPACE))
+        return {iri: unquote(iri[len(TEXT_NAMESPACE) :].removesuffix("/p")) for iri in coded}
+
+    labels = blank_labels(terms)
+    blank = new_blanks([label for label in labels if not is_blank(label)], set(labels))
+    named = terms.renamed(texts([*terms.entities, *terms.graphs]) | blank, texts(terms.predicates))
+    kept = {name: iri for name, iri in terms.prefixes.items() if not iri.startswith(TEXT_NAMESPACE)}
+    return replace(named, prefixes=kept)
+
+
+def blank_labels(graph: Statements) -> list[str]:
+    return [name for name in (*graph.entities, *graph.graphs) if name.startswith("_:")]
+
+
+def new_blanks(labels: Iterable[str], taken: set[str]) -> dict[str, str]:
+    """For each label, the next blank node that is not ``taken``."""
+    free = (name for number in count() if (name := f"_:b{number}") not in taken)
+    return dict(zip(dict.fromkeys(labels), free, strict=False))

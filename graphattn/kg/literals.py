@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 
@@ -76,36 +75,17 @@ class Literal(NamedTuple):
         return self
 
 
-class Literals(Sequence[Literal]):
+class Literals(list[Literal]):
     """A graph's distinct literals, by id. ``"01"`` and ``"1"`` are two, with one number."""
-
-    def __init__(self, literals: Iterable[Literal] = ()) -> None:
-        self._literals = list(literals)
 
     @cached_property
     def numbers(self) -> np.ndarray:
         """``[len(self)]`` float64: each literal's value, or NaN where it is no typed number."""
         values = (
             parse_number(text) if datatype in NUMERIC_TYPES else math.nan
-            for text, datatype, _ in self._literals
+            for text, datatype, _ in self
         )
         return np.fromiter(values, np.float64, len(self))
-
-    @overload
-    def __getitem__(self, index: int) -> Literal: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Literal]: ...
-    def __getitem__(self, index: int | slice) -> Literal | list[Literal]:
-        return self._literals[index]
-
-    def __iter__(self) -> Iterator[Literal]:
-        return iter(self._literals)
-
-    def __len__(self) -> int:
-        return len(self._literals)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and self._literals == list(other)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} literals>"

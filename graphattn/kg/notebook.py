@@ -1,15 +1,11 @@
 """A graph as HTML for a notebook, and the table that the other layers use for the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from graphattn.kg.graph import KnowledgeGraph
+from graphattn.kg.view import GraphView
 
 _MAX_ROWS, _MAX_LETTERS = 10, 500
 # Jupyter, and MathJax 2 and 3, look for mathematics between dollar signs unless told not to.
@@ -42,7 +38,7 @@ def block_html(title: str, *parts: str) -> str:
     return f"<div {NO_MATH}><p><b>{text_html(title)}</b></p>{''.join(parts)}</div>"
 
 
-def graph_html(kg: KnowledgeGraph) -> str:
+def graph_html(kg: GraphView) -> str:
     """Its commonest relations and attributes, each with its count and an example."""
     entity = kg.entities.short
     relations = [

@@ -6,35 +6,34 @@ import gzip
 import lzma
 import os
 import re
-import shutil
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
+import chardet
+
 from graphattn.errors import InputError, did_you_mean
+from graphattn.kg.vocabulary import BASE
 
 BLOCK_BYTES = 1 << 18  # Small enough for what is made of a block to stay in the processor's cache.
 _HEAD_BYTES = 1 << 16
 _SPOOL_BYTES = 16 << 20
 _FREE_BYTES = 64 << 20
 _MAX_RATIO = 200
+_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
+_SURE = 0.95  # chardet's confidence in a byte-order mark or a declaration.
+_NAME_IT = "name its encoding with encoding= (--encoding)."
 
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh[1-9](?:1AY&SY|\x17rE8P\x90)": bz2.open,
     b"\xfd7zXZ\x00": lzma.open,
-}
-# A byte-order mark, or else the zero bytes that ASCII characters leave.
-_WIDE_ENCODINGS = {
-    b"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
-    b"\xff\xfe|\xfe\xff": "utf-16",
-    b"(?:[^\0]\0){3}": "utf-16-le",
-    b"(?:\0[^\0]){3}": "utf-16-be",
 }
 _OTHER_KINDS = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save the sheet as CSV",
@@ -45,7 +44,6 @@ _OTHER_KINDS = {
     rb"```[\w+-]* *\r?\n": "in a Markdown code fence. Remove the lines with ```",
     b"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`",
     b"%PDF-": "a PDF document, not data",
-    b"(?:[^\0]*\0){2}": "binary, not text",
 }
 
 
@@ -77,15 +75,11 @@ def line_at(text: str, offset: int) -> int:
 
 @dataclass(frozen=True)
 class Source:
-    """``file`` holds the content from byte ``start`` on, in an encoding that extends ASCII.
-
-    ``is_unicode`` says that a byte-order mark has settled the encoding, and that it is now UTF-8.
-    """
+    """``file`` holds the content as UTF-8. Relative IRIs in it resolve against ``base``."""
 
     name: str
     file: IO[bytes]
-    start: int = 0
-    is_unicode: bool = False
+    base: str = BASE
 
     def error(self, message: str, line: int = 0) -> FileError:
         return file_error(self.name, message, line)
@@ -93,51 +87,34 @@ class Source:
     @cached_property
     def head(self) -> str:
         """The first 64 KiB, decoded loosely: enough to tell the format."""
-        self.file.seek(self.start)
-        head = self.file.read(_HEAD_BYTES).decode(errors="replace")
-        return head if "\n" in head else head.replace("\r", "\n")
-
-    @property
-    def size(self) -> int:
-        return self.file.seek(0, os.SEEK_END)
+        return next(self.byte_blocks(), b"")[:_HEAD_BYTES].decode(errors="replace")
 
     def byte_blocks(self) -> Iterator[bytes]:
-        """The content in blocks of whole lines."""
-        self.file.seek(self.start)
-        ends_lines_with_cr = b"\n" not in self.file.read(_HEAD_BYTES) and "\n" in self.head
-        self.file.seek(self.start)
+        """The content in blocks of whole lines, without a byte-order mark."""
+        self.file.seek(0)
+        head = self.file.read(_HEAD_BYTES)
+        ends_lines_with_cr = b"\r" in head and b"\n" not in head
+        self.file.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8))
         while block := self.file.read(BLOCK_BYTES) + self.file.readline():
             yield re.sub(b"\r\n?", b"\n", block) if ends_lines_with_cr else block
 
-    def blocks(self, encoding: str = "UTF-8") -> Iterator[tuple[int, str]]:
+    def blocks(self) -> Iterator[tuple[int, str]]:
         """The text in blocks of whole lines, each after the number of its first line."""
-        line = 1
-        for block in self.byte_blocks():
-            try:
-                text = block.decode(encoding)
-            except UnicodeDecodeError as error:
-                raise self.error(
-                    f"the byte 0x{block[error.start]:02X} is not {encoding}. The file is cut off "
-                    "or in another encoding: save it as UTF-8.",
-                    line + block.count(b"\n", 0, error.start),
-                ) from None
-            yield line, text
-            line += block.count(b"\n")
+        return _decoded(self.name, self.byte_blocks(), "UTF-8")
 
     def line(self, number: int) -> str:
         """The text of one line, or "" if there is none. It costs a pass over the file."""
-        for first, text in self.blocks():
-            lines = text.removesuffix("\n").split("\n")
-            if number < first + len(lines):
-                return lines[number - first] if number >= first else ""
-        return ""
+        lines = (line for _, text in self.blocks() for line in text.removesuffix("\n").split("\n"))
+        return next((line for at, line in enumerate(lines, 1) if at == number), "")
 
-    def text(self, encoding: str = "UTF-8") -> str:
-        return "".join(text for _, text in self.blocks(encoding))
+    def text(self) -> str:
+        return "".join(text for _, text in self.blocks())
 
 
 @contextmanager
-def open_source(path: str | os.PathLike[str], *, max_bytes: int | None = None) -> Iterator[Source]:
+def open_source(
+    path: str | os.PathLike[str], *, max_bytes: int | None = None, encoding: str | None = None
+) -> Iterator[Source]:
     """Open a local file or pipe: plain, gzip, bz2 or xz, whatever its name says.
 
     It may decompress to ``max_bytes``; by default, to 64 MiB plus 200 times what has been read.
@@ -145,23 +122,23 @@ def open_source(path: str | os.PathLike[str], *, max_bytes: int | None = None) -
     name = os.fsdecode(path)
     with ExitStack() as stack:
 
-        def spool() -> IO[bytes]:
-            return stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES))
+        def spooled(blocks: Iterable[bytes]) -> IO[bytes]:
+            spool = stack.enter_context(SpooledTemporaryFile(_SPOOL_BYTES))
+            for block in blocks:
+                spool.write(block)
+            return spool
 
         file = stack.enter_context(_open_file(name))
         if not file.seekable():
-            pipe, file = file, spool()
-            shutil.copyfileobj(pipe, file)
+            file = spooled(_chunks(file))
         if opener := _by_signature(file, _COMPRESSIONS):
-            packed, file = file, spool()
-            _decompress(name, packed, stack.enter_context(opener(packed)), file, max_bytes)
-        if encoding := _by_signature(file, _WIDE_ENCODINGS):
-            wide, file = file, spool()
-            _transcode(name, wide, encoding, file)
-        elif kind := _by_signature(file, _OTHER_KINDS):
+            file = spooled(_decompressed(name, file, stack.enter_context(opener(file)), max_bytes))
+        if kind := _by_signature(file, _OTHER_KINDS):
             raise file_error(name, f"this file is {kind}.")
-        start = _by_signature(file, {codecs.BOM_UTF8: len(codecs.BOM_UTF8)}) or 0
-        yield Source(name, file, start, is_unicode=bool(encoding or start))
+        encoding = _detected(name, file) if encoding is None else _known(encoding)
+        if codecs.lookup(encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
+            file = spooled(text.encode() for _, text in _decoded(name, _chunks(file), encoding))
+        yield Source(name, file)
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -186,43 +163,64 @@ def _by_signature(file: IO[bytes], table: dict[bytes, Any]) -> Any:
     return next((value for pattern, value in table.items() if re.match(pattern, start)), None)
 
 
-def _decompress(
-    name: str, packed: IO[bytes], unpacked: Any, out: IO[bytes], max_bytes: int | None
-) -> None:
-    line = 1
-    while True:
-        try:
-            block = unpacked.read1(BLOCK_BYTES)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-            fault = "cut off" if isinstance(error, EOFError) else f"damaged ({error})"
-            message = f"the compressed data is {fault}. Copy or download the file again."
-            raise file_error(name, message, line) from None
-        if not block:
-            return
-        # Following what has been read refuses a bomb in the same time, whatever its size.
-        limit = _FREE_BYTES + _MAX_RATIO * packed.tell() if max_bytes is None else max_bytes
-        if out.tell() + len(block) > limit:
-            raise file_error(
-                name,
-                f"it decompresses to more than the limit of {limit:,} bytes. "
-                "If you trust it, raise max_bytes (--max-bytes).",
-            )
-        out.write(block)
-        line += block.count(b"\n")
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    if file.seekable():
+        file.seek(0)
+    return iter(lambda: file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES), b"")
 
 
-def _transcode(name: str, wide: IO[bytes], encoding: str, out: IO[bytes]) -> None:
-    decoder = codecs.getincrementaldecoder(encoding)()
+def _decompressed(
+    name: str, packed: IO[bytes], unpacked: Any, max_bytes: int | None
+) -> Iterator[bytes]:
+    line, size = 1, 0
+    try:
+        while block := unpacked.read1(BLOCK_BYTES):
+            line, size = line + block.count(b"\n"), size + len(block)
+            # Following what has been read refuses a bomb in the same time, whatever its size.
+            if size > (limit := max_bytes or _FREE_BYTES + _MAX_RATIO * packed.tell()):
+                raise file_error(
+                    name,
+                    f"it decompresses to more than the limit of {limit:,} bytes. "
+                    "If you trust it, raise max_bytes (--max-bytes).",
+                )
+            yield block
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        fault = "cut off" if isinstance(error, EOFError) else f"damaged ({error})"
+        message = f"the compressed data is {fault}. Copy or download the file again."
+        raise file_error(name, message, line) from None
+
+
+def _detected(name: str, file: IO[bytes]) -> str:
+    """By the file's first block, and the first that is not ASCII, however late that comes."""
+    first = next(chunks := _chunks(file), b"")
+    sample = first + next(filterfalse(bytes.isascii, chunks), b"") if first.isascii() else first
+    # chardet would take a few plus signs for UTF-7, and a few NULs for UTF-16 without its mark.
+    unlikely = ["utf-7", "hz", *["utf-16-le", "utf-16-be"] * (5 * sample.count(0) < len(sample))]
+    found = chardet.detect(
+        sample, max_bytes=len(sample) + 1, encoding_era=_ERAS, exclude_encodings=unlikely
+    )
+    encoding = found["encoding"] or "utf-8"  # It names none for text with control characters.
+    if found["confidence"] < _SURE and encoding != "utf-8":
+        example = re.findall(r".{0,12}[^\0-\x7f].{0,12}", sample.decode(encoding, "replace"))[:1]
+        warn_about(name, f"read as {encoding}, as in {example}. If that is wrong, {_NAME_IT}")
+    return encoding
+
+
+def _known(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"encoding is {encoding!r}, but must be a name like 'cp1252'.") from None
+    return encoding
+
+
+def _decoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[tuple[int, str]]:
     line = 1
-    while True:
-        block = wide.read(BLOCK_BYTES)
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].decode(error.encoding, "replace").count("\n")
-            message = f"the {encoding.upper()} text is damaged or cut off. Save it again as UTF-8."
-            raise file_error(name, message, line) from None
-        if not block:
-            return
-        out.write(text.encode())
-        line += text.count("\n")
+    try:
+        for text in codecs.iterdecode(blocks, encoding):
+            yield line, text
+            line += text.count("\n")
+    except UnicodeError as error:
+        before = getattr(error, "object", b"")[: getattr(error, "start", 0)]
+        message = f"this is not {encoding} text. If the file is not damaged or cut off, {_NAME_IT}"
+        raise file_error(name, message, line + before.count(b"\n")) from None

@@ -1,22 +1,21 @@
-"""What a reader hands over, and how that becomes ids that depend on the graph alone."""
+"""What readers and writers pass on, and how that becomes ids that depend on the graph alone."""
 
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, compress, count, islice
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, compress, count, islice, repeat
 from operator import itemgetter, ne
 from typing import Any, TypeVar
 
 import numpy as np
 
+from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
 
 Term = TypeVar("Term", str, Literal)
-
-
-def _no_rows() -> np.ndarray:
-    return np.empty((0, 3), np.int64)
+Statement = tuple[str, str, str | Literal]
+_CHUNK_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,52 @@ class Statements:
     triples: np.ndarray
     properties: list[str] = field(default_factory=list)
     literals: list[Literal] = field(default_factory=list)
-    attributes: np.ndarray = field(default_factory=_no_rows)
+    attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
     prefixes: dict[str, str] = field(default_factory=dict)
+    graphs: dict[str, list[Statement]] = field(default_factory=dict)
+
+    @property
+    def predicates(self) -> list[str]:
+        return self.relations + self.properties
+
+    def __iter__(self) -> Iterator[Statement]:
+        """Spelled out, each subject's together."""
+        predicates, objects = self.predicates, self.entities + self.literals
+        offsets = np.array([0, len(self.relations), len(self.entities)])
+        rows = np.concatenate([self.triples, self.attributes + offsets])
+        order = np.argsort(rows[:, 0], kind="stable")
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            for s, p, o in rows[order[start : start + _CHUNK_ROWS]].tolist():
+                yield self.entities[s], predicates[p], objects[o]
+
+    def by_graph(self) -> Mapping[str, Iterable[Statement]]:
+        """What ``graphs`` does not place is in the default graph, whose name is ""."""
+        if not self.graphs:
+            return {"": self}
+        homes, found = defaultdict(set), defaultdict(list)
+        for name, rows in self.graphs.items():
+            for row in rows:
+                homes[row].add(name)
+        for row in self:
+            for name in homes.get(row, [""]):
+                found[name].append(row)
+        return dict(sorted(found.items()))
+
+    def renamed(self, nodes: Mapping[Any, Any], predicates: Mapping[str, str]) -> "Statements":
+        """With the new name of each entity, graph or predicate that has one."""
+        if not (nodes or predicates):
+            return self
+        node, predicate = nodes.get, predicates.get
+        return replace(
+            self,
+            entities=[node(name, name) for name in self.entities],
+            relations=[predicate(name, name) for name in self.relations],
+            properties=[predicate(name, name) for name in self.properties],
+            graphs={
+                node(name, name): [(node(s, s), predicate(p, p), node(o, o)) for s, p, o in rows]
+                for name, rows in self.graphs.items()
+            },
+        )
 
 
 def numbering() -> defaultdict[Any, int]:
@@ -38,33 +81,41 @@ def numbering() -> defaultdict[Any, int]:
 
 
 class Collector:
-    """Gathers statements one at a time."""
+    """Gathers statements one at a time. ``entities`` keep their order, and come first."""
 
-    def __init__(self) -> None:
-        self._entities, self._relations = numbering(), numbering()
-        self._properties, self._literals = numbering(), numbering()
-        self._triples, self._attributes = array("q"), array("q")
-
-    def add_entity(self, name: str) -> int:
-        return self._entities[name]
+    def __init__(self, entities: Iterable[str] = ()) -> None:
+        self._nodes, self._predicates, self._ids = numbering(), numbering(), array("q")
+        for name in entities:
+            self._nodes[name]
 
     def add(self, head: str, predicate: str, tail: str | Literal) -> None:
-        subject = self._entities[head]
-        if isinstance(tail, Literal):
-            self._attributes.extend((subject, self._properties[predicate], self._literals[tail]))
-        else:
-            self._triples.extend((subject, self._relations[predicate], self._entities[tail]))
+        self._ids.extend((self._nodes[head], self._predicates[predicate], self._nodes[tail]))
 
     def finish(self, prefixes: dict[str, str] | None = None) -> Statements:
-        return Statements(
-            list(self._entities),
-            list(self._relations),
-            np.array(self._triples, np.int64).reshape(-1, 3),
-            list(self._properties),
-            list(self._literals),
-            np.array(self._attributes, np.int64).reshape(-1, 3),
-            prefixes or {},
-        )
+        rows = np.array(self._ids, np.int64).reshape(-1, 3)
+        found = split_by_object(list(self._nodes), list(self._predicates), rows)
+        return replace(found, prefixes=prefixes or {})
+
+
+def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -> Statements:
+    """Triples and attributes, from rows whose ends index ``nodes``: names and literals."""
+    is_literal = np.fromiter(map(isinstance, nodes, repeat(Literal)), bool, len(nodes))
+    if is_literal[rows[:, 0]].any():
+        raise InputError("a literal stands as a subject, which RDF does not allow.")
+    node_ids = np.where(is_literal, is_literal.cumsum(), (~is_literal).cumsum()) - 1
+
+    def select(mask: np.ndarray) -> tuple[list[str], np.ndarray]:
+        selected = rows[mask]
+        used = np.bincount(selected[:, 1], minlength=len(predicates)) > 0
+        for column, ids in enumerate((node_ids, used.cumsum() - 1, node_ids)):
+            selected[:, column] = ids[selected[:, column]]
+        return list(compress(predicates, used.tolist())), selected
+
+    entities, literals = (
+        list(compress(nodes, is_it.tolist())) for is_it in (~is_literal, is_literal)
+    )
+    properties, attributes = select(is_attribute := is_literal[rows[:, 2]])
+    return Statements(entities, *select(~is_attribute), properties, literals, attributes)
 
 
 def merge(parts: Sequence[Statements]) -> Statements:
@@ -77,11 +128,14 @@ def merge(parts: Sequence[Statements]) -> Statements:
     attributes = _renumber(
         [part.attributes for part in parts], entity_ids, property_ids, literal_ids
     )
-    prefixes: dict[str, str] = {}
-    for part in parts:
-        prefixes = part.prefixes | prefixes
-    prefixes = dict(sorted(prefixes.items()))
-    return Statements(entities, relations, triples, properties, literals, attributes, prefixes)
+    prefixes = dict(sorted(ChainMap(*(part.prefixes for part in parts)).items()))
+    graphs: dict[str, list[Statement]] = {}
+    for part in parts if any(part.graphs for part in parts) else ():
+        for name, rows in (part.graphs or {"": list(part)}).items():
+            graphs.setdefault(name, []).extend(rows)
+    return Statements(
+        entities, relations, triples, properties, literals, attributes, prefixes, graphs
+    )
 
 
 def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray]]:

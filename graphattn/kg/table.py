@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from graphattn.kg.source import FileError, Source, file_error, line_at, open_source, warn_about
+from graphattn.kg.source import FileError, Source, file_error, line_at, open_source
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[\t,;]*(?=\r?\n)', re.IGNORECASE)
-_ASCII = bytes(range(128)).decode()
-_OTHER_SCRIPT = re.compile(r"[^\0-\x7f\xa0]{5}")  # No Western word has so many accents in a row.
 _QUOTED_CELLS = re.compile(r'"[^"\t\n]+"([,;])"[^"\t\n]+"\1"[^\t\n]*\n')
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -30,6 +28,9 @@ class Row(NamedTuple):
     @property
     def filled(self) -> int:
         return len(self.cells) - self.cells.count("")
+
+    def cell(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
 
 
 @dataclass(frozen=True)
@@ -90,16 +91,16 @@ class Table:
         return next(row for row in rows if row.filled >= least), rows
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
+def read_table(path: str | os.PathLike[str], *, encoding: str | None = None) -> Table:
     """Open a table, finding its compression, encoding, separator and quoting from the content."""
-    with open_source(path) as source:
+    with open_source(path, encoding=encoding) as source:
         return table_of(source, min_columns=2)
 
 
 def table_of(source: Source, *, min_columns: int, separator: str | None = None) -> Table:
     """Like ``read_table``. A separator counts where it gives ``min_columns`` cells or more."""
     # Joined files leave byte-order marks in the middle, and DOS a Ctrl-Z at the end.
-    text = _decode(source).replace("\n\ufeff", "\n").removesuffix("\x1a")
+    text = source.text().replace("\n\ufeff", "\n").removesuffix("\x1a")
     if "\0" in text:
         line = line_at(text, text.index("\0"))
         raise source.error("there is a NUL character, which is not text. Remove it.", line)
@@ -122,25 +123,6 @@ def header_key(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
-def _decode(source: Source) -> str:
-    try:
-        return source.text()
-    except FileError:
-        # Excel on Windows writes Windows-1252. Any real UTF-8 in the file means damage instead.
-        source.file.seek(source.start)
-        if source.is_unicode or not source.file.read().decode(errors="ignore").isascii():
-            raise
-        text = source.text("Windows-1252")
-        if _OTHER_SCRIPT.search(text):
-            raise
-    # Any bytes make some Windows-1252, so the reader must judge.
-    offset = len(text) - len(text.lstrip(_ASCII))
-    example = text[max(offset - 12, 0) : offset + 12]
-    message = f"not UTF-8, so read as Windows-1252: {example!r}. If that is wrong, save as UTF-8."
-    warn_about(source.name, message, line_at(text, offset))
-    return text
-
-
 def _find_separator(table: Table, min_columns: int) -> str:
     """The separator that splits the most rows into the same number of cells."""
     if quoted := _QUOTED_CELLS.match(table.text):  # Then even tabs may stand inside the cells.
@@ -154,11 +136,11 @@ def _find_separator(table: Table, min_columns: int) -> str:
         present = max(_SEPARATORS, key=sample.text.count)
         rows = sum(1 for line in sample.text.splitlines() if line.strip())
         return present if 2 * sample.text.count(present) >= rows else " "
-    first, *rivals = (each for each in _SEPARATORS if scores[each] == best)
-    if rivals:
+    first, *others = (each for each in _SEPARATORS if scores[each] == best)
+    if others:
         raise table.error(
-            f"both {first!r} and {rivals[0]!r} could be the separator. "
-            f"Say which in a first line such as sep={rivals[0]}"
+            f"both {first!r} and {others[0]!r} could be the separator. "
+            f"Say which in a first line such as sep={others[0]}"
         )
     return first
 

@@ -7,6 +7,8 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 SKOS = "http://www.w3.org/2004/02/skos/core#"
 
 RDF_TYPE = RDF + "type"
+# With a file's name, the base of its relative IRIs: names do not depend on where the file lies.
+BASE = "http://graphattn.invalid/"
 
 COMMON_PREFIXES = {
     "rdf": RDF,

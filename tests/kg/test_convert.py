@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data, HeteroData
 from graphattn import InputError, KnowledgeGraph
 from graphattn.bias import ElevationBias
 from graphattn.kg import Literal
-from tests.kg.graphs import EX, PREFIXES, XSD, load, statements
+from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, statements
 
 TURTLE = f"""{PREFIXES}
 ex:a a ex:Peak, ex:Place ; ex:elevation 3000 ; ex:near ex:b ; ex:name "A"@en .
@@ -43,10 +43,11 @@ def test_rdflib_changes_no_literal_and_no_name():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_from_rdflib_merges_named_graphs_and_keeps_only_meant_prefixes():
+def test_from_rdflib_keeps_named_graphs_and_only_meant_prefixes():
     text = f"{PREFIXES}ex:a ex:p ex:b . ex:g {{ ex:b a ex:C }}"
     kg = KnowledgeGraph.from_rdflib(rdflib.Dataset().parse(data=text, format="trig"))
     assert len(kg.triples) == 2
+    assert kg.graphs[EX + "g"] == [(EX + "b", RDF + "type", EX + "C")]
     assert kg.prefixes.keys() == {"ex", "rdf"}
 
 
@@ -61,7 +62,7 @@ def test_to_data_has_edges_from_head_to_tail_and_masked_numbers(kg):
     assert data.num_nodes == 5
     assert data.edge_index.tolist() == [[2, 2, 2, 3, 3], [3, 0, 1, 4, 1]]
     assert data.edge_type.tolist() == [0, 1, 1, 0, 1]
-    assert data.elevation.tolist() == [0, 0, 3000, 1000, 0]
+    assert data.elevation.nan_to_num(-1).tolist() == [-1, -1, 3000, 1000, -1]
     assert data.elevation_mask.tolist() == [False, False, True, True, False]
     assert "name" not in data
 
@@ -81,6 +82,21 @@ def test_numbers_of_a_table_are_read_on_request():
         kg.numbers("near")
     with pytest.raises(InputError, match="Did you mean 'year'"):
         kg.numbers("yaer")
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype"),
+    [
+        (20240131, torch.float64),
+        (1e40, torch.float64),
+        (2**30, torch.float32),
+        (0.5, torch.float32),
+    ],
+)
+def test_large_number_is_not_rounded(number, dtype):
+    kg = KnowledgeGraph.from_triples([("a", "id", number)])
+    for values in (kg.to_data().id, kg.to_hetero_data()["entity"].id, kg.numbers("id")[0]):
+        assert (values.tolist(), values.dtype) == ([number], dtype)
 
 
 def test_attribute_keys_do_not_clash_with_pyg():

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
-from tests.kg.graphs import EX, PREFIXES, XML_OPEN, load, statements
+from graphattn.kg import Literal
+from tests.kg.graphs import EX, PREFIXES, RDF, XML_OPEN, load, statements
 
 SAMPLES = {
     "a.csv": 'Title\n\n,source,target,type,datatype\n0,"a, b",c,p,\n# note\n1,c,5,q,text\n',
@@ -92,5 +93,9 @@ def test_random_table_is_refused_by_name_or_read_and_saved(tmp_path, seed):
         outcomes.add("read")
         saved = tmp_path / rng.choice(["saved.csv", "saved.tsv", "saved.nt"])
         kg.save(saved)
-        assert statements(KnowledgeGraph.load(saved)) == statements(kg), content
+        types = {"a": RDF + "type"} if saved.suffix == ".nt" else {}
+        expected = {
+            (s, p if isinstance(o, Literal) else types.get(p, p), o) for s, p, o in statements(kg)
+        }
+        assert statements(KnowledgeGraph.load(saved)) == expected, content
     assert outcomes == {"read", "refused"}

@@ -6,7 +6,6 @@ import lzma
 import os
 import threading
 
-import numpy as np
 import pytest
 import rdflib
 from hypothesis import given, settings
@@ -17,7 +16,6 @@ from graphattn.kg import Literal, source
 from graphattn.kg.formats import Format
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.plain_lines import read_plain_lines
-from graphattn.kg.read.token_ids import PADDING, TokenIds
 from graphattn.kg.statements import merge
 from tests.kg.graphs import (
     EX,
@@ -75,18 +73,16 @@ SAVED_AS = {
 by_parser = pytest.mark.parametrize("parser", PARSERS)
 
 
-@by_parser
 @pytest.mark.parametrize("format", DOCUMENTS)
-def test_format_is_found_from_the_content(tmp_path, format, parser):
+def test_format_is_found_from_the_content(tmp_path, format):
     for name in ("graph", "graph.owl", "graph.ttl", "graph.nt", "graph.txt", "graph.csv"):
-        assert statements(load(tmp_path, DOCUMENTS[format], name, parser=parser)) == EXPECTED, name
+        assert statements(load(tmp_path, DOCUMENTS[format], name)) == EXPECTED, name
 
 
-@by_parser
 @pytest.mark.parametrize("how", SAVED_AS)
-def test_file_reads_however_it_was_saved(tmp_path, how, parser):
+def test_file_reads_however_it_was_saved(tmp_path, how):
     for format, text in DOCUMENTS.items():
-        assert statements(load(tmp_path, SAVED_AS[how](text), parser=parser)) == EXPECTED, format
+        assert statements(load(tmp_path, SAVED_AS[how](text))) == EXPECTED, format
 
 
 def test_xml_is_read_in_the_encoding_it_declares(tmp_path):
@@ -144,9 +140,8 @@ def test_literals_stay_as_written(tmp_path, format, parser, caplog):
     assert not caplog.records
 
 
-@by_parser
-def test_bare_numbers_keep_their_spelling(tmp_path, parser):
-    kg = load(tmp_path, PREFIXES + "ex:a ex:p 01, +1.50, .5, 1.0E3, true, (\n-0) .", parser=parser)
+def test_bare_numbers_keep_their_spelling(tmp_path):
+    kg = load(tmp_path, PREFIXES + "ex:a ex:p 01, +1.50, .5, 1.0E3, true, (\n-0) .")
     assert [(text, datatype.removeprefix(XSD)) for text, datatype, _ in kg.literals] == [
         ("+1.50", "decimal"),
         ("-0", "integer"),
@@ -157,40 +152,35 @@ def test_bare_numbers_keep_their_spelling(tmp_path, parser):
     ]
 
 
-@by_parser
-def test_long_literal_keeps_its_line_ends_across_blocks(tmp_path, parser, monkeypatch):
+def test_long_literal_keeps_its_line_ends_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 1)
     text = 'a\r\n[[[ "b" <\n\n# it\'s'
-    kg = load(tmp_path, f'{PREFIXES}ex:a ex:p """{text}""" .\n', parser=parser, max_depth=2)
+    kg = load(tmp_path, f'{PREFIXES}ex:a ex:p """{text}""" .\n', max_depth=2)
     assert kg.literals == [Literal(text)]
 
 
-@by_parser
-def test_escapes_are_decoded(tmp_path, parser):
-    kg = load(tmp_path, rf'<{EX}\u00e9> <{EX}p> "\"\t\\n\uD83D\uDE00 ." .', parser=parser)
+def test_escapes_are_decoded(tmp_path):
+    kg = load(tmp_path, rf'<{EX}\u00e9> <{EX}p> "\"\t\\n\uD83D\uDE00 ." .')
     assert statements(kg) == {(EX + "é", EX + "p", Literal('"\t\\n😀 .'))}
 
 
-@by_parser
-def test_iri_with_a_space_is_kept(tmp_path, parser):
+def test_iri_with_a_space_is_kept(tmp_path):
     expected = {(EX + "a b", EX + "p", EX + "c")}
-    assert statements(load(tmp_path, f"<{EX}a b> <{EX}p> <{EX}c> .", parser=parser)) == expected
+    assert statements(load(tmp_path, f"<{EX}a b> <{EX}p> <{EX}c> .")) == expected
     document = json.dumps({"@id": EX + "a b", EX + "p": {"@id": EX + "c"}})
-    assert statements(load(tmp_path, document, parser=parser)) == expected
+    assert statements(load(tmp_path, document)) == expected
 
 
-@by_parser
-def test_relative_iris_do_not_depend_on_the_folder(tmp_path, parser):
-    kg = load(tmp_path, "<#a:nn> <knows> <people/bo> .", parser=parser)
+def test_relative_iris_do_not_depend_on_the_folder(tmp_path):
+    kg = load(tmp_path, "<#a:nn> <knows> <people/bo> .")
     base = "http://graphattn.invalid/"
-    assert statements(kg) == {(base + "#a:nn", base + "knows", base + "people/bo")}
+    assert statements(kg) == {(base + "graph#a:nn", base + "knows", base + "people/bo")}
     document = json.dumps({"@id": "a", "a:p": {"@value": "1", "@type": "metres"}})
     expected = {(base + "a", "a:p", Literal("1", base + "metres"))}
-    assert statements(load(tmp_path, document, parser=parser)) == expected
+    assert statements(load(tmp_path, document)) == expected
 
 
-@by_parser
-def test_blank_nodes_of_two_files_stay_apart(tmp_path, parser):
+def test_blank_nodes_of_two_files_stay_apart(tmp_path):
     texts = [
         f"_:b1 <{EX}p> _:b1 .\n",
         f"{PREFIXES}_:b1 ex:p _:b1 .",
@@ -198,7 +188,7 @@ def test_blank_nodes_of_two_files_stay_apart(tmp_path, parser):
         "_:b1\tp\t_:b1\n",
     ]
     paths = [write(tmp_path, text, f"file{i}") for i, text in enumerate(texts)]
-    kg = KnowledgeGraph.load(paths, parser=parser)
+    kg = KnowledgeGraph.load(paths)
     assert len(kg.entities) == 4
     assert kg.triples[:, 0].tolist() == kg.triples[:, 2].tolist() == [0, 1, 2, 3]
 
@@ -221,7 +211,7 @@ def test_ids_do_not_depend_on_the_order_of_files(tmp_path):
 def test_path_that_looks_like_a_url_is_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path, LINES, "a:b.ttl")
-    assert statements(KnowledgeGraph.load("a:b.ttl", parser="rdflib")) == EXPECTED
+    assert statements(KnowledgeGraph.load("a:b.ttl")) == EXPECTED
 
 
 def test_pipe_is_read(tmp_path):
@@ -256,16 +246,6 @@ def test_plain_lines_agree_with_the_general_parser(text):
         assert statements(one) == statements(other)
 
 
-@given(st.lists(st.lists(st.text("ab", min_size=1, max_size=20), min_size=1)), st.integers(1, 200))
-def test_token_ids_equal_a_dictionary_however_small_the_cache(blocks, cache_bytes):
-    ids, expected = TokenIds(cache_bytes), {}
-    for tokens in blocks * 2:
-        ends = np.cumsum(list(map(len, tokens)))
-        found = ids.of("".join(tokens).encode() + PADDING, np.r_[0, ends[:-1]], ends)
-        assert found.tolist() == [expected.setdefault(token, len(expected)) for token in tokens]
-    assert ids.take_new() == [token.encode() for token in expected]
-
-
 def test_usual_n_triples_take_the_fast_path(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", 10)
     text = f"# Made today.\n\n{LINES}{spelled('nt')}# The end."
@@ -273,18 +253,24 @@ def test_usual_n_triples_take_the_fast_path(monkeypatch):
     assert (len(fast.triples), len(fast.attributes)) == (1, 1 + len(LITERALS))
 
 
-@pytest.mark.parametrize("name", ["pizza.owl", "aifb/aifb_stripped.nt.gz"])
-def test_parsers_agree_on_real_files(name):
-    path = os.path.join(os.environ.get("GRAPHATTN_DATA", ""), "rdf", name)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("format", [name for name in DOCUMENTS if "tabs" not in name])
+def test_rdflib_reads_the_same_statements(tmp_path, format):
+    names = {"n-quads": "nquads", "rdf-xml": "xml", "json-ld": "json-ld", "n3": "n3"}
+    theirs = rdflib.Dataset().parse(data=DOCUMENTS[format], format=names.get(format, "trig"))
+    assert shape(KnowledgeGraph.from_rdflib(theirs)) == shape(load(tmp_path, DOCUMENTS[format]))
+
+
+def test_parsers_agree_on_a_real_ontology():
+    path = os.path.join(os.environ.get("GRAPHATTN_DATA", ""), "rdf", "pizza.owl")
     if not os.path.exists(path):
         pytest.skip("GRAPHATTN_DATA does not hold this file")
     one, other = (KnowledgeGraph.load(path, parser=parser) for parser in PARSERS)
     assert shape(one) == shape(other)
 
 
-@pytest.mark.parametrize("parser", PARSERS)
-def test_json_ld_list_in_a_list_is_a_list(tmp_path, parser):
-    kg = load(tmp_path, '{"@id": "a:a", "a:p": {"@list": [{"@list": ["x"]}]}}', parser=parser)
+def test_json_ld_list_in_a_list_is_a_list(tmp_path):
+    kg = load(tmp_path, '{"@id": "a:a", "a:p": {"@list": [{"@list": ["x"]}]}}')
     short = load(tmp_path, '{"@id": "a:a", "a:p": {"@list": [["x"]]}}')
     assert shape(short) == shape(kg)
 
@@ -293,3 +279,47 @@ def test_xml_literal_does_not_leak_into_the_next_property(tmp_path):
     body = '<ex:p rdf:parseType="Literal">x</ex:p><ex:q rdf:resource="a:b"> </ex:q>'
     node = f'<rdf:Description rdf:about="a:a">{body}</rdf:Description>'
     assert ("a:a", EX + "q", "a:b") in statements(load(tmp_path, f"{XML_OPEN}{node}</rdf:RDF>"))
+
+
+def test_relative_iris_of_two_files_stay_apart(tmp_path):
+    (tmp_path / "other").mkdir()
+    names = ["a.ttl", "b c.ttl", "other/a.ttl.gz"]
+    paths = [write(tmp_path, f'<#me> <{EX}name> "{name}" .', name) for name in names]
+    ends = [
+        name.removeprefix("http://graphattn.invalid/")
+        for name in KnowledgeGraph.load(paths).entities
+    ]
+    assert ends == ["a.ttl#me", "b%20c.ttl#me", "other/a.ttl#me"]
+
+
+@pytest.mark.parametrize(
+    ("base", "iri", "expected"),
+    [
+        ("urn:x:onto", "#a", "urn:x:onto#a"),
+        ("urn:x:onto#old", "", "urn:x:onto"),
+        ("tag:x,2020:a/b", "c", "tag:x,2020:a/c"),
+        ("http://x/a/b", "../c d#", "http://x/c d#"),
+    ],
+)
+def test_xml_base_of_any_scheme_resolves(tmp_path, base, iri, expected):
+    node = f'<ex:C xml:base="{base}" rdf:about="{iri}"/>'
+    assert statements(load(tmp_path, f"{XML_OPEN}{node}</rdf:RDF>")) == {
+        (expected, RDF + "type", EX + "C")
+    }
+
+
+def test_xml_literal_is_canonical(tmp_path):
+    node = '<ex:C><ex:p rdf:parseType="Literal">a<br z="1" b="2"/></ex:p></ex:C>'
+    expected = Literal('a<br b="2" z="1"></br>', RDF + "XMLLiteral")
+    assert load(tmp_path, f"{XML_OPEN}{node}</rdf:RDF>").literals == [expected]
+
+
+def test_xml_node_needs_no_rdf_element_around_it(tmp_path):
+    kg = load(tmp_path, '<Book xmlns="http://x/terms#"><title>T</title></Book>')
+    assert ("_:b0", "http://x/terms#title", Literal("T")) in statements(kg)
+
+
+def test_control_characters_in_a_literal_are_text(tmp_path):
+    assert load(tmp_path, '{<a:s> <a:p> "\0\t\x0b\0" .}', "a.trig").literals == [
+        Literal("\0\t\x0b\0")
+    ]

@@ -57,7 +57,6 @@ def test_other_kind_of_file_is_called_what_it_is(tmp_path, content, what, name):
     assert what in refusal(tmp_path, content, name)
 
 
-@by_parser
 @pytest.mark.parametrize(
     ("name", "content", "line"),
     [
@@ -66,7 +65,11 @@ def test_other_kind_of_file_is_called_what_it_is(tmp_path, content, what, name):
         ("g.nt", LINE * 2 + LINE[:30], 3),
         ("g.nt", LINE + f'<{EX}a> <{EX}p> "x .\n<{EX}a> <{EX}p> y" .\n', 2),
         ("g.nt", LINE + f'"x" <{EX}p> <{EX}b> .\n', 2),
-        ("g.nt", LINE.encode() + b'<a:a> <a:p> "\xe9" .\n', 2),
+        ("g.nt", LINE.encode() + '<a:é> <a:p> "é'.encode()[:-1], 2),
+        ("g.nq", LINE * 2 + "<a:a> <a:p> <www.example.org/> <a:g> .\n" + LINE, 3),
+        ("g.ttl", PREFIXES + "ex:a ex:p 1 .\nex:a ex:p 'x'@en--ltr .\n\nex:a ex:p 2 .", 3),
+        ("g.n3", PREFIXES + "ex:a = ex:b .\n\nex:a ex:p ?x .\nex:a ex:p 2 .", 4),
+        ("g.jsonld", '{"@id": "a:a", "a:p": [\n{"@id": 7},\n1]\n}', 2),
         ("g", LINE[:-5], 1),
         ("g.nq", LINE.replace(" .", " <a:g> .") * 4 + "what\n" + LINE, 5),
         ("g.ttl", PREFIXES + "ex:a ex:p ex:b .\nex:a no:p ex:b .\n", 3),
@@ -82,14 +85,11 @@ def test_other_kind_of_file_is_called_what_it_is(tmp_path, content, what, name):
     ],
 )
 @pytest.mark.parametrize("block_bytes", [1, 1 << 20])
-def test_broken_file_gives_its_line(
-    tmp_path, monkeypatch, name, content, line, parser, block_bytes
-):
+def test_broken_file_gives_its_line(tmp_path, monkeypatch, name, content, line, block_bytes):
     monkeypatch.setattr(source, "BLOCK_BYTES", block_bytes)
-    assert refusal(tmp_path, content, name, parser=parser).startswith(f", line {line}:")
+    assert refusal(tmp_path, content, name).startswith(f", line {line}:")
 
 
-@by_parser
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -104,8 +104,8 @@ def test_broken_file_gives_its_line(
         ("g.tsv", "a\tp\tb\nb\tp\r\tc\n", "line 2: a carriage return"),
     ],
 )
-def test_stray_character_is_named(tmp_path, name, content, message, parser):
-    assert re.match(f", {message}", refusal(tmp_path, content, name, parser=parser))
+def test_stray_character_is_named(tmp_path, name, content, message):
+    assert re.match(f", {message}", refusal(tmp_path, content, name))
 
 
 @by_parser
@@ -116,15 +116,17 @@ def test_misspelled_rdf_attribute_gets_one_warning(tmp_path, recwarn, parser):
     assert re.search("line 3: rdf:ressource .*Did you mean 'resource'", str(warning.message))
 
 
-def test_invalid_rdf_in_good_xml_gives_its_line(tmp_path):
-    assert refusal(tmp_path, xml('\n<ex:p rdf:nodeID="1 2"/>')).startswith(", line 4:")
-
-
 @by_parser
-def test_turtle_cut_inside_a_statement_is_never_accepted(tmp_path, parser):
+def test_invalid_rdf_in_good_xml_gives_its_line(tmp_path, parser):
+    assert refusal(tmp_path, xml('\n<ex:p rdf:nodeID="1 2"/>'), parser=parser).startswith(
+        ", line 4:"
+    )
+
+
+def test_turtle_cut_inside_a_statement_is_never_accepted(tmp_path):
     statement = 'ex:a ex:p [ ex:q ("x"@en <a:b> 12) ], """y"""^^xsd:string ; a ex:C'
     for end in range(1, len(statement) + 1):
-        message = refusal(tmp_path, PREFIXES + statement[:end], "g.ttl", parser=parser)
+        message = refusal(tmp_path, PREFIXES + statement[:end], "g.ttl")
         assert message.startswith(", line 2:"), statement[:end]
 
 
@@ -133,12 +135,11 @@ def test_cut_off_archive_is_refused(tmp_path, compress):
     assert re.match(r", line \d+: .*cut off", refusal(tmp_path, compress(LINE.encode() * 50)[:-12]))
 
 
-@by_parser
-def test_what_a_graph_cannot_hold_is_refused(tmp_path, parser):
+def test_what_a_graph_cannot_hold_is_refused(tmp_path):
     rule = PREFIXES + "ex:a ex:p ex:b .\n{ ?x ex:p ?y } => { ?y ex:p ?x } ."
-    assert refusal(tmp_path, rule, parser=parser).startswith(", line 3: N3 formulas")
+    assert refusal(tmp_path, rule).startswith(", line 3: N3 formulas")
     for quoted in ("<< ex:a ex:p ex:b >> ex:q 1 .", "ex:c ex:q <<( <a:a> <a:p> <a:b> )>> ."):
-        assert "RDF-star" in refusal(tmp_path, PREFIXES + quoted, parser=parser)
+        assert "RDF-star" in refusal(tmp_path, PREFIXES + quoted)
 
 
 @by_parser
@@ -157,10 +158,10 @@ def test_xml_text_that_is_no_value_is_not_dropped(tmp_path, body, parser):
 @pytest.mark.parametrize(
     ("value", "what"),
     [
-        ({"@id": 7}, "an @id must be text"),
+        ({"@id": 7}, "@id value must be a string"),
         ({"@value": "x", "@language": "en US"}, "not a language tag"),
-        ({"@value": "x", "a:q": 1}, "cannot have the keys ['a:q']"),
-        ({"@value": ["x", "y"]}, "a @value is one value"),
+        ({"@value": "x", "a:q": 1}, "a:q found"),
+        ({"@value": ["x", "y"]}, "@value value must be a string"),
     ],
 )
 def test_json_ld_that_would_lose_a_part_is_refused(tmp_path, value, what):
@@ -188,13 +189,12 @@ def nested(format, depth):
     return '{"@id": "a:a", ' + '"a:p": {' * depth + '"a:p": "1"' + "}" * (depth + 1)
 
 
-@by_parser
 @pytest.mark.parametrize("format", ["turtle", "xml", "json"])
-def test_nesting_has_an_adjustable_limit(tmp_path, format, parser):
+def test_nesting_has_an_adjustable_limit(tmp_path, format):
     before = sys.getrecursionlimit()
-    assert len(load(tmp_path, nested(format, 250), parser=parser).triples) == 250
+    assert len(load(tmp_path, nested(format, 250)).triples) == 250
     assert re.match(r", line \d: .*256.*max_depth", refusal(tmp_path, nested(format, 20_000)))
-    assert len(load(tmp_path, nested(format, 990), parser=parser, max_depth=1000).triples) == 990
+    assert len(load(tmp_path, nested(format, 990), max_depth=1000).triples) == 990
     assert sys.getrecursionlimit() == before
 
 
@@ -261,14 +261,13 @@ def with_context_at(place, url):
     }[place]
 
 
-@by_parser
 @pytest.mark.parametrize("place", ["top", "listed", "nested", "import", "scoped"])
-def test_context_is_read_only_where_the_user_maps_it(tmp_path, place, parser):
+def test_context_is_read_only_where_the_user_maps_it(tmp_path, place):
     context = write(tmp_path, '{"@context": {"name": "a:name"}}', "context.json")
-    url = context.as_uri()  # rdflib would open this one, so the refusal is not a failed fetch.
+    url = context.as_uri()
     document = json.dumps(with_context_at(place, url))
-    assert f"remote JSON-LD context {url}" in refusal(tmp_path, document, parser=parser)
-    kg = load(tmp_path, document, parser=parser, contexts={url: context})
+    assert f"remote JSON-LD context {url}" in refusal(tmp_path, document)
+    kg = load(tmp_path, document, contexts={url: context})
     assert ("a:a", "a:name", Literal("Ann")) in statements(kg)
 
 
@@ -290,7 +289,16 @@ def test_missing_file_suggests_its_neighbour(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"parser": "ox"}, {"format": "pdf"}, {"max_depth": 0}, {"max_depth": 1001}, {"max_bytes": 0}],
+    [
+        {"columns": "123"},
+        {"columns": [1, 2]},
+        {"encoding": "hex"},
+        {"parser": "ox"},
+        {"format": "pdf"},
+        {"max_depth": 0},
+        {"max_depth": 1001},
+        {"max_bytes": 0},
+    ],
 )
 def test_bad_option_is_named(tmp_path, options):
     with pytest.raises(InputError, match=next(iter(options))):

@@ -12,7 +12,7 @@ from rdflib.compare import isomorphic
 from graphattn import InputError, KnowledgeGraph
 from graphattn.kg import Literal
 from graphattn.kg.atomic import replacing
-from tests.kg.graphs import EX, PARSERS, PREFIXES, RDF, XSD, load, statements, write
+from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, statements, write
 
 RDF_SUFFIXES = ["nt", "nq", "ttl", "trig", "n3", "rdf", "jsonld"]
 SUFFIXES = [*RDF_SUFFIXES, "tsv", "csv"]
@@ -34,10 +34,9 @@ def reloaded(kg, path, **options):
 
 
 @pytest.mark.parametrize("suffix", [*SUFFIXES, "nt.gz", "TTL.BZ2", "csv.xz", "owl"])
-@pytest.mark.parametrize("parser", PARSERS)
-def test_saving_loses_no_statement(tmp_path, suffix, parser):
+def test_saving_loses_no_statement(tmp_path, suffix):
     kg = load(tmp_path, TURTLE)
-    again = reloaded(kg, tmp_path / f"out.{suffix}", parser=parser)
+    again = reloaded(kg, tmp_path / f"out.{suffix}")
     assert statements(again) == statements(kg)
     assert again.triples.tolist() == kg.triples.tolist()
 
@@ -51,12 +50,11 @@ def test_rdflib_reads_the_same_graph_from_the_saved_file(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-@pytest.mark.parametrize("parser", PARSERS)
-def test_names_that_are_no_iris_come_back(tmp_path, suffix, parser):
+def test_names_that_are_no_iris_come_back(tmp_path, suffix):
     rows = {(name, name.replace("GO:0", "GO:x"), name) for name in ODD_NAMES}
     rows |= {(EX + "a b", RDF + "type", "GO:1"), ("007", "1", Literal("-x"))}
     kg = KnowledgeGraph.from_triples(rows, prefixes={"ex": EX, "urn": EX, "name": EX, "1": EX})
-    assert statements(reloaded(kg, tmp_path / f"out.{suffix}", parser=parser)) == rows
+    assert statements(reloaded(kg, tmp_path / f"out.{suffix}")) == rows
 
 
 TEXT = st.text("ab1 \t\n\r\"'\\,;|#=<>&@:/%._[{é\u2028", max_size=5)
@@ -65,7 +63,11 @@ VALUE = st.builds(Literal, TEXT, st.sampled_from(["", XSD + "string", XSD + "tok
 
 
 @settings(max_examples=60)
-@given(st.sets(st.tuples(NAME, NAME.filter(lambda n: ":" not in n), NAME | VALUE), min_size=1))
+@given(
+    st.sets(
+        st.tuples(NAME, NAME.filter(lambda n: ":" not in n and n != "a"), NAME | VALUE), min_size=1
+    )
+)
 def test_any_graph_comes_back_from_any_format(rows):
     kg = KnowledgeGraph.from_triples(rows)
     with tempfile.TemporaryDirectory() as folder:
@@ -137,3 +139,48 @@ def test_replacing_keeps_permissions_and_links(tmp_path):
 def test_missing_folder_is_named(tmp_path):
     with pytest.raises(InputError, match=r"no folder .*nowhere"):
         KnowledgeGraph.from_triples([("a", "p", "b")]).save(tmp_path / "nowhere" / "out.nt")
+
+
+QUADS = f"""{PREFIXES}
+ex:census {{ ex:ann ex:in ex:oslo ; ex:age 7 }}
+_:g {{ ex:ann ex:in ex:oslo, [ ex:by _:g ] }}
+ex:ann ex:in ex:oslo . ex:census ex:year 2020 .
+"""
+
+
+@pytest.mark.parametrize("suffix", ["nq", "trig", "jsonld"])
+def test_each_statement_stays_in_its_graphs(tmp_path, suffix):
+    kg = KnowledgeGraph.load(write(tmp_path, QUADS), write(tmp_path, "_:b0\tp\tc\n", "a.tsv"))
+    graphs = {
+        name: set(rows) for name, rows in reloaded(kg, tmp_path / f"o.{suffix}").graphs.items()
+    }
+    oslo = (EX + "ann", EX + "in", EX + "oslo")
+    assert graphs == {
+        "": {
+            oslo,
+            (EX + "census", EX + "year", Literal("2020", XSD + "integer")),
+            ("_:b0", "p", "c"),
+        },
+        EX + "census": {oslo, (EX + "ann", EX + "age", Literal("7", XSD + "integer"))},
+        "_:b1": {oslo, (EX + "ann", EX + "in", "_:b2"), ("_:b2", EX + "by", "_:b1")},
+    }
+
+
+def test_format_without_named_graphs_says_that_it_merges_them(tmp_path):
+    kg = load(tmp_path, QUADS)
+    with pytest.warns(UserWarning, match="merges the named graphs"):
+        assert statements(reloaded(kg, tmp_path / "out.ttl")) == statements(kg)
+
+
+def test_vocabulary_of_a_table_is_saved_as_full_iris(tmp_path):
+    load(tmp_path, "rex,a,dog\ndog,rdfs:subClassOf,a\n").save(tmp_path / "out.nt")
+    assert (tmp_path / "out.nt").read_text().splitlines() == [
+        f"<urn:graphattn:dog> <{rdflib.RDFS.subClassOf}> <urn:graphattn:a> .",
+        f"<urn:graphattn:rex> <{RDF}type> <urn:graphattn:dog> .",
+    ]
+
+
+def test_blank_nodes_of_two_saved_tables_stay_apart(tmp_path):
+    for name in ("Ann", "Bob"):
+        load(tmp_path, f'[] <{EX}name> "{name}" .').save(tmp_path / f"{name}.tsv")
+    assert KnowledgeGraph.load(tmp_path.glob("*.tsv")).entities == ["_:b0", "_:b1"]

@@ -96,9 +96,7 @@ def _integers(tensor: Tensor, name: str) -> np.ndarray:
 
 def _numbers(store: Any, entities: list[str], property_names: dict[str, str]) -> Statements:
     """``entities``, in order, with the numbers that ``to_data`` put on them."""
-    collector = Collector()
-    for name in entities:
-        collector.add_entity(name)
+    collector = Collector(entities)
     for key, predicate in property_names.items():
         if key in store and key + MASK_SUFFIX in store:
             mask, values = store[key + MASK_SUFFIX].cpu(), store[key].detach().cpu()

@@ -1,10 +1,7 @@
 """One number an entity, from the statements under one predicate. NaN stands for none."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,21 +9,10 @@ from torch import Tensor
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import parse_number
-
-if TYPE_CHECKING:
-    from graphattn.kg.graph import KnowledgeGraph
+from graphattn.kg.view import GraphView
 
 
-def typed_numbers(kg: KnowledgeGraph) -> Iterator[tuple[str, np.ndarray]]:
-    """Each attribute that has a literal of a numeric datatype, with its values."""
-    subjects, properties, literals = kg.attributes.numpy().T
-    numbers = kg.literals.numbers[literals]
-    for i in np.unique(properties[np.isfinite(numbers)]).tolist():
-        chosen = properties == i
-        yield kg.properties[i], _means(len(kg.entities), subjects[chosen], numbers[chosen])
-
-
-def predicate_named(kg: KnowledgeGraph, name: str) -> str:
+def predicate_named(kg: GraphView, name: str) -> str:
     """The full name of an attribute, or else of a relation."""
     for names in (kg.properties, kg.relations):
         if (found := names.find(name)) is not None:
@@ -35,47 +21,49 @@ def predicate_named(kg: KnowledgeGraph, name: str) -> str:
     raise InputError(f"{name!r} is not an attribute or a relation of the graph.{advice}")
 
 
-def numbers_named(kg: KnowledgeGraph, name: str) -> np.ndarray:
+def numbers_named(kg: GraphView, name: str) -> np.ndarray:
     """The values under ``name``, counting all text that spells a number."""
-    predicate = predicate_named(kg, name)
-    subjects, texts = [], []
-    if (found := kg.properties.exact(predicate)) is not None:
-        for subject, _, literal in kg.attributes[kg.attributes[:, 1] == found].tolist():
-            subjects.append(subject)
-            texts.append(kg.literals[literal].text)
-    if (found := kg.relations.exact(predicate)) is not None:
-        for subject, _, tail in kg.triples[kg.triples[:, 1] == found].tolist():
-            subjects.append(subject)
-            texts.append(kg.entities[tail])
+    predicate, attributes, triples = predicate_named(kg, name), kg.attribute_array, kg.triple_array
+    attributes = attributes[attributes[:, 1] == kg.properties.exact(predicate)]
+    triples = triples[triples[:, 1] == kg.relations.exact(predicate)]
+    texts = [kg.literals[i].text for i in attributes[:, 2]] + [
+        kg.entities[i] for i in triples[:, 2]
+    ]
     numbers = np.array(list(map(parse_number, texts)))
     if texts and np.isnan(numbers).all():
         raise InputError(f"{name!r} has no numbers: its values are like {texts[0][:60]!r}.")
-    return _means(len(kg.entities), np.array(subjects, np.int64), numbers)
+    return _means(len(kg.entities), np.r_[attributes[:, 0], triples[:, 0]], numbers)
 
 
-def chosen_numbers(
-    kg: KnowledgeGraph, names: Iterable[str] | None
-) -> Iterator[tuple[str, np.ndarray]]:
+def chosen_numbers(kg: GraphView, names: Iterable[str] | None) -> Iterator[tuple[str, np.ndarray]]:
+    """Each of ``names`` with its values; by default, each attribute that has a typed number."""
     if names is None:
-        return typed_numbers(kg)
-    predicates = [
-        predicate_named(kg, name) for name in ([names] if isinstance(names, str) else names)
-    ]
-    return ((predicate, numbers_named(kg, predicate)) for predicate in dict.fromkeys(predicates))
+        subjects, properties, literals = kg.attribute_array.T
+        numbers = kg.literals.numbers[literals]
+        for i in np.unique(properties[np.isfinite(numbers)]).tolist():
+            chosen = properties == i
+            yield kg.properties[i], _means(len(kg.entities), subjects[chosen], numbers[chosen])
+    for name in dict.fromkeys(
+        [names] if isinstance(names, str) else () if names is None else names
+    ):
+        yield predicate_named(kg, name), numbers_named(kg, name)
 
 
 def as_tensors(
     numbers: np.ndarray, fill: float, dtype: torch.dtype | None
 ) -> tuple[Tensor, Tensor]:
-    """Values and mask. A number too large for ``dtype`` counts as missing."""
-    dtype = dtype or torch.get_default_dtype()
+    """Values and mask. A number too large for a given ``dtype`` counts as missing."""
+    values = torch.from_numpy(numbers)
+    if dtype is None:  # Past 2 / eps, the default type rounds whole numbers: ids and dates.
+        dtype = torch.get_default_dtype()
+        large = values[values.abs() > 2 / torch.finfo(dtype).eps]
+        dtype = dtype if (large.to(dtype) == large).all() else torch.float64
     if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
         raise InputError(f"dtype is {dtype!r}, but must be a floating-point type of torch's.")
     if not isinstance(fill, Real):
         raise InputError(f"fill is {fill!r}, but must be a number, such as 0 or math.nan.")
-    values = torch.from_numpy(numbers).to(dtype)
-    mask = values.isfinite()
-    return values.masked_fill(~mask, fill), mask
+    mask = values.to(dtype).isfinite()
+    return values.to(dtype).masked_fill(~mask, fill), mask
 
 
 def _means(size: int, subjects: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -4,13 +4,10 @@
 because PyG would slice a list that happens to be as long as the nodes or the edges.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 from keyword import iskeyword
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -21,9 +18,7 @@ from torch_geometric.data.storage import NodeStorage
 from graphattn.kg.convert.node_values import as_tensors, chosen_numbers
 from graphattn.kg.iris import is_blank
 from graphattn.kg.names import local_name
-
-if TYPE_CHECKING:
-    from graphattn.kg.graph import KnowledgeGraph
+from graphattn.kg.view import GraphView
 
 MASK_SUFFIX = "_mask"
 _UNTYPED = "entity"
@@ -32,9 +27,9 @@ _SPLITS = ("train", "val", "test")  # Their masks mean something else.
 
 
 def to_data(
-    kg: KnowledgeGraph, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
 ) -> Data:
-    head, relation, tail = kg.triples.T
+    head, relation, tail = torch.from_numpy(kg.triple_array).T
     data = Data(
         edge_index=torch.stack([head, tail]),
         edge_type=relation.clone(memory_format=torch.contiguous_format),
@@ -51,7 +46,7 @@ def to_data(
 
 
 def to_hetero_data(
-    kg: KnowledgeGraph, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
 ) -> HeteroData:
     data = HeteroData()
     type_ids, type_keys = _node_types(kg)
@@ -75,7 +70,7 @@ def to_hetero_data(
     taken: set[str] = set()
     relation_keys = [_unique(_identifier(name), taken) for name in kg.relations]
     data.relation_names = dict(zip(relation_keys, kg.relations, strict=True))
-    head, relation, tail = kg.triples.T
+    head, relation, tail = torch.from_numpy(kg.triple_array).T
     for (s, r, t), edges in _groups(torch.stack([type_ids[head], relation, type_ids[tail]], 1)):
         edge_index = torch.stack([local_ids[head[edges]], local_ids[tail[edges]]])
         data[type_keys[s], relation_keys[r], type_keys[t]].edge_index = edge_index
@@ -83,7 +78,7 @@ def to_hetero_data(
 
 
 def _node_tensors(
-    kg: KnowledgeGraph, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
 ) -> Iterator[tuple[str, str, Tensor, Tensor]]:
     taken: set[str] = set()
     for name, values in chosen_numbers(kg, numbers):
@@ -95,9 +90,9 @@ def _node_tensors(
         yield _unique(key, taken), name, *as_tensors(values, fill, dtype)
 
 
-def _node_types(kg: KnowledgeGraph) -> tuple[Tensor, list[str]]:
+def _node_types(kg: GraphView) -> tuple[Tensor, list[str]]:
     """Each entity's type, as an index into the keys. The rarest class is the most telling."""
-    rows = kg.triples.numpy()
+    rows = kg.triple_array
     members, _, classes = rows[rows[:, 1] == kg.type_relation].T
     named = np.array([not is_blank(kg.entities[each]) for each in classes.tolist()], bool)
     members, classes = members[named], classes[named]

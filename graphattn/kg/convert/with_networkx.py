@@ -39,7 +39,7 @@ def from_networkx(graph: nx.Graph, relation: str) -> Statements:
         if count > 1:
             raise InputError(f"{count} nodes would be named {name!r}. Relabel them first.")
 
-    collector = Collector()
+    collector = Collector(map(str, graph))
     _collect_nodes(graph, collector)
     edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
     for head, tail, *key, values in edges:
@@ -54,7 +54,6 @@ def from_networkx(graph: nx.Graph, relation: str) -> Statements:
 def _collect_nodes(graph: nx.Graph, collector: Collector) -> None:
     left_out = set()
     for node, values in graph.nodes(data=True):
-        collector.add_entity(str(node))
         for key, value in values.items():
             for item in value if isinstance(value, list | set) else [value]:
                 if literal := literal_of(item):

@@ -5,53 +5,51 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 
 import rdflib
 
 from graphattn.errors import InputError
-from graphattn.kg.iris import iri_of, is_blank
+from graphattn.kg.iris import as_terms, is_blank
 from graphattn.kg.literals import Literal
-from graphattn.kg.statements import Collector, Statements
+from graphattn.kg.statements import Collector, Statement, Statements
 
 
 def from_rdflib(graph: rdflib.Graph) -> Statements:
     """The graph's terms, as IRIs and ``_:label``."""
     if not isinstance(graph, rdflib.Graph):
         raise InputError(f"Expected an rdflib Graph or Dataset, but got a {type(graph).__name__}.")
-    collector = Collector()
+    collector, graphs = Collector(), {}
     # A Dataset's triples() leaves out its named graphs.
-    rows = graph.quads() if isinstance(graph, rdflib.ConjunctiveGraph) else graph
-    for subject, predicate, value, *_ in rows:
-        collect(collector, subject, predicate, value)
-    statements = collector.finish()
-    return replace(statements, prefixes=_own_prefixes(graph, statements))
+    is_dataset = isinstance(graph, rdflib.ConjunctiveGraph)
+    for part in list(graph.store.contexts()) if is_dataset else [graph]:
+        is_named = is_dataset and part.identifier != graph.default_context.identifier  # type: ignore[attr-defined]
+        rows = graphs[_node(part.identifier) if is_named else ""] = list(map(statement_of, part))
+        for row in rows:
+            collector.add(*row)
+    terms = collector.finish()
+    return replace(
+        terms, prefixes=_own_prefixes(graph, terms), graphs=graphs if any(graphs) else {}
+    )
 
 
-def collect(collector: Collector, subject: object, predicate: object, value: object) -> None:
+def statement_of(triple: tuple[object, object, object]) -> Statement:
+    subject, predicate, value = triple
     if not isinstance(predicate, rdflib.URIRef):
         raise InputError(f"A predicate must be an IRI, but one is {predicate!r}.")
     if isinstance(value, rdflib.Literal):
         literal = Literal(str(value), str(value.datatype or ""), value.language or "")
-        collector.add(_node(subject), str(predicate), literal)
-    else:
-        collector.add(_node(subject), str(predicate), _node(value))
+        return _node(subject), str(predicate), literal
+    return _node(subject), str(predicate), _node(value)
 
 
 def to_rdflib(graph: Statements) -> rdflib.Graph:
     out = rdflib.Graph(bind_namespaces="none")
+    term = cache(_term)
     with silenced():
         for prefix, namespace in graph.prefixes.items():
             out.bind(prefix, namespace)
-        entities = [
-            rdflib.BNode() if is_blank(name) else rdflib.URIRef(iri_of(name))
-            for name in graph.entities
-        ]
-        for names, objects, rows in (
-            (graph.relations, entities, graph.triples),
-            (graph.properties, list(map(_valued_literal, graph.literals)), graph.attributes),
-        ):
-            predicates = [rdflib.URIRef(iri_of(name)) for name in names]
-            out.addN((entities[s], predicates[p], objects[o], out) for s, p, o in rows.tolist())
+        out.addN((term(s), term(p), term(o), out) for s, p, o in as_terms(graph))
     return out
 
 
@@ -83,8 +81,10 @@ def silenced() -> Iterator[None]:
         logger.removeFilter(drop)
 
 
-def _valued_literal(literal: Literal) -> rdflib.Literal:
-    text, datatype, language = literal
+def _term(term: str | Literal) -> rdflib.term.Identifier:
+    if isinstance(term, str):
+        return rdflib.BNode() if is_blank(term) else rdflib.URIRef(term)
+    text, datatype, language = term
     valued = rdflib.Literal(text, language or None, datatype or None, normalize=False)
     return valued if str(valued) == text else exact_literal(text, datatype)
 
@@ -100,7 +100,7 @@ def _node(term: object) -> str:
 def _own_prefixes(graph: rdflib.Graph, terms: Statements) -> dict[str, str]:
     """Without the 29 that rdflib binds unasked, unless the graph's terms use them."""
     unasked = set(rdflib.Graph().namespaces())
-    used = "\n".join([*terms.entities, *terms.relations, *terms.properties])
+    used = "\n".join([*terms.entities, *terms.predicates])
     return {
         prefix: str(namespace)
         for prefix, namespace in graph.namespaces()

@@ -1,15 +1,16 @@
 """Reading RDF with pyoxigraph.
 
-It takes ``"s"^^xsd:string`` for ``"s"`` and lowers the case of language tags, where rdflib keeps
-both as written. So a mark is put after those spellings in the text that it gets, which makes them
-terms that it leaves alone, and the marks are taken out of the distinct terms that it returns.
+It takes ``"s"^^xsd:string`` for ``"s"`` and lowers the case of language tags, but both are to stay
+as written. So a mark is put after those spellings in the text that it gets, which makes them terms
+that it leaves alone, and the marks are taken out of the distinct terms that it returns.
 """
 
 import io
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from sys import intern
 from typing import Any
 
@@ -18,11 +19,10 @@ import pyoxigraph as ox
 
 from graphattn.errors import InputError
 from graphattn.kg.formats import LINE_FORMATS, Format
-from graphattn.kg.iris import BASE, is_absolute
+from graphattn.kg.iris import is_absolute
 from graphattn.kg.literals import Literal
-from graphattn.kg.read.terms import split_by_object
-from graphattn.kg.source import Source
-from graphattn.kg.statements import Statements, numbering
+from graphattn.kg.source import FileError, Source, line_at, warn_about
+from graphattn.kg.statements import Statements, numbering, split_by_object
 from graphattn.kg.vocabulary import XSD
 
 _MARK = "-x-q7kz0w3v"
@@ -34,47 +34,96 @@ _LANGUAGE = {
     Format.RDF_XML: re.compile(rf"""xml:lang\s*=\s*["']{_CASED_TAG}"""),
     Format.JSON_LD: re.compile(rf'"@language"\s*:\s*"{_CASED_TAG}'),
 }
+_TERMS = attrgetter("subject", "predicate", "object", "graph_name")
 _POSITION = re.compile(r"^Parser error (?:at|between) [^:]*: ")
 
 
 def read_with_oxigraph(source: Source, format: Format, blocks: Iterable[str]) -> Statements:
     """Parse ``blocks``, the checked text of ``source``, keeping one block at a time in memory."""
-    quads = ox.parse(
+    try:
+        return _read(source, format, blocks)
+    except FileError:
+        raise
+    except (SyntaxError, InputError) as error:
+        message = _message(error)
+        line = getattr(error, "lineno", 0) or _line_of(source, format, message)
+    # Where a dot is missing, the next line's subject passes for the name of a graph.
+    if format in LINE_FORMATS and not _is_whole(source.line(line - 1)):
+        line -= 1
+    elif message.startswith("Unexpected end"):
+        message = "the last statement has no end. Add a dot, unless the file is cut off"
+        line -= not source.line(line)
+    raise source.error(f"{message[:300].rstrip('.')}.", line)
+
+
+def unescaped(quoted: str) -> str:
+    """The text of a string in Turtle's notation. A ``ValueError`` if it is none."""
+    try:
+        (quad,) = ox.parse(f"<a:> <a:> {quoted} .", ox.RdfFormat.TURTLE, lenient=True)
+    except SyntaxError as error:
+        raise ValueError(error.msg) from None
+    return quad.object.value
+
+
+def _parse(source: Source, format: Format, blocks: Iterable[str], dialect: str = "") -> Any:
+    return ox.parse(
         _Stream(_marked(block, format).encode() for block in blocks),  # type: ignore[arg-type]
-        getattr(ox.RdfFormat, format.name),
-        base_iri=None if format in LINE_FORMATS else BASE,
+        getattr(ox.RdfFormat, dialect + format.name),
+        base_iri=None if format in LINE_FORMATS else source.base,
         lenient=True,  # Real files have IRIs with spaces in them.
     )
-    node_ids, predicate_ids, ids = numbering(), numbering(), array("q")
-    try:
-        for quad in quads:
-            ids.extend(
-                (node_ids[quad.subject], predicate_ids[quad.predicate], node_ids[quad.object])
-            )
-    except SyntaxError as error:
-        message = _unmarked(_POSITION.sub("", error.msg))
-        line = error.lineno or 0
-        # Where a dot is missing, the next line's subject passes for the name of a graph.
-        if format in LINE_FORMATS and not _is_whole(source.line(line - 1)):
-            line -= 1
-        elif message.startswith("Unexpected end"):
-            message = "the last statement has no end. Add a dot, unless the file is cut off"
-            line -= not source.line(line)
-        raise source.error(f"{message[:300].rstrip('.')}.", line) from None
 
-    nodes = [_decode(source, term) for term in node_ids]
+
+def _read(source: Source, format: Format, blocks: Iterable[str]) -> Statements:
+    quads = _parse(source, format, blocks)
+    node_ids, predicate_ids, graph_ids, ids = numbering(), numbering(), numbering(), array("q")
+    for s, p, o, graph in map(
+        _TERMS, _defined(source, quads) if format is Format.JSON_LD else quads
+    ):
+        ids.extend((node_ids[s], predicate_ids[p], node_ids[o], graph_ids[graph]))
+    nodes = [_decode(term, format) for term in node_ids]
     node_ids.clear()
-    predicates = [_iri(source, term) for term in predicate_ids]
-    statements = split_by_object(nodes, predicates, np.frombuffer(ids, np.int64).reshape(-1, 3))
-    if statements is None:
-        raise source.error("a literal stands as a subject, which RDF does not allow.")
+    predicates = list(map(_iri, predicate_ids))
+    names = ["" if term == ox.DefaultGraph() else _decode(term, format) for term in graph_ids]
+    rows = np.frombuffer(ids, np.int64).reshape(-1, 4)
+    statements = split_by_object(nodes, predicates, rows[:, :3])
     for literal in {literal[1:]: literal for literal in statements.literals}.values():
-        try:
-            literal._checked()
-        except InputError as error:
-            raise source.error(str(error)) from None
+        literal._checked()
+    graphs: dict[Any, list[Any]] = {name: [] for name in names if any(names)}
+    for s, p, o, graph in zip(*[iter(ids if graphs else ())] * 4, strict=True):
+        graphs[names[graph]].append((nodes[s], predicates[p], nodes[o]))
     prefixes = {_unmarked(prefix): _unmarked(iri) for prefix, iri in quads.prefixes.items()}
-    return replace(statements, prefixes=prefixes)
+    return replace(statements, prefixes=prefixes, graphs=graphs)
+
+
+def _defined(source: Source, quads: Iterable[Any]) -> Iterator[Any]:
+    """Without the keys that JSON-LD's context leaves undefined, which come as relative IRIs."""
+    undefined = set()
+    for quad in quads:
+        if is_absolute(quad.predicate.value):
+            yield quad
+        else:
+            undefined.add(_unmarked(quad.predicate.value))
+    if keys := sorted(undefined)[:10]:
+        warn_about(source.name, f"the keys {keys} are not in the @context, so they are not read.")
+
+
+def _line_of(source: Source, format: Format, message: str) -> int:
+    """For a fault that comes with no position: how far a parser gets that is fed line by line."""
+    lines = io.StringIO(source.text(), newline="\n")
+    try:
+        for quad in _parse(source, format, lines, "STREAMING_" * (format is Format.JSON_LD)):
+            for term in (quad.subject, quad.predicate, quad.object, quad.graph_name):
+                if term != ox.DefaultGraph() and isinstance(each := _decode(term, format), Literal):
+                    each._checked()
+    except (SyntaxError, InputError) as error:
+        if _message(error) == message:
+            return line_at(lines.getvalue(), lines.tell() - 1)
+    return 0
+
+
+def _message(error: Exception) -> str:
+    return _unmarked(_POSITION.sub("", getattr(error, "msg", str(error))))
 
 
 class _Stream(io.RawIOBase):
@@ -110,24 +159,26 @@ def _unmarked(text: str) -> str:
     return _MARKED.sub("", text) if _MARK in text else text
 
 
-def _decode(source: Source, term: Any) -> str | Literal:
+def _decode(term: Any, format: Format) -> str | Literal:
     if isinstance(term, ox.BlankNode):
         return "_:" + term.value
     if not isinstance(term, ox.Literal):
-        return _iri(source, term)
+        return _iri(term)
     text = _unmarked(term.value)
     if language := term.language:
-        if term.direction is not None:
-            raise source.error(f"{_unmarked(str(term))} has a direction, which is not supported.")
+        if term.direction is not None and format is not Format.JSON_LD:  # There it is no RDF.
+            raise InputError(f"{term} has a direction, which is not supported.")
         spelling = _MARKED.search(language)
         return Literal(text, "", bytes.fromhex(spelling[1]).decode() if spelling else language)
     datatype = term.datatype.value
     return Literal(text, "" if datatype == XSD + "string" else intern(_unmarked(datatype)))
 
 
-def _iri(source: Source, term: Any) -> str:
+def _iri(term: Any) -> str:
     if isinstance(term, ox.Triple):
-        raise source.error("statements about statements (RDF-star) are not supported.")
+        raise InputError("statements about statements (RDF-star) are not supported.")
     if not isinstance(term, ox.NamedNode) or not is_absolute(term.value):
-        raise source.error(f"expected an absolute IRI, but found {_unmarked(str(term))}.")
+        raise InputError(
+            f"expected an absolute IRI, as in <http://example.org/a>, but found {term}."
+        )
     return _unmarked(term.value)

@@ -8,19 +8,29 @@ from graphattn.kg.table import header_key
 
 ROLES = ("head", "relation", "tail")
 LITERAL_COLUMNS = ("datatype", "language")
+KGTK, PRIMEKG = ("node1", "label", "node2"), ("xname", "relation", "yname")
+NEO4J = re.compile(r".*:(START_ID|END_ID|TYPE)(?:\((.*)\))?", re.IGNORECASE)
 
-_WORDS = {
-    "head": "head subject subj source src from start entity1 node1 e1 s h subjekt sujet sujeto",
-    "relation": "relation predicate pred rel relationship property edge p r type label "
-    "interaction metaedge verb prädikat prédicat predicado",
-    "tail": "tail object obj target dst destination to end entity2 node2 e2 o t value "
-    "objekt objet objeto",
-}
+_ENDS = (
+    "head/tail subject/object subj/obj source/target src/dst source/destination from/to start/end "
+    "entity1/entity2 node1/node2 e1/e2 s/o h/t subject/value subjekt/objekt sujet/objet "
+    "sujeto/objeto"
+)
+_RELATIONS = (
+    "predicate relation pred rel relationship property edge p r type label interaction metaedge "
+    "verb prädikat prédicat predicado beziehung relación relação relazione"
+)
 _ENDINGS = ("", "s", "id", "name", "entity", "node", "label", "type", "uri", "iri")
-# By ending first, so that of "head" and "head_label" the plain one is chosen.
-_HEADINGS = {
-    role: [word + end for end in _ENDINGS for word in words.split() if len(word) > 2 or not end]
-    for role, words in _WORDS.items()
+# The likeliest first, so that of "head" and "head_label" the plain one is chosen.
+_PAIRS = [
+    (head + end, tail + end)
+    for head, tail in (pair.split("/") for pair in _ENDS.split())
+    for end in _ENDINGS[: None if len(head) > 2 else 1]
+] + [PRIMEKG[::2]]
+_WORDS = {
+    "head": [head for head, _ in _PAIRS],
+    "relation": [w + end for end in _ENDINGS for w in _RELATIONS.split() if len(w) > 2 or not end],
+    "tail": [tail for _, tail in _PAIRS],
 }
 _UNMISTAKABLE = {"relation", "predicate", "relationship", "head", "subject", "tail", "object"}
 # What R, Excel, Polars, Spark and pandas call columns that have no names.
@@ -30,43 +40,33 @@ _NUMBERED = re.compile(r"(V|X|[Cc]ol(?:umn)?[ _]?)1,\1[2],\1[3]|_c0,_c1,_c2|0,1,
 class Headings(NamedTuple):
     """``guessed``: a role went to a column for want of another. ``certain``: no triple reads so."""
 
-    columns: dict[str, int]
+    columns: tuple[int, ...]
     guessed: bool = False
     certain: bool = False
 
 
 def headings_of(cells: Sequence[str]) -> Headings | None:
-    """The column of each role, if these cells could be a header.
+    """The columns of head, relation and tail, if these cells could be a header.
 
     >>> headings_of(["Source", "Target", "Type"]).columns
-    {'head': 0, 'relation': 2, 'tail': 1}
+    (0, 2, 1)
     """
-    keys = [header_key(cell) for cell in cells]
+    keys = [header_key(neo4j[1] if (neo4j := NEO4J.fullmatch(cell)) else cell) for cell in cells]
     named = [i for i, key in enumerate(keys) if key]
     if len(named) == 3 and _NUMBERED.fullmatch(",".join(cells[i] for i in named)):
-        return Headings(dict(zip(ROLES, named, strict=True)))
-    columns = {}
-    for role in ROLES:
-        heading = next((word for word in _HEADINGS[role] if word in keys), None)
-        if heading is not None:
-            columns[role] = keys.index(heading)
-    if len(columns) == 3:
-        certain = sum(keys[i] in _UNMISTAKABLE for i in columns.values()) > 1
-        columns |= {name: keys.index(name) for name in LITERAL_COLUMNS if name in keys}
-        return Headings(columns, certain=certain)
-    if len(named) == 3 and _suggests_the_rest(keys, columns):
-        open_roles = [role for role in ROLES if role not in columns]
-        columns |= zip(open_roles, sorted(set(named) - set(columns.values())), strict=True)
-        return Headings(columns, guessed=True)
+        return Headings(tuple(named))
+    words = [next((word for word in _WORDS[role] if word in keys), "") for role in ROLES]
+    words[::2] = next((pair for pair in _PAIRS if set(pair) <= set(keys)), words[::2])
+    are_variables = all(cell.startswith("?") for cell in cells)  # Of a SPARQL query.
+    certain = are_variables or len(named) > 3 or len(_UNMISTAKABLE & set(words)) > 1
+    if all(words):
+        return Headings(tuple(map(keys.index, words)), certain=certain or tuple(words) == KGTK)
+    # As in "drug, relation, disease" and "from, to, how"; not in "start, precedes, end".
+    is_edge_list = (
+        len(words[0]) > 2 and words[2] and keys.index(words[2]) == keys.index(words[0]) + 1
+    )
+    if len(named) == 3 and (certain or words[1] in _UNMISTAKABLE or is_edge_list):
+        rest = (i for i in named if keys[i] not in words)
+        columns = tuple(keys.index(word) if word else next(rest, named[0]) for word in words)
+        return Headings(columns, True, are_variables)
     return None
-
-
-def _suggests_the_rest(keys: list[str], columns: dict[str, int]) -> bool:
-    """As in "drug, relation, disease" and "from, to, how"; not in "start, precedes, end"."""
-    if "relation" in columns:
-        return keys[columns["relation"]] in _UNMISTAKABLE
-    if len(columns) < 2:
-        return False
-    head, tail = columns["head"], columns["tail"]
-    are_words = len(keys[head]) > 2 and len(keys[tail]) > 1
-    return {keys[head], keys[tail]} <= _UNMISTAKABLE or (are_words and tail == head + 1)

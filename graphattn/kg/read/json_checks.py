@@ -2,20 +2,24 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 from urllib.parse import urljoin
 
 from graphattn.errors import InputError
-from graphattn.kg.read.nesting import depths, line_of_bracket
-from graphattn.kg.read.options import Options, too_deep
-from graphattn.kg.source import Source, open_source
+from graphattn.kg.read.options import Options, depth_after
+from graphattn.kg.source import Source, line_at, open_source, warn_about
 
 _STRING = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?')
 _KEYWORD = re.compile(r'"@(?:context|id|graph|type)"\s*:')
+_MISSPELLED = re.compile(
+    r'"(@(?!(?:base|container|context|direction|graph|id|import|included|index|language|list|nest'
+    r'|none|prefix|propagate|protected|reverse|set|type|value|version|vocab)")[A-Za-z]+)"\s*:'
+)
 
 
-def checked_json_ld(source: Source, options: Options) -> Any:
-    """The document, with each context that it refers to replaced by the user's local copy."""
+def checked_json_ld(source: Source, options: Options) -> str:
+    """The text with the user's local copy of each context that it refers to."""
     text = source.text()
     document = _parse(source, text, options)
     if not _KEYWORD.search(text):
@@ -23,14 +27,14 @@ def checked_json_ld(source: Source, options: Options) -> Any:
             'this is plain JSON, not JSON-LD: it has no "@context" or "@id". '
             "Add a context, or convert it to a table of triples."
         )
-    return _Contexts(source, options).inlined(document)
+    for found in islice(_MISSPELLED.finditer(text), 1):
+        message = f"{found[1]!r} is no keyword of JSON-LD, so it is not read."
+        warn_about(source.name, message, line_at(text, found.start()))
+    return json.dumps(_Contexts(source, options).inlined(document))
 
 
 def _parse(source: Source, text: str, options: Options) -> Any:
-    skeleton = _STRING.sub("", text)
-    excess = depths(skeleton) > options.max_depth
-    if excess.any():
-        raise too_deep(source, options.max_depth, line_of_bracket(skeleton, int(excess.argmax())))
+    depth_after(source, _STRING.sub("", text), options.max_depth)
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
@@ -52,7 +56,7 @@ def _parse(source: Source, text: str, options: Options) -> Any:
 
 
 class _Contexts:
-    """Finds every place where rdflib would fetch: any ``@context`` or ``@import``, at any depth."""
+    """Finds all that a parser would fetch: any ``@context`` or ``@import``, at any depth."""
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source, self._options = source, options
@@ -69,6 +73,8 @@ class _Contexts:
             key: self._context(item) if key == "@context" else self.inlined(item)
             for key, item in value.items()
         }
+        if isinstance(items := members.get("@list"), list):  # pyoxigraph would flatten inner lists.
+            members["@list"] = list(map(_as_list, items))
         if "@import" in members:
             imported = self._context(members.pop("@import"))
             if not isinstance(imported, dict):
@@ -103,3 +109,7 @@ class _Contexts:
         self._loaded[url] = self._context(document["@context"])
         self._loading.pop()
         return self._loaded[url]
+
+
+def _as_list(item: Any) -> Any:
+    return {"@list": list(map(_as_list, item))} if isinstance(item, list) else item

@@ -1,9 +1,11 @@
 """What a caller may choose about loading."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+
+import numpy as np
 
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg.source import FileError, Source
@@ -23,6 +25,8 @@ class Options:
     max_bytes: int | None = None
     max_depth: int = MAX_DEPTH
     max_expansion: float = MAX_EXPANSION
+    columns: Sequence[str | int] | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("parser", self.parser, ("auto", "rdflib", "oxigraph"))
@@ -34,6 +38,12 @@ class Options:
             raise InputError(f"contexts is {self.contexts!r}, but must map each URL to a file.")
         if self.max_bytes is not None:
             check_count("max_bytes", self.max_bytes)
+        chosen = ("head", "relation", "tail") if self.columns is None else self.columns
+        if not isinstance(chosen, list | tuple) or len(chosen) != 3:
+            raise InputError(
+                f"columns is {chosen!r}, but must list the head's, the relation's and the tail's: "
+                "three names from the header, or numbers from 1."
+            )
 
 
 def too_deep(source: Source, max_depth: int, line: int) -> FileError:
@@ -42,3 +52,14 @@ def too_deep(source: Source, max_depth: int, line: int) -> FileError:
         "If you trust the file, raise max_depth (--max-depth).",
         line,
     )
+
+
+def depth_after(
+    source: Source, skeleton: str, max_depth: int, line: int = 1, depth: int = 0
+) -> int:
+    """How deep the brackets nest at the end of a text whose strings and comments are removed."""
+    signs = np.frombuffer(skeleton.encode(), np.uint8)
+    depths = depth + (np.isin(signs, list(b"[({")).cumsum() - np.isin(signs, list(b"])}")).cumsum())
+    for excess in np.flatnonzero(depths > max_depth)[:1]:
+        raise too_deep(source, max_depth, line + int((signs[:excess] == ord("\n")).sum()))
+    return int(depths[-1]) if len(depths) else depth

@@ -53,14 +53,16 @@ def sniff(source: Source) -> tuple[Format, ...]:
             raise source.error(f"this is {what}.")
 
     by_suffix = format_by_suffix(source.name)
-    body = head[_end(_COMMENTS, head) :]
+    body = _COMMENTS.sub("", head, count=1)
+    if head.count("\0") > 1 and not _is_turtle(body):
+        raise source.error("this file is binary, not text.")
     if _XML.match(head):
         return (Format.RDF_XML,)
     if _DIRECTIVE.match(body):
         return _turtle_dialects(by_suffix, line_like=False)
     if _is_table(body, by_suffix):
         return (Format.TSV,)
-    if _BARE_TAG.match(head) and _CLOSING_TAG.search(head) and not _ends_statements(body):
+    if _BARE_TAG.match(head) and _CLOSING_TAG.search(head) and not _STATEMENT_END.search(body):
         return (Format.RDF_XML,)
     if head and _JSON.match(head):
         return (Format.JSON_LD,)
@@ -71,19 +73,10 @@ def sniff(source: Source) -> tuple[Format, ...]:
     return _turtle_dialects(by_suffix, line_like=bool(_LINE_START.match(body)))
 
 
-def _end(pattern: re.Pattern[str], text: str) -> int:
-    match = pattern.match(text)
-    return match.end() if match else 0
-
-
-def _ends_statements(body: str) -> bool:
-    return bool(_STATEMENT_END.search(body))
-
-
 def _is_turtle(body: str) -> bool:
     if _DIRECTIVE.search(body) or _LINE_START.match(body):
         return True
-    return bool(_TERM_START.match(body)) and _ends_statements(body)
+    return bool(_TERM_START.match(body) and _STATEMENT_END.search(body))
 
 
 def _is_table(body: str, by_suffix: Format | None) -> bool:
@@ -94,7 +87,7 @@ def _is_table(body: str, by_suffix: Format | None) -> bool:
         for line in lines
         if _TAB_ROW.match(line) or (_CSV_ROW.match(line) and not line.startswith(("<", "{", "[")))
         if not (
-            (_TERM_START.match(line) and _ends_statements(line))
+            (_TERM_START.match(line) and _STATEMENT_END.search(line))
             or line.rstrip().endswith((",", ";", "{", "["))
         )
     ]

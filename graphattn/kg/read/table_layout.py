@@ -1,162 +1,225 @@
 """Where a table's triples stand: below which header, and in which columns.
 
 A header, a title and a triple can all be three cells of text. What tells them apart is that the
-names of a triple tend to come again in other rows. Where that leaves a doubt, it is reported.
+names of a triple tend to come again in other rows. Where that leaves a doubt, the user must choose.
 """
 
-import math
+import re
+import shlex
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
-from graphattn.kg.literals import parse_number
-from graphattn.kg.read.headings import ROLES, Headings, headings_of
+from graphattn.errors import did_you_mean
+from graphattn.kg.read.headings import Headings, headings_of
+from graphattn.kg.source import FileError
 from graphattn.kg.table import Row, Table, header_key
 
-SAMPLE_ROWS = 1000
 MAX_TITLE_ROWS = 30
-_ENOUGH_TO_COMPARE = 10
-_NAME_THE_COLUMNS = "To be sure, begin with a row that calls the columns head, relation and tail."
+_SAMPLE_ROWS = 1000
+_GEPHI_TYPES = ("Directed", "Undirected")  # There, Label names the relation.
+Columns = Sequence[str | int]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """A row's cells lie in ``range(indent, width)``. Each doubt is a line and a message."""
+    """``header`` has a cell for each column. ``sample`` is the first rows that may be triples."""
 
+    table: Table
     header: Row | None
-    columns: dict[str, int]
-    width: int
-    indent: int = 0
-    doubts: list[tuple[int, str]] = field(default_factory=list)
+    columns: tuple[int, ...]
+    sample: list[Row]
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The header's cells, with the one that R's ``write.table`` omits above its row numbers."""
+        if self.header is None:
+            return []
+        numbers = {row.cells[0] for row in self.sample if len(row.cells) > len(self.header.raw)}
+        is_numbered = len(numbers) == len(self.sample) > 0 and all(map(str.isdecimal, numbers))
+        return [""] * is_numbered + [cell.strip() for cell in self.header.raw]
 
-def layout_of(table: Table) -> Layout:
-    sample = list(islice(table, SAMPLE_ROWS))
-    above: list[Row] = []  # The rows so far that are wide enough to be triples.
-    for position, row in enumerate(sample[:MAX_TITLE_ROWS]):
-        headings = headings_of(row.cells)
-        if headings and (not above or _may_follow_titles(row, headings)):
-            below = _full([other for other in sample[position + 1 :] if other.cells != row.cells])
-            if layout := _under(table, row, headings, above, below):
-                return layout
-        above += _full([row])
-    return _without_header(_full(sample))
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(header_key, self.names))
 
-
-def _full(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if row.filled >= 3 and not row.cells[0].startswith("# ")]
-
-
-def _may_follow_titles(row: Row, headings: Headings) -> bool:
-    are_words = all(len(row.cells[headings.columns[role]]) > 2 for role in ROLES)
-    return are_words and not headings.guessed
-
-
-def _recurring(row: Row, columns: dict[str, int], below: list[Row]) -> int:
-    """How many of the row's three names the rows below use again, as entity or as relation."""
-    h, r, t = (columns[role] for role in ROLES)
-    rows = [other.cells for other in below if len(other.cells) > max(h, r, t)]
-    entities, relations = {cells[i] for cells in rows for i in (h, t)}, {cells[r] for cells in rows}
-    cells = dict(enumerate(row.cells))
-    return (cells.get(h) in entities) + (cells.get(r) in relations) + (cells.get(t) in entities)
-
-
-def _under(
-    table: Table, row: Row, headings: Headings, above: list[Row], below: list[Row]
-) -> Layout | None:
-    """The layout with ``row`` as its header, or None if that row is a triple."""
-    numbered = _has_row_numbers(row, below)
-    shift = int(numbered and bool(row.cells[0]))
-    cells = [""] * shift + row.cells
-    columns = {name: i + shift for name, i in headings.columns.items()}
-    certain = headings.certain or numbered
-    if not certain and _is_triple(row, columns, below):
-        return None
-    if misplaced := [title for title in above if _recurring(title, columns, below)]:
-        if not certain:
-            return None
-        raise table.error(
-            f"this row reads like a triple, but stands above the header in line {row.line}. "
-            "Move the header to the top, or begin a title with #.",
-            misplaced[0].line,
-        )
-    if headings.guessed and not _in_order(columns) and _has_numbers(below, columns["relation"]):
-        raise table.error(
-            f"the header {row.cells} names no relation column. Add one, "
-            "or call a column that holds the relations 'relation'.",
-            row.line,
+    def doubt(self, problem: str, line: int = 0) -> FileError:
+        """The error that shows the first rows, and the option that reads them by this layout."""
+        names = dict(enumerate(self.names))
+        usable = {
+            i: n for i, n in names.items() if self.names.count(n) == 1 and re.match(r"\D[^,]*$", n)
+        }
+        chosen = [usable.get(column, column + 1) for column in self.columns]
+        shown = [self.header, *self.sample[:2]] if self.header else self.sample[:3]
+        return self.table.error(
+            f"{problem} columns={chosen} (--columns {shlex.quote(','.join(map(str, chosen)))}). "
+            f"The first rows are {[[cell[:40] for cell in row.cells[:15]] for row in shown]}.",
+            line,
         )
 
-    columns["relation"] = _relation_column(cells, columns["relation"], below)
-    doubts = []
-    if above and above[-1].line + 1 == row.line and above[-1].filled == row.filled:
-        doubts.append((above[-1].line, "taken for a title, since a header follows."))
-    if headings.guessed or (not certain and _recurring(row, columns, below)):
-        roles = ", ".join(f"{cells[columns[role]]!r} as {role}" for role in ROLES)
-        doubts.append((row.line, f"taken for a header, with {roles}. {_NAME_THE_COLUMNS}"))
-    if unused := [cell for i, cell in enumerate(cells) if cell and i not in columns.values()]:
-        doubts.append((row.line, f"the columns {unused} are not read."))
-    return Layout(row, columns, len(row.raw) + shift, doubts=doubts)
 
-
-def _is_triple(row: Row, columns: dict[str, int], below: list[Row]) -> bool:
-    """A lone "s, p, o" is more use as a triple, and "0, 1, 2" is one among other numbers."""
-    if not below or _has_numbers([row, *below], columns["relation"]):
-        return True
-    # To overlook a header that reorders the columns would spoil every row, so that takes more.
-    return _recurring(row, columns, below) > (0 if _in_order(columns) else 1)
-
-
-def _in_order(columns: dict[str, int]) -> bool:
-    return columns["head"] < columns["relation"] < columns["tail"]
-
-
-def _has_row_numbers(header: Row, below: list[Row]) -> bool:
-    """pandas and R leave their heading empty; R's ``write.table`` leaves even the cell out."""
-    width = len(header.raw) + bool(header.cells[0])
-    numbers = {row.cells[0] for row in below if len(row.cells) == width}
-    return len(numbers) == len(below) > 0 and all(map(str.isdecimal, numbers))
-
-
-def _relation_column(header: list[str], column: int, below: list[Row]) -> int:
-    """Gephi's Type only says whether an edge is directed; its Label names the relation."""
-    keys = list(map(header_key, header))
-    if "label" in keys and all(_cell(row, column) in ("Directed", "Undirected") for row in below):
-        label = keys.index("label")
-        return label if all(_cell(row, label) for row in below) else column
-    return column
-
-
-def _without_header(rows: list[Row]) -> Layout:
-    indent = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    columns = dict(zip(ROLES, range(indent, indent + 3), strict=True))
-    layout = Layout(None, columns, indent + 3, indent)
-    if len(rows) > 1 and _stands_out(rows[0], columns, rows[1:]):
-        message = (
-            f"{rows[0].cells[indent:]} is read as a triple. If it is a title, begin it with #. "
-            "If it is a header, call the columns head, relation and tail."
-        )
-        layout.doubts.append((rows[0].line, message))
+def layout_of(table: Table, chosen: Columns = ()) -> Layout:
+    rows = list(islice(table, _SAMPLE_ROWS))
+    if header := header_with(table, chosen):
+        layout = Layout(table, header, (), _triples_below(header, rows))
+    else:
+        layout = _under_header(table, rows, chosen) or _without_header(table, rows, chosen)
+    if not chosen:
+        return layout
+    columns = tuple(_place(layout, each) for each in chosen)
+    if len(set(columns)) < 3:
+        raise table.error(f"columns is {list(chosen)}, but must be three different ones.")
+    layout = replace(layout, columns=columns)
+    # Of three columns, "1, 2, 3" says nothing but that the first row is a triple.
+    if not layout.header and not (
+        columns == (0, 1, 2) and {r.filled for r in layout.sample} == {3}
+    ):
+        _check_first_row(layout)
     return layout
 
 
-def _stands_out(first: Row, columns: dict[str, int], below: list[Row]) -> bool:
-    recurring = _recurring(first, columns, below)
-    if headings_of(first.cells) and not _has_numbers([first], columns["relation"]):
-        return recurring < 2
-    if recurring:
+def header_with(table: Table, chosen: Columns) -> Row | None:
+    """The first row that has the most of the names among ``chosen``, if any has one."""
+    keys = {header_key(each) for each in map(str, chosen) if not each.isdecimal()}
+    rows = islice(table, MAX_TITLE_ROWS if keys else 0)
+    counted = [(len(keys & set(map(header_key, row.cells))), -row.line, row) for row in rows]
+    return max(counted)[2] if counted and max(counted)[0] else None
+
+
+def _place(layout: Layout, column: str | int) -> int:
+    names, text = layout.names, str(column)
+    width = max([len(names), *(len(row.cells) for row in layout.sample)])
+    if text.isdecimal() and 1 <= int(text) <= width:
+        return int(text) - 1
+    for among, wanted in ((names, text), (layout.keys, header_key(text))):
+        if among.count(wanted) == 1 and not text.isdecimal():
+            return among.index(wanted)
+    first = names or [cell for row in layout.sample[:1] for cell in row.cells]
+    raise layout.table.error(
+        f"no one column is {column!r}.{did_you_mean(text, set(first) - {text})} Give a name from "
+        f"the header, or a number from 1 to {width}. The first row is {first}."
+    )
+
+
+def _triples_below(top: Row | None, rows: Iterable[Row]) -> list[Row]:
+    below = (row for row in rows if not top or (row.line > top.line and row.cells != top.cells))
+    return [row for row in below if row.filled >= 3 and not row.cells[0].startswith("# ")]
+
+
+def _recurring(row: Row, columns: Sequence[int], below: Iterable[Row]) -> int:
+    """How many of the row's three names the rows below use again, as entity or as relation."""
+    h, r, t = columns
+    unseen = {("entity", row.cell(h)), ("relation", row.cell(r)), ("entity", row.cell(t))}
+    for other in below:
+        unseen -= {
+            ("entity", other.cell(h)),
+            ("relation", other.cell(r)),
+            ("entity", other.cell(t)),
+        }
+    return 3 - len(unseen)
+
+
+def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | None:
+    for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if (headings := headings_of(row.cells)) is None:
+            continue
+        above = _triples_below(None, rows[:place])
+        layout = Layout(table, row, headings.columns, _triples_below(row, rows))
+        shift = len(layout.names) - len(row.raw)
+        layout = replace(layout, columns=tuple(column + shift for column in headings.columns))
+        if not (headings.certain or not layout.names[0] or _is_header(layout, headings, above)):
+            continue
+        for title in above:
+            is_like_a_row = title.line + 1 == row.line and title.filled == row.filled
+            if is_like_a_row or _recurring(title, layout.columns, layout.sample):
+                problem = (
+                    f"this row reads like a triple, but stands above the header in line {row.line}."
+                )
+                raise layout.doubt(f"{problem} Move it, or, if it is a title, pass", title.line)
+        if headings.guessed and not chosen and list(layout.columns) != sorted(layout.columns):
+            problem = (
+                "the header does not say which columns are the head, the relation and the tail."
+            )
+            raise layout.doubt(f"{problem} Name them in that order, as in", row.line)
+        h, r, t = layout.columns
+        if "label" in layout.keys and all(each.cell(r) in _GEPHI_TYPES for each in layout.sample):
+            label = layout.keys.index("label")
+            r = label if all(each.cell(label) for each in layout.sample) else r
+        return replace(layout, columns=(h, r, t))
+    return None
+
+
+def _is_header(layout: Layout, headings: Headings, above: list[Row]) -> bool:
+    """A lone "s, p, o" is more use as a triple, and "0, 1, 2" is one among other numbers."""
+    assert layout.header
+    row, columns, below = layout.header, headings.columns, layout.sample
+    if not below or all(each.cell(columns[1]).isdecimal() for each in (row, *below)):
         return False
-    if below[0].line > first.line + 1:  # The only gap.
-        return below[-1].line - below[0].line == len(below) - 1
-    uses = Counter(cell for row in below for cell in set(row.cells) if cell)
-    others_recur = all(any(uses[cell] > 1 for cell in row.cells) for row in below)
-    return others_recur and len(below) >= _ENOUGH_TO_COMPARE
+    if above and (headings.guessed or any(len(row.cells[column]) < 3 for column in columns)):
+        return False
+    return not any(_recurring(each, columns, below) for each in (row, *above))
 
 
-def _cell(row: Row, column: int) -> str:
-    return row.cells[column] if column < len(row.cells) else ""
+def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
+    sample = _triples_below(None, rows)
+    indent = min((next(i for i, cell in enumerate(r.cells) if cell) for r in sample), default=0)
+    layout = Layout(table, None, (indent, indent + 1, indent + 2), sample)
+    if chosen or not sample:
+        return layout
+    if 2 * sum(row.filled > 3 for row in sample) > len(sample):
+        problem = (
+            "there are more than three columns. Name the head, the relation and the tail, as in"
+        )
+        below = replace(layout, header=sample[0], sample=sample[1:])
+        raise (below if _may_be_header(layout) else layout).doubt(problem, sample[0].line)
+    if (
+        rows[0].cells[0].isdecimal()
+        and rows[0].filled == 1
+        and "".join(sample[0].cells).isdecimal()
+    ):
+        problem = "a count above rows of ids is how OpenKE writes head, tail, relation. If so, pass"
+        raise replace(layout, columns=(0, 2, 1)).doubt(problem, rows[0].line)
+    _check_first_row(layout)
+    return layout
 
 
-def _has_numbers(rows: list[Row], column: int) -> bool:
-    return not any(math.isnan(parse_number(_cell(row, column))) for row in rows)
+def _check_first_row(layout: Layout) -> None:
+    if _may_be_header(layout):
+        first, *below = layout.sample
+        headings = headings_of(first.cells)
+        raise Layout(
+            layout.table, first, headings.columns if headings else layout.columns, below
+        ).doubt(
+            "this row may be a header. If it is a triple, put a header above it that calls the "
+            "columns head, relation and tail. If not, name those three, as in",
+            first.line,
+        )
+
+
+def _may_be_header(layout: Layout) -> bool:
+    """Whether the first row differs from the rest: in its words, its look, or its lack of links."""
+    if len(layout.sample) < 2:
+        return False
+    (first, *below), columns = layout.sample, layout.columns
+    if any(re.search(r"^[\d\W]|[:/]|\d\d", first.cell(column)) for column in columns):
+        return False
+    recurring = _recurring(first, columns, below)
+    if headings_of(first.cells):
+        return recurring < 2
+    odd = [_look(first.cell(c)) not in {_look(row.cell(c)) for row in below} for c in columns]
+    if all(odd) or recurring:
+        return all(odd)
+    has_only_gap = below[0].line > first.line + 1 and below[-1].line - below[0].line < len(below)
+    # In a few rows, a relation that recurs is no sign that the first row should share a name.
+    linking = columns if len(below) >= 10 else columns[::2]
+    uses = Counter(name for row in below for name in set(map(row.cell, linking)))
+    are_linked = len(below) >= 3 and all(any(uses[r.cell(c)] > 1 for c in linking) for r in below)
+    if not (has_only_gap or are_linked or (odd[1] and first.cell(columns[1])[:1].isupper())):
+        return False
+    return not _recurring(first, columns, (row for row in layout.table if row.line > first.line))
+
+
+def _look(cell: str) -> tuple[bool, bool]:
+    return cell[:1].isupper(), bool(re.search(r"[\d:/]", cell))

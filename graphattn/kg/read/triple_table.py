@@ -1,48 +1,71 @@
 """Triples from the rows of a table."""
 
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from graphattn.errors import InputError
+from graphattn.kg.iris import SCHEME, as_names, expanded
 from graphattn.kg.literals import Literal
+from graphattn.kg.read.exports import add_node, distinct_names, has_typed_tails, literal_of
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
-from graphattn.kg.read.table_layout import MAX_TITLE_ROWS, layout_of
+from graphattn.kg.read.table_checks import check_reading
+from graphattn.kg.read.table_layout import MAX_TITLE_ROWS, Columns, Layout, layout_of
 from graphattn.kg.source import FileError, warn_about
 from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.table import Row, Table
+from graphattn.kg.vocabulary import COMMON_PREFIXES
 
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 # A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
+_BRACKETED = re.compile(rf"<({SCHEME}[^<>]*)>")
 
 
-def triples_of(table: Table) -> Statements:
-    """A row is a head, a relation and a tail, in the header's order if there is a header."""
-    layout = layout_of(table)
-    header, columns, indent = layout.header, layout.columns, layout.indent
-    rows = _content(table, header)
-    if header is None:
-        rows = _below_titles(table, rows)
+def triples_of(table: Table, chosen: Columns = ()) -> Statements:
+    """Each row is a triple. Unless columns are ``chosen``, what may mean otherwise is refused."""
+    layout = layout_of(table, chosen)
+    header, (h, r, t) = layout.header, layout.columns
+    # Alone, a language may be the row's, and not the tail's.
+    tags = "datatype" in layout.keys or ("language" in layout.keys and not chosen)
+    is_sparql = {bool(_BRACKETED.fullmatch(row.cell(r))) for row in layout.sample} == {True}
+    is_typed = not tags and (is_sparql or has_typed_tails(layout))
+    if is_typed and table.separator == "\t" and not table.text.startswith('"'):
+        table = replace(table, quoted=False)
+    rows = _content(table, header) if header else _below_titles(table, _content(table, None))
+    indent, width = (0, len(layout.keys) or math.inf) if header or chosen else (h, t + 1)
+    completed, needed = distinct_names(layout), max(h, r, t) + 1
+    has_apostrophes = table.separator == "," and "'" in table.text
 
     collector = Collector()
-    h, r, t = (columns[role] for role in ROLES)
-    needed = max(h, r, t) + 1
-    has_literals = any(name in columns for name in LITERAL_COLUMNS)
-    has_apostrophes = table.separator == "," and "'" in table.text
     for row in rows:
-        cells = row.cells
-        if has_apostrophes:
-            cells = list(map(_without_apostrophe, cells))
-        if not needed <= len(cells) <= layout.width or (indent and any(cells[:indent])):
+        cells = list(map(_without_apostrophe, row.cells)) if has_apostrophes else row.cells
+        cells = cells if len(cells) >= needed else cells + [""] * (needed - len(cells))
+        cells = completed(cells) if completed else cells
+        value = (
+            literal_of(cells[t], cells[h]) if is_typed else _tagged(layout, row) if tags else None
+        )
+        if (
+            cells[h]
+            and cells[r]
+            and (cells[t] or value)
+            and len(cells) <= width
+            and not any(cells[:indent])
+        ):
+            collector.add(cells[h], cells[r], value or cells[t])
+        elif not add_node(collector, layout.names, cells):
             raise _misshapen(table, row, header)
-        literal = _literal(table, row, columns) if has_literals else None
-        if not (cells[h] and cells[r] and (cells[t] or literal)):
-            raise _misshapen(table, row, header)
-        collector.add(cells[h], cells[r], literal or cells[t])
-    for line, doubt in layout.doubts:
-        warn_about(table.name, doubt, line)
-    return collector.finish()
+    found = collector.finish()
+    if not chosen:
+        check_reading(layout, found)
+    iris = {
+        each[0]: each[1]
+        for each in map(_BRACKETED.fullmatch, found.entities + found.predicates)
+        if each
+    }
+    return as_names(found.renamed(iris, iris)) if is_sparql else found.renamed(iris, iris)
 
 
 def _content(table: Table, header: Row | None) -> Iterator[Row]:
@@ -79,7 +102,10 @@ def _below_titles(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
             continue
         if row.filled < 3:
             break
-        if titles and titles[-1].line + 1 == row.line:
+        is_count = (
+            len(titles) == 1 and "".join(titles[0].cells).isdecimal() and titles[0].filled == 1
+        )
+        if titles and titles[-1].line + 1 == row.line and not is_count:
             raise _misshapen(table, titles[0], None, " If it is a title, begin it with #.")
         yield row
         yield from rows
@@ -92,26 +118,26 @@ def _without_apostrophe(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def _literal(table: Table, row: Row, columns: dict[str, int]) -> Literal | None:
-    datatype, language = (
-        "".join(row.cells[columns[name] :][:1]) if name in columns else ""
-        for name in LITERAL_COLUMNS
-    )
+def _tagged(layout: Layout, row: Row) -> Literal | None:
+    """The tail as a literal, if the row has a datatype or a language."""
+    cells = dict(zip(layout.keys, row.cells, strict=False))
+    datatype, language = (cells.get(key, "") for key in LITERAL_COLUMNS)
     if not (datatype or language):
         return None
-    text = row.raw[columns["tail"]]
-    text = _without_apostrophe(text) if table.separator == "," else text
+    text = "".join(row.raw[layout.columns[2] :][:1])
+    text = _without_apostrophe(text) if layout.table.separator == "," else text
+    datatype = "" if datatype == PLAIN_TEXT else expanded(datatype, COMMON_PREFIXES)
     try:
-        return Literal(text, "" if datatype == PLAIN_TEXT else datatype, language)._checked()
+        return Literal(text, datatype, language)._checked()
     except InputError as error:
-        raise table.error(str(error), row.line) from None
+        raise layout.table.error(str(error), row.line) from None
 
 
 def _misshapen(table: Table, row: Row, header: Row | None, advice: str = "") -> FileError:
-    if not advice and header is None and row.filled > 3:
-        advice = (
-            " Quote a name that holds the separator, or, if there are more columns, "
-            "add a header that names head, relation and tail."
+    if row.filled > 3:
+        advice = " Quote a name that holds the separator."
+        advice += (
+            "" if header else " To leave columns out, pass columns=[1, 2, 3] (--columns 1,2,3)."
         )
     shown = [cell[:60] for cell in row.cells[:6]]
     expected = "a head, a relation and a tail" + (" under the header" if header else "")

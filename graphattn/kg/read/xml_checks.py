@@ -1,6 +1,5 @@
 """A first pass over XML, before anything is expanded: is it RDF/XML, whole, and within limits?"""
 
-import codecs
 import re
 from collections import Counter
 from graphlib import CycleError, TopologicalSorter
@@ -12,7 +11,6 @@ from graphattn.kg.source import FileError, Source, line_at, warn_about
 from graphattn.kg.vocabulary import OWL, RDF
 
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*\?>")
-_ENCODING = re.compile(r"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.:-]+)""")
 _REFERENCE = re.compile(r"&([^\s&;#<>]+);")
 _PREDEFINED = {"amp", "lt", "gt", "quot", "apos"}
 _FREE_CHARACTERS = 1_000_000
@@ -22,23 +20,12 @@ _PROPERTY = re.compile(r"type|value|first|rest|subject|predicate|object|language
 
 def checked_xml(source: Source, options: Options) -> tuple[str, dict[str, str]]:
     """The text without its declaration, whose encoding no longer applies; and its prefixes."""
-    text = source.text(_encoding(source))
+    text = source.text()
     if declaration := _DECLARATION.match(text):
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
     check = _Check(source, options, text)
     check.run()
     return text, check.prefixes
-
-
-def _encoding(source: Source) -> str:
-    declared = _ENCODING.match(source.head)
-    if source.is_unicode or declared is None or declared[1].lower().startswith("utf"):
-        return "UTF-8"
-    try:
-        codecs.decode(b"<", declared[1]).encode()
-    except (LookupError, ValueError, TypeError, AttributeError):
-        raise source.error(f"the encoding {declared[1]!r} is unknown. Save as UTF-8.", 1) from None
-    return declared[1]
 
 
 class _Check:
@@ -161,6 +148,8 @@ class _Check:
             raise self._source.error(
                 "this is OWL/XML, which is not RDF. Save the ontology as Turtle or RDF/XML."
             )
+        if namespace.endswith("#"):  # As a vocabulary's does: one node needs no rdf:RDF around it.
+            return
         raise self._source.error(
             f"this is plain XML, not RDF/XML: its root is <{tag}>, not <rdf:RDF>. "
             "Convert it to RDF, or to a table of triples."

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 
 from graphattn.errors import InputError
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
-from graphattn.kg.read.table_layout import SAMPLE_ROWS, layout_of
-from graphattn.kg.read.triple_table import FORMULA, PLAIN_TEXT
+from graphattn.kg.read.triple_table import FORMULA, PLAIN_TEXT, triples_of
 from graphattn.kg.statements import Statements
 from graphattn.kg.table import Table
-from graphattn.kg.write.rows import by_subject
 
 
 def table(graph: Statements, separator: str) -> Iterator[str]:
-    names = [*graph.entities, *graph.relations, *graph.properties]
+    names = [*graph.entities, *graph.predicates]
     for name in names:
         if not name or name != name.strip():
             raise InputError(
@@ -34,34 +32,29 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else list(ROLES)
     while header[1] in graph.relations:  # A row that repeats the header is not read.
         header[1] += "_"
-    subjects = list(map(cell, graph.entities))
-    predicates = list(map(cell, (*graph.relations, *graph.properties)))
-    objects = [subject + separator * (len(header) - 3) for subject in subjects]
-    for text, datatype, language in graph.literals:
-        kind = datatype or ("" if language else PLAIN_TEXT)
-        objects.append(separator.join(map(cell, (text, kind, language))))
+    spelled = {name: cell(name) for name in names}
+    tails: dict[object, str] = {
+        k: spelled[k] + separator * (len(header) - 3) for k in graph.entities
+    }
+    for literal in graph.literals:
+        kind = literal.datatype or ("" if literal.language else PLAIN_TEXT)
+        tails[literal] = separator.join(map(cell, (literal.text, kind, literal.language)))
 
-    if separator == "," or graph.literals or quote_all or _needs_header(graph):
+    rows = "".join(
+        f"{spelled[s]}{separator}{spelled[p]}{separator}{tails[o]}\n" for s, p, o in graph
+    )
+    if separator == "," or graph.literals or quote_all or _needs_header(rows, len(graph.triples)):
         yield separator.join(map(cell, header)) + "\n"
-    for rows in by_subject(graph):
-        yield "".join(
-            [
-                f"{subjects[s]}{separator}{predicates[p]}{separator}{objects[o]}\n"
-                for s, p, o in rows
-            ]
-        )
+    yield rows
 
 
-def _needs_header(graph: Statements) -> bool:
+def _needs_header(rows: str, count: int) -> bool:
     """Other tools expect TSV triples to have none, so one is written only to prevent a misread."""
-    rows = [
-        f"{graph.entities[h]}\t{graph.relations[r]}\t{graph.entities[t]}\n"
-        for h, r, t in graph.triples[:SAMPLE_ROWS].tolist()
-    ]
-    if not all(re.match(r"[\w/]", row) for row in rows[:4]):  # It might pass for RDF.
+    if not all(
+        re.match(r"[\w/]", row) for row in rows.split("\n", 4)[:-1]
+    ):  # It might pass for RDF.
         return True
     try:
-        layout = layout_of(Table("", "".join(rows), "\t"))
+        return len(triples_of(Table("", rows, "\t")).triples) != count
     except InputError:
         return True
-    return bool(layout.header or layout.doubts)

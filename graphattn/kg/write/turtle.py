@@ -1,4 +1,4 @@
-"""N-Triples and Turtle, which N-Quads, TriG and N3 include.
+"""N-Quads and TriG, which are N-Triples and Turtle where no graph has a name.
 
 rdflib's writer is not used: it rounds doubles, and refuses IRIs that its parser accepts.
 """
@@ -6,12 +6,13 @@ rdflib's writer is not used: it rounds doubles, and refuses IRIs that its parser
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain, groupby
+from operator import itemgetter
 
-from graphattn.kg.iris import TEXT_NAMESPACE, iri_of, is_blank
+from graphattn.kg.iris import TEXT_NAMESPACE, is_blank
 from graphattn.kg.literals import Literal
 from graphattn.kg.statements import Statements
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
-from graphattn.kg.write.rows import by_subject, declarable
 
 _IRI_ESCAPES = {code: f"\\u{code:04X}" for code in [*range(0x21), *b'<>"{}|^`\\']}
 _TEXT_ESCAPES = {code: f"\\u{code:04X}" for code in [*range(0x20), 0x7F]} | str.maketrans(
@@ -22,13 +23,14 @@ _LOCAL = re.compile(r"(.*[/#:])([A-Za-z0-9_][A-Za-z0-9_-]*)", re.DOTALL)
 
 
 def n_triples(graph: Statements) -> Iterator[str]:
-    subjects, predicates, objects = _terms(graph, _bracketed)
-    for rows in by_subject(graph):
-        yield "".join([f"{subjects[s]} {predicates[p]} {objects[o]} .\n" for s, p, o in rows])
+    text = _spellings(graph, _bracketed)
+    for name, rows in graph.by_graph().items():
+        end = f" {text[name]} .\n" if name else " .\n"
+        yield from (f"{text[s]} {text[p]} {text[o]}{end}" for s, p, o in rows)
 
 
 def turtle(graph: Statements) -> Iterator[str]:
-    own = declarable(graph.prefixes)
+    own = graph.prefixes
     usual = {name: COMMON_PREFIXES[name] for name in ("rdf", "rdfs", "owl", "xsd")}
     offered = own | {
         prefix: namespace
@@ -45,41 +47,33 @@ def turtle(graph: Statements) -> Iterator[str]:
         used.add(prefix_of[match[1]])
         return f"{prefix_of[match[1]]}:{match[2]}"
 
-    subjects, predicates, objects = _terms(graph, shortened)
-    if RDF_TYPE in graph.relations:
-        predicates[graph.relations.index(RDF_TYPE)] = "a"
+    text = _spellings(graph, shortened)
     yield "".join(f"@prefix {name}: {_bracketed(offered[name])} .\n" for name in sorted(used))
-
-    last_s = last_p = -1
-    for rows in by_subject(graph):
-        pieces = []
-        for s, p, o in rows:
-            if s != last_s:
-                opening = "\n" if last_s < 0 else " .\n\n"
-                pieces.append(f"{opening}{subjects[s]} {predicates[p]} {objects[o]}")
-            elif p != last_p:
-                pieces.append(f" ;\n    {predicates[p]} {objects[o]}")
-            else:
-                pieces.append(f" ,\n        {objects[o]}")
-            last_s, last_p = s, p
-        yield "".join(pieces)
-    if last_s >= 0:
-        yield " .\n"
+    for name, rows in graph.by_graph().items():
+        yield name and f"\n{text[name]} {{"
+        for subject, about in groupby(rows, itemgetter(0)):
+            lists = (
+                ("a " if p == RDF_TYPE else f"{text[p]} ")
+                + " ,\n        ".join(text[o] for *_, o in same)
+                for p, same in groupby(about, itemgetter(1))
+            )
+            yield f"\n{text[subject]} " + " ;\n    ".join(lists) + " .\n"
+        yield name and "}\n"
 
 
-def _terms(graph: Statements, spell: Callable[[str], str]) -> tuple[list[str], ...]:
-    """The text of each subject, predicate and object, in the numbering of ``by_subject``."""
+def _spellings(graph: Statements, spell: Callable[[str], str]) -> dict[str | Literal, str]:
     spell_datatype = cache(spell)
 
-    def literal(value: Literal) -> str:
-        quoted = f'"{value.text.translate(_TEXT_ESCAPES)}"'
-        if value.language:
-            return f"{quoted}@{value.language}"
-        return f"{quoted}^^{spell_datatype(value.datatype)}" if value.datatype else quoted
+    def spelled(term: str | Literal) -> str:
+        if isinstance(term, str):
+            return term if is_blank(term) else spell(term)
+        quoted = f'"{term.text.translate(_TEXT_ESCAPES)}"'
+        if term.language:
+            return f"{quoted}@{term.language}"
+        return f"{quoted}^^{spell_datatype(term.datatype)}" if term.datatype else quoted
 
-    subjects = [name if is_blank(name) else spell(iri_of(name)) for name in graph.entities]
-    predicates = [spell(iri_of(name)) for name in (*graph.relations, *graph.properties)]
-    return subjects, predicates, [*subjects, *map(literal, graph.literals)]
+    terms = chain(graph.entities, graph.predicates, graph.graphs, graph.literals)
+    return {term: spelled(term) for term in terms}
 
 
 def _bracketed(iri: str) -> str:

@@ -31,6 +31,7 @@ def grown_graph(program: Program, min_truth: float, not_by: Collection[int] = ()
         "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
         "attributes": np.concatenate(growth.attributes),
         "prefixes": program.rules.prefixes | kg.prefixes,
+        "graphs": kg.graphs,
     }
 
 

@@ -1,0 +1,60 @@
+"""Files that are loaded together: which of their names are one, and which stay apart."""
+
+from collections.abc import Sequence
+
+from graphattn.kg.iris import blank_labels, changes, expanded, new_blanks
+from graphattn.kg.names import Names
+from graphattn.kg.read.look_alikes import warn_of_look_alikes
+from graphattn.kg.source import file_error, warn_about
+from graphattn.kg.statements import Statements
+from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
+
+Files = Sequence[tuple[str, Statements]]
+_SAMPLE = 10_000  # A table spells its names one way, so its first ones tell.
+
+
+def joined(tables: Files, graphs: Files) -> list[Statements]:
+    """Tables take the prefixes of the RDF beside them, and each file keeps its own blank nodes."""
+    warn_of_look_alikes(tables)
+    parts = [_with_iris(file, table, graphs) if graphs else table for file, table in tables]
+    spellings = [
+        name for name in (RDF_TYPE, "rdf:type", "a") if any(name in p.relations for p in parts)
+    ]
+    types = dict.fromkeys(spellings[1:], spellings[0]) if spellings else {}
+    parts = [part.renamed({}, types) for part in parts] + [graph for _, graph in graphs]
+
+    taken: set[str] = set()
+    for place, part in enumerate(parts):
+        labels = blank_labels(part)
+        shared = [label for label in labels if label in taken]
+        taken.update(labels)
+        renamed = new_blanks(shared, taken)
+        taken.update(renamed.values())
+        parts[place] = part.renamed(renamed, {})
+    return parts
+
+
+def _with_iris(file: str, table: Statements, graphs: Files) -> Statements:
+    declared: dict[str, dict[str, str]] = {}
+    for other, graph in graphs:
+        for prefix, namespace in graph.prefixes.items():
+            declared.setdefault(prefix, {}).setdefault(namespace, other)
+    prefixes = {prefix: next(iter(namespaces)) for prefix, namespaces in declared.items()}
+    prefixes = COMMON_PREFIXES | prefixes
+
+    def iri(name: str) -> str:
+        full = expanded(name, prefixes)
+        if full != name and len(meanings := declared.get(name.partition(":")[0], {})) > 1:
+            listed = " and ".join(f"<{iri}> in {other}" for iri, other in meanings.items())
+            raise file_error(file, f"the prefix of {name!r} is {listed}. Write the full IRI.")
+        return full
+
+    types = {"a": RDF_TYPE} if "a" in table.relations else {}
+    table = table.renamed(changes(table.entities, iri), changes(table.predicates, iri) | types)
+    known = Names({name: 0 for _, graph in graphs for name in graph.entities + graph.predicates})
+    for name in table.entities[:_SAMPLE] + table.relations[:_SAMPLE]:
+        if known.exact(name) is None and (found := known.matches(name)):
+            message = f"{name!r} is not the RDF's {known[found[0]]!r}. If they are one, write that "
+            warn_about(file, f"{message}IRI in the table, in full or with its prefix.")
+            break
+    return table

@@ -1,0 +1,22 @@
+"""What the converters and the notebook read of a ``KnowledgeGraph``, which imports them."""
+
+from typing import Protocol
+
+import numpy as np
+
+from graphattn.kg.literals import Literals
+from graphattn.kg.names import Names
+
+
+class GraphView(Protocol):
+    entities: Names
+    relations: Names
+    properties: Names
+    literals: Literals
+
+    @property
+    def triple_array(self) -> np.ndarray: ...
+    @property
+    def attribute_array(self) -> np.ndarray: ...
+    @property
+    def type_relation(self) -> int | None: ...
