@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs dist-check bench gpu
+.PHONY: demo test lint docs dist-check bench gpu pretrain
 
 demo: $(VENV)/.base
 	$(BIN)/graphattn demo
@@ -19,6 +19,10 @@ lint: $(VENV)/.test
 
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
+
+# Remakes the reasoner's weights from the public graphs under GRAPHATTN_DATA.
+pretrain: $(VENV)/.base
+	$(BIN)/python -m graphattn.reasoning.training.pretraining
 
 dist-check:
 	PYTHON=$(PYTHON) .ci/dist-check

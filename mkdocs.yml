@@ -16,6 +16,7 @@ nav:
       - Knowledge graphs: knowledge.md
       - Rules: rules.md
       - Predicting missing facts: reasoning.md
+      - Training a link predictor: training.md
       - Concepts and classification: symbolic.md
   - Tools:
       - Command line: cli.md

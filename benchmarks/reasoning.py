@@ -1,7 +1,7 @@
 """Link prediction: filtered MRR of the default model and of its baselines, from one evaluator.
 
     python benchmarks/reasoning.py                        # The full table: many hours.
-    python benchmarks/reasoning.py --sets umls --seeds 0 --share 0.2 --variants model pagerank
+    python benchmarks/reasoning.py --sets umls --seeds 0 --share 0.5 --variants model pagerank
 
 Each finished run is appended to the results file, and is not run again. Sets that are not bundled
 are read from GRAPHATTN_DATA.
@@ -12,7 +12,7 @@ import json
 import statistics
 import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -23,26 +23,27 @@ from harness import processor, table
 from graphattn import Rules
 from graphattn.datasets.graphs import BUNDLED, link_splits
 from graphattn.datasets.location import external
-from graphattn.reasoning import ranking
+from graphattn.reasoning import LinkPredictor, ranking
 from graphattn.reasoning.evaluation import rank_test
-from graphattn.reasoning.graph import Graph, both_ways
-from graphattn.reasoning.model import mixer
-from graphattn.reasoning.running.limits import limit_of
-from graphattn.reasoning.running.machine import Team
+from graphattn.reasoning.evidence import mixer
+from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
+from graphattn.reasoning.training.limits import limit_of
+from graphattn.reasoning.training.machine import Team
 from graphattn.reasoning.training.stages import Training
 
-MINUTES = {"WN18RR_v1": 5, "fb237_v1": 10, "umls": 3, "kinship": 3, "family": 5, "WN18RR": 60}
+MINUTES = {"WN18RR_v1": 2.5, "fb237_v1": 5, "umls": 1.5, "kinship": 1.5, "family": 2.5}
+MINUTES |= {"codex-s": 5, "WN18RR": 30, "FB15k-237": 30}
 INDUCTIVE = ("WN18RR_v1", "fb237_v1")  # Tested on the folder NAME_ind, whose entities are all new.
 COLUMNS = {
     "model": "Model",
     "no embeddings": "Without embeddings",
     "attention": "Attention alone",
-    "no bias": "Attention, no relation bias",
     "rules": "Mined rules alone",
+    "pretrained": "No training",
     "pagerank": "PageRank",
     "complex": "ComplEx",
 }
-EXPLAINED = 40
+EXPLAINED = 20
 
 
 @dataclass
@@ -65,7 +66,7 @@ class Run:
         return limit_of(self.share * MINUTES[self.name], None, clock)
 
     def training(self):
-        return Training(self.learning, Rules(), self.seed, torch.device("cpu"), Team(), True)
+        return Training(self.learning, Rules(), True, self.seed, torch.device("cpu"), Team(), True)
 
     def mrr(self, score, relations=None):
         return rank_test(score, relations or self.testing.graph.relations, self.testing)["mrr"]
@@ -78,20 +79,32 @@ def model(run):
     """The default model, and from it the baselines that only leave out evidence."""
     limit, training = run.limit(), run.training()
     trained = training.run(limit).on(run.testing)
-    reasoner, relations = trained._reasoner, training.learned.relations
-    scores = {"model": reasoner.scores, "attention": attention_of(reasoner)}
-    for column, sources in (
-        ("no embeddings", ["attention", "mined rules"]),
-        ("rules", ["mined rules"]),
-    ):
-        weights = mixer.fit(training.examples, len(relations), sources)
-        scores[column] = lambda q, w=weights: mixer.mixed(reasoner.evidence(q), w[q[:, 1]])
-    mrr = {column: run.mrr(score, relations) for column, score in scores.items()}
+    reasoner, kg = trained._reasoner, run.testing.graph
+    relations = reasoner.model.relations
+    sources = {"no embeddings": ["attention", "mined rules"], "rules": ["mined rules"]}
+    sources["attention"] = ["attention"]
+    weights = {c: mixer.fit(training.examples, len(relations), s) for c, s in sources.items()}
+
+    truth, test = (
+        renumbered(each, kg.relations, relations) for each in (kg.triple_array, run.testing.test)
+    )
+    truth = reasoner.graph.with_triples(truth[truth[:, 1] >= 0])
+    assert (test[:, 1] >= 0).all()
+    queries, ranks = both_ways(test, len(relations)), defaultdict(list)
+    for batch in map(queries.__getitem__, ranking.batches(queries, len(kg.entities))):
+        candidates, columns, _ = reasoner.evidence(batch[:, :2])
+        features = mixer.features(columns)
+        asked = {column: each.numpy()[batch[:, 1]] for column, each in weights.items()}
+        for column, each in {"model": reasoner.weights(batch), **asked}.items():
+            scores = candidates.dense((features * each[candidates.query]).sum(1))
+            ranks[column].append(ranking.filtered_ranks(scores, batch, truth))
+    mrr = {column: float(np.mean(1 / np.concatenate(each))) for column, each in ranks.items()}
     return {"mrr": mrr, "report": trained.report, "faithfulness": faithfulness(trained, run)}
 
 
-def attention_of(reasoner):
-    return lambda queries: reasoner.learned.network(reasoner.graph, queries).dense()
+def pretrained(run):
+    reasoner = LinkPredictor.pretrained(run.testing, device="cpu")._reasoner
+    return {"mrr": {"pretrained": run.mrr(reasoner.scores, reasoner.model.relations)}}
 
 
 def faithfulness(trained, run):
@@ -101,15 +114,6 @@ def faithfulness(trained, run):
     whys = [trained.explain(kg.entities[h], kg.relations[r], kg.entities[t]) for h, r, t in triples]
     scores = [(why.score, why.score_without_reasons, why.score_without_others) for why in whys]
     return [each for each in scores if None not in each]
-
-
-def no_bias(run):
-    """All stages run, so that attention gets the same share of the time as in the model."""
-    limit, training = run.limit(), run.training()
-    training.shape = replace(training.shape, relation_bias=False)
-    trained = training.run(limit).on(run.testing)
-    mrr = run.mrr(attention_of(trained._reasoner), training.learned.relations)
-    return {"mrr": {"no bias": mrr}, "report": trained.report}
 
 
 def graph_and_validation(splits):
@@ -135,7 +139,7 @@ def pagerank(run):
             visits = home
             for _ in range(20):
                 visits = torch.addmm(home, step, visits, beta=restart, alpha=1 - restart)
-            return (visits - 2 * home).T
+            return (visits - 2 * home).T.numpy()
 
         return score
 
@@ -178,20 +182,20 @@ def complex_of_pykeen(run):
             loop.train(factory, epochs := epochs + stride, pin_memory=False, **options)
 
             def score(queries, peer=peer):
-                return peer.eval().score_t(torch.tensor(queries))
+                return peer.eval().score_t(torch.tensor(queries)).numpy()
 
             if (mrr := validate(score)) > best[0]:
                 best = (mrr, run.mrr(score))
     return {"mrr": {"complex": best[1]}, "report": {"seconds": limit.clock() - limit.start}}
 
 
-VARIANTS = {"model": model, "no-bias": no_bias, "pagerank": pagerank, "complex": complex_of_pykeen}
+VARIANTS = dict(model=model, pretrained=pretrained, pagerank=pagerank, complex=complex_of_pykeen)
 
 
 def applies(variant, name, seed):
     if variant == "complex" and name in INDUCTIVE:
         return False
-    return seed == 0 or not (variant == "pagerank" or name == "WN18RR")
+    return seed == 0 or not (variant in ("pretrained", "pagerank") or MINUTES[name] > 5)
 
 
 def read(path):
@@ -238,7 +242,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add = parser.add_argument
     add("--sets", nargs="+", choices=MINUTES, default=list(MINUTES))
-    add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="WN18RR runs only seed 0")
+    add(
+        "--seeds", nargs="+", type=int, default=[0, 1, 2], help="the 30-minute sets run only seed 0"
+    )
     add("--variants", nargs="*", choices=VARIANTS, default=list(VARIANTS), help="none: just print")
     add("--share", type=float, default=1.0, help="of each set's minutes")
     add("--threads", type=int, default=2)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from graphattn.classification.labels import write_table
 from graphattn.classification.stated import StatedLabels
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
+from graphattn.kg.write.results import write_table
 
 _MAX_LABELS = 1000
 

@@ -1,17 +1,13 @@
 """Tables of entities and their labels: read as people save them, and written for spreadsheets."""
 
-import csv
-import io
 import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.atomic import replacing
 from graphattn.kg.names import without_slips
 from graphattn.kg.read.triple_table import FORMULA
 from graphattn.kg.source import warn_about
@@ -61,26 +57,6 @@ def read_labels(
     if entities == labels:
         raise table.error("the entities and the labels are one column. Choose two.")
     return _collect(table, rows, kg, entities, labels)
-
-
-def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:
-    """Write CSV if the name ends in ``.csv``, else TSV. No cell can run as a formula."""
-    is_csv = Path(path).suffix.lower() == ".csv"
-    cells = [["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows]
-    # A spreadsheet may split at another sign, and then a cell's middle must not start a formula.
-    splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
-    text = io.StringIO()
-    writer = csv.writer(
-        text,
-        delimiter="," if is_csv else "\t",
-        quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL,
-        lineterminator="\n",
-    )
-    writer.writerows(cells)
-    # Excel reads a CSV file as UTF-8 only after a byte-order mark.
-    marked = is_csv and not text.getvalue().isascii()
-    with replacing(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig" if marked else "utf-8"))
 
 
 def _cell(row: Row, column: int) -> str:

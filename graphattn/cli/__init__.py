@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from graphattn import __version__
 from graphattn.cli.classify import CLASSIFY
 from graphattn.cli.command import Command
+from graphattn.cli.complete import COMPLETE, SCORE
 from graphattn.cli.demo import DEMO
 from graphattn.cli.evaluate import EVALUATE
 from graphattn.cli.explain import EXPLAIN
@@ -33,6 +34,8 @@ _COMMANDS: tuple[Command, ...] = (
     PREDICT,
     EXPLAIN,
     CLASSIFY,
+    COMPLETE,
+    SCORE,
 )
 
 

@@ -45,7 +45,7 @@ def _run(args: Namespace) -> Result:
 
 DEMO = Command(
     name="demo",
-    summary="Learn from bundled real data, time the fused kernel against PyG, and write a page.",
+    summary="Learn a terrain, time the kernel against PyG, complete a graph, and write a page.",
     example="graphattn demo --html demo.html",
     add_arguments=_add_arguments,
     run=_run,

@@ -3,25 +3,38 @@
 from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, loader
-from graphattn.cli.predict import add_model_arguments
-from graphattn.cli.train import DATA_HELP
+from graphattn.cli.loading import loader
+from graphattn.cli.predictor import (
+    DATA_HELP,
+    add_reasoning_options,
+    pretrained_model,
+    trained_model,
+)
+from graphattn.errors import InputError
 
 _SHOWN = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    add_model_arguments(parser)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-    add_loading_options(parser)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a trained model, or DATA for the pretrained reasoner")
+    add("data", nargs="*", default=[], metavar="DATA", help=DATA_HELP)
+    add_reasoning_options(parser)
 
 
 def _run(args: Namespace) -> Result:
     from graphattn.datasets.graphs import link_splits
-    from graphattn.reasoning import LinkPredictor, evaluate
 
-    model = LinkPredictor.load(args.model, device=args.device)
-    splits = link_splits(args.data, seed=model.report["seed"], load=loader(args))
+    model = trained_model(args.model, args)
+    if model is None:
+        splits = link_splits([args.model, *args.data], load=loader(args))
+        model = pretrained_model(splits, args)
+    elif args.data:
+        splits = link_splits(args.data, seed=model._model.split_seed, load=loader(args))
+    else:
+        raise InputError(f"Name the data too, as in: graphattn evaluate {args.model} DATA")
+    from graphattn.reasoning import evaluate
+
     metrics = evaluate(model, splits, progress=True)
     lines = [f"{name:<10}{metrics[name]:>12,.4f}" for name in _SHOWN]
     return Result("\n".join([*lines, f"{'queries':<10}{metrics['queries']:>12,}"]), metrics)

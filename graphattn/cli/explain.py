@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.predict import add_graph_arguments, add_model_arguments, load_model
+from graphattn.cli.predictor import add_model_arguments, load_predictor
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +16,6 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--side", choices=("head", "tail"), default="tail", help="the answer's end (default tail)")
     add("--top", type=int, default=3, metavar="K", help="reasons of each kind (default 3)")
     add("--html", metavar="OUT", help="also write a page with the reasons drawn")
-    add_graph_arguments(parser)
 
 
 def _run(args: Namespace) -> Result:
@@ -24,7 +23,7 @@ def _run(args: Namespace) -> Result:
 
     if args.html is not None:
         check_writable(args.html)
-    model = load_model(args)
+    model = load_predictor(args)
     why = model.explain(args.head, args.relation, args.tail, side=args.side, top=args.top)
     if args.html is not None:
         save_page(why, args.html)
@@ -35,7 +34,7 @@ def _run(args: Namespace) -> Result:
 EXPLAIN = Command(
     name="explain",
     summary="Show the rules and attended paths behind a triple's score, and test them.",
-    example="graphattn explain model ann uncle bo --html why.html",
+    example="graphattn explain family.ttl ann uncle bo --html why.html",
     add_arguments=_add_arguments,
     run=_run,
 )

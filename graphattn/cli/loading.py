@@ -42,9 +42,27 @@ def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
     return KnowledgeGraph.load(paths, contexts=dict(args.context or ()), **given)
 
 
-def loader(args: Namespace) -> Callable[[Path], KnowledgeGraph]:
-    """``load_graph`` for one file at a time."""
-    return lambda path: load_graph([str(path)], args)
+def loader(args: Namespace) -> Callable[[list[Path]], KnowledgeGraph]:
+    return lambda paths: load_graph(list(map(str, paths)), args)
+
+
+def load_rows(path: str, args: Namespace) -> list[tuple[str, str, str]]:
+    """A file's triples in its own order, repeated ones too."""
+    from graphattn.kg.read.load import read_files
+    from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
+
+    # Unlike the other parser, Oxigraph keeps the order.
+    options = Options(
+        "oxigraph", dict(args.context or ()), args.max_bytes, MAX_DEPTH, MAX_EXPANSION
+    )
+    (read,) = read_files([path], None, options)
+    if len(read.attributes):
+        raise InputError(
+            f"{path} has literal values, as under {read.properties[0]!r}. Only links between "
+            "entities can be scored: take those statements out."
+        )
+    entities, relations = read.entities, read.relations
+    return [(entities[h], relations[r], entities[t]) for h, r, t in read.triples.tolist()]
 
 
 def load_rules(paths: list[str]) -> Rules:

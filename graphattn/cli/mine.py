@@ -1,12 +1,12 @@
 """``graphattn mine``: write a graph's path rules."""
 
 from argparse import ArgumentParser, Namespace
-from itertools import chain
 from pathlib import Path
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, loader
 from graphattn.cli.output import check_output
+from graphattn.cli.predictor import DATA_HELP
 from graphattn.errors import InputError
 
 _OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
@@ -14,7 +14,7 @@ _OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
 
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help="a graph file, a folder with a train file, or a bundled set")
+    add("data", nargs="+", metavar="DATA", help=DATA_HELP)
     add("-o", "--output", metavar="RULES", help="write the rules here, and not to stdout")
     add("--max-length", type=int, metavar="N", help="steps in a rule's path: 1 to 3 (default 3)")
     add("--min-support", type=int, metavar="N", help="pairs that a rule gets right (default 2)")
@@ -25,14 +25,14 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.datasets.graphs import given_graph
+    from graphattn.datasets.graphs import training_part
     from graphattn.reasoning import mine
 
     if args.output is not None:
-        _check_output(args.output, Path(args.data))
-    graph = given_graph(args.data, load=loader(args))
+        _check_output(args.output, args.data)
+    splits = training_part(args.data, load=loader(args))
     options = {name: value for name in _OPTIONS if (value := getattr(args, name)) is not None}
-    mined = mine(graph, progress=True, **options)
+    mined = mine(splits, progress=True, **options)
     text = str(mined)
     if args.output is not None:
         mined.save(args.output)
@@ -47,12 +47,11 @@ def _run(args: Namespace) -> Result:
     return Result(text, {"rules": listed, "output": args.output})
 
 
-def _check_output(output: str, data: Path) -> None:
-    from graphattn.datasets.split_files import split_files
+def _check_output(output: str, data: list[str]) -> None:
+    from graphattn.datasets.graphs import files_of
     from graphattn.kg.formats import format_by_suffix
 
-    files = chain.from_iterable(split_files(data).values()) if data.is_dir() else [data]
-    check_output(output, files)
+    check_output(output, files_of(data))
     if format_by_suffix(output) and Path(output).suffix.lower() != ".txt":
         raise InputError(f"{output} is a name for a graph. Rules are Datalog: end it in .pl.")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.reasoning.explanation import adds_to, printable
-from graphattn.reasoning.model.labels import labels_of
+from graphattn.reasoning.explanation.result import adds_to, printable
+from graphattn.reasoning.graph.labels import labels_of
 
 
 def captions(kg: KnowledgeGraph, names: Names, terms: Sequence[str]) -> list[str]:

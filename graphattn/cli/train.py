@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_rules, loader
+from graphattn.cli.loading import load_rules, loader
+from graphattn.cli.predictor import DATA_HELP, add_reasoning_options
 from graphattn.errors import check_positive
 
-DATA_HELP = "a graph file, a folder with train, valid and test files, or umls, kinship or nations"
 _SECONDS_TO_SAVE = 1.5
 _ENDINGS = {
     "converged": "Validation stopped improving",
@@ -22,15 +22,13 @@ _ENDINGS = {
 
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", help=DATA_HELP)
+    add("data", nargs="+", metavar="DATA", help=DATA_HELP)
     add("-o", "--output", required=True, metavar="MODEL", help="the folder to write")
-    add("--rules", action="append", default=[], metavar="R", help="a rules file; may be repeated")
-    add("--no-mine", action="store_true", help="use no rules but those of --rules")
-    add("--seed", type=int, default=0, metavar="N", help="also splits a single file (default 0)")
+    add("--no-mine", action="store_true", help="mine no path rules")
+    add("--seed", type=int, default=0, metavar="N", help="for all that is random (default 0)")
     add("--minutes", type=float, metavar="M", help="time limit (default 10, or none with --steps)")
     add("--steps", type=int, metavar="N", help="step limit, for one result from one seed")
-    add("--device", help="cpu or cuda:N (default: a GPU if there is one)")
-    add_loading_options(parser)
+    add_reasoning_options(parser)
 
 
 def _run(args: Namespace) -> Result:
@@ -38,18 +36,19 @@ def _run(args: Namespace) -> Result:
     if args.minutes is not None:
         check_positive("--minutes", args.minutes)
     from graphattn.datasets.graphs import link_splits
-    from graphattn.reasoning.model.folder import check_writable
+    from graphattn.reasoning.storage.folder import check_writable
 
     target = check_writable(args.output)
     rules = load_rules(args.rules)
-    splits = link_splits(args.data, seed=args.seed, test=False, load=loader(args))
+    splits = link_splits(args.data, test=False, load=loader(args))
     from graphattn.reasoning import train  # After the checks: torch is slow to load.
-    from graphattn.reasoning.running import limits, machine
+    from graphattn.reasoning.training import limits, machine
 
     spent = (time.monotonic() - started + _SECONDS_TO_SAVE) / 60
     model = train(
         splits,
         rules=rules,
+        ontology=not args.no_ontology,
         seed=args.seed,
         minutes=args.minutes and max(args.minutes - spent, args.minutes / 4),
         steps=args.steps,
@@ -83,7 +82,7 @@ def _summary(report: dict[str, Any], output: str) -> str:
 
 TRAIN = Command(
     name="train",
-    summary="Learn to predict a graph's missing triples. Ctrl-C saves the best model so far.",
+    summary="Fit the pretrained reasoner to one graph. Ctrl-C saves the best model so far.",
     example="graphattn train family.ttl --rules family.pl --minutes 2 -o model",
     add_arguments=_add_arguments,
     run=_run,

@@ -5,11 +5,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
 
+from graphattn.datasets.entailed import Ontology, is_axiom, with_triples
 from graphattn.datasets.location import PathLike, bundled
 from graphattn.datasets.split_files import PARTS, file_for, required_file, split_files
 from graphattn.errors import InputError, check_count, did_you_mean
@@ -22,7 +25,7 @@ MIN_TRIPLES = 20
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 10_000  # For validation, and as many again for the test.
 _NO_TRIPLES = np.empty((0, 3), np.int64)
 
-Loader = Callable[[Path], KnowledgeGraph]
+Loader = Callable[[list[Path]], KnowledgeGraph]
 
 
 @dataclass(frozen=True)
@@ -35,47 +38,67 @@ class Splits:
     test: np.ndarray
 
 
-Data = PathLike | KnowledgeGraph | Splits
+Data = PathLike | Sequence[PathLike] | KnowledgeGraph | Splits
 
 
 def link_splits(
     data: Data, *, seed: int = 0, test: bool = True, load: Loader = KnowledgeGraph.load
 ) -> Splits:
-    """Train, validation and test triples from a graph, a file, a folder or a bundled set's name.
+    """Train, validation and test triples from a graph, files, a folder or a bundled set's name.
 
     >>> len(link_splits("nations").valid)
     199
 
     A single graph is split 8:1:1 by ``seed`` and its names, whatever the order of its rows. A
     folder has files called ``train``, ``valid`` and ``test``. Without a ``valid``, a part of
-    ``train`` stands in for it. With ``test=False`` the test file is not opened.
+    ``train`` stands in for it. Files beside a folder, such as its ontology, join ``train``. With
+    ``test=False`` the test file is not opened.
     """
     seed = check_count("seed", seed, least=0)
     if isinstance(data, Splits):
         return data
     if not isinstance(data, KnowledgeGraph):
-        path = _located(data)
-        if path.is_dir():
-            return _from_folder(path, seed, test, load)
-        data = load(path)
-        _point_to_folder(path)
+        folder, files = _sources(data)
+        if folder:
+            return _from_folder(folder, files, seed, test, load)
+        data = load(files)
+        _point_to_folder(files[0])
     held_test, held_valid, rest = _split(data, data._triples, seed, parts=2)
     return Splits(data, rest, held_valid, held_test)
 
 
 def given_graph(data: Data, *, load: Loader = KnowledgeGraph.load) -> KnowledgeGraph:
-    """The graph that is there to reason over: all of a file, or a folder's ``train``."""
+    """The graph that is there to reason over: all of some files, or a folder's ``train``."""
     if isinstance(data, Splits):
         return with_triples(data.graph, data.train)
     if isinstance(data, KnowledgeGraph):
         return data
-    path = _located(data)
-    return load(required_file(path, "train") if path.is_dir() else path)
+    folder, files = _sources(data)
+    return load([required_file(folder, "train"), *files] if folder else files)
 
 
-def with_triples(kg: KnowledgeGraph, triples: np.ndarray) -> KnowledgeGraph:
-    """The same names, ids and attributes, with other triples."""
-    return _rebuilt(kg, kg.entities, kg.relations, triples, kg._attributes)
+def training_part(data: Data, *, load: Loader = KnowledgeGraph.load) -> Splits:
+    """``link_splits`` with ``test`` unopened. A graph that is too small to split is all train."""
+    try:
+        return link_splits(data, test=False, load=load)
+    except _TooSmall:
+        kg = given_graph(data, load=load)
+        return Splits(kg, kg.triple_array, _NO_TRIPLES, _NO_TRIPLES)
+
+
+def is_data(name: str) -> bool:
+    """Whether this is a file, a folder with a ``train`` file, or a bundled set."""
+    return name.casefold() in BUNDLED or _holds_triples(Path(name))
+
+
+def _holds_triples(path: Path) -> bool:
+    return bool(split_files(path)["train"]) if path.is_dir() else path.exists()
+
+
+def files_of(data: Sequence[PathLike]) -> list[Path]:
+    """All files that these sources name, also those of a folder's parts."""
+    folder, files = _sources(data)
+    return [*files, *chain.from_iterable(split_files(folder).values() if folder else ())]
 
 
 def fingerprints(kg: KnowledgeGraph, triples: np.ndarray, seed: int = 0) -> np.ndarray:
@@ -96,7 +119,16 @@ def fingerprints(kg: KnowledgeGraph, triples: np.ndarray, seed: int = 0) -> np.n
     return mixed
 
 
-def _located(data: PathLike) -> Path:
+def _sources(data: PathLike | Sequence[PathLike]) -> tuple[Path | None, list[Path]]:
+    """The folder, if there is one, and the files."""
+    paths = list(map(_located, data if isinstance(data, list | tuple) else [data]))
+    folders = [path for path in paths if path.is_dir()]
+    if len(folders) > 1 or not paths:
+        raise InputError(f"There are {len(folders)} folders. Pass files, and at most one folder.")
+    return next(iter(folders), None), [path for path in paths if not path.is_dir()]
+
+
+def _located(data: object) -> Path:
     if not isinstance(data, str | os.PathLike):
         raise InputError(
             f"Expected a KnowledgeGraph, a path or a bundled set's name, but got a "
@@ -104,8 +136,7 @@ def _located(data: PathLike) -> Path:
         )
     name = os.fspath(data)
     path = Path(name)
-    is_data = split_files(path)["train"] if path.is_dir() else path.exists()
-    if name.casefold() in BUNDLED and not is_data:  # A model's folder may be named after its set.
+    if name.casefold() in BUNDLED and not _holds_triples(path):  # A model may have its set's name.
         return bundled(name.casefold())
     if name and path.exists():
         return path
@@ -126,11 +157,13 @@ def _point_to_folder(path: Path) -> None:
             )
 
 
-def _from_folder(folder: Path, seed: int, test: bool, load: Loader) -> Splits:
+def _from_folder(folder: Path, extra: list[Path], seed: int, test: bool, load: Loader) -> Splits:
     paths = {"train": required_file(folder, "train"), "valid": file_for(folder, "valid")}
     if test:
         paths["test"] = required_file(folder, "test")
-    graphs = {part: load(path) for part, path in paths.items() if path}
+    graphs = {
+        part: load([path, *extra * (part == "train")]) for part, path in paths.items() if path
+    }
     warn_of_look_alikes([(str(paths[part]), kg) for part, kg in graphs.items()], between=True)
     graph, parts = _joined(graphs)
     if "valid" not in parts and not test:
@@ -152,7 +185,10 @@ def _joined(graphs: dict[str, KnowledgeGraph]) -> tuple[KnowledgeGraph, dict[str
     attributes = given._attributes.copy()
     attributes[:, 0] = _places(given.entities, entities)[attributes[:, 0]]
     triples = np.concatenate([*parts.values()])
-    return _rebuilt(given, entities, relations, triples, attributes), parts
+    values: dict[str, Any] = dict(
+        properties=given.properties, literals=given.literals, attributes=attributes
+    )
+    return KnowledgeGraph(entities, relations, triples, prefixes=given.prefixes, **values), parts
 
 
 def _named(kg: KnowledgeGraph, part: str) -> np.ndarray:
@@ -176,22 +212,8 @@ def _places(names: Sequence[str], among: list[str]) -> np.ndarray:
     return np.array([place.get(name, -1) for name in names], np.int64)
 
 
-def _rebuilt(
-    kg: KnowledgeGraph,
-    entities: Sequence[str],
-    relations: Sequence[str],
-    triples: np.ndarray,
-    attributes: np.ndarray,
-) -> KnowledgeGraph:
-    return KnowledgeGraph(
-        entities,
-        relations,
-        triples,
-        properties=kg.properties,
-        literals=kg.literals,
-        attributes=attributes,
-        prefixes=kg.prefixes,
-    )
+class _TooSmall(InputError):
+    """There are too few triples to hold some out."""
 
 
 def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> list[np.ndarray]:
@@ -199,27 +221,34 @@ def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> li
     does each entity, as far as that leaves enough to hold out.
 
     Blank nodes are named by their place in a file, so their triples stay in the rest, unless they
-    are most of the graph.
+    are most of the graph. So do axioms, and each triple goes where its consequences go.
     """
     blank = _has_blank(kg, triples)
     blank &= int((~blank).sum()) >= max(MIN_TRIPLES, int(blank.sum()))
-    kept, triples = triples[blank], triples[~blank]
+    stays = blank | is_axiom(kg, triples)
+    kept, triples = triples[stays], triples[~stays]
     triples = triples[np.argsort(fingerprints(kg, triples, seed))]
     need = np.zeros(len(triples), int)
     need[_last_places(triples[:, ::2].ravel()) // 2] = 1
     need[_last_places(triples[:, 1])] = 2
     size = min(int(len(triples) * _HELD_OUT_SHARE), _MAX_HELD_OUT)
     if len(triples) < MIN_TRIPLES or np.count_nonzero(need < 2) < parts * size:
-        raise InputError(
+        raise _TooSmall(
             f"The graph is too small to split: it has {len(triples):,} triples between entities. "
-            f"That takes at least {MIN_TRIPLES}, with relations that recur. Add triples, or write "
-            "rules and use `graphattn infer`."
+            f"That takes at least {MIN_TRIPLES}, with relations that recur. Add triples, or use "
+            "`graphattn complete`, which needs no training."
         )
     order = np.argsort(need, kind="stable")
     *held, rest = (
         triples[np.sort(rows)] for rows in np.split(order, size * np.arange(1, parts + 1))
     )
-    return [*held, np.concatenate([rest, kept])]
+    rest, ontology = np.concatenate([rest, kept]), Ontology(kg)
+    for part in range(parts if ontology else 0):
+        held[part], rest = ontology.separated(held[part], np.concatenate([*held[part + 1 :], rest]))
+        for later in range(part + 1, parts):
+            is_held = ontology.among(rest, held[later])
+            held[later], rest = rest[is_held], rest[~is_held]
+    return [*held, rest]
 
 
 def _last_places(values: np.ndarray) -> np.ndarray:

@@ -1,52 +1,48 @@
-"""Learn a real knowledge graph, and predict a fact that was held out of it."""
+"""Complete a real knowledge graph with no training, and check it against held-out facts."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 
-from graphattn.datasets.graphs import Splits, link_splits
-from graphattn.reasoning import Explanation, LinkPredictor, evaluate, train
+from graphattn.datasets.graphs import link_splits
+from graphattn.reasoning import Explanation, LinkPredictor, Suggestion, evaluate
 
 CREDIT = "UMLS semantic network, McCray 2003; split of Dettmers et al. 2018"
+_SUGGESTED, _SHOWN = 100, 5
 
 
 @dataclass(frozen=True)
 class Links:
-    """``why`` explains one of ``drawn`` test facts, of which ``ranked_first`` came first."""
+    """``held_out`` tells of each suggestion whether it is a fact that the reasoner never saw."""
 
     metrics: dict[str, float]
     seconds: float
-    drawn: int
-    ranked_first: int
+    suggestions: list[Suggestion]
+    held_out: list[bool]
     why: Explanation
 
     @property
-    def choice(self) -> str:
+    def summary(self) -> str:
+        expected = sum(each.probability for each in self.suggestions)
         return (
-            f"Of {self.drawn} held-out facts drawn at random, {self.ranked_first} came first among "
-            "the new answers, where other held-out facts compete too. "
-            f"Of all {self.drawn}, this one's score depends most on its reasons."
+            f"With no training, it took {self.seconds:.0f} s to suggest {len(self.held_out)} "
+            f"missing triples. By their probabilities {expected:.0f} should be true, and "
+            f"{sum(self.held_out)} are among the facts that were held out. The filtered MRR on "
+            f"{self.metrics['queries']:,} test queries is {self.metrics['mrr']:.3f}."
         )
 
-
-def learn(*, minutes: float, steps: int | None, drawn: int, seed: int) -> Links:
-    """Neither training nor the model's graph has the test triples."""
-    model = train("umls", seed=seed, minutes=minutes, steps=steps, device="cpu", progress=True)
-    splits = link_splits("umls")
-    metrics = evaluate(model, splits, progress=True)
-    explained = _explain_some(model, splits, drawn, seed)
-    ranked_first = sum(why.rank == 1 for why in explained)
-    why = max(explained, key=fall_without_reasons)
-    return Links(metrics, model.report["seconds"], drawn, ranked_first, why)
+    @property
+    def shown(self) -> list[tuple[Suggestion, bool]]:
+        return list(zip(self.suggestions, self.held_out, strict=True))[:_SHOWN]
 
 
-def _explain_some(model: LinkPredictor, splits: Splits, count: int, seed: int) -> list[Explanation]:
-    kg, rows = splits.graph, np.random.default_rng(seed).permutation(splits.test)[:count]
-    return [
-        model.explain(kg.entities[head], kg.relations[relation], kg.entities[tail], top=2)
-        for head, relation, tail in rows.tolist()
-    ]
-
-
-def fall_without_reasons(why: Explanation) -> float:
-    return 0.0 if why.score_without_reasons is None else why.score - why.score_without_reasons
+def complete() -> Links:
+    """The reasoner sees the train triples alone, and its pretraining saw none of this graph."""
+    splits, started = link_splits("umls"), time.monotonic()
+    model, kg = LinkPredictor.pretrained(splits, device="cpu"), splits.graph
+    found = model.complete(_SUGGESTED)
+    seconds, rows = time.monotonic() - started, np.concatenate([splits.valid, splits.test])
+    true = {(kg.entities[h], kg.relations[r], kg.entities[t]) for h, r, t in rows.tolist()}
+    metrics, why = evaluate(model, splits, progress=True), model.explain(*found[0][:3], top=2)
+    return Links(metrics, seconds, found, [each[:3] in true for each in found], why)

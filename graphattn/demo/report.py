@@ -47,11 +47,16 @@ class Report:
             seconds=dict(graphattn=self.timing.graphattn, pyg=self.timing.pyg),
             speedup=self.speedup,
             umls=self.links.metrics,
+            suggestions=[each._asdict() for each in self.links.suggestions],
             prediction=self.links.why.to_dict(),
         )
 
     def __str__(self) -> str:
-        surveyed, errors, metrics = int(self.data.surveyed.sum()), self.errors, self.links.metrics
+        surveyed, errors = int(self.data.surveyed.sum()), self.errors
+        suggested = "\n".join(
+            f"  {p:.3f}  {relation}({head}, {tail}){'  [held out]' * held_out}"
+            for (head, relation, tail, p), held_out in self.links.shown
+        )
         pyg_ms, our_ms = 1000 * self.timing.pyg, 1000 * self.timing.graphattn
         return f"""\
 Height above the valley floor, on real terrain ({_TERRAIN_CREDIT})
@@ -65,11 +70,8 @@ One training step of one layer, on {self.timing.edges:,} edges:
   GraphBiasAttention, with a bias         {our_ms:6.0f} ms   {self.speedup:.1f}x faster
 
 Missing facts in a medical graph ({links.CREDIT})
-After {self.links.seconds:.0f} s of learning, on {metrics["queries"]:,} test queries:
-  filtered MRR                            {metrics["mrr"]:6.3f}
-  right answer ranked first               {metrics["hits@1"]:6.1%}
-
-{textwrap.fill(self.links.choice, 100)}
+{textwrap.fill(self.links.summary, 100)}
+{suggested}
 
 {self.links.why}"""
 
@@ -95,9 +97,7 @@ def run(*, seed: int, quick: bool) -> Report:
     data = terrain.survey(seed)
     plain, biased = terrain.compare(data, steps=300 // share, seed=seed)
     timing = speed.time_layers(20_000 // share, 400_000 // share)
-    # A time limit, so that a slower machine learns a little less and takes no longer.
-    learned = links.learn(minutes=0.4, steps=10 if quick else None, drawn=20 // share, seed=seed)
-    return Report(data, plain, biased, timing, learned)
+    return Report(data, plain, biased, timing, links.complete())
 
 
 def roughest_point(data: Data) -> int:

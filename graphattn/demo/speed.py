@@ -11,7 +11,7 @@ from torch_geometric.nn import TransformerConv
 
 from graphattn.bias import RelationBias
 from graphattn.nn import GraphBiasAttention
-from graphattn.reasoning.running.progress import counted
+from graphattn.progress import counted
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from torch_geometric.utils import grid, remove_self_loops
 from graphattn.bias import DistanceBias, EdgeBias, ElevationBias
 from graphattn.datasets import elevation_grid
 from graphattn.nn import GraphBiasTransformer, score_breakdown
-from graphattn.reasoning.running.progress import counted
+from graphattn.progress import counted
 from graphattn.transforms import AddGraphDistance
 
 HOPS = 3

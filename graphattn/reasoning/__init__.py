@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from graphattn.classification import classify as classify
     from graphattn.classification import read_labels as read_labels
     from graphattn.reasoning.evaluation import evaluate as evaluate
-    from graphattn.reasoning.explanation import Explanation as Explanation
+    from graphattn.reasoning.explanation.result import Explanation as Explanation
     from graphattn.reasoning.predictor import LinkPredictor as LinkPredictor
+    from graphattn.reasoning.predictor import Suggestion as Suggestion
     from graphattn.reasoning.rules.mined import MinedRules as MinedRules
     from graphattn.reasoning.rules.mined import mine as mine
     from graphattn.reasoning.training.stages import train as train
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
 # Each loads on first use: mining needs no torch, and link prediction no PyG.
 _HOME = {
     "Classification": "graphattn.classification",
-    "Explanation": ".explanation",
+    "Explanation": ".explanation.result",
     "LinkPredictor": ".predictor",
     "MinedRules": ".rules.mined",
+    "Suggestion": ".predictor",
     "classify": "graphattn.classification",
     "evaluate": ".evaluation",
     "mine": ".rules.mined",

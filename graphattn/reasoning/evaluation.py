@@ -2,18 +2,18 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from graphattn.datasets.entailed import Ontology, with_triples
 from graphattn.datasets.graphs import Data, Splits, link_splits
 from graphattn.errors import InputError
 from graphattn.kg.names import Names
+from graphattn.progress import Progress
 from graphattn.reasoning import ranking
-from graphattn.reasoning.graph import Graph, both_ways, ids_among
+from graphattn.reasoning.graph.index import Graph, both_ways, ids_among
 from graphattn.reasoning.predictor import LinkPredictor
-from graphattn.reasoning.running.progress import Progress
 
 
 def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dict[str, float]:
@@ -23,26 +23,32 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
     and test. Ties take their mean rank. A single graph is split as it was for training.
 
     Returns:
-        ``mrr``, ``hits@1``, ``hits@3``, ``hits@10``, ``mean_rank`` and ``queries``; and how many
-        test triples were ``in_train``, and so left out, of an ``unseen_relation``, and so
-        ranked by chance, or ``seen_in_training``, from other data than this.
+        ``mrr``, ``hits@1``, ``hits@3``, ``hits@10``, ``mean_rank`` and ``queries``; how many test
+        triples were left out for being ``in_train``, ``entailed`` by it and the ontology, or
+        ``seen_in_training`` on other data; and how many of an ``unseen_relation`` earn chance.
     """
     if not isinstance(model, LinkPredictor):
-        raise InputError(f"model is a {type(model).__name__}. Pass LinkPredictor.load(path).")
-    splits = link_splits(data, seed=model.report["seed"])
-    reasoner, kg = model.on(splits)._reasoner, splits.graph
-    test = _not_in_train(splits)
-    seen = int(reasoner.learned.has_seen(kg, test).sum())
-    if seen:
-        warnings.warn(
-            f"The model was trained or validated on {seen:,} of the {len(test):,} test triples, "
-            "so the result may flatter it. Evaluate on the data that you gave to train.",
-            stacklevel=2,
+        raise InputError(
+            f"model is a {type(model).__name__}. Pass LinkPredictor.load(path), or "
+            "LinkPredictor.pretrained(data)."
         )
-    metrics = rank_test(
-        reasoner.scores, reasoner.learned.relations, replace(splits, test=test), progress
-    )
-    return metrics | {"in_train": len(splits.test) - len(test), "seen_in_training": seen}
+    splits = link_splits(data, seed=model._model.split_seed)
+    reasoner, kg, test = model.on(splits)._reasoner, splits.graph, splits.test
+    if not len(test):
+        raise InputError("There are no test triples between entities, so there is nothing to rank.")
+    ontology, left_out = Ontology(kg), {}
+    for key, why, find in (
+        ("in_train", "are also in train", lambda rows: ontology.among(rows, splits.train)),
+        ("entailed", "follow from train by the ontology", partial(ontology.entails, splits.train)),
+        ("seen_in_training", "were trained or validated on", partial(model._model.has_seen, kg)),
+    ):
+        leaked = find(test)
+        _report_leak(leaked, why)
+        left_out[key], test = int(leaked.sum()), test[~leaked]
+    if reasoner.model.ontology:  # What it entails is true, and so is filtered.
+        kg = with_triples(kg, ontology.closure(kg.triple_array))
+    splits = replace(splits, graph=kg, test=test)
+    return rank_test(reasoner.scores, reasoner.model.relations, splits, progress) | left_out
 
 
 def rank_test(
@@ -67,33 +73,25 @@ def rank_test(
     return metrics | {"queries": len(queries), "unseen_relation": len(unseen)}
 
 
-def _not_in_train(splits: Splits) -> np.ndarray:
-    kg, test = splits.graph, splits.test
-    if not len(test):
-        raise InputError("There are no test triples between entities, so there is nothing to rank.")
-    leaked = Graph(splits.train, len(kg.entities), len(kg.relations)).holds(test)
+def _report_leak(leaked: np.ndarray, why: str) -> None:
     if leaked.all():
         raise InputError(
-            f"All {len(test):,} test triples are also in train, where the model can read them. "
-            "Test on triples that train does not have."
+            f"All {len(leaked):,} test triples {why}, which would flatter the model. "
+            "Test on the data that you gave to train, or on triples that are new to it."
         )
     if leaked.any():
-        warnings.warn(
-            f"Left out {leaked.sum():,} of {len(test):,} test triples that are also in train, "
-            "where the model can read them.",
-            stacklevel=3,
-        )
-    return test[~leaked]
+        message = f"Left out {leaked.sum():,} of {len(leaked):,} test triples that {why}."
+        warnings.warn(message, stacklevel=3)
 
 
 def _translated(score: ranking.Scorer, ids: np.ndarray, num_entities: int) -> ranking.Scorer:
     """``score`` for queries in other relation ids. Those that ``ids`` maps to -1 score 0."""
 
-    def translated(queries: np.ndarray) -> Tensor:
+    def translated(queries: np.ndarray) -> np.ndarray:
         asked = np.stack([queries[:, 0], ids[queries[:, 1]]], 1)
-        scores, seen = torch.zeros(len(queries), num_entities), asked[:, 1] >= 0
+        scores, seen = np.zeros((len(queries), num_entities), np.float32), asked[:, 1] >= 0
         if seen.any():
-            scores[torch.from_numpy(seen)] = score(asked[seen]).cpu()
+            scores[seen] = score(asked[seen])
         return scores
 
     return translated

@@ -1,77 +1,123 @@
-"""The trained model, as people ask it: by name."""
+"""The link predictor, as people ask it: by name."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphattn.datasets.entailed import is_assertion, with_triples
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.reasoning.explanation import Explanation
-from graphattn.reasoning.model import saved
-from graphattn.reasoning.model.labels import labels_of
-from graphattn.reasoning.model.reasoner import Learned, Reasoner
-from graphattn.reasoning.model.reasons import explain
-from graphattn.reasoning.running import machine
+from graphattn.logic import Rules
+from graphattn.progress import Progress
+from graphattn.reasoning.calibration import probabilities
+from graphattn.reasoning.calibration.calibrator import Calibrator
+from graphattn.reasoning.calibration.completion import likeliest
+from graphattn.reasoning.calibration.queries import is_asked
+from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
+from graphattn.reasoning.evidence.reasoner import Reasoner
+from graphattn.reasoning.explanation.reasons import explain, tested
+from graphattn.reasoning.explanation.result import Explanation
+from graphattn.reasoning.graph.index import edges_to
+from graphattn.reasoning.graph.labels import labels_of, relation_names
+from graphattn.reasoning.model import Model
+from graphattn.reasoning.network.pretrained import pretrained_network
+from graphattn.reasoning.storage import saved
+from graphattn.reasoning.training import machine
 
 
 @dataclass(frozen=True)
 class Answer:
-    """``score`` is the entity's chance of being the missing answer, or 1 for a ``known`` fact."""
+    """``probability`` is that of the triple. ``score`` is the entity's share among the missing
+    answers to this one question. Both are 1 for a ``known`` fact, and for an entailed one."""
 
     entity: str
     score: float
     known: bool
-    label: str | None = None
+    label: str | None
+    probability: float
+
+
+class Suggestion(NamedTuple):
+    """A triple that the graph does not state, in full names."""
+
+    head: str
+    relation: str
+    tail: str
+    probability: float
 
 
 class LinkPredictor:
-    """Answers questions about ``graph``. Get one from ``train`` or ``LinkPredictor.load``.
+    """Answers questions about ``graph``. Get one from ``pretrained``, ``train`` or ``load``.
 
     Attributes:
-        graph: what it reasons over: all that ``train`` read, or what was passed to ``on``.
+        graph: what it reasons over: all that ``train`` read, or what was passed to it.
         report: how training went.
     """
 
-    def __init__(self, learned: Learned, graph: KnowledgeGraph, report: dict[str, Any]) -> None:
-        self._learned, self.graph, self.report = learned, graph, report
+    def __init__(self, model: Model, graph: KnowledgeGraph, report: dict[str, Any]) -> None:
+        self._model, self.graph, self.report = model, graph, report
+        self._shows_progress = False
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, device: machine.Device = None) -> LinkPredictor:
-        """Read a model folder. ``device`` defaults to a GPU if there is one."""
+    def pretrained(
+        graph: Data,
+        *,
+        rules: Rules | None = None,
+        ontology: bool = True,
+        device: machine.Device = None,
+    ) -> LinkPredictor:
+        """The reasoner that comes with the package, over any graph. It needs no training.
+
+        Args:
+            graph: A graph, files, a folder (its ``train`` is read) or a bundled set's name.
+            rules: Your own. They mean what they mean in ``Rules.infer``.
+            ontology: Whether the graph's RDFS and OWL axioms count.
+            device: Defaults to a GPU if there is one.
+        """
+        network, kg = pretrained_network().to(machine.chosen_device(device)), given_graph(graph)
+        model = Model.untrained(Names([]), network, checked_rules(rules, kg), ontology)
+        return LinkPredictor(model, kg, {"seed": 0, "steps": 0}).on(kg)
+
+    @staticmethod
+    def load(
+        path: str | os.PathLike[str], *, device: machine.Device = None, ontology: bool = True
+    ) -> LinkPredictor:
+        """Read a model folder. With ``ontology=False`` the graph's axioms do not count, even if
+        they did in training. ``device`` defaults to a GPU if there is one."""
         device = machine.chosen_device(device)
-        learned, graph, report = saved.load(path)
-        learned.network.to(device)
-        return LinkPredictor(learned, graph, report)
+        model, graph, report = saved.load(path)
+        model.network.to(device)
+        return LinkPredictor(replace(model, ontology=model.ontology and ontology), graph, report)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder, with the graph. An earlier model there is replaced in one step."""
-        saved.save(path, self._learned, self.graph, self.report)
+        saved.save(path, self._model, self.graph, self.report)
 
     def on(self, graph: Data) -> LinkPredictor:
         """The same model over another graph or file, whose entities may all be new."""
-        kg, relations = given_graph(graph), self._learned.relations
-        used = np.unique(kg._triples[:, 1]).tolist()
-        unseen = [i for i in used if relations.exact(kg.relations[i]) is None]
-        if len(unseen) == len(used):
-            raise InputError(
-                f"The graph has no triples with a relation that the model knows, which are "
-                f"{relations!r}. Spell them the same way, or train on this graph."
-            )
-        if unseen:
-            listed = Names(map(kg.relations.short, unseen))
-            warnings.warn(
-                f"Ignoring the triples of relations that the model never saw: {listed!r}.",
-                stacklevel=2,
-            )
-        return LinkPredictor(self._learned, kg, self.report)
+        kg, model = given_graph(graph), self._model
+        if len(model.trained_on):
+            _check_relations(kg, model.relations)
+            return LinkPredictor(model, kg, self.report)
+        entailment = Entailment(model.rules, kg, ontology=model.ontology)
+        relations = relation_names(kg, [*kg.relations, *entailment.new_relations])
+        if not relations:
+            raise InputError("The graph has no triples between entities, so none can be predicted.")
+        model = Model.untrained(relations, model.network, model.rules, model.ontology)
+        other = LinkPredictor(model, kg, self.report)
+        other._reasoner = Reasoner(model, kg, entailment)
+        return other
 
     def predict(
         self,
@@ -82,9 +128,10 @@ class LinkPredictor:
         top: int = 10,
         known: bool = True,
     ) -> list[Answer]:
-        """The best tails for a ``head``, or heads for a ``tail``.
+        """The best tails for a ``head``, or heads for a ``tail``, by ``score``.
 
-        The answers that the graph states come first, unless ``known=False`` leaves them out.
+        The answers that the graph states come first, unless ``known=False`` leaves them out, and
+        then those that its ontology and the rules entail. None would break a constraint.
         """
         check_count("top", top)
         given = head if tail is None else tail
@@ -92,13 +139,70 @@ class LinkPredictor:
             raise InputError("Pass either head or tail: the model finds the other.")
         reasoner, names = self._reasoner, self.graph.entities
         query = np.array([names.index(given), self._relation(relation, backwards=head is None)])
-        chances, stated = reasoner.chances(query), reasoner.known.answers(query[None])[1]
-        first = stated[:top].tolist() if known else []
-        new = reasoner.new_answers(query, chances)[: top - len(first)].tolist()
-        rows = [(names[i], 1.0, True) for i in first]
-        rows += [(names[i], float(chances[i]), False) for i in new]
-        labels = labels_of(self.graph, (name for name, _, _ in rows))
-        return [Answer(*row, labels.get(row[0])) for row in rows]
+        stated = reasoner.stated.answers(query[None])[1][: top * known].tolist()
+        ranked = ((*query.tolist(), *each) for each in reasoner.ranked(query))
+        new = self._allowed(ranked, top - len(stated))
+        rows = [*((entity, 1.0) for entity in stated), *(row[2:] for row in new)]
+        probability = self._estimate(edges_to(query, [entity for entity, _ in rows])).tolist()
+        labels = labels_of(self.graph, (names[entity] for entity, _ in rows))
+        return [
+            Answer(names[entity], score, n < len(stated), labels.get(names[entity]), probability[n])
+            for n, (entity, score) in enumerate(rows)
+        ]
+
+    def complete(
+        self,
+        top: int | None = 100,
+        *,
+        relation: str | None = None,
+        min_probability: float = 0.0,
+        entailed: bool = True,
+    ) -> list[Suggestion]:
+        """The likeliest triples that the graph does not state, best first.
+
+        Args:
+            top: How many. None asks every plausible query, and needs a ``min_probability``.
+            relation: Only of this relation.
+            entailed: Whether to list what the ontology and the rules make certain.
+        """
+        if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
+            raise InputError(f"min_probability is {min_probability!r}, but must be from 0 to 1.")
+        if top is not None or not min_probability:
+            check_count("top", top)
+        relations, names = self._model.relations, self.graph.entities
+        kg = with_triples(self.graph, self._reasoner.graph.triples, relations)
+        wanted = np.arange(len(relations)) if relation is None else [self._relation(relation)]
+        reasoner, calibrator = self._calibrated
+        with self._progress("completing") as progress:
+            triples, probability = likeliest(
+                reasoner, calibrator, np.array(wanted), top, min_probability, progress
+            )
+        kept = entailed | (probability < 1)
+        if relation is None:
+            kept &= is_assertion(kg, triples)
+        rows = ((*triples[row].tolist(), float(probability[row])) for row in np.flatnonzero(kept))
+        return [
+            Suggestion(names[h], relations[r], names[t], p)
+            for h, r, t, p in self._allowed(rows, len(triples) if top is None else top)
+        ]
+
+    def score(self, triples: Iterable[Sequence[str]]) -> list[float]:
+        """The probability of each (head, relation, tail).
+
+        It is 1 for what the graph states or entails, and 0 for what would break a constraint.
+        """
+        if isinstance(triples, str | os.PathLike | KnowledgeGraph):
+            raise InputError("triples must be rows of (head, relation, tail) names.")
+        ids = []
+        for position, triple in enumerate(triples):
+            try:
+                ids.append(self._ids(triple))
+            except InputError as error:
+                raise InputError(f"Triple {position + 1:,} is {triple!r:.200}: {error}") from None
+        edges = np.array(ids, int).reshape(-1, 3)
+        probability = self._estimate(edges)
+        probability[list(self._reasoner.violations(edges))] = 0
+        return probability.tolist()
 
     def explain(
         self, head: str, relation: str, tail: str, *, side: str = "tail", top: int = 3
@@ -109,21 +213,75 @@ class LinkPredictor:
         """
         check_choice("side", side, ("head", "tail"))
         check_count("top", top)
-        asked = self._relation(relation, backwards=side == "head")
-        ends = [self.graph.entities.index(name) for name in (head, tail)]
-        given, answer = ends if side == "tail" else ends[::-1]
-        return explain(self._reasoner, np.array([given, asked, answer]), top)
+        query = self._query((head, relation, tail), backwards=side == "head")
+        reasoner, (estimator, calibrator) = self._reasoner, self._calibrated
+        (edge,) = reasoner.graph.find(query[None])
+        if edge >= 0:
+            stated, is_same = reasoner.graph.triple_of[[edge]], estimator is reasoner
+            reasoner = reasoner.without(stated)
+            estimator = reasoner if is_same else estimator.without(stated)
+        (probability,) = probabilities.estimate(estimator, calibrator, query[None]).tolist()
+        return tested(explain(reasoner, query, top, probability, bool(edge >= 0)), reasoner, query)
+
+    def _reasons(self, suggestion: Suggestion) -> Explanation:
+        """From the side that its probability comes from, and without the costly test."""
+        asks_tail = is_asked(self._reasoner.statistics)[self._relation(suggestion.relation)]
+        query = self._query(suggestion[:3], backwards=not asks_tail)
+        return explain(self._reasoner, query, 2, suggestion.probability, False, max_checked=0)
 
     @cached_property
     def _reasoner(self) -> Reasoner:
-        return Reasoner(self._learned, self.graph)
+        return Reasoner(self._model, self.graph)
+
+    @cached_property
+    def _calibrated(self) -> tuple[Reasoner, Calibrator]:
+        """Training's calibrator holds for its own graph. Any other is fitted by hiding triples,
+        and then does without the embeddings, which would have seen those."""
+        model, reasoner = self._model, self._reasoner
+        if model.calibrator and model.is_familiar_with(self.graph):
+            return reasoner, model.calibrator
+        if model.embeddings:
+            reasoner = Reasoner(replace(model, embeddings=None), self.graph, reasoner.entailment)
+        with self._progress("calibrating") as progress:
+            return reasoner, probabilities.calibrate(probabilities.hiding(reasoner), progress)
+
+    def _estimate(self, edges: np.ndarray) -> np.ndarray:
+        reasoner, calibrator = self._calibrated
+        with Progress("scoring", self._shows_progress and len(edges) > 1000) as progress:
+            return probabilities.estimate(reasoner, calibrator, edges, progress)
+
+    def _allowed(self, rows: Iterator[tuple[Any, ...]], count: int) -> list[tuple[Any, ...]]:
+        """The first ``count`` rows that break no constraint. A row starts with an edge."""
+        found: list[tuple[Any, ...]] = []
+        refused = 0
+        while len(found) < count and (tried := [*islice(rows, count - len(found) + refused)]):
+            broken = self._reasoner.violations(np.array([row[:3] for row in tried]))
+            found += [row for place, row in enumerate(tried) if place not in broken]
+            refused += len(broken)
+        return found[:count]
+
+    def _progress(self, stage: str) -> Progress:
+        return Progress(stage, self._shows_progress)
+
+    def _query(self, triple: Sequence[str], *, backwards: bool) -> np.ndarray:
+        head, relation, tail = self._ids(triple)
+        size = len(self._model.relations)
+        return np.array([tail, relation + size, head] if backwards else [head, relation, tail])
+
+    def _ids(self, triple: Sequence[str]) -> tuple[int, int, int]:
+        if isinstance(triple, Suggestion):
+            triple = triple[:3]
+        if isinstance(triple, str) or not hasattr(triple, "__len__") or len(triple) != 3:
+            raise InputError("A triple is a head, a relation and a tail.")
+        relation, entities = self._relation(triple[1]), self.graph.entities
+        return entities.index(triple[0]), relation, entities.index(triple[2])
 
     def _relation_name(self, name: str) -> str:
         """In full. The graph need not have the relation."""
-        return self._learned.relations[self._relation(name, backwards=False)]
+        return self._model.relations[self._relation(name)]
 
-    def _relation(self, name: str, *, backwards: bool) -> int:
-        relations, kg = self._learned.relations, self.graph
+    def _relation(self, name: str, *, backwards: bool = False) -> int:
+        relations, kg = self._model.relations, self.graph
         in_graph = kg.relations.find(name)
         found = (
             relations.find(name) if in_graph is None else relations.exact(kg.relations[in_graph])
@@ -140,4 +298,19 @@ class LinkPredictor:
         raise InputError(f"The model never saw the relation {name!r}.{advice}")
 
     def __repr__(self) -> str:
-        return f"<LinkPredictor: {len(self._learned.relations):,} relations, on {self.graph!r}>"
+        return f"<LinkPredictor: {len(self._model.relations):,} relations, on {self.graph!r}>"
+
+
+def _check_relations(kg: KnowledgeGraph, relations: Names) -> None:
+    used = np.unique(kg.triple_array[:, 1]).tolist()
+    unseen = [i for i in used if relations.exact(kg.relations[i]) is None]
+    if len(unseen) == len(used):
+        raise InputError(
+            f"The graph has no triples with a relation that the model knows, which are "
+            f"{relations!r}. Spell them the same way, or ask the graph without a trained model."
+        )
+    if unseen:
+        listed = Names(map(kg.relations.short, unseen))
+        warnings.warn(
+            f"Ignoring the triples of relations that the model never saw: {listed!r}.", stacklevel=3
+        )

@@ -4,28 +4,28 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from graphattn.reasoning.graph import Graph
-from graphattn.reasoning.running.progress import Progress
+from graphattn.progress import Progress
+from graphattn.reasoning.graph.index import Graph
 
-Scorer = Callable[[np.ndarray], Tensor]  # [B, 2] queries -> [B, N] scores
+Scorer = Callable[[np.ndarray], np.ndarray]  # [B, 2] queries -> [B, N] scores
 
-_MAX_QUERIES, _MAX_SCORES = 64, 2**20
+_MAX_QUERIES, _MAX_SCORES = 32, 2**22
 
 
 def batches(queries: np.ndarray, num_entities: int) -> Iterator[np.ndarray]:
-    """Slices of ``queries`` whose scores take a bounded amount of memory."""
+    """Rows of ``queries``, by relation, and so few that their scores take bounded memory."""
     size = min(_MAX_QUERIES, max(1, _MAX_SCORES // num_entities))
-    return (queries[first : first + size] for first in range(0, len(queries), size))
+    order = np.argsort(queries[:, 1], kind="stable")
+    return (order[first : first + size] for first in range(0, len(queries), size))
 
 
-def filtered_ranks(scores: Tensor, queries: np.ndarray, truth: Graph) -> np.ndarray:
+def filtered_ranks(scores: np.ndarray, queries: np.ndarray, truth: Graph) -> np.ndarray:
     """The rank of each query's answer, its third number, among all but the other true answers.
 
     Tied candidates share the mean of their ranks.
     """
-    values = scores.detach().cpu().numpy().copy()
+    values = np.asarray(scores).astype(np.float32)
     if np.isnan(values).any():
         raise FloatingPointError("A score is NaN, so it has no rank.")
     rows = np.arange(len(queries))
@@ -40,7 +40,7 @@ def measure(
 ) -> dict[str, float]:
     """MRR, Hits@k and the mean rank. Only sums outlive a batch, and ``score`` sees no answer."""
     totals, done = np.zeros(5), 0
-    for batch in batches(queries, truth.num_entities):
+    for batch in map(queries.__getitem__, batches(queries, truth.num_entities)):
         ranks = filtered_ranks(score(batch[:, :2]), batch, truth)
         totals += np.sum([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], axis=1)
         done += len(batch)

@@ -12,24 +12,28 @@ from graphattn import __version__
 from graphattn.errors import InputError
 from graphattn.kg.atomic import replacing
 from graphattn.logic.notebook import proof_html
-from graphattn.reasoning.explanation import Explanation, adds_to
-from graphattn.reasoning.notebook import chains, path_start
+from graphattn.reasoning.explanation.chains import chains
+from graphattn.reasoning.explanation.result import Explanation, adds_to
 
 PathLike = str | os.PathLike[str]
 _START = b"<!doctype html"
 
 
-def save_page(explanation: Explanation, path: PathLike) -> None:
-    """Write one HTML file with a prediction, its paths drawn, and its rules and proofs.
+def save_page(explanation: Explanation | list[Explanation], path: PathLike) -> None:
+    """Write one HTML file with a prediction or a list of them: paths drawn, rules and proofs.
 
     It loads nothing from the network. A failure leaves an earlier file as it was.
     """
-    if not isinstance(explanation, Explanation):
-        raise InputError(
-            f"explanation is a {type(explanation).__name__}. Pass the result of "
-            "model.explain(head, relation, tail)."
-        )
-    write_page(path, "viz/templates/explain.html", why=explanation)
+    for each in explanation if isinstance(explanation, list) else [explanation]:
+        if not isinstance(each, Explanation):
+            raise InputError(
+                f"explanation is a {type(each).__name__}. Pass the result of "
+                "model.explain(head, relation, tail)."
+            )
+    if isinstance(explanation, list):
+        write_page(path, "viz/templates/suggestions.html", whys=explanation)
+    else:
+        write_page(path, "viz/templates/explain.html", why=explanation)
 
 
 def write_page(path: PathLike, template: str, **values: Any) -> None:
@@ -71,6 +75,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals["version"] = __version__
-    for function in (adds_to, chains, path_start, proof_html):
+    for function in (adds_to, chains, proof_html):
         environment.globals[function.__name__] = function
     return environment

@@ -33,15 +33,17 @@ def test_progress_in_a_log_is_plain_lines(capsys):
     assert capsys.readouterr().err == "timing: step 1 of 2\ntiming: step 2 of 2\n"
 
 
-def test_demo_predicts_a_held_out_fact_from_facts_that_were_not(result):
+def test_demo_suggests_held_out_facts_from_facts_that_were_not(result):
     train, valid, test = (
         set((bundled("umls") / f"{part}.txt").read_text().splitlines())
         for part in ("train", "valid", "test")
     )
     why = result["prediction"]
-    assert "\t".join(why["triple"]) in test
+    suggested = ["\t".join(list(each.values())[:3]) for each in result["suggestions"]]
+    assert "\t".join(why["triple"]) == suggested[0]
+    assert len({*suggested} & (valid | test)) > 50
     assert not why["known"]
-    assert set() < {"\t".join(triple) for triple in why["triples"]} <= train | valid
+    assert set() < {"\t".join(triple) for triple in why["triples"]} <= train
     assert result["umls"]["queries"] == 2 * len(test)
     assert result["umls"]["mrr"] > 0.3  # Chance earns about 0.05.
 

@@ -6,11 +6,13 @@ import subprocess
 import sys
 
 import pytest
+import rdflib
+from rdflib import RDF
 
 from graphattn import Rules
 from graphattn.cli import main
+from graphattn.progress import Progress
 from graphattn.reasoning import LinkPredictor, evaluate, train
-from graphattn.reasoning.running.progress import Progress
 from tests.reasoning.families import family_rows, trained, write
 
 
@@ -38,10 +40,10 @@ def test_mined_file_goes_back_into_training(run):
 
 
 def test_mine_without_output_prints_a_rules_file(run, capsys):
-    main(["mine", "family.tsv", "--top", "1", "--min-confidence", "1"])
+    main(["mine", "family.tsv", "--top", "1"])
     text = capsys.readouterr().out
     assert "parent(X, Y) :- child(Y, X).  % support" in text
-    assert len(Rules.parse(text)) == 3
+    assert len(Rules.parse(text)) == 4
 
 
 def test_train_shows_progress_and_never_opens_test(run, tmp_path):
@@ -61,7 +63,7 @@ def test_evaluate_splits_a_file_as_training_did(run):
 
 def test_predict_marks_known_facts(run):
     answers = run("predict model --tail p0_0 --relation parent --top 3 --json")["answers"]
-    assert answers[0] == dict(rank=1, entity="p0", score=1.0, known=True, label=None)
+    assert answers[0] == dict(rank=1, entity="p0", score=1.0, known=True, label=None, probability=1)
     assert [answer["known"] for answer in answers] == [True, False, False]
     assert "known  p0\n" in run("predict model --tail p0_0 --relation parent")
     assert "known" not in run("predict model --tail p0_0 --relation parent --new")
@@ -100,6 +102,45 @@ def test_predict_gives_the_question_in_full_names(run, tmp_path):
     assert question == [None, "http://example.org/parent", "http://example.org/p0_0"]
 
 
+def test_a_graph_stands_in_for_a_model(run, tmp_path):
+    missing = ("p0", "grandparent", "p0_1_0")
+    write(tmp_path / "less.tsv", [row for row in family_rows(families=5) if row != missing])
+    (best,) = run("complete less.tsv --top 1 --relation grandparent --json")["facts"]
+    assert list(best) == ["head", "relation", "tail", "probability"]
+    assert tuple(best.values())[:3] == missing
+    why = run("explain less.tsv p0 grandparent p0_1_0 --json")
+    assert why["probability"] == pytest.approx(best["probability"], abs=1e-4)
+    assert run("evaluate less.tsv --json")["mrr"] > 0.5
+
+
+def test_complete_prints_reasons_and_writes_a_page(run, tmp_path):
+    text = run("complete model --top 2 --why --html out.html")
+    assert text.count("\nProbability 0.") == 2
+    assert (tmp_path / "out.html").read_text().count('<details class="suggestion"') == 2
+
+
+def test_score_keeps_the_order_and_repeats_of_its_file(run, tmp_path):
+    rows = [("p1", "parent", "p0"), ("p0", "parent", "p0_0"), ("p1", "parent", "p0")]
+    write(tmp_path / "claims.tsv", rows)
+    facts = run("score model claims.tsv -o scored.csv --json")["facts"]
+    assert [(each["head"], each["relation"], each["tail"]) for each in facts] == rows
+    assert [each["probability"] for each in facts] == trained().score(rows)
+    assert (tmp_path / "scored.csv").read_text().splitlines()[2] == "p0,parent,p0_0,1.0"
+    write(tmp_path / "claims.tsv", [*rows, ("p0", "parent", "phoby1")])
+    assert "claims.tsv: Triple 4 " in run("score model claims.tsv", status=2)
+
+
+@pytest.mark.parametrize("name", ["out.ttl", "out.nt", "out.jsonld", "out.rdf"])
+def test_suggestions_in_rdf_are_described_and_not_stated(run, name):
+    facts = run(f"complete model --top 3 -o {name} --json")["facts"]
+    graph, base = rdflib.Graph().parse(name), rdflib.Namespace("urn:graphattn:")
+    fields = RDF.subject, RDF.predicate, RDF.object, base.probability
+    assert set(graph.predicates()) == {RDF.type, *fields}
+    described = [[graph.value(node, field) for field in fields] for node in set(graph.subjects())]
+    found = {(*(n.removeprefix(base) for n in row[:3]), float(row[3])) for row in described}
+    assert found == {tuple(each.values()) for each in facts}
+
+
 def test_mine_does_not_write_over_a_part_of_the_data(run, tmp_path):
     for name in ("train.txt", "test.txt"):
         write(tmp_path / "data" / name, family_rows())
@@ -124,7 +165,12 @@ def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
         (f"train family.tsv -o other --rules {os.devnull}", "holds no rules"),
         ("mine family.tsv -o family.tsv", "would be lost"),
         ("mine family.tsv -o other.ttl", "end it in .pl"),
-        ("evaluate family.tsv model", "not a model folder"),
+        ("evaluate model", "Name the data too"),
+        ("complete nowhere", "does not exist"),
+        ("complete family.tsv --top 0", "--top is 0"),
+        ("complete family.tsv --min-probability 80", "from 0 to 1"),
+        ("complete family.tsv -o family.tsv", "would be lost"),
+        ("score model family.tsv -o family.tsv", "would be lost"),
         ("predict model --head p0 --relation parnet", "Did you mean 'parent'"),
         ("explain model p0 parent phoby1", "Did you mean 'phobby"),
     ],
@@ -146,12 +192,13 @@ def test_ctrl_c_while_saving_lets_it_finish(run, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_saves_the_model(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_saves_the_model(tmp_path, number):
     data = write(tmp_path / "family.tsv", family_rows())
     command = [sys.executable, "-m", "graphattn", "train", data, "-o", tmp_path / "model"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if line.startswith("attention"))
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 0
     assert LinkPredictor.load(tmp_path / "model").report["stopped"] == "interrupted"

@@ -7,7 +7,7 @@ import numpy as np
 
 from graphattn import KnowledgeGraph
 from graphattn.reasoning import train
-from graphattn.reasoning.graph import Graph
+from graphattn.reasoning.graph.index import Graph
 
 
 def family_rows(prefix="p", families=12, seed=0):
@@ -36,7 +36,7 @@ def family_without(*missing):
 
 @cache
 def trained():
-    return train(family(), steps=80)
+    return train(family(), steps=10)
 
 
 def write(path, rows):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from graphattn import InputError, KnowledgeGraph
-from graphattn.reasoning import evaluate
+from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn.kg.vocabulary import OWL, RDF_TYPE, RDFS
+from graphattn.reasoning import LinkPredictor, evaluate, mine, train
 from tests.reasoning.families import family, family_rows, trained, write
 
 ROWS = family_rows("q", 4, 2)
@@ -29,8 +30,8 @@ def test_metrics_follow_from_what_predict_answers_over_train(tmp_path):
             (dict(tail=tail), head, {h for h, t in true if t == tail}),
         ):
             scores = {a.entity: a.score for a in model.predict(**given, relation=relation, top=999)}
-            rivals = np.array([scores[name] for name in entities if name not in others])
-            ranks.append(1 + (np.sign(rivals - scores[answer]) + 1).sum() / 2)
+            negatives = np.array([scores[name] for name in entities if name not in others])
+            ranks.append(1 + (np.sign(negatives - scores[answer]) + 1).sum() / 2)
     metrics = evaluate(trained(), folder_of(tmp_path, train=train, valid=valid, test=test))
     assert metrics["queries"] == len(ranks)
     assert metrics["mrr"] == pytest.approx(np.mean(1 / np.array(ranks)), abs=2e-3)
@@ -60,12 +61,51 @@ def test_a_test_set_that_is_all_in_train_is_refused(tmp_path):
         evaluate(trained(), folder_of(tmp_path, train=ROWS, test=ROWS[:5]))
 
 
-def test_another_split_of_the_training_data_is_pointed_out(tmp_path):
+def test_another_split_of_the_training_data_is_left_out(tmp_path):
     assert evaluate(trained(), family())["seen_in_training"] == 0
     rows = family_rows()
     with pytest.warns(UserWarning, match="trained or validated on"):
         metrics = evaluate(trained(), folder_of(tmp_path, train=ROWS, test=rows))
     assert metrics["seen_in_training"] == len(rows) - len(rows) // 10
+    assert metrics["queries"] == 2 * (len(rows) // 10)
+
+
+def random_rows(entities, relations):
+    rows = np.random.default_rng(0).integers([entities, relations, entities], size=(600, 3))
+    return [(f"e{h}", f"p{r}", f"e{t}") for h, r, t in rows.tolist()]
+
+
+@pytest.mark.parametrize("ontology", [True, False])
+@pytest.mark.parametrize(
+    "axiom",
+    [
+        ("p0", OWL + "inverseOf", "q"),
+        ("p0", RDFS + "subPropertyOf", "q"),
+        ("p0", RDF_TYPE, OWL + "SymmetricProperty"),
+    ],
+    ids=["inverse", "subproperty", "symmetric"],
+)
+def test_random_triples_with_their_closure_rank_by_chance(axiom, ontology):
+    kg = KnowledgeGraph.from_triples([*random_rows(300, 1), axiom])
+    closed = Rules.from_ontology(kg).infer(kg)
+    assert len(closed.triples) > 1100
+    model = LinkPredictor.pretrained(closed, ontology=ontology)
+    assert evaluate(model, closed)["mrr"] < 0.1
+
+
+def test_test_triples_that_train_entails_are_left_out(tmp_path):
+    train = [*ROWS[2:], ("parent", OWL + "inverseOf", "child")]
+    test = [ROWS[0], ("q0_0", "child", "q0"), ("q1_0", "child", "q1")]
+    folder_of(tmp_path, train=[row for row in train if row not in test], test=test)
+    with pytest.warns(UserWarning, match="1 of 3 test triples that follow from train"):
+        assert evaluate(LinkPredictor.pretrained(tmp_path), tmp_path)["entailed"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:The .* weighted path rules")
+def test_rules_mined_from_a_file_have_not_seen_its_test_triples():
+    kg = KnowledgeGraph.from_triples(random_rows(60, 12))
+    model = train(kg, rules=mine(kg, top=5).rules, mine=False, steps=1, seed=3)
+    assert evaluate(model, kg)["mrr"] < 0.12
 
 
 def test_a_path_is_no_model():

@@ -7,7 +7,7 @@ import torch
 from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import ranking
 from graphattn.reasoning.evaluation import rank_test
-from graphattn.reasoning.graph import Graph, both_ways
+from graphattn.reasoning.graph.index import Graph, both_ways
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def nations():
 
 
 def constant(size):
-    return lambda queries: torch.zeros(len(queries), size)
+    return lambda queries: np.zeros((len(queries), size))
 
 
 def test_rank_skips_other_true_answers_and_halves_ties():

@@ -28,7 +28,7 @@ MODULES = [
 # Only the library makes these, so their constructors are not promised.
 RESULTS = {
     *("Classification", "Explanation", "Facts", "LinkPredictor", "MinedRules", "Proof"),
-    "ScoreBreakdown",
+    *("ScoreBreakdown", "Suggestion"),
 }
 # What users are handed where no annotation says so, with the members that the manual names.
 HANDED_OUT = {

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from graphattn.reasoning.explanation import Explanation, PathReason, RuleReason
+from graphattn.reasoning.explanation.result import Explanation, PathReason, RuleReason
 
 SCRIPT, MATH, WIDE = "<script>document.title='ran'</script>", "$x$", "東京"
 IMAGE = '"><img src=x.png>'
@@ -23,6 +23,8 @@ def awkward(**changes):
         triple=(SCRIPT, "likes", MATH),
         side="tail",
         known=False,
+        probability=0.6,
+        violation=None,
         score=0.75,
         rank=1,
         sources={"attention": 3.0, "mined rules": -1.0},

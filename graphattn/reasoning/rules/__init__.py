@@ -1,1 +1,1 @@
-"""Rules as evidence: mining path rules, applying them, and applying the user's own."""
+"""Path rules: mining them, applying them, and writing them as text."""

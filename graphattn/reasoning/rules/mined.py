@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from graphattn.datasets.graphs import Data, given_graph
+from graphattn.datasets.graphs import Data, given_graph, training_part
 from graphattn.errors import InputError, check_count
 from graphattn.kg.atomic import replacing
 from graphattn.kg.vocabulary import RDF, RDFS
 from graphattn.logic import Rule, Rules
 from graphattn.logic.language.printing import Printer
-from graphattn.reasoning.graph import Graph
+from graphattn.progress import Progress
+from graphattn.reasoning.graph.index import Graph
 from graphattn.reasoning.rules.mining import MAX_LENGTH, mine_paths
 from graphattn.reasoning.rules.text import as_rule
-from graphattn.reasoning.running.progress import Progress
 
 _HEADER = """\
 % Mined rules. Edit or delete any, then: graphattn train DATA --rules FILE --no-mine -o MODEL
@@ -85,7 +85,8 @@ def mine(
 ) -> MinedRules:
     """For each relation, the ``top`` rules of up to ``max_length`` steps that best predict it.
 
-    ``data`` is a graph, a file, a folder (only its ``train`` is read) or a bundled set's name.
+    ``data`` is as for ``train``. Only the triples that ``train`` would learn from are read, so the
+    rules can be passed to it without flattering its validation and test.
     """
     if check_count("max_length", max_length) > MAX_LENGTH:
         raise InputError(f"max_length is {max_length}, but the most is {MAX_LENGTH}.")
@@ -96,8 +97,8 @@ def mine(
         min_support=check_count("min_support", min_support),
         max_rules=check_count("top", top),
     )
-    kg = given_graph(data)
-    triples = kg._triples
+    kg = given_graph(training_part(data))
+    triples = kg.triple_array
     if not len(triples):
         raise InputError("The graph has no triples between entities, so there is nothing to mine.")
     graph = Graph(triples, len(kg.entities), len(kg.relations))

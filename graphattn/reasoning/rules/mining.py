@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.reasoning.graph import Graph, find_all, inverse, spans
+from graphattn.progress import Progress
+from graphattn.reasoning.graph.index import Graph, find_all, inverse, spans
+from graphattn.reasoning.graph.statistics import DOUBT
 from graphattn.reasoning.rules import walks
 from graphattn.reasoning.rules.paths import Walker
-from graphattn.reasoning.running.limits import Limit
-from graphattn.reasoning.running.progress import Progress
+from graphattn.reasoning.training.limits import Limit
 
 MAX_LENGTH = 3
 _SAMPLED_PAIRS = 512
@@ -21,7 +22,6 @@ _MAX_PATHS = 100_000
 _CANDIDATES = 150  # Of either sort, for each relation and length.
 _COUNTING_STEPS = 50_000  # After this many edges, a rule's counts are left at a sample.
 _MAX_STEPS_PER_ORIGIN = 5_000  # A rule that costs more would slow every query.
-_DOUBT = 3  # Wrong predictions added to each rule, so that 2 of 2 ranks below 90 of 100.
 
 
 class Counts(NamedTuple):
@@ -40,7 +40,7 @@ class Counted(NamedTuple):
     @property
     def weight(self) -> float:
         """Never 0, which would be no vote, nor 1, which is for the rules that a user is sure of."""
-        weight = self.counts.support / (self.counts.pairs + _DOUBT)
+        weight = self.counts.support / (self.counts.pairs + DOUBT)
         return min(max(round(weight, 4), 0.0001), 0.9999)
 
 
@@ -58,8 +58,10 @@ def mine_paths(
     """Each relation's ``max_rules`` best rules, by relation and then best first."""
     miner, rules = _Miner(graph, seed), []
     for head in range(graph.num_relations):
-        # Short of time, each relation still gets its turn, and tries its short bodies first.
+        # Short of time, each relation gets an equal turn, and tries its short bodies first.
         turn = limit and limit.share(1 / (graph.num_relations - head))
+        if limit and limit.reached():
+            break
         kept = []
         for body in miner.candidates(head, max_length):
             counts = miner.counts(head, body)

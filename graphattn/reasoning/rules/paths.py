@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.reasoning.graph import Graph, inverse
+from graphattn.reasoning.graph.index import Graph, inverse
 from graphattn.reasoning.rules import walks
 
 NUM_VOTES = 4
@@ -41,14 +41,20 @@ class PathRules:
         body = self.bodies[rule]
         return int(self.heads[rule]), body[body >= 0].tolist(), float(self.weights[rule])
 
-    def votes(self, graph: Graph, queries: np.ndarray) -> np.ndarray:
-        """``[B, N, 4]``: the three highest weights that predict an entity, and the sum of all."""
-        votes = np.zeros((len(queries), graph.num_entities, NUM_VOTES), np.float32)
-        walker = Walker(graph, self.bodies.shape[1])
-        for row, (origin, relation) in zip(votes, queries[:, :2].tolist(), strict=True):
+    def votes(self, graph: Graph, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(row of ``queries``, entity, ``[n, 4]``) for the answers that rules predict: the three
+        highest weights, and the sum of all."""
+        size, walker = graph.num_entities, Walker(graph, self.bodies.shape[1])
+        row_of, reached = np.full(size, -1, np.int32), np.empty(size, int)
+        votes = np.empty((size, NUM_VOTES), np.float32)
+        found = [(reached[:0], reached[:0], votes[:0])]
+        for row, (origin, relation) in enumerate(queries[:, :2].tolist() if len(self) else ()):
             rules, bodies = self._by_query_relation[relation]
-            walks.fire(walker.edges, bodies, self.weights[rules], origin, row, *walker.scratch)
-        return votes
+            scratch = row_of, reached, votes, *walker.scratch
+            used = walks.fire(walker.edges, bodies, self.weights[rules], origin, *scratch)
+            found.append((np.full(used, row), reached[:used].copy(), votes[:used].copy()))
+        rows, entities, weights = map(np.concatenate, zip(*found, strict=True))
+        return rows, entities, weights
 
     def reasons(self, graph: Graph, query: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """The rules that predict the query's answer, best first, each with the edges of a path."""

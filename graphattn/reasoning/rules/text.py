@@ -38,6 +38,8 @@ def as_rule(
 def as_path(rule: Rule, relations: Names) -> tuple[int, list[int], float] | None:
     """(head, body, weight) if the rule is a path between the head's variables, and else None."""
     atoms = list(rule.atoms())
+    if not all(type(part) in (Atom, Comparison) for part in rule.body):
+        return None
     if rule.head is None or not 1 < len(atoms) <= MAX_BODY + 1:
         return None
     links = []

@@ -103,19 +103,28 @@ def fire(
     bodies: np.ndarray,
     weights: np.ndarray,
     origin: int,
+    row_of: np.ndarray,
+    reached: np.ndarray,
     votes: np.ndarray,
     seen: np.ndarray,
     ends: np.ndarray,
     path: np.ndarray,
-) -> None:
-    """Fill ``votes``, ``[N, k]``, with the first ``k - 1`` weights to reach each entity and the
-    sum of all that do."""
-    last = votes.shape[1] - 1
+) -> int:
+    """List the entities that the bodies reach, and count them. A row of ``votes`` gets the first
+    weights to reach its entity, and last the sum of all. ``row_of`` is -1 between calls."""
+    last, used = votes.shape[1] - 1, 0
     for rule in range(len(bodies)):
         count, _ = walk(edges, bodies[rule], origin, -1, seen, ends, path)
-        for place in range(count):
-            votes[ends[place], last] += weights[rule]
+        for entity in ends[:count]:
+            if row_of[entity] < 0:
+                row_of[entity], reached[used], votes[used] = used, entity, 0
+                used += 1
+            row = row_of[entity]
+            votes[row, last] += weights[rule]
             for column in range(last):
-                if votes[ends[place], column] == 0:
-                    votes[ends[place], column] = weights[rule]
+                if votes[row, column] == 0:
+                    votes[row, column] = weights[rule]
                     break
+    for entity in reached[:used]:
+        row_of[entity] = -1
+    return used

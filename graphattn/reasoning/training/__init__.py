@@ -1,1 +1,1 @@
-"""The stages of ``train``, and their learning loops."""
+"""Pretraining, the stages of ``train``, and their learning loops."""

@@ -1,4 +1,5 @@
-"""``train``: mine rules, learn embeddings and attention, and weigh them on validation triples."""
+"""``train``: mine rules, learn embeddings and attention, then weigh and calibrate them on
+validation triples."""
 
 import math
 import warnings
@@ -8,39 +9,44 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphattn.datasets.graphs import Data, Splits, fingerprints, link_splits, with_triples
-from graphattn.errors import InputError
+from graphattn.datasets.entailed import with_triples
+from graphattn.datasets.graphs import Data, Splits, fingerprints, link_splits
+from graphattn.errors import InputError, check_count
 from graphattn.kg.iris import is_blank
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
+from graphattn.progress import Progress
 from graphattn.reasoning import ranking
-from graphattn.reasoning.attention.depth import shape_for
-from graphattn.reasoning.attention.network import PathAttention, Shape
-from graphattn.reasoning.graph import Graph, both_ways, renumbered
-from graphattn.reasoning.model import mixer
-from graphattn.reasoning.model.embeddings import Embeddings
-from graphattn.reasoning.model.labels import relation_names
-from graphattn.reasoning.model.reasoner import Learned, Reasoner
+from graphattn.reasoning.calibration import probabilities
+from graphattn.reasoning.evidence import mixer
+from graphattn.reasoning.evidence.embeddings import Embeddings
+from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
+from graphattn.reasoning.evidence.reasoner import Reasoner
+from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
+from graphattn.reasoning.graph.labels import relation_names
+from graphattn.reasoning.model import Model
+from graphattn.reasoning.network.encoder import depth_for
+from graphattn.reasoning.network.pretrained import pretrained_network
 from graphattn.reasoning.predictor import LinkPredictor
 from graphattn.reasoning.rules.mining import mine_paths
-from graphattn.reasoning.rules.own import OwnRules
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.running import machine
-from graphattn.reasoning.running.limits import Limit, limit_of, noting_interrupts
-from graphattn.reasoning.running.progress import Progress
-from graphattn.reasoning.training import fitting
+from graphattn.reasoning.rules.text import as_path
+from graphattn.reasoning.training import fitting, machine
+from graphattn.reasoning.training.limits import Limit, limit_of, noting_interrupts
 
-_MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.15, 0.25, 0.1  # At most, of the time left.
-_CHECK_QUERIES, _WEIGHING_QUERIES, _MIN_QUERIES = 2000, 6000, 64
+# At most, of the time that is left. Calibration takes as long again as the weighing.
+_MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.1, 0.3, 0.06
+_CHECK_QUERIES, _WEIGHING_QUERIES, _MIN_QUERIES = 1500, 8000, 64
 _SECONDS_AFTER_INTERRUPT = 2.0
-_FEW_STEPS = 20
-_MIN_GAIN_BY_EMBEDDINGS = 0.01  # In cross-entropy per query.
+_FEW_STEPS, _FEW_HIDDEN = 20, 200
+_MIN_GAIN_BY_EMBEDDINGS, _GAIN_BY_LUCK = 0.01, 4.0  # In cross-entropy: for each query, and in all.
 
 
 def train(
     data: Data,
     *,
     rules: Rules | None = None,
+    ontology: bool = True,
     seed: int = 0,
     minutes: float | None = None,
     steps: int | None = None,
@@ -48,69 +54,66 @@ def train(
     device: machine.Device = None,
     progress: bool = False,
 ) -> LinkPredictor:
-    """Learn to predict a graph's missing triples.
+    """Fit the pretrained reasoner to one graph.
 
-    It ends when validation stops improving, at a limit, or on Ctrl-C, and returns the best model.
+    It ends when validation stops improving, at a limit, or on Ctrl-C or SIGTERM, and returns the
+    best model.
 
     Args:
-        data: A graph, a file, a folder with ``train`` and ``valid`` files, or a bundled set's name.
-        rules: Your own, to be weighed with the rest of the evidence.
+        data: A graph, files, a folder with ``train`` and ``valid`` files, or a bundled set's name.
+        rules: Your own. They mean what they mean in ``Rules.infer``.
+        ontology: Whether the graph's RDFS and OWL axioms count.
         minutes: The time limit: 10 by default, or none if ``steps`` is given.
         steps: A limit on each learner's steps. Without ``minutes``, the result then depends on
             the seed alone.
-        mine: Whether to mine rules too.
+        mine: Whether to mine path rules too.
         device: Defaults to a GPU if there is one.
         progress: Whether to report on stderr.
     """
-    limit = limit_of(minutes, steps)
-    if not isinstance(rules, Rules | None):
-        raise InputError(
-            f"rules is a {type(rules).__name__}. Pass Rules.load(path) or .parse(text)."
-        )
-    device = machine.chosen_device(device)
-    splits = link_splits(data, seed=seed, test=False)
-    with machine.joining_team() as team:
-        training = Training(splits, rules or Rules(), seed, device, team, progress)
-        return training.run(limit, mine=mine)
+    limit, seed = limit_of(minutes, steps), check_count("seed", seed, least=0)
+    device, splits = machine.chosen_device(device), link_splits(data, test=False)
+    rules = checked_rules(rules, splits.graph)
+    with machine.joining_team(device) as team:
+        return Training(splits, rules, ontology, seed, device, team, progress).run(limit, mine=mine)
 
 
 class Training:
-    """One run. Each stage takes a limit, and adds its part to ``learned``."""
+    """One run. Each stage takes a limit, and adds its part to ``model``."""
 
     def __init__(
         self,
         splits: Splits,
         rules: Rules,
+        ontology: bool,
         seed: int,
         device: torch.device,
         team: machine.Team,
         progress: bool,
     ) -> None:
-        self._whole, self._seed, self._device, self._team = splits.graph, int(seed), device, team
+        self._splits, self._seed, self._device, self._team = splits, seed, device, team
         self._shown, kg = progress and team.leads, splits.graph
-        used = [kg.relations[i] for i in np.unique(splits.train[:, 1])]
-        self._relations = relations = relation_names(kg, used)
-        self._own = OwnRules.of(rules, kg, relations)
-        self._own.check(kg, relations)
-        self._trained_on = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
         self._kg = with_triples(kg, splits.train)
-        triples = renumbered(self._kg._triples, kg.relations, relations)
-        self.graph = Graph(triples, len(kg.entities), len(relations))
+        self._entailment = Entailment(rules, self._kg, ontology=ontology)
+        used = [kg.relations[i] for i in np.unique(splits.train[:, 1])]
+        relations = relation_names(kg, [*used, *self._entailment.new_relations])
+        network = pretrained_network(len(relations), seed).to(device)
+        seen = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
+        self.model = replace(Model.untrained(relations, network, rules, ontology), trained_on=seen)
+
+        reasoner = self._reasoner()
+        self.graph, self._statistics = reasoner.graph, reasoner.statistics
         valid = _usable(renumbered(splits.valid, kg.relations, relations), self.graph)
-        self._truth = self.graph.with_triples(np.concatenate([triples, valid]))
+        self._valid = self.graph.with_triples(valid)
+        self._truth = self.graph.with_triples(np.concatenate([self.graph.triples, valid]))
         self._queries = self._rng("validation").permutation(both_ways(valid, len(relations)))
-        self.shape: Shape = shape_for(self.graph, valid)
+        self._budget = _WEIGHING_QUERIES
 
     def run(self, limit: Limit, *, mine: bool = True) -> LinkPredictor:
-        gpus = [self._device] if self._device.type == "cuda" else []
         with (
             noting_interrupts(limit.interrupted),
             machine.keeping_freed_memory(),
-            torch.random.fork_rng(gpus),
             torch.enable_grad(),
         ):
-            torch.manual_seed(int(self._rng("network").integers(2**63)))
-            self.learned = self._untrained()
             spare = 0.0
             if self._team.leads:
                 if mine:
@@ -122,106 +125,132 @@ class Training:
             report = {"seed": self._seed, "steps": steps, "stopped": _cause(attending, steps)}
             if self._team.leads:
                 report |= self._weigh(limit)
+                self._calibrate(limit)
                 _warn_if_cut_short(report)
         report["seconds"] = round(limit.clock() - limit.start, 1)
-        self.learned.network.cpu()
-        learned, report = self._team.from_leader((self.learned, report))
-        learned.network.to(self._device)
-        return LinkPredictor(learned, self._whole, report)
+        self.model.network.cpu()
+        model, report = self._team.from_leader((self.model, report))
+        model.network.to(self._device)
+        return LinkPredictor(model, self._splits.graph, report)
 
     def _rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each stage, so that none depends on how far another got."""
         return np.random.default_rng([self._seed, *purpose.encode()])
 
-    def _untrained(self) -> Learned:
-        size = len(self._relations)
-        return Learned(
-            relations=self._relations,
-            network=PathAttention(self.shape).to(self._device).eval(),
-            mined=PathRules.of(size, []),
-            counts=np.empty((0, 2), int),
-            own=self._own,
-            embeddings=None,
-            embedded=Names([]),
-            weights=torch.zeros(2, 2 * size, mixer.NUM_FEATURES),
-            trained_on=self._trained_on,
-        )
+    def _reasoner(self) -> Reasoner:
+        return Reasoner(self.model, self._kg, self._entailment)
 
     def _mine(self, limit: Limit) -> None:
         with Progress("rules", self._shown) as shown:
             found = mine_paths(self.graph, shown, seed=self._seed, limit=limit)
-        stated = {(head, *body) for head, body, _ in self._own.paths}  # The user's weight holds.
+        relations = self.model.relations
+        paths = filter(None, (as_path(rule, relations) for rule in self.model.rules))
+        stated = {(head, *body) for head, body, _ in paths}  # The user's weight holds.
         found = [rule for rule in found if (rule.head, *rule.body) not in stated]
-        mined = PathRules.of(len(self._relations), [(r.head, r.body, r.weight) for r in found])
+        mined = PathRules.of(len(relations), [(r.head, r.body, r.weight) for r in found])
         counts = np.array([(r.counts.support, r.counts.pairs) for r in found], int).reshape(-1, 2)
-        self.learned = replace(self.learned, mined=mined, counts=counts)
+        self.model = replace(self.model, mined=mined, counts=counts)
 
     def _plan_validation(self, limit: Limit) -> float:
         """Keep as many queries as there is time for, and return the seconds to save for the end."""
-        self._queries = self._queries[:_WEIGHING_QUERIES]
         if limit.end == math.inf:
             return 0.0
         started = limit.clock()
-        reasoner = Reasoner(self.learned, self._kg)
+        reasoner, batch = self._reasoner(), self._queries[:_MIN_QUERIES]
         setting_up = limit.clock() - started
-        batch = next(ranking.batches(self._queries, self.graph.num_entities))
-        reasoner.scores(batch[:1])  # Kernels compile on their first call.
+        reasoner.evidence(batch)  # Kernels compile, and statistics are counted, on a first call.
         started = limit.clock()
-        reasoner.scores(batch)
-        each = 1.5 * (limit.clock() - started) / len(batch) + 5e-4  # With the mixer's fitting.
+        reasoner.evidence(batch)
+        each = 1.2 * (limit.clock() - started) / len(batch) + 5e-4  # With the fitting.
         affordable = int(_WEIGHING_SHARE * limit.seconds_left / each)
-        self._queries = self._queries[: max(affordable, _MIN_QUERIES)]
-        return 2 * setting_up + 1.5 * each * len(self._queries) + 0.5
+        self._budget = int(np.clip(affordable, _MIN_QUERIES, _WEIGHING_QUERIES))
+        asked = min(self._budget, len(self._queries)) + self._budget
+        return 3 * setting_up + each * (asked + len(self._queries[: self._checked])) + 1
+
+    @property
+    def _checked(self) -> int:
+        return min(_CHECK_QUERIES, max(self._budget // 2, _MIN_QUERIES))
 
     def _validate(self, score: ranking.Scorer) -> float:
-        return ranking.measure(score, self._queries[:_CHECK_QUERIES], self._truth)["mrr"]
+        return ranking.measure(score, self._queries[: self._checked], self._truth)["mrr"]
 
     def _embed(self, limit: Limit) -> None:
+        def validate(embeddings: Embeddings) -> float:
+            return self._validate(lambda queries: embeddings.scores(queries).cpu().numpy())
+
         with Progress("embeddings", self._shown) as shown:
-            found = fitting.fit_embeddings(
-                self.graph, self._validate, limit, self._rng("embeddings"), self._device, shown
-            )
+            rng = self._rng("embeddings")
+            found = fitting.fit_embeddings(self.graph, validate, limit, rng, self._device, shown)
         entities = self._kg.entities  # A blank node's name means another node in the next file.
         seen = [i for i in np.flatnonzero(self.graph.degree).tolist() if not is_blank(entities[i])]
         if found and seen:
             found = Embeddings(found.entities.cpu()[seen], found.relations.cpu())
             names = Names(entities[i] for i in seen)
-            self.learned = replace(self.learned, embeddings=found, embedded=names)
+            self.model = replace(self.model, embeddings=found, embedded=names)
 
     def _attend(self, limit: Limit) -> int:
-        network, rng = self.learned.network, self._rng("lessons")
+        def validate(network: torch.nn.Module) -> float:
+            return self._validate(lambda queries: network(self._statistics, queries).dense())
+
+        whole_pairs = _avoids_linked_pairs(self.graph, self._valid.triples)
+        batches = fitting.epochs(self.graph, self._rng("batches"), whole_pairs=whole_pairs)
         with Progress("attention", self._shown) as shown:
-            return fitting.fit_network(
-                network, self.graph, self._validate, limit, rng, self._team, shown
-            )
+            network = self.model.network
+            return fitting.fit_network(network, batches, validate, limit, self._team, shown)
 
     def _weigh(self, limit: Limit) -> dict[str, Any]:
         """Fit the mixer without the embeddings and with them, and keep them only if they help."""
-        learned, examples = self.learned, self._examples(limit)
-        size, others = len(self._relations), set(mixer.SOURCES) - {"embeddings"}
+        model, examples = self.model, self._examples(limit)
+        size, others = len(model.relations), set(mixer.SOURCES) - {"embeddings"}
         plain = mixer.fit(examples, size, others)
-        full = mixer.fit(examples, size, mixer.SOURCES) if learned.embeddings else plain
-        gain = (examples.loss(plain) - examples.loss(full)) / len(examples.relation)
+        full = mixer.fit(examples, size, mixer.SOURCES) if model.embeddings else plain
+        gain = (examples.loss(plain) - examples.loss(full) - _GAIN_BY_LUCK) / len(examples.relation)
         if gain < _MIN_GAIN_BY_EMBEDDINGS:
-            learned, full = replace(learned, embeddings=None, embedded=Names([])), plain
-        self.learned, self.examples = replace(learned, weights=torch.stack([plain, full])), examples
+            model, full = replace(model, embeddings=None, embedded=Names([])), plain
+        self.model = replace(model, weights=np.stack([plain.numpy(), full.numpy()]))
+        self.examples = examples
         return {
             "validation_mrr": examples.mrr(full),
             "validation_queries": len(examples.relation),
-            "depth": self.shape.depth,
-            "mined_rules": len(learned.mined),
-            "own_rules": len(learned.own.paths) + len(learned.own.logic),
-            "embeddings": learned.embeddings is not None,
+            "depth": depth_for(self._statistics, model.network.shape),
+            "mined_rules": len(model.mined),
+            "own_rules": len(model.rules),
+            "embeddings": model.embeddings is not None,
         }
 
     def _examples(self, limit: Limit) -> mixer.Examples:
-        reasoner, rng, found = Reasoner(self.learned, self._kg), self._rng("rivals"), []
-        started = limit.clock()
-        for batch in ranking.batches(self._queries, self.graph.num_entities):
-            found.append(mixer.Examples.of(reasoner.evidence(batch), batch, self._truth, rng))
+        reasoner, rng, found = self._reasoner(), self._rng("negatives"), []
+        queries, started = self._queries[: self._budget], limit.clock()
+        batches = list(ranking.batches(queries, self.graph.num_entities))
+        for number in rng.permutation(len(batches)).tolist():
+            batch = queries[batches[number]]
+            found.append(mixer.Examples.of(reasoner.evidence(batch), batch, self._valid, rng))
             if limit.reached() and limit.clock() - started > _SECONDS_AFTER_INTERRUPT:
                 break
         return mixer.Examples.joined(found)
+
+    def _calibrate(self, limit: Limit) -> None:
+        """On the validation triples. Where they or the time are too few, the model is left to
+        calibrate itself when it is first asked."""
+        splits, valid = self._splits, self._valid
+        if limit.interrupted.is_set() or min(len(valid.triples), self._budget // 4) < _FEW_HIDDEN:
+            return
+        with Progress("calibrating", self._shown) as shown:
+            calibrator = probabilities.calibrate(
+                [probabilities.Fold(self._reasoner(), valid)],
+                shown,
+                queries=self._budget,
+                also_withheld=len(splits.test) / len(valid.triples),
+            )
+        self.model = replace(self.model, calibrator=calibrator)
+
+
+def _avoids_linked_pairs(graph: Graph, valid: np.ndarray) -> bool:
+    """Whether the split keeps out of validation the pairs that train joins, as FB15k-237's does."""
+    ends = graph.triples[:, ::2], valid[:, ::2]
+    train, asked = (np.sort(each, 1) @ np.array([graph.num_entities, 1]) for each in ends)
+    shared = 1 - len(np.unique(train)) / len(train)
+    return bool(len(valid) >= _FEW_HIDDEN and np.isin(asked, train).mean() < 0.1 * shared)
 
 
 def _usable(valid: np.ndarray, graph: Graph) -> np.ndarray:

@@ -4,16 +4,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn.datasets.graphs import Splits
 from graphattn.kg.names import Names
 from graphattn.kg.vocabulary import RDF_TYPE
 from graphattn.reasoning import mine
-from graphattn.reasoning.graph import both_ways
+from graphattn.reasoning.graph.index import both_ways
 from graphattn.reasoning.rules.paths import PathRules
 from graphattn.reasoning.rules.text import as_path, as_rule
 from tests.reasoning.families import family, named, random_graph
 
 BODIES = st.lists(st.integers(0, 5), min_size=1, max_size=4)
 RELATIONS = Names(["a", "b", "c"])
+
+
+def whole(kg):
+    """Nothing held out."""
+    return Splits(kg, kg.triple_array, *[kg.triple_array[:0]] * 2)
 
 
 def ends(graph, body, origin):
@@ -39,7 +45,8 @@ def test_votes_equal_a_plain_search_in_both_directions(seed, bodies):
             )
             expected[x, y] = [*[*fired, 0, 0, 0][:3], sum(fired)]
     for relation, wanted in ((1, expected), (4, expected.swapaxes(0, 1)), (0, 0)):
-        votes = rules.votes(graph, np.array([(x, relation) for x in range(12)]))
+        votes = np.zeros_like(expected)
+        x, y, votes[x, y] = rules.votes(graph, np.array([(x, relation) for x in range(12)]))
         np.testing.assert_allclose(votes, wanted, rtol=1e-5)
 
 
@@ -75,7 +82,7 @@ def test_other_rules_are_not_mistaken_for_paths(body):
 
 
 def test_mining_finds_the_rules_that_made_the_graph():
-    mined = {str(each.rule).partition(":: ")[2]: each for each in mine(family())}
+    mined = {str(each.rule).partition(":: ")[2]: each for each in mine(whole(family()))}
     found = mined["grandparent(X, Y) :- parent(X, A), parent(A, Y), X \\= Y."]
     assert found.support == sum(relation == "grandparent" for _, relation, _ in named(family()))
     assert found.confidence == mined["parent(X, Y) :- child(Y, X)."].confidence == 1
@@ -85,7 +92,7 @@ def test_mining_finds_the_rules_that_made_the_graph():
 def test_counts_equal_those_of_exact_inference_on_the_written_rules(seed, tmp_path):
     names = ["/film/genre", "born in", "Likes"]
     kg = KnowledgeGraph([f"e{i}" for i in range(12)], names, random_graph(seed).triples)
-    mined = mine(kg, min_confidence=0, top=12)
+    mined = mine(whole(kg), min_confidence=0, top=12)
     mined.save(tmp_path / "mined.pl")
     written = Rules.load(tmp_path / "mined.pl")
     assert written == mined.rules
@@ -102,7 +109,7 @@ def test_rdf_type_is_written_with_its_prefix():
 
 
 def test_options_bound_what_is_mined():
-    mined = list(mine(family(), max_length=2, min_support=30, min_confidence=0.9, top=1))
+    mined = list(mine(whole(family()), max_length=2, min_support=30, min_confidence=0.9, top=1))
     assert [each.rule.head.predicate for each in mined] == ["child", "grandparent", "parent"]
     assert [len(list(each.rule.atoms())) for each in mined] == [2, 3, 2]
 

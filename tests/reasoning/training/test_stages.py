@@ -8,12 +8,13 @@ import torch
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.datasets.graphs import link_splits
+from graphattn.progress import Progress
 from graphattn.reasoning import LinkPredictor, train
-from graphattn.reasoning.attention.network import PathAttention, Shape
-from graphattn.reasoning.running.limits import Limit, limit_of
-from graphattn.reasoning.running.machine import Team
-from graphattn.reasoning.running.progress import Progress
+from graphattn.reasoning.graph.statistics import Statistics
+from graphattn.reasoning.network.pretrained import new_network, pretrained_network
 from graphattn.reasoning.training import fitting
+from graphattn.reasoning.training.limits import Limit, limit_of
+from graphattn.reasoning.training.machine import Team
 from graphattn.reasoning.training.stages import Training
 from tests.reasoning.families import family, family_rows, named, random_graph, write
 
@@ -39,49 +40,55 @@ def test_one_seed_gives_one_model_in_any_row_order(tmp_path):
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_lessons_hide_what_they_ask_in_both_directions():
+@pytest.mark.parametrize("whole_pairs", [False, True])
+def test_batches_hide_what_they_ask_in_both_directions(whole_pairs):
     graph = random_graph(0, triples=200)
-    for visible, queries in itertools.islice(fitting._lessons(graph, np.random.default_rng(0)), 30):
+    batches = fitting.epochs(graph, np.random.default_rng(0), whole_pairs=whole_pairs)
+    for statistics, queries, _ in itertools.islice(batches, 30):
         assert graph.holds(queries).all()
-        assert not visible.holds(queries).any()
+        assert not statistics.graph.holds(queries).any()
 
 
-def test_idle_validation_ends_training_with_the_best_weights(monkeypatch):
+@pytest.mark.parametrize("best", [0, 2], ids=["the pretrained", "later"])
+def test_idle_validation_ends_training_with_the_best_weights(monkeypatch, best):
     monkeypatch.setattr(fitting, "_STEPS_BETWEEN_CHECKS", (2, 2))
-    graph, network, seen = random_graph(0), PathAttention(Shape(3, depth=1)).eval(), []
+    graph, network, seen = random_graph(0), pretrained_network(3), []
 
-    def validate(score):
-        seen.append(score(graph.triples).detach())
-        return 0.9 if len(seen) == 2 else 0.1
+    def validate(checked):
+        seen.append(checked(Statistics(graph), graph.triples).dense())
+        return 0.9 if len(seen) == best + 1 else 0.1
 
-    rng, quiet = np.random.default_rng(0), Progress("", False)
-    steps = fitting.fit_network(network, graph, validate, limit_of(None, 999), rng, Team(), quiet)
-    assert steps == 2 * (2 + fitting._PATIENCE)
-    assert torch.equal(network(graph, graph.triples).dense(), seen[1])
+    batches = fitting.epochs(graph, np.random.default_rng(0), whole_pairs=False)
+    limit, quiet = limit_of(None, 999), Progress("", False)
+    steps = fitting.fit_network(network, batches, validate, limit, Team(), quiet)
+    assert steps == 2 * (best + fitting._PATIENCE)
+    assert np.array_equal(network(Statistics(graph), graph.triples).dense(), seen[best])
 
 
 def test_training_ends_within_its_time():
     ticks = itertools.count()
     limit = Limit(0, 300, clock=lambda: next(ticks))
-    training = Training(link_splits(family()), Rules(), 0, torch.device("cpu"), Team(), False)
+    splits = link_splits(family(families=4))
+    training = Training(splits, Rules(), True, 0, torch.device("cpu"), Team(), False)
     report = training.run(limit).report
     assert report["stopped"] == "time"
     assert report["steps"] > 0
     assert 250 < report["seconds"] <= 303
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("stage", ["rules", "embeddings", "attention"])
-def test_ctrl_c_at_any_stage_returns_a_model(stage, monkeypatch):
+def test_signal_at_any_stage_returns_a_model(stage, number, monkeypatch):
     def update(self, done, note):
         if self._stage == stage:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(number)
 
     monkeypatch.setattr(Progress, "update", update)
-    before = signal.getsignal(signal.SIGINT)
-    model = train(family(families=4))
+    before = signal.getsignal(number)
+    model = train(family(families=4), steps=20)
     assert model.report["stopped"] == "interrupted"
     assert len(model.predict(head="p0", relation="parent")) == 10
-    assert signal.getsignal(signal.SIGINT) is before
+    assert signal.getsignal(number) is before
 
 
 def test_a_limit_that_allows_no_learning_is_pointed_out():
@@ -91,9 +98,12 @@ def test_a_limit_that_allows_no_learning_is_pointed_out():
 
 @pytest.fixture(scope="module")
 def embedded(tmp_path_factory):
-    """Who meets whom depends on hidden teams, which a barely trained network cannot tell."""
+    """Who meets whom depends on hidden teams, which a random network cannot tell."""
     folder = tmp_path_factory.mktemp("embedded")
-    train(KnowledgeGraph.from_triples(MEETINGS), mine=False, steps=12).save(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("graphattn.reasoning.training.stages.pretrained_network", new_network)
+        patch.setattr(fitting, "fit_network", lambda *_: 0)
+        train(KnowledgeGraph.from_triples(MEETINGS), mine=False, steps=12).save(folder)
     return LinkPredictor.load(folder)
 
 
@@ -162,16 +172,16 @@ def test_bad_option_is_refused(options, message):
         train(family(), **options)
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (":- parent(X, X). child(X, Y) :- parent(Y, X).", "Constraints have no effect"),
-        ("kin(X, Y) :- parent(X, Y).", "No rule"),
-    ],
-)
-def test_rules_without_effect_are_pointed_out(text, message):
-    with pytest.warns(UserWarning, match=message):
-        train(family(families=2), rules=Rules.parse(text), steps=1)
+def test_data_and_ontology_need_no_merging(tmp_path):
+    data = write(tmp_path / "data.tsv", family_rows(families=2))
+    schema = write(tmp_path / "schema.tsv", [("parent", "rdfs:subPropertyOf", "kin")])
+    assert train([data, schema], steps=1).score([("p0", "kin", "p0_0")]) == [1]
+
+
+def test_default_device_of_torch_is_not_used():
+    with torch.device("meta"):
+        model = train(family(families=2), steps=1, device="cpu")
+        assert 0 < model.explain("p0", "parent", "p0_0").probability < 1
 
 
 @pytest.mark.gpu

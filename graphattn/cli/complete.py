@@ -1,0 +1,133 @@
+"""``graphattn complete`` and ``graphattn score``: triples with their probabilities."""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from graphattn.cli.command import Command, Result
+from graphattn.cli.loading import load_rows
+from graphattn.cli.output import check_output
+from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
+from graphattn.errors import InputError, check_count
+
+if TYPE_CHECKING:
+    from graphattn.reasoning import LinkPredictor
+    from graphattn.reasoning.predictor import Suggestion
+
+_TOP, _MAX_EXPLAINED = 100, 500
+_OUTPUT_HELP = "write a table (.tsv, .csv), or RDF in which no triple is stated as a fact"
+
+
+def _add_complete_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_model_arguments(parser, nargs="+")
+    add("--top", type=int, metavar="K", help=f"triples (default {_TOP}, or all that reach P)")
+    add("--relation", metavar="R", help="only of this relation")
+    add("--min-probability", type=float, default=0.0, metavar="P", help="none that is less likely")
+    add("--no-entailed", action="store_true", help="leave out what ontology and rules make certain")
+    add("--why", action="store_true", help="print the reasons for each")
+    add("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
+    add("--html", metavar="OUT", help="also write a page of the suggestions with their reasons")
+
+
+def _complete(args: Namespace) -> Result:
+    from graphattn.viz.page import check_writable, save_page
+
+    top = None if args.min_probability else _TOP
+    top = top if args.top is None else check_count("--top", args.top)
+    if not 0 <= args.min_probability <= 1:
+        raise InputError(f"--min-probability is {args.min_probability}, but must be from 0 to 1.")
+    _check_output(args)
+    if args.html is not None:
+        check_writable(args.html)
+    model = load_predictor(args)
+    found = model.complete(
+        top,
+        relation=args.relation,
+        min_probability=args.min_probability,
+        entailed=not args.no_entailed,
+    )
+    result = _listed(model, found, args.output)
+    if not (args.why or args.html is not None):
+        return result
+    whys = list(map(model._reasons, found[:_MAX_EXPLAINED]))
+    if len(whys) < len(found):
+        print(f"Reasons are given for the first {len(whys)}.", file=sys.stderr)
+    if args.html is not None:
+        save_page(whys, args.html)
+        print(f"Wrote {args.html}", file=sys.stderr)
+    if not args.why:
+        return result
+    text = "\n\n\n".join([result.text, *map(str, whys)])
+    return Result(text, result.data | {"explanations": [why.to_dict() for why in whys]})
+
+
+def _add_score_arguments(parser: ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("triples", metavar="TRIPLES", help="a table or an RDF file of triples")
+    parser.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
+
+
+def _score(args: Namespace) -> Result:
+    _check_output(args, args.triples)
+    rows, model = load_rows(args.triples, args), load_predictor(args)
+    from graphattn.reasoning.predictor import Suggestion
+
+    try:
+        probabilities = model.score(rows)
+    except InputError as error:
+        raise InputError(f"{args.triples}: {error}") from None
+    entities = model.graph.entities
+    found = [
+        Suggestion(
+            entities[entities.index(h)], model._relation_name(r), entities[entities.index(t)], p
+        )
+        for (h, r, t), p in zip(rows, probabilities, strict=True)
+    ]
+    return _listed(model, found, args.output)
+
+
+def _check_output(args: Namespace, *more_inputs: str) -> None:
+    from graphattn.kg.write.results import result_format
+
+    if args.output is not None:
+        result_format(args.output)
+        check_output(args.output, [*input_files(args), *more_inputs])
+
+
+def _listed(model: LinkPredictor, found: list[Suggestion], output: str | None) -> Result:
+    from graphattn.cli.terminal import captions
+    from graphattn.kg.write.results import save_probable
+
+    data = {"facts": [each._asdict() for each in found], "output": output}
+    if output is not None:
+        save_probable(found, output, model.graph.prefixes)
+        return Result(f"Wrote {len(found):,} triples with their probabilities to {output}.", data)
+    if not found:
+        return Result("No missing triple is that likely.", data)
+    kg, names = model.graph, (model.graph.entities, model._model.relations, model.graph.entities)
+    columns = [captions(kg, names[n], [each[n] for each in found]) for n in range(3)]  # type: ignore[misc]
+    lines = [
+        f"{each.probability:11.3f}  {relation}({head}, {tail})"
+        for each, head, relation, tail in zip(found, *columns, strict=True)
+    ]
+    return Result("\n".join(["probability  triple", *lines]), data)
+
+
+COMPLETE = Command(
+    name="complete",
+    summary="List a graph's likeliest missing triples, with probabilities. It needs no training.",
+    example="graphattn complete family.ttl --top 20 --html missing.html",
+    add_arguments=_add_complete_arguments,
+    run=_complete,
+)
+
+SCORE = Command(
+    name="score",
+    summary="Give the probability of each triple in a file.",
+    example="graphattn score family.ttl claims.tsv -o scored.tsv",
+    add_arguments=_add_score_arguments,
+    run=_score,
+)

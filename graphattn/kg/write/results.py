@@ -1,0 +1,68 @@
+"""Files of results, as opposed to graphs: tables, and triples that are only probable."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from graphattn.errors import InputError
+from graphattn.kg.atomic import replacing
+from graphattn.kg.formats import TABLE_FORMATS, Format
+from graphattn.kg.iris import is_blank
+from graphattn.kg.literals import Literal
+from graphattn.kg.read.headings import ROLES
+from graphattn.kg.read.triple_table import FORMULA
+from graphattn.kg.statements import Collector
+from graphattn.kg.vocabulary import RDF, RDF_TYPE
+from graphattn.kg.write.save import output_format, save
+
+PROBABILITY = "probability"  # As RDF, <urn:graphattn:probability>.
+Probable = tuple[str, str, str, float]
+
+
+def result_format(path: str | os.PathLike[str]) -> Format:
+    """The format that ``save_probable`` would write. Call it early, to fail before long work."""
+    found = output_format(path)
+    if found in TABLE_FORMATS and Path(path).suffix.lower() in (".gz", ".bz2", ".xz"):
+        raise InputError(f"{path}: a table of results is not compressed. End it in .tsv or .csv.")
+    return found
+
+
+def save_probable(
+    rows: Sequence[Probable], path: str | os.PathLike[str], prefixes: Mapping[str, str]
+) -> None:
+    """A table, or RDF in which each triple is an ``rdf:Statement``: described, and not stated."""
+    if result_format(path) in TABLE_FORMATS:
+        write_table(path, [(*ROLES, PROBABILITY), *((*row[:3], repr(row[3])) for row in rows)])
+        return
+    collector = Collector()
+    taken = [int(name[3:]) for row in rows for name in row[:3:2] if is_blank(name)]
+    for number, (*triple, probability) in enumerate(rows, max(taken, default=-1) + 1):
+        node = f"_:b{number}"
+        collector.add(node, RDF_TYPE, RDF + "Statement")
+        for role, name in zip(("subject", "predicate", "object"), triple, strict=True):
+            collector.add(node, RDF + role, str(name))
+        collector.add(node, PROBABILITY, Literal.of(probability))
+    save(collector.finish(dict(prefixes)), path, None)
+
+
+def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:
+    """Write CSV if the name ends in ``.csv``, else TSV. No cell can run as a formula."""
+    is_csv = Path(path).suffix.lower() == ".csv"
+    cells = [["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows]
+    # A spreadsheet may split at another sign, and then a cell's middle must not start a formula.
+    splits = any(re.search(r'[,;\t"]', cell) for row in cells for cell in row)
+    text = io.StringIO()
+    writer = csv.writer(
+        text,
+        delimiter="," if is_csv else "\t",
+        quoting=csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL,
+        lineterminator="\n",
+    )
+    writer.writerows(cells)
+    # Excel reads a CSV file as UTF-8 only after a byte-order mark.
+    marked = is_csv and not text.getvalue().isascii()
+    with replacing(path) as file:
+        file.write(text.getvalue().encode("utf-8-sig" if marked else "utf-8"))

@@ -1,1 +1,0 @@
-"""The network that spreads attention from a query's entity, and the paths that it took."""

@@ -1,0 +1,206 @@
+"""What the rule engine concludes from the user's rules and the graph's ontology, and which new
+triples would break one of their constraints."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from graphattn.datasets.entailed import with_triples
+from graphattn.errors import InputError
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.names import Names
+from graphattn.logic import Atom, Facts, Rule, Rules, Violation
+from graphattn.logic.engine.program import Program
+from graphattn.logic.engine.rounds import SizeError
+from graphattn.logic.ontology.translation import concludes_equality
+from graphattn.reasoning.graph.index import Graph, renumbered, spans
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.rules.text import as_path
+
+_BROKEN = 0.5  # A violation that is less true than this forbids nothing.
+# Mined rules feed one another until they have derived every triple that can be spelled. So weighted
+# path rules chain only while they are this few, and derive this many facts and so many a triple.
+_MAX_CHAINED, _MAX_DERIVED, _MAX_DERIVED_EACH = 100, 20_000, 10
+
+
+class Entailment:
+    """``facts`` is None where there are no rules.
+
+    ``unchained`` has the rules that were too costly to chain, and are not among ``rules``.
+    """
+
+    def __init__(
+        self, rules: Rules, kg: KnowledgeGraph, *, ontology: bool, may_chain: bool = True
+    ) -> None:
+        self.kg, self._ontology = kg, ontology
+        everything = Rules.from_ontology(kg) + rules if ontology else rules
+        self.unchained = [r for r in rules if r.weight < 1 and as_path(r, kg.relations)]
+        weak = set(self.unchained)
+        self.rules = everything._with(rule for rule in everything if rule not in weak)
+        self.facts = self._inferred(self.rules, kg) if self.rules else None
+        if weak and may_chain:
+            self._chain(everything)
+
+    def _chain(self, everything: Rules) -> None:
+        most = _MAX_DERIVED + _MAX_DERIVED_EACH * len((self.facts or self.kg).triple_array)
+        if len(self.unchained) <= _MAX_CHAINED:
+            with suppress(SizeError):
+                self.facts = everything.infer(self.kg, strict=False, max_size=min(most, 10**8))
+                self.rules, self.unchained = everything, []
+                return
+        warnings.warn(
+            f"The {len(self.unchained):,} weighted path rules are each applied once, to the stated "
+            f"triples. They chain only if they are at most {_MAX_CHAINED}, and derive at most "
+            f"{most:,} facts from this graph. To have them chain, keep only the strongest.",
+            stacklevel=2,
+        )
+
+    def paths(self, relations: Names) -> PathRules:
+        """``unchained``, as ids."""
+        found = (as_path(rule, relations) for rule in self.unchained)
+        return PathRules.of(len(relations), list(filter(None, found)))
+
+    def derived(self, relations: Names) -> "Derived":
+        size, facts = len(self.kg.entities), self.facts
+        if facts is None:
+            return Derived(Graph(np.empty((0, 3), int), size, len(relations)), np.empty(0))
+        triples = renumbered(facts.triple_array, facts.relations, relations)
+        usable = (triples[:, 1] >= 0) & (triples[:, ::2] < size).all(1)
+        stated = Graph(self.kg.triple_array, len(facts.entities), len(facts.relations))
+        usable &= ~stated.holds(facts.triple_array)
+        truth = facts.triple_truth.numpy()[usable]
+        return Derived(Graph(triples[usable], size, len(relations)), truth)
+
+    @property
+    def new_relations(self) -> list[str]:
+        """Those that only rules conclude."""
+        return self.facts.relations[len(self.kg.relations) :] if self.facts else []
+
+    def violations(self, triples: np.ndarray, relations: Names) -> dict[int, Violation]:
+        """By row, a constraint that the graph would break with that one triple added.
+
+        All are tried at once. Two that break a constraint together are then tried apart.
+        """
+        if not (len(triples) and any(rule.head is None for rule in self._checks)):
+            return {}
+        entities = self.kg.entities
+        found: dict[tuple[object, ...], Violation] = {}
+        names = [(entities[h], relations[r], entities[t]) for h, r, t in triples.tolist()]
+        distinct = list(dict.fromkeys(names))
+        # Under negation, one new triple may hide what another breaks.
+        trials = [distinct] if self.rules.is_monotonic else [[each] for each in distinct]
+        while trials:
+            trial, apart = trials.pop(), set()
+            place = {triple: number for number, triple in enumerate(trial)}
+            for violation in self._broken_by(trial):
+                causes = [each for each in violation.proof.given() if each in place] or trial
+                if len(causes) == 1:
+                    found.setdefault(causes[0], violation)
+                else:
+                    apart.add(max(causes, key=place.__getitem__))
+            rest = [each for each in trial if each not in found and each not in apart]
+            if len(rest) < len(trial):
+                later = [each for each in trial if each in apart and each not in found]
+                trials += filter(None, (rest, later))
+        return {row: found[triple] for row, triple in enumerate(names) if triple in found}
+
+    def _broken_by(self, added: list[tuple[str, str, str]]) -> Iterator[Violation]:
+        kg = self._base
+        relations = Names(dict.fromkeys([*kg.relations, *(relation for _, relation, _ in added)]))
+        ids = [list(map(Names.exact, (kg.entities, relations, kg.entities), row)) for row in added]
+        triples = np.concatenate([kg.triple_array, np.array(ids, int).reshape(-1, 3)])
+        for violation in self._inferred(
+            self._checks, with_triples(kg, triples, relations)
+        ).violations:
+            if violation.truth >= _BROKEN and _identity(violation) not in self._broken_already:
+                yield violation
+
+    @cached_property
+    def _checks(self) -> Rules:
+        """A suggestion may not make one entity of two, as a functional property's second value
+        would. So an axiom that concludes an equality is a constraint here."""
+        return self.rules._with(map(_as_constraint, self.rules))
+
+    @cached_property
+    def _base(self) -> KnowledgeGraph:
+        """The graph, with the equalities that it entails already."""
+        kg, facts = self.kg, self.facts
+        merging = {rule.head.predicate for rule in self.rules if rule.head and _merges(rule)}
+        if facts is None or not merging:
+            return kg
+        triples = facts.triple_array[(facts.triple_array[:, ::2] < len(kg.entities)).all(1)]
+        same = np.isin(
+            triples[:, 1], [i for name in merging for i in facts.relations.matches(name)]
+        )
+        return with_triples(kg, np.concatenate([kg.triple_array, triples[same]]), facts.relations)
+
+    @cached_property
+    def _broken_already(self) -> set[tuple[object, ...]]:
+        broken = self._inferred(self._checks, self._base).violations
+        return {_identity(each) for each in broken if each.truth >= _BROKEN}
+
+    def _inferred(self, rules: Rules, kg: KnowledgeGraph) -> Facts:
+        try:
+            return rules.infer(kg, strict=False)
+        except InputError as error:
+            advice = " To leave the ontology out, pass --no-ontology (ontology=False)."
+            raise InputError(f"{error}{advice * self._ontology}") from None
+
+
+class Derived:
+    """The triples that rules add to a graph, each with its truth."""
+
+    def __init__(self, graph: Graph, truth: np.ndarray) -> None:
+        self.graph, self.truth = graph, truth
+
+    def answers(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(row of ``queries``, entity, truth)"""
+        row, edge = spans(*self.graph.answering(queries))
+        return row, self.graph.target[edge], self.truth[self.graph.triple_of[edge]]
+
+    def truth_of(self, edges: np.ndarray) -> np.ndarray:
+        edge, truth = self.graph.find(edges), np.zeros(len(edges))
+        truth[edge >= 0] = self.truth[self.graph.triple_of[edge[edge >= 0]]]
+        return truth
+
+    @property
+    def certain(self) -> np.ndarray:
+        return self.graph.triples[self.truth == 1]
+
+
+def _merges(rule: Rule) -> bool:
+    return concludes_equality(rule) and bool(rule.axiom) and not rule.axiom.startswith("eq-")
+
+
+def _as_constraint(rule: Rule) -> Rule:
+    if not (rule.head and _merges(rule)):
+        return rule
+    return replace(rule, head=None, body=(*rule.body, replace(rule.head, negated=True)))
+
+
+def _identity(violation: Violation) -> tuple[object, ...]:
+    return violation.constraint, *violation.witnesses.items()
+
+
+def checked_rules(rules: Rules | None, kg: KnowledgeGraph) -> Rules:
+    """The user's rules, once it is sure that ``kg`` has their names. They get the predicates' full
+    names, since another graph may lack a relation, label or prefix."""
+    if not isinstance(rules, Rules | None):
+        raise InputError(
+            f"rules is a {type(rules).__name__}. Pass Rules.load(path) or .parse(text)."
+        )
+    if not rules:
+        return Rules()
+    Program(rules, kg).check()
+    by_arity = {1: [kg.entities], 2: [kg.relations, kg.properties]}
+
+    def full(atom: Atom) -> Atom:
+        kinds = by_arity.get(len(atom.terms), [])
+        found = {names[i] for names in kinds for i in names.matches(atom.predicate)}
+        return replace(atom, predicate=found.pop()) if len(found) == 1 else atom
+
+    return rules._with(rule.map_atoms(full) for rule in rules)

@@ -1,0 +1,1 @@
+"""The reasons for an answer: finding them, testing them and showing them."""

@@ -1,0 +1,1 @@
+"""The graph as integer edges, and what is counted on it."""

@@ -1,0 +1,1 @@
+"""Model folders, of this format and of earlier ones."""

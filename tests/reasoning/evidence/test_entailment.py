@@ -1,0 +1,114 @@
+"""Answers agree with the ontology and with the user's rules."""
+
+import pytest
+
+from graphattn import KnowledgeGraph, Rules
+from graphattn.reasoning import LinkPredictor, train
+
+PREFIXES = """
+@prefix : <http://example.org/> . @prefix owl: <http://www.w3.org/2002/07/owl#> .
+@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+"""
+# Ann is like the men in all but her class, and only she has no town.
+PEOPLE = "".join(
+    f":m{i} a :Man ; :plays :rugby ; :bornIn :town ; :father :k{i} . :k{i} :father :g{i} ."
+    for i in range(12)
+)
+ANN = ":ann a :Woman ; :plays :rugby ; :bornIn :village ."
+
+
+def graph_of(tmp_path, text):
+    (tmp_path / "people.ttl").write_text(PREFIXES + PEOPLE + ANN + text)
+    return KnowledgeGraph.load(tmp_path / "people.ttl")
+
+
+def suggested(model):
+    found = model.complete(300, relation="a")
+    return {tuple(name.rpartition("/")[2] for name in each[:3:2]) for each in found}
+
+
+@pytest.mark.parametrize(
+    "make", [LinkPredictor.pretrained, lambda kg, **o: train(kg, steps=1, **o)]
+)
+def test_member_of_a_disjoint_class_is_never_suggested(tmp_path, make):
+    kg = graph_of(tmp_path, ":Man owl:disjointWith :Woman .")
+    model = make(kg)
+    assert model.score([("ann", "a", "Man")]) == [0]
+    assert ("ann", "Man") not in suggested(model)
+    assert all("Man" not in each.entity for each in model.predict(head="ann", relation="a", top=99))
+    why = model.explain("ann", "a", "Man")
+    assert why.probability == 0
+    assert "disjointWith" in why.violation.axiom in str(why)
+    assert ("ann", "Man") in suggested(make(kg, ontology=False))
+
+
+@pytest.mark.parametrize(
+    ("axioms", "triple"),
+    [
+        (":father rdfs:domain :Man . :Man owl:disjointWith :Woman .", ("ann", "father", "k0")),
+        (":father a owl:IrreflexiveProperty .", ("m0", "father", "m0")),
+        (":father a owl:AsymmetricProperty .", ("k0", "father", "m0")),
+        (":bornIn a owl:FunctionalProperty .", ("ann", "bornIn", "town")),
+        (":father a owl:InverseFunctionalProperty .", ("m1", "father", "k0")),
+    ],
+)
+def test_triple_that_breaks_an_axiom_has_probability_0(tmp_path, axioms, triple):
+    model = LinkPredictor.pretrained(graph_of(tmp_path, axioms))
+    broken, harmless = model.score([triple, ("k0", "plays", "rugby")])
+    assert broken == 0 < harmless
+    assert model.explain(*triple).violation.axiom
+
+
+def test_entailed_fact_is_certain_and_has_its_proof(tmp_path):
+    model = LinkPredictor.pretrained(graph_of(tmp_path, ":Woman rdfs:subClassOf :Person ."))
+    assert model.score([("ann", "a", "Person")]) == [1]
+    assert model.complete(1)[0][::3] == ("http://example.org/ann", 1)
+    assert model.complete(1, entailed=False)[0].probability < 1
+    (answer,) = model.predict(head="ann", relation="a", known=False, top=1)
+    assert (answer.entity, answer.probability) == ("http://example.org/Person", 1)
+    (reason,) = model.explain("ann", "a", "Person").rules
+    assert "subClassOf" in reason.axiom
+    assert "Woman(ann)" in reason.proof
+
+
+def test_weighted_rules_chain_as_they_do_in_infer(tmp_path):
+    rules = Rules.parse(
+        "0.99 :: parent(X, Y) :- father(X, Y). grandparent(X, Z) :- parent(X, Y), parent(Y, Z)."
+    )
+    kg = graph_of(tmp_path, "")
+    model, truth = LinkPredictor.pretrained(kg, rules=rules), rules.infer(kg).truth
+    assert model.score([("m0", "grandparent", "g0")]) == pytest.approx([0.9801], abs=0.02)
+    reason = model.explain("m0", "grandparent", "g0").rules[0]
+    assert reason.weight == pytest.approx(truth("m0", "grandparent", "g0"))
+
+
+def test_triples_that_break_a_constraint_only_together_are_each_allowed(tmp_path):
+    rules = Rules.parse(":- plays(X, rugby), plays(X, town).")
+    model = LinkPredictor.pretrained(graph_of(tmp_path, ""), rules=rules)
+    asked = [("k0", "plays", "rugby"), ("k0", "plays", "town"), ("m0", "plays", "town")]
+    assert [probability > 0 for probability in model.score(asked)] == [True, True, False]
+
+
+def test_violation_that_the_graph_has_already_forbids_nothing_else(tmp_path):
+    kg = graph_of(tmp_path, ":Man owl:disjointWith :Woman . :m0 a :Woman .")
+    scores = LinkPredictor.pretrained(kg).score([("k0", "a", "Man"), ("m1", "a", "Woman")])
+    assert scores[0] > 0 == scores[1]
+
+
+def test_second_name_of_a_known_value_is_no_second_value(tmp_path):
+    axioms = ":bornIn a owl:FunctionalProperty . :m0 :bornIn :city ."
+    model = LinkPredictor.pretrained(graph_of(tmp_path, axioms))
+    asked = [("m1", "bornIn", "city"), ("k0", "bornIn", "city"), ("m1", "bornIn", "village")]
+    entailed, likely, merging = model.score(asked)
+    assert entailed == 1 > likely > merging == 0
+
+
+def test_weighted_paths_that_would_derive_everything_are_applied_once():
+    kg = KnowledgeGraph.from_triples([(f"n{i}", "next", f"n{i + 1}") for i in range(400)])
+    rules = Rules.parse("0.9 :: next(X, Z) :- next(X, Y), next(Y, Z).")
+    with pytest.warns(UserWarning, match="applied once"):
+        model = LinkPredictor.pretrained(kg, rules=rules)
+    assert [each.entity for each in model.predict(head="n0", relation="next", top=2)] == [
+        "n1",
+        "n2",
+    ]
