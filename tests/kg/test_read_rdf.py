@@ -6,6 +6,7 @@ import lzma
 import os
 import threading
 
+import numpy as np
 import pytest
 import rdflib
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from graphattn.kg import Literal, source
 from graphattn.kg.formats import Format
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.plain_lines import read_plain_lines
+from graphattn.kg.read.token_ids import PADDING, TokenIds
 from graphattn.kg.statements import merge
 from tests.kg.graphs import (
     EX,
@@ -244,6 +246,16 @@ def test_plain_lines_agree_with_the_general_parser(text):
         general = read_with_oxigraph(opened, Format.N_QUADS, [text])
         one, other = (KnowledgeGraph(**vars(merge([each]))) for each in (fast, general))
         assert statements(one) == statements(other)
+
+
+@given(st.lists(st.lists(st.text("ab", min_size=1, max_size=20), min_size=1)), st.integers(1, 200))
+def test_token_ids_equal_a_dictionary_however_small_the_cache(blocks, cache_bytes):
+    ids, expected = TokenIds(cache_bytes), {}
+    for tokens in blocks * 2:
+        ends = np.cumsum(list(map(len, tokens)))
+        found = ids.of("".join(tokens).encode() + PADDING, np.r_[0, ends[:-1]], ends)
+        assert found.tolist() == [expected.setdefault(token, len(expected)) for token in tokens]
+    assert ids.take_new() == [token.encode() for token in expected]
 
 
 def test_usual_n_triples_take_the_fast_path(monkeypatch):

@@ -223,6 +223,10 @@ EXPORTS = {
             ("0", "SAW", "1"),
         },
     ),
+    "sparql-from-a-spreadsheet": (
+        '?s\t?p\t?o\n<a:s>\t<a:p>\t"""Ann""@en"\n',
+        {("a:s", "a:p", Literal("Ann", language="en"))},
+    ),
     "prefixed": ('ex:a\tex:p\t"7"^^xsd:int\n', {("ex:a", "ex:p", Literal("7", XSD + "int"))}),
 }
 
@@ -305,6 +309,8 @@ def test_column_that_is_not_read_is_reported(tmp_path):
         ("a\tp\tb\nc\0\tp\td\n", ", line 2: there is a NUL"),
         ("é\tp\tb\nc\tp\té".encode()[:-1], ", line 2: this is not UTF-8"),
         ("a,b;p;c,d\n", ": both ',' and ';'"),
+        ('?film\t?year\t?title\n<a:f>\t1999\t"T"\n', ", line 1: the header"),
+        (":START_ID,:END_ID,:TYPE\n", ": there are no statements"),
         ("source,target,weight\na,b,0.5\n", ", line 1: the header"),
         ("a,p,b\nhead,relation,tail\nb,p,c\n", ", line 1: this row reads like a triple"),
         ("head,relation,tail\n", ": there are no statements"),

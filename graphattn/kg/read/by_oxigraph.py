@@ -10,7 +10,6 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from operator import attrgetter
 from sys import intern
 from typing import Any
 
@@ -34,7 +33,6 @@ _LANGUAGE = {
     Format.RDF_XML: re.compile(rf"""xml:lang\s*=\s*["']{_CASED_TAG}"""),
     Format.JSON_LD: re.compile(rf'"@language"\s*:\s*"{_CASED_TAG}'),
 }
-_TERMS = attrgetter("subject", "predicate", "object", "graph_name")
 _POSITION = re.compile(r"^Parser error (?:at|between) [^:]*: ")
 
 
@@ -77,10 +75,9 @@ def _parse(source: Source, format: Format, blocks: Iterable[str], dialect: str =
 def _read(source: Source, format: Format, blocks: Iterable[str]) -> Statements:
     quads = _parse(source, format, blocks)
     node_ids, predicate_ids, graph_ids, ids = numbering(), numbering(), numbering(), array("q")
-    for s, p, o, graph in map(
-        _TERMS, _defined(source, quads) if format is Format.JSON_LD else quads
-    ):
-        ids.extend((node_ids[s], predicate_ids[p], node_ids[o], graph_ids[graph]))
+    for quad in _defined(source, quads) if format is Format.JSON_LD else quads:
+        s, p, o = node_ids[quad.subject], predicate_ids[quad.predicate], node_ids[quad.object]
+        ids.extend((s, p, o, graph_ids[quad.graph_name]))
     nodes = [_decode(term, format) for term in node_ids]
     node_ids.clear()
     predicates = list(map(_iri, predicate_ids))

@@ -67,7 +67,7 @@ class _XmlHandler(rdfxml.RDFXMLHandler):
         if is_absolute(uri):
             return rdflib.URIRef(uri)
         # Python's urljoin, which rdflib uses, resolves nothing against a base such as urn:x:onto.
-        line, base = f"<{uri.translate(_ESCAPES)}> a <a:> .", self.current.base  # type: ignore[union-attr]
+        line, base = f"<{uri.translate(_ESCAPES)}> a <a:> .", self.current.base
         (quad,) = ox.parse(line, ox.RdfFormat.TURTLE, base_iri=base, lenient=True)
         return rdflib.URIRef(quad.subject.value)
 

@@ -70,6 +70,8 @@ def distinct_names(layout: Layout) -> Callable[[list[str]], list[str]] | None:
     nodes = {(row.cell(name), row.cell(index[name])) for row in layout.table for name in index}
     uses = Counter(name for name, _ in nodes)
     return lambda cells: [
-        f"{cell} ({''.join(cells[index[i] :][:1])})" if i in index and uses[cell] > 1 else cell
+        f"{cell} ({''.join(cells[index[i] :][:1])})"
+        if i in index and cell and uses[cell] > 1
+        else cell
         for i, cell in enumerate(cells)
     ]

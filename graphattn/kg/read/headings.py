@@ -60,7 +60,8 @@ def headings_of(cells: Sequence[str]) -> Headings | None:
     are_variables = all(cell.startswith("?") for cell in cells)  # Of a SPARQL query.
     certain = are_variables or len(named) > 3 or len(_UNMISTAKABLE & set(words)) > 1
     if all(words):
-        return Headings(tuple(map(keys.index, words)), certain=certain or tuple(words) == KGTK)
+        is_export = tuple(words) == KGTK or all(map(NEO4J.fullmatch, cells))
+        return Headings(tuple(map(keys.index, words)), certain=certain or is_export)
     # As in "drug, relation, disease" and "from, to, how"; not in "start, precedes, end".
     is_edge_list = (
         len(words[0]) > 2 and words[2] and keys.index(words[2]) == keys.index(words[0]) + 1

@@ -14,6 +14,7 @@ MAX_DEPTH = 256
 MAX_EXPANSION = 10
 # pyoxigraph's JSON-LD parser recurses in native code, and overflows the stack past 3,000 levels.
 _DEEPEST = 1000
+_OTHER_SIGNS = bytes(set(range(256)) - set(b"[({])}\n"))
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def depth_after(
     source: Source, skeleton: str, max_depth: int, line: int = 1, depth: int = 0
 ) -> int:
     """How deep the brackets nest at the end of a text whose strings and comments are removed."""
-    signs = np.frombuffer(skeleton.encode(), np.uint8)
-    depths = depth + (np.isin(signs, list(b"[({")).cumsum() - np.isin(signs, list(b"])}")).cumsum())
+    signs = np.frombuffer(skeleton.encode().translate(None, _OTHER_SIGNS), np.uint8)
+    depths = depth + np.isin(signs, list(b"[({")).cumsum() - np.isin(signs, list(b"])}")).cumsum()
     for excess in np.flatnonzero(depths > max_depth)[:1]:
         raise too_deep(source, max_depth, line + int((signs[:excess] == ord("\n")).sum()))
     return int(depths[-1]) if len(depths) else depth

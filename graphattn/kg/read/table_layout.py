@@ -138,12 +138,14 @@ def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | No
                     f"this row reads like a triple, but stands above the header in line {row.line}."
                 )
                 raise layout.doubt(f"{problem} Move it, or, if it is a title, pass", title.line)
-        if headings.guessed and not chosen and list(layout.columns) != sorted(layout.columns):
+        h, r, t = layout.columns
+        # A query's variables may stand for anything, but its predicates are IRIs.
+        is_other_query = headings.certain and any(each.cell(r)[:1] != "<" for each in layout.sample)
+        if headings.guessed and not chosen and (is_other_query or not h < r < t):
             problem = (
                 "the header does not say which columns are the head, the relation and the tail."
             )
             raise layout.doubt(f"{problem} Name them in that order, as in", row.line)
-        h, r, t = layout.columns
         if "label" in layout.keys and all(each.cell(r) in _GEPHI_TYPES for each in layout.sample):
             label = layout.keys.index("label")
             r = label if all(each.cell(label) for each in layout.sample) else r

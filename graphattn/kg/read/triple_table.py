@@ -21,6 +21,7 @@ PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype n
 # A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
+_REQUOTED = re.compile(r'^"|\t"""')  # As a spreadsheet saves cells that hold quotes.
 _BRACKETED = re.compile(rf"<({SCHEME}[^<>]*)>")
 
 
@@ -32,7 +33,7 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
     tags = "datatype" in layout.keys or ("language" in layout.keys and not chosen)
     is_sparql = {bool(_BRACKETED.fullmatch(row.cell(r))) for row in layout.sample} == {True}
     is_typed = not tags and (is_sparql or has_typed_tails(layout))
-    if is_typed and table.separator == "\t" and not table.text.startswith('"'):
+    if is_typed and table.separator == "\t" and not _REQUOTED.search(table.text):
         table = replace(table, quoted=False)
     rows = _content(table, header) if header else _below_titles(table, _content(table, None))
     indent, width = (0, len(layout.keys) or math.inf) if header or chosen else (h, t + 1)

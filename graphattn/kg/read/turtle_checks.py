@@ -15,8 +15,9 @@ from graphattn.kg.source import Source
 # Each alternative is a piece of text in which brackets and quotes mean nothing. The groups take a
 # long string, its opening quotes, and its closing ones unless the block's end comes first.
 _OPAQUE = re.compile(
+    r"""(?=[<#\\"'])(?:"""  # Looking ahead halves the time.
     r"""<[^<>\n]*+>|#.*+|\\.|"(?!"")(?:[^"\\\n]++|\\.)*+"|'(?!'')(?:[^'\\\n]++|\\.)*+'"""
-    r"""|(("{3}|'{3})(?:[^"'\\]++|\\[\s\S]|(?!\2).)*+)(\2)?"""
+    r"""|(("{3}|'{3})(?:[^"'\\]++|\\[\s\S]|(?!\2).)*+)(\2)?)"""
 )
 _FAULTS = {
     '"': 'a string is not closed on its line. End it with ", or use """ for several lines.',

@@ -6,7 +6,7 @@ rdflib's writer is not used: it rounds doubles, and refuses IRIs that its parser
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 
 from graphattn.kg.iris import TEXT_NAMESPACE, is_blank
@@ -72,7 +72,12 @@ def _spellings(graph: Statements, spell: Callable[[str], str]) -> dict[str | Lit
             return f"{quoted}@{term.language}"
         return f"{quoted}^^{spell_datatype(term.datatype)}" if term.datatype else quoted
 
-    terms = chain(graph.entities, graph.predicates, graph.graphs, graph.literals)
+    terms: list[str | Literal] = [
+        *graph.entities,
+        *graph.predicates,
+        *graph.graphs,
+        *graph.literals,
+    ]
     return {term: spelled(term) for term in terms}
 
 
