@@ -29,6 +29,7 @@ def read_labels(
     entity_column: Column = None,
     label_column: Column = None,
     known_labels: Iterable[str] = (),
+    encoding: str | None = None,
 ) -> dict[str, str]:
     """The label of each entity in a TSV or CSV file, by the entity's full name in ``kg``.
 
@@ -39,8 +40,9 @@ def read_labels(
             entities are in the column that names the most of them, and the labels in the only
             other column, the one headed like "label", or the only one whose values repeat.
         known_labels: The labels of another file. They help to find the header and the columns.
+        encoding: A name such as ``"cp1252"``, for a file that is not Unicode.
     """
-    table = read_table(path)
+    table = read_table(path, encoding=encoding)
     rows = _without_titles(table, kg)
     known = set(known_labels)
     is_named = any(isinstance(c, str) and not c.isdecimal() for c in (entity_column, label_column))

@@ -42,10 +42,12 @@ def _run(args: Namespace) -> Result:
         _check_is_table(args.output)
     kg = load_graph(args.files, args)
     columns = {"entity_column": args.entity_column, "label_column": args.label_column}
-    train = read_labels(args.labels, kg, **columns)
+    train = read_labels(args.labels, kg, **columns, encoding=args.encoding)
     test = {}
     if args.test is not None:
-        test = read_labels(args.test, kg, **columns, known_labels=train.values())
+        test = read_labels(
+            args.test, kg, **columns, known_labels=train.values(), encoding=args.encoding
+        )
     task = Task(kg, train)
     entities = sorted({*task.unlabelled(any_class=args.all), *test})
     if sys.stderr.isatty():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from graphattn.errors import InputError
 
@@ -13,14 +14,22 @@ if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
     from graphattn.logic import Rules
 
-_LOADING_OPTIONS = ("format", "parser", "max_bytes", "max_depth", "max_expansion")
+Read = TypeVar("Read")
+_LOADING_OPTIONS = ("encoding", "parser", "max_bytes", "max_depth", "max_expansion")
 
 
 def add_loading_options(parser: ArgumentParser) -> None:
     """The flags that errors in loading advise. ``load_graph`` reads them."""
     group = parser.add_argument_group("loading")
     group.add_argument("--format", help="ttl, nt, tsv, ...; found from the content if not given")
-    group.add_argument("--parser", choices=("auto", "rdflib", "oxigraph"), help="for RDF")
+    group.add_argument(
+        "--columns",
+        type=_columns,
+        metavar="H,R,T",
+        help="a table's head, relation and tail: names in its header, or numbers from 1",
+    )
+    group.add_argument("--encoding", metavar="E", help="cp1252, ...; found if not given")
+    group.add_argument("--parser", choices=("auto", "rdflib", "oxigraph"), help="for RDF/XML")
     group.add_argument(
         "--context",
         action="append",
@@ -38,8 +47,20 @@ def add_loading_options(parser: ArgumentParser) -> None:
 def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
     from graphattn.kg import KnowledgeGraph
 
+    return _read(partial(KnowledgeGraph.load, paths, format=args.format), args)
+
+
+def _read(read: Callable[..., Read], args: Namespace) -> Read:
+    from graphattn.kg.read.table_layout import NoSuchColumns
+
     given = {name: value for name in _LOADING_OPTIONS if (value := getattr(args, name)) is not None}
-    return KnowledgeGraph.load(paths, contexts=dict(args.context or ()), **given)
+    read = partial(read, contexts=dict(args.context or ()), **given)
+    try:
+        return read(columns=args.columns)
+    except NoSuchColumns:
+        if "triples" not in args:
+            raise
+    return read()  # The names may be meant for the other of the two files that `score` reads.
 
 
 def loader(args: Namespace) -> Callable[[list[Path]], KnowledgeGraph]:
@@ -49,13 +70,9 @@ def loader(args: Namespace) -> Callable[[list[Path]], KnowledgeGraph]:
 def load_rows(path: str, args: Namespace) -> list[tuple[str, str, str]]:
     """A file's triples in its own order, repeated ones too."""
     from graphattn.kg.read.load import read_files
-    from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
+    from graphattn.kg.read.options import Options
 
-    # Unlike the other parser, Oxigraph keeps the order.
-    options = Options(
-        "oxigraph", dict(args.context or ()), args.max_bytes, MAX_DEPTH, MAX_EXPANSION
-    )
-    (read,) = read_files([path], None, options)
+    (read,) = _read(lambda **given: read_files([path], None, Options(**given)), args)
     if len(read.attributes):
         raise InputError(
             f"{path} has literal values, as under {read.properties[0]!r}. Only links between "
@@ -74,6 +91,14 @@ def load_rules(paths: list[str]) -> Rules:
             raise InputError(f"{path} holds no rules: it is empty, or all comments.")
         rules += more
     return rules
+
+
+def _columns(text: str) -> list[str]:
+    if text.count(",") != 2:
+        raise ArgumentTypeError(
+            f"expected three with commas between, as in 1,3,2, but got {text!r}"
+        )
+    return [column.strip() for column in text.split(",")]
 
 
 def _context(text: str) -> tuple[str, str]:

@@ -113,11 +113,16 @@ class Source:
 
 @contextmanager
 def open_source(
-    path: str | os.PathLike[str], *, max_bytes: int | None = None, encoding: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    max_bytes: int | None = None,
+    encoding: str | None = None,
+    spare_unicode: bool = False,
 ) -> Iterator[Source]:
     """Open a local file or pipe: plain, gzip, bz2 or xz, whatever its name says.
 
     It may decompress to ``max_bytes``; by default, to 64 MiB plus 200 times what has been read.
+    With ``spare_unicode``, ``encoding`` may be meant for another file, and overrules only a guess.
     """
     name = os.fsdecode(path)
     with ExitStack() as stack:
@@ -135,7 +140,10 @@ def open_source(
             file = spooled(_decompressed(name, file, stack.enter_context(opener(file)), max_bytes))
         if kind := _by_signature(file, _OTHER_KINDS):
             raise file_error(name, f"this file is {kind}.")
-        encoding = _detected(name, file) if encoding is None else _known(encoding)
+        if encoding is not None:
+            _check_encoding(encoding)
+        if encoding is None or spare_unicode:
+            encoding = _detected(name, file, encoding)
         if codecs.lookup(encoding).name not in ("ascii", "utf-8", "utf-8-sig"):
             file = spooled(text.encode() for _, text in _decoded(name, _chunks(file), encoding))
         yield Source(name, file)
@@ -190,7 +198,7 @@ def _decompressed(
         raise file_error(name, message, line) from None
 
 
-def _detected(name: str, file: IO[bytes]) -> str:
+def _detected(name: str, file: IO[bytes], given: str | None) -> str:
     """By the file's first block, and the first that is not ASCII, however late that comes."""
     first = next(chunks := _chunks(file), b"")
     sample = first + next(filterfalse(bytes.isascii, chunks), b"") if first.isascii() else first
@@ -200,18 +208,19 @@ def _detected(name: str, file: IO[bytes]) -> str:
         sample, max_bytes=len(sample) + 1, encoding_era=_ERAS, exclude_encodings=unlikely
     )
     encoding = found["encoding"] or "utf-8"  # It names none for text with control characters.
-    if found["confidence"] < _SURE and encoding != "utf-8":
+    if given and not encoding.lower().startswith(("ascii", "utf")):
+        return given
+    if found["confidence"] < _SURE and encoding != "utf-8" and not sample.isascii():
         example = re.findall(r".{0,12}[^\0-\x7f].{0,12}", sample.decode(encoding, "replace"))[:1]
         warn_about(name, f"read as {encoding}, as in {example}. If that is wrong, {_NAME_IT}")
     return encoding
 
 
-def _known(encoding: str) -> str:
+def _check_encoding(encoding: str) -> None:
     try:
         "".encode(encoding)
     except (LookupError, TypeError, ValueError):
         raise InputError(f"encoding is {encoding!r}, but must be a name like 'cp1252'.") from None
-    return encoding
 
 
 def _decoded(name: str, blocks: Iterable[bytes], encoding: str) -> Iterator[tuple[int, str]]:

@@ -93,7 +93,7 @@ class Table:
 
 def read_table(path: str | os.PathLike[str], *, encoding: str | None = None) -> Table:
     """Open a table, finding its compression, encoding, separator and quoting from the content."""
-    with open_source(path, encoding=encoding) as source:
+    with open_source(path, encoding=encoding, spare_unicode=True) as source:
         return table_of(source, min_columns=2)
 
 

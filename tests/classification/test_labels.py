@@ -137,3 +137,9 @@ def test_written_labels_read_back(tmp_path_factory, label, kind):
     path = tmp_path_factory.getbasetemp() / f"written.{kind}sv"
     write_table(path, [("entity", "label", "confidence"), ("=1+1", label, "1"), ("7", "x", "1")])
     assert read_labels(path, KG) == {"=1+1": label, "7": "x"}
+
+
+def test_encoding_names_that_of_the_labels(tmp_path):
+    kg = KnowledgeGraph.from_triples([("Müller", "p", "b")])
+    (tmp_path / "labels.csv").write_bytes("entity,label\nMüller,groß\n".encode("cp850"))
+    assert read_labels(tmp_path / "labels.csv", kg, encoding="cp850") == {"Müller": "groß"}

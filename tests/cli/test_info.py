@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 
 import pytest
 
@@ -43,6 +45,43 @@ def test_flags_reach_the_loader(tmp_path, capsys):
     assert main(["info", path, "--context", f"urn:c?v=1={context}"]) == 0
     assert main(["info", path, "--max-depth", "1"]) == 2
     assert "--max-depth" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["3\n10 11 0\n11 12 0\n12 10 1\n", "Wer,Tut was,Mit wem\nann,p,bo\nbo,p,cy\ncy,q,ann\n"],
+)
+def test_advice_on_columns_works_as_printed(tmp_path, capsys, table):
+    path = str(write(tmp_path, table))
+    assert main(["info", path]) == 2
+    advice = shlex.split(re.search(r"\((--columns .*?)\)", capsys.readouterr().err)[1])
+    assert main(["info", *advice, path, "--json"]) == 0
+    data = json.loads(capsys.readouterr().out)
+    assert [data[key] for key in ("entities", "relations", "triples")] == [3, 2, 3]
+
+
+def test_encoding_reaches_the_table(tmp_path, capsys):
+    path = str(write(tmp_path, "a,grüßt,b\n".encode("cp850")))
+    assert main(["info", path, "--encoding", "cp850", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["relation_counts"] == {"grüßt": 1}
+
+
+def test_columns_may_be_meant_for_either_file_of_score(tmp_path, capsys):
+    graph = write(tmp_path, "".join(f"n{i},next,n{i + 1}\n" for i in range(30)), "graph.csv")
+    claims = write(tmp_path, "Wen,Was,Wer\nn2,next,n0\n", "claims.csv")
+    assert main(["score", str(graph), str(claims), "--columns", "Wer,Was,Wen", "--json"]) == 0
+    (fact,) = json.loads(capsys.readouterr().out)["facts"]
+    assert (fact["head"], fact["tail"]) == ("n0", "n2")
+
+
+def test_named_graphs_survive_infer(tmp_path):
+    path = write(tmp_path, PREFIXES + "ex:g { ex:a ex:p ex:b }", "a.trig")
+    rules = write(tmp_path, PREFIXES + "ex:q(X, Y) :- ex:p(Y, X).", "a.pl")
+    assert main(["infer", str(path), "--rules", str(rules), "-o", str(tmp_path / "all.nq")]) == 0
+    assert (tmp_path / "all.nq").read_text().replace(EX, "").splitlines() == [
+        "<b> <q> <a> .",
+        "<a> <p> <b> <g> .",
+    ]
 
 
 def test_bundled_set_is_counted_whole(capsys):

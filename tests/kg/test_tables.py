@@ -170,7 +170,7 @@ def test_columns_are_names_or_numbers(tmp_path, content, columns):
     ("columns", "message"),
     [
         (["Person", "Bezihung", "Ziel"], "Did you mean 'Beziehung'"),
-        (["x", "y", "z"], r"first row is \['Person'"),
+        (["x", "y", "z"], r"first rows are \[\['Person'"),
         ([0, 1, 2], "from 1 to 3"),
         ([1, 2, 2], "three different"),
         ([3, 2, 1], "may be a header"),
@@ -277,6 +277,13 @@ def test_late_accent_decides_the_encoding(tmp_path, encoding):
 def test_encoding_overrules_the_bytes(tmp_path):
     assert load(tmp_path, "é,p,b".encode(), encoding="cp1252").entities == ["b", "Ã©"]
     assert refusal(tmp_path, b"a,p,b\n\xe9,p,b", encoding="utf8").startswith(", line 2: ")
+
+
+def test_encoding_spares_the_unicode_beside_its_file(tmp_path):
+    paths = [write(tmp_path, f"ü,p,{name}".encode(name), name) for name in ("cp850", "utf8")]
+    paths.append(write(tmp_path, "<a:ü> <a:q> <a:ü> .", "a.nt"))
+    assert KnowledgeGraph.load(paths[:2], encoding="cp850").entities == ["cp850", "utf8", "ü"]
+    assert KnowledgeGraph.load(paths[2], encoding="cp850").entities == ["a:ü"]
 
 
 def test_comment_that_may_be_a_triple_is_reported(tmp_path):

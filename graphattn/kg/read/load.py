@@ -6,10 +6,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from graphattn.kg.formats import LINE_FORMATS, TABLE_FORMATS, Format
+from graphattn.kg.formats import LINE_FORMATS, TABLE_FORMATS, Format, format_by_suffix
 from graphattn.kg.iris import as_names
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.joining import joined
@@ -43,9 +44,12 @@ def read_files(
     paths: Sequence[str | os.PathLike[str]], format: Format | None, options: Options
 ) -> list[Statements]:
     """The statements of each file, in its order, with their terms named."""
-    tables, graphs = [], []
+    tables, graphs, opened = [], [], partial(open_source, max_bytes=options.max_bytes)
     for path, base in zip(paths, _bases(paths), strict=True):
-        with open_source(path, max_bytes=options.max_bytes, encoding=options.encoding) as source:
+        is_rdf = (format or format_by_suffix(os.fspath(path))) not in (None, *TABLE_FORMATS)
+        with opened(
+            path, encoding=options.encoding, spare_unicode=is_rdf or len(paths) > 1
+        ) as source:
             formats = (format,) if format else sniff(source)
             if formats[0] in TABLE_FORMATS:
                 separator = {Format.TSV: "\t", Format.CSV: ","}[format] if format else None

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
-from graphattn.errors import did_you_mean
+from graphattn.errors import InputError, did_you_mean
 from graphattn.kg.read.headings import Headings, headings_of
 from graphattn.kg.source import FileError
 from graphattn.kg.table import Row, Table, header_key
@@ -21,6 +21,10 @@ MAX_TITLE_ROWS = 30
 _SAMPLE_ROWS = 1000
 _GEPHI_TYPES = ("Directed", "Undirected")  # There, Label names the relation.
 Columns = Sequence[str | int]
+
+
+class NoSuchColumns(InputError):
+    """A table has none of the names that were given as its columns."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,10 @@ def layout_of(table: Table, chosen: Columns = ()) -> Layout:
     rows = list(islice(table, _SAMPLE_ROWS))
     if header := header_with(table, chosen):
         layout = Layout(table, header, (), _triples_below(header, rows))
+    elif not all(str(each).lstrip("-").isdecimal() for each in chosen):
+        problem = f"no row has the names {list(chosen)}. Give the header's, or numbers from 1."
+        first = [row.cells[:15] for row in rows[:2]]
+        raise NoSuchColumns(*table.error(f"{problem} The first rows are {first}.").args)
     else:
         layout = _under_header(table, rows, chosen) or _without_header(table, rows, chosen)
     if not chosen:
