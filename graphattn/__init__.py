@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from graphattn.bias import DistanceBias as DistanceBias
     from graphattn.bias import EdgeBias as EdgeBias
     from graphattn.bias import ElevationBias as ElevationBias
+    from graphattn.bias import PathBias as PathBias
+    from graphattn.bias import RadialBias as RadialBias
     from graphattn.bias import RelationBias as RelationBias
     from graphattn.errors import InputError as InputError
     from graphattn.kg import KnowledgeGraph as KnowledgeGraph
@@ -31,6 +33,8 @@ _HOME = {
     "DistanceBias": "bias",
     "EdgeBias": "bias",
     "ElevationBias": "bias",
+    "PathBias": "bias",
+    "RadialBias": "bias",
     "RelationBias": "bias",
     "GraphBiasAttention": "nn",
     "GraphBiasTransformer": "nn",

@@ -5,6 +5,8 @@ from graphattn.bias.distance import DistanceBias
 from graphattn.bias.elevation import ElevationBias
 from graphattn.bias.gate import GateBias
 from graphattn.bias.offset import OffsetBias
+from graphattn.bias.path import PathBias
+from graphattn.bias.radial import RadialBias
 from graphattn.bias.relation import RelationBias
 from graphattn.bias.relative_key import RelationKeyBias, RelativeKeyBias
 
@@ -14,6 +16,8 @@ __all__ = [
     "ElevationBias",
     "GateBias",
     "OffsetBias",
+    "PathBias",
+    "RadialBias",
     "RelationBias",
     "RelationKeyBias",
     "RelativeKeyBias",

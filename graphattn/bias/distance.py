@@ -14,6 +14,7 @@ from graphattn.errors import InputError, check_choice, check_count
 from graphattn.ops.constants import WithConstants
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
+from graphattn.transforms.virtual_node import VIRTUAL
 
 
 class DistanceBias(TableBias, WithConstants):
@@ -27,6 +28,9 @@ class DistanceBias(TableBias, WithConstants):
     - ``mode="bucket"``: ``weight[bucket(d), h]``. Half of the ``num_buckets`` (at most 32 by
       default) hold one distance each, and the rest widen logarithmically up to ``max_distance``.
       One more row serves unreachable pairs.
+
+    A pair with the virtual node (-2) gets 0, which no other pair shares. The softmax sees only
+    differences, so the learned rows set how much attention that node gets.
 
     >>> bias = DistanceBias(3, mode="linear")
     >>> bias.setup(heads=2)
@@ -58,9 +62,14 @@ class DistanceBias(TableBias, WithConstants):
 
     def forward(self, edge_distance: Tensor) -> Tensor:
         self._require_setup()
-        complaint = "but a distance is a hop count from 0 up, or -1 for unreachable."
+        complaint = (
+            "but a distance is a hop count from 0 up, -1 for unreachable or -2 for a virtual node."
+        )
         distance = as_ids("edge_distance", edge_distance)
-        distance = checked_range(distance, -1, math.inf, "edge_distance", complaint)
+        distance = checked_range(distance, VIRTUAL, math.inf, "edge_distance", complaint)
+        return self._score(distance).masked_fill((distance == VIRTUAL).unsqueeze(1), 0)
+
+    def _score(self, distance: Tensor) -> Tensor:
         unreachable = distance < 0
         if self.max_distance is None:
             return self._penalty(distance).masked_fill(unreachable.unsqueeze(1), -torch.inf)

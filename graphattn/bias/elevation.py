@@ -7,13 +7,15 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from graphattn.bias.base import EdgeBias
+from graphattn.bias.unknown import known_ends
 from graphattn.errors import InputError, check_choice, check_positive
 from graphattn.ops.contract import sum_dtype
-from graphattn.ops.values import checked_range
 
 
 class ElevationBias(EdgeBias):
     """``clamp(-alpha * relu((z_j - z_i) / scale), floor, 0)``, from the node input ``elevation``.
+
+    It is 0 on an edge where either elevation is NaN.
 
     Args:
         alpha: The starting strength. Its logarithm is learned, so it stays positive.
@@ -60,30 +62,23 @@ class ElevationBias(EdgeBias):
         torch.nn.init.constant_(self.log_alpha, self._initial_log_alpha)
 
     def forward(self, elevation_i: Tensor, elevation_j: Tensor) -> Tensor:
-        drop = (
-            self._column("source", elevation_j) - self._column("target", elevation_i)
-        ) / self.scale
+        columns = self._column(elevation_i), self._column(elevation_j)
+        target, source, known = known_ends("elevation", *columns)
+        drop = torch.where(known, source - target, 0) / self.scale
         if self.penalize == "both":
             drop = drop.abs()
         elif self.penalize == "higher_target":
             drop = -drop
         return (-self.alpha * drop.relu()).clamp(min=self.floor)
 
-    def _column(self, side: str, z: Tensor) -> Tensor:
-        """One end's elevations as finite floats of shape ``[E, 1]``."""
+    def _column(self, z: Tensor) -> Tensor:
+        """One end's elevations as floats of shape ``[E, 1]``."""
         if z.dim() == 0 or z.shape[1:] not in ((), (1,)):
             raise InputError(
                 f"elevation has rows of shape {list(z.shape[1:])}, but it must hold one number "
                 "per node: [N] or [N, 1]."
             )
-        z = z.flatten().to(sum_dtype(torch.promote_types(z.dtype, self.log_alpha.dtype)))
-        largest = torch.finfo(z.dtype).max
-        complaint = (
-            "but it must be finite. elevation.isfinite() finds the nodes: fill them in, and to "
-            "ignore them too, pass edge_keep."
-        )
-        name = f"The elevation at the {side} of edge"
-        return checked_range(z, -largest, largest, name, complaint).unsqueeze(1)
+        return z.reshape(-1, 1).to(sum_dtype(torch.promote_types(z.dtype, self.log_alpha.dtype)))
 
     def extra_repr(self) -> str:
         return (

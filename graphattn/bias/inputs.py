@@ -24,9 +24,11 @@ _HALVES = (torch.float16, torch.bfloat16)
 _USUAL_CURES = {
     "edge_attr": " Set edge_dim, or add a bias that reads it.",
     "edge_distance": " Add a DistanceBias.",
+    "edge_path": " Add a PathBias.",
     "edge_type": " Add a RelationBias.",
     "edge_weight": " To weight the edges, pass edge_bias=edge_weight.log().",
     "elevation": " Add an ElevationBias.",
+    "pos": " Add a RadialBias.",
 }
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from graphattn.errors import InputError
 from graphattn.ops.eager import is_eager
 
-_NEUTRAL = {"edge_type": -1, "edge_id": -1, "e_id": -1, "edge_keep": True}
+_NEUTRAL = {"edge_type": -1, "edge_path": -1, "edge_id": -1, "e_id": -1, "edge_keep": True}
 
 
 def neutral_value(name: str) -> int:

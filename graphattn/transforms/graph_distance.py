@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.transforms import BaseTransform
@@ -15,8 +16,11 @@ from graphattn.ops import memory
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import check_edges
 from graphattn.transforms.edge_inputs import kept_edges, neutral_value
+from graphattn.transforms.virtual_node import VIRTUAL, add_virtual_nodes
 
 _ALWAYS_PER_EDGE = ("edge_type", "edge_attr", "edge_weight", "edge_keep", "edge_bias")
+_ALWAYS_PER_NODE = ("x", "pos", "z", "elevation", "n_id")
+_LONGEST_PATH = 20  # Without max_distance. It is fixed, so that any graphs can be batched.
 
 
 class AddGraphDistance(BaseTransform):
@@ -38,6 +42,13 @@ class AddGraphDistance(BaseTransform):
             It cannot be raised past 2**31 - 1.
         edge_attrs: Further attributes with a row per edge. Those with the word ``edge`` in their
             name, and ``e_id``, need no mention.
+        paths: Also set ``edge_path``, for ``PathBias``: ``[pairs, max_distance]`` edge types along
+            a shortest path, padded with -1. With no ``max_distance``, its first 20 steps.
+        virtual_node: Give each graph a last node, which ``virtual_node_mask`` marks. It is joined
+            to all in both directions at ``edge_distance = -2``, and lies on no path.
+        node_attrs: Further attributes in which the virtual node needs a row. ``x``, ``pos``,
+            ``z``, ``elevation``, ``n_id``, ``y`` and those with the word ``node`` or ``mask`` in
+            their name need no mention.
     """
 
     def __init__(
@@ -46,7 +57,12 @@ class AddGraphDistance(BaseTransform):
         *,
         max_pairs: int = 50_000_000,
         edge_attrs: Sequence[str] | None = None,
+        paths: bool = False,
+        virtual_node: bool = False,
+        node_attrs: Sequence[str] | None = None,
     ) -> None:
+        self.paths, self.virtual_node = paths, virtual_node
+        self.node_attrs = [node_attrs] if isinstance(node_attrs, str) else node_attrs
         self.edge_attrs = [edge_attrs] if isinstance(edge_attrs, str) else edge_attrs
         if max_distance is not None:
             max_distance = check_count("max_distance", max_distance)
@@ -61,7 +77,20 @@ class AddGraphDistance(BaseTransform):
         edges = edge_index.cpu().long().contiguous()
         keep = kept_edges(data.get("edge_keep"), data.get("edge_bias"))
         walked = edges if keep is None else edges[:, keep.cpu()].contiguous()
-        pairs, distance = self._widen(edges, walked, _graph_starts(data, edges))
+        graph_start = _graph_starts(data, edges)
+        pairs, distance = self._widen(edges, walked, graph_start)
+        paths = self._paths(data, pairs, keep) if self.paths else None
+        attributes = [key for key in attributes if not (self.paths and key == "edge_path")]
+        if self.virtual_node:
+            node_attrs = _node_attributes(data, self.node_attrs, attributes, len(graph_start) - 1)
+            joining = add_virtual_nodes(data, graph_start, node_attrs)
+            renumbered = (~data.virtual_node_mask.cpu()).nonzero().squeeze(1)
+            pairs = torch.cat([renumbered[pairs], joining], dim=1)
+            distance = F.pad(distance, (0, joining.size(1)), value=VIRTUAL)
+            self._check_size(pairs.size(1))
+        if paths is not None:
+            paths = F.pad(paths, (0, 0, 0, pairs.size(1) - len(paths)), value=-1)
+            data.edge_path = paths.to(edge_index.device)
 
         for key in attributes:
             data[key] = _padded(data, key, pairs.size(1) - edges.size(1))
@@ -102,6 +131,29 @@ class AddGraphDistance(BaseTransform):
         pairs[:, num_edges:], distance[num_edges:] = new[:2], new[2]
         return pairs, distance
 
+    def _paths(self, data: Data, pairs: Tensor, keep: Tensor | None) -> Tensor:
+        """An original edge is its own path, even beside a parallel one of another type."""
+        from graphattn.transforms import search
+
+        types = data.get("edge_type")
+        if (
+            not isinstance(types, Tensor)
+            or types.is_floating_point()
+            or types.shape[1:] not in ((), (1,))
+        ):
+            raise InputError("paths=True needs data.edge_type: a tensor with an integer per edge.")
+        types, count = types.cpu().flatten().long().numpy(), data.num_edges
+        source, target = pairs.numpy()
+        walked = np.arange(count) if keep is None else np.flatnonzero(keep.cpu().numpy())
+        paths = np.full((len(source), self.max_distance or _LONGEST_PATH), -1, np.int32)
+        paths[:count, 0] = np.where(source[:count] != target[:count], types, -1)
+        search.find_paths(
+            *search.group_by_source(source[walked], walked, data.num_nodes),
+            *(target, types, self.max_distance or data.num_nodes),
+            *(source[count:], target[count:], paths[count:]),
+        )
+        return torch.from_numpy(paths)
+
     def _check_size(self, pairs: int) -> None:
         if pairs > self.max_pairs:
             raise InputError(
@@ -110,7 +162,8 @@ class AddGraphDistance(BaseTransform):
             )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(max_distance={self.max_distance})"
+        options = "".join(f", {o}=True" for o in ("paths", "virtual_node") if getattr(self, o))
+        return f"{type(self).__name__}(max_distance={self.max_distance}{options})"
 
 
 def _check_data(data: Any) -> None:
@@ -165,6 +218,30 @@ def _edge_attributes(data: Data, listed: Sequence[str] | None) -> list[str]:
             warnings.warn(
                 f"AddGraphDistance leaves {key!r} as it is, although it has as many rows as there "
                 f"are edges. Pass edge_attrs=[{key!r}] if it has one per edge, or else [].",
+                stacklevel=4,
+            )
+    return keys
+
+
+def _node_attributes(
+    data: Data, listed: Sequence[str] | None, per_edge: list[str], num_graphs: int
+) -> list[str]:
+    """By name, as for the edges. ``y`` counts unless it has as many rows as there are graphs."""
+    keys = []
+    for key, value in data.items():
+        is_other = key in ("batch", "ptr", *per_edge) or "index" in key or "edge_label" in key
+        if is_other or _num_rows(data, key, value) != data.num_nodes:
+            continue
+        is_named = key in (*_ALWAYS_PER_NODE, *(listed or ())) or {"node", "mask"} & {
+            *key.split("_")
+        }
+        if is_named or (key == "y" and data.num_nodes != num_graphs):
+            keys.append(key)
+        elif data.num_nodes != num_graphs and listed is None:
+            warnings.warn(
+                f"AddGraphDistance gives the virtual node no row in {key!r}, although it has as "
+                f"many rows as there are nodes. Pass node_attrs=[{key!r}] if it has one per node, "
+                "or else [].",
                 stacklevel=4,
             )
     return keys

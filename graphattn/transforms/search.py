@@ -81,3 +81,53 @@ def find_new_pairs(
             if count > limit:
                 return count
     return count
+
+
+@jit
+def find_paths(
+    start: Ids,
+    edge_ids: Ids,
+    edge_targets: Ids,
+    edge_types: Ids,
+    max_distance: int,
+    sources: Ids,
+    targets: Ids,
+    paths: Ids,
+) -> None:
+    """Write to ``paths`` the first edge types on a shortest path between each pair, if it has one.
+
+    Node ``j`` has the edges ``edge_ids[start[j]:start[j + 1]]``, and the pairs are sorted by
+    source. Of several shortest paths, the one whose types sort first counts, so that the result
+    does not depend on how nodes and edges are numbered.
+    """
+    num_nodes, width = len(start) - 2, paths.shape[1]
+    seen_from, depth = np.full(num_nodes, -1, np.int32), np.empty(num_nodes, np.int32)
+    best, queue = np.empty((num_nodes, width), np.int32), np.empty(num_nodes, np.int32)
+    for pair in range(len(sources)):
+        j = sources[pair]
+        if pair == 0 or j != sources[pair - 1]:
+            seen_from[j], depth[j], best[j], queue[0] = j, 0, -1, j
+            begin, end = 0, 1
+            while begin < end and depth[queue[begin]] < max_distance:
+                node = queue[begin]
+                begin, step = begin + 1, depth[node]
+                for edge in edge_ids[start[node] : start[node + 1]]:
+                    i, kind = edge_targets[edge], edge_types[edge]
+                    if seen_from[i] != j:
+                        seen_from[i], depth[i], queue[end] = j, step + 1, i
+                        end += 1
+                    elif depth[i] <= step or not _sorts_first(best[node], step, kind, best[i]):
+                        continue
+                    best[i] = best[node]
+                    best[i, step : step + 1] = kind
+        if seen_from[targets[pair]] == j:
+            paths[pair] = best[targets[pair]]
+
+
+@jit
+def _sorts_first(path: Ids, length: int, kind: int, other: Ids) -> bool:
+    """Whether ``path[:length]``, followed by ``kind``, comes before ``other``."""
+    for step in range(min(length, len(path))):
+        if path[step] != other[step]:
+            return path[step] < other[step]
+    return length < len(path) and kind < other[length]

@@ -18,6 +18,7 @@ from graphattn.bias import (
     EdgeBias,
     ElevationBias,
     OffsetBias,
+    RadialBias,
     RelationBias,
     RelationKeyBias,
     RelativeKeyBias,
@@ -116,6 +117,12 @@ def _elevation(ax: Axes, bias: ElevationBias, _: Labels) -> None:
     _curves(ax, rise, values, "source's height above target (units of elevation)")
 
 
+def _radial(ax: Axes, bias: RadialBias, _: Labels) -> None:
+    distance = np.linspace(0, bias.cutoff, 241, dtype=np.float32)
+    unit = "km" if bias.metric == "haversine" else "units of pos"
+    _curves(ax, distance, bias.at(_beside(bias, distance)), f"distance ({unit})")
+
+
 def _rule(ax: Axes, bias: RuleBias, _: Labels) -> None:
     bias._require_setup()
     truth = np.linspace(0.01 if bias.mode == "log" else 0, 1, 100)[:, None]
@@ -144,6 +151,7 @@ _DRAWERS: dict[Any, Callable[[Axes, Any, Labels], None]] = {
     DistanceBias.forward: _distance,
     ElevationBias.forward: _elevation,
     OffsetBias.forward: _offset,
+    RadialBias.forward: _radial,
     RelationBias.forward: _relations,
     RelationKeyBias.forward: _relation_keys,
     RelativeKeyBias.forward: _relative_keys,

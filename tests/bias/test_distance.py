@@ -45,7 +45,7 @@ def test_linear_mode_is_alibi(limit, hops):
         (lambda: DistanceBias(None), "max_distance is None"),
         (lambda: DistanceBias(3, mode="buckets"), "Did you mean 'bucket'"),
         (lambda: DistanceBias(3, num_buckets=4), "mode='bucket'"),
-        (lambda: rows_used(DistanceBias(3), [1, -2]), r"edge_distance\[1\] is -2"),
+        (lambda: rows_used(DistanceBias(3), [1, -3]), r"edge_distance\[1\] is -3"),
         (lambda: rows_used(DistanceBias(3), [1.5]), "must hold integers"),
     ],
 )

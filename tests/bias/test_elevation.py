@@ -37,11 +37,19 @@ def test_alpha_stays_positive_and_alive():
     assert bias.log_alpha.grad[0] > 0
 
 
-@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
-def test_missing_elevation_is_an_error(value):
-    with pytest.raises(
-        InputError, match=r"source of edge\[1\] is -?(nan|inf), but it must be finite"
-    ):
+@pytest.mark.parametrize("penalize", ["higher_source", "higher_target", "both"])
+def test_unknown_elevation_adds_nothing_and_spoils_no_gradient(penalize):
+    bias, nan = ElevationBias(penalize=penalize), torch.nan
+    target = torch.tensor([nan, 900, nan, -900], requires_grad=True)
+    value = bias(target, torch.tensor([900, nan, nan, nan]))
+    value.sum().backward()
+    assert value.flatten().tolist() == target.grad.tolist() == [0] * 4
+    assert bias.log_alpha.grad == 0
+
+
+@pytest.mark.parametrize("value", [torch.inf, -torch.inf])
+def test_infinite_elevation_is_an_error(value):
+    with pytest.raises(InputError, match=r"source of edge\[1\] is -?inf, but it must be finite"):
         ElevationBias()(TARGET[:2], torch.tensor([0, value]))
 
 

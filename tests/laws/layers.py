@@ -15,6 +15,8 @@ from graphattn import (
     ElevationBias,
     GraphBiasAttention,
     GraphBiasTransformer,
+    PathBias,
+    RadialBias,
     RelationBias,
     SymbolicAttention,
     accelerate,
@@ -41,6 +43,13 @@ class LogWeight(EdgeBias):
 def biases():
     alibi = DistanceBias(2, mode="linear")
     return [RelationBias(3), alibi, ElevationBias(), GateBias(WIDTH), LogWeight()]
+
+
+def in_space(accelerated=False):
+    own = [RadialBias(3), RadialBias(400, metric="haversine"), PathBias(3, 2)]
+    if accelerated:
+        return accelerate(GATConv(*SIZES), biases=own)
+    return GraphBiasAttention(*SIZES, biases=own)
 
 
 def call_with_edge_index(model, x, edge_index, **inputs):
@@ -110,12 +119,16 @@ GRAPH_LAYERS = [
     Layer("attention, messages", lambda: watched(ours())),
     Layer("attention, mean", lambda: ours(aggr="mean")),
     Layer("attention, relation keys", relation_keys, ("edge_type",)),
+    Layer("attention, space and paths", in_space, ("pos", "edge_path")),
     Layer("transformer", transformer),
     Layer("mixed", mixed, call=call_on_one_graph),
     Layer("symbolic", symbolic),
     Layer("GATConv", lambda: fused(GATConv), adds_loops=True),
     Layer("GATConv, no biases", lambda: fused(GATConv, False), ("edge_attr",), adds_loops=True),
     Layer("GATConv, max", lambda: fused(GATConv, fill_value="max"), adds_loops=True),
+    Layer(
+        "GATConv, space and paths", lambda: in_space(True), ("pos", "edge_path"), adds_loops=True
+    ),
     Layer("GATv2Conv", lambda: fused(GATv2Conv), adds_loops=True),
     Layer("GATv2Conv, messages", lambda: watched(fused(GATv2Conv)), adds_loops=True),
     Layer("GATv2Conv, no loops", lambda: fused(GATv2Conv, add_self_loops=False)),
@@ -169,6 +182,8 @@ def random_graph(seed, num_edges=24):
     torch.manual_seed(seed)
     data = graph(7, num_edges)
     data.edge_attr, data.edge_weight = randn(num_edges, 3), randn(num_edges).exp()
+    data.pos, data.edge_path = randn(7, 2), torch.randint(-1, 3, (num_edges, 2))
+    data.pos[3, 0] = data.elevation[4] = torch.nan
     return data
 
 
