@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn import Parameter
 from torch_geometric.nn.dense.linear import Linear
 from torch_geometric.typing import OptTensor
 
@@ -28,7 +30,8 @@ class GraphBiasAttention(DotProductLayer):
         score[e,h] = (<W_q x_i, W_k x_j + W_e e> / sqrt(C) + sum of biases[e,h]) / temperature
         out[i]     = W_skip x_i + sum over e of softmax(score)[e,h] * (W_v x_j + W_e e)
 
-    >>> import torch
+    With ``num_relations``, the relation of each edge multiplies ``W_k x_j`` and ``W_v x_j``.
+
     >>> from graphattn import RelationBias
     >>> conv = GraphBiasAttention(8, 4, heads=2, biases=[RelationBias(3)])
     >>> x, edge_index = torch.randn(4, 8), torch.tensor([[0, 1, 2], [3, 3, 0]])
@@ -50,6 +53,9 @@ class GraphBiasAttention(DotProductLayer):
         bias: Whether the linear maps have an additive term.
         root_weight: Whether there is a skip connection.
         biases: The ``graphattn.EdgeBias`` modules to add to the score.
+        num_relations: The number of values of ``edge_type``. Each transforms the keys and values
+            of its edges, by ``relation_key`` and ``relation_value``. The type -1 does not.
+        relation_form: ``"diagonal"``, a vector for each relation and head, or ``"matrix"``.
         temperature: Divides the whole score, biases included.
         kv_heads: Fewer key and value heads, each shared by a run of query heads.
         strict: Whether an input that nothing uses is an error.
@@ -70,6 +76,8 @@ class GraphBiasAttention(DotProductLayer):
         root_weight: bool = True,
         *,
         biases: Iterable[EdgeBias] = (),
+        num_relations: int | None = None,
+        relation_form: str = "diagonal",
         temperature: float = 1.0,
         kv_heads: int | None = None,
         strict: bool = True,
@@ -106,6 +114,7 @@ class GraphBiasAttention(DotProductLayer):
         # An unused lin_skip stays for the sake of checkpoints, frozen so that DDP accepts it.
         for parameter in self.lin_skip.parameters():
             parameter.requires_grad = root_weight
+        self._add_relations(num_relations, relation_form)
         self._reset_linear_maps()  # Not the biases: they may be trained, and shared.
         self.biases = BiasList(biases, self.heads)
 
@@ -135,7 +144,7 @@ class GraphBiasAttention(DotProductLayer):
             edge_index: A ``[2, E]`` tensor, an ``EdgeIndex``, or a sparse ``adj_t``.
             edge_attr: ``[E, edge_dim]``.
             return_attention_weights: Also return the weights, as they are before dropout.
-            edge_type: ``[E]``, for ``RelationBias``.
+            edge_type: ``[E]``, for ``num_relations`` and ``RelationBias``.
             edge_distance: ``[E]``, for ``DistanceBias``.
             elevation: ``[N]`` or a (source, target) pair, for ``ElevationBias``.
             edge_bias: ``[E, H]``, ``[E, 1]`` or ``[E]``, added to the score as it is.
@@ -189,11 +198,40 @@ class GraphBiasAttention(DotProductLayer):
             score_bias=op.bias,
         )
 
+    def _add_relations(self, count: int | None, form: str) -> None:
+        if form not in ("diagonal", "matrix"):
+            raise InputError(f"relation_form is {form!r}, not 'diagonal' or 'matrix'.")
+        if count is None and form != "diagonal":
+            raise InputError(f"relation_form={form!r} needs relations. Pass num_relations too.")
+        self.num_relations = None if count is None else check_count("num_relations", count)
+        self.relation_form, self._has_relations = form, count is not None
+        if self.num_relations is not None:
+            channels = (self.out_channels,) * (1 if form == "diagonal" else 2)
+            self.relation_key = Parameter(torch.empty(self.num_relations, self.kv_heads, *channels))
+            self.relation_value = Parameter(torch.empty_like(self.relation_key))
+
+    def _options_repr(self) -> str:
+        if not self._has_relations:
+            return ""
+        return f", num_relations={self.num_relations}, relation_form={self.relation_form!r}"
+
     def _reset_linear_maps(self) -> None:
         super().reset_parameters()
         for name in ("key", "query", "value", "edge", "skip", "beta"):
             if (linear := getattr(self, f"lin_{name}")) is not None:
                 linear.reset_parameters()
+        if self._has_relations:
+            _start_near_identity(self.relation_key)
+            _start_near_identity(self.relation_value)
+
+
+@torch.no_grad()
+def _start_near_identity(table: Tensor) -> None:
+    """Each relation passes a message on, changed by about half its length."""
+    if table.dim() == 3:
+        table.normal_(1, 0.5)
+    else:
+        table.normal_(0, 0.5 * table.size(3) ** -0.5).diagonal(0, 2, 3).add_(1)
 
 
 def _check_switches(**switches: object) -> None:

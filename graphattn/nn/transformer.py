@@ -44,7 +44,7 @@ class GraphBiasTransformer(Module):
         biases: Each block gets a copy of its own.
         dropout: Applied to what each attention and feed-forward layer adds.
         attention_dropout: Applied to the attention weights.
-        **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``kv_heads``.
+        **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``num_relations``.
     """
 
     def __init__(

@@ -9,6 +9,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError, check_count
 from graphattn.ops.eager import autocasts
+from graphattn.ops.values import checked_range
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 _wrapper_versions: WeakIdKeyDictionary = WeakIdKeyDictionary()
@@ -84,6 +85,60 @@ def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Te
         _expect("edge_key", x.edge_key, H_kv=kv_heads, C=channels, D=features)
         _expect("edge_value", x.edge_value, H_kv=kv_heads, C_v=value_channels, D=features)
     return x, num_targets, heads
+
+
+def checked_relations(
+    x: Tensors, edge_index: Tensor, edge_type: Any, key: Tensor | None, value: Tensor | None
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """``edge_type`` in range, with ``relation_key`` and ``relation_value`` in the type of ``v``."""
+    if edge_type is None or (key is None and value is None):
+        raise InputError("Pass edge_type together with relation_key, relation_value or both.")
+    if key is not None and (x.k is None or x.att is not None):
+        raise InputError("relation_key acts on a dot product. Pass q and k, and no att.")
+    count, tables = None, []
+    for name, table, rows in (("relation_key", key, x.k), ("relation_value", value, x.v)):
+        if table is not None and rows is not None:
+            if not isinstance(table, Tensor):
+                raise InputError(f"{name} must be a tensor, not {type(table).__name__}.")
+            _expect(name, table, R=count, H_kv=rows.size(1), C=rows.size(2))
+            if autocasts(rows.device) and _narrows(table):
+                table = table.to(rows.dtype)
+            if (table.dtype, table.device) != (rows.dtype, rows.device):
+                raise InputError(
+                    f"{name} is {table.dtype} on {table.device}, but v is {rows.dtype} on "
+                    f"{rows.device}. Pass {name}.to(v)."
+                )
+            count = table.size(0)
+        tables.append(table)
+    return checked_types(edge_type, edge_index, count or 0), tables[0], tables[1]
+
+
+def checked_types(
+    edge_type: Any, edge_index: Tensor, num_relations: int, keep: Tensor | None = None
+) -> Tensor:
+    """``edge_type`` as ``[E]`` integers from -1 on. An edge not to ``keep`` gets -1."""
+    if not isinstance(edge_type, Tensor):
+        raise InputError(f"edge_type must be a tensor, not {type(edge_type).__name__}.")
+    if edge_type.is_floating_point() or edge_type.is_complex() or edge_type.dtype == torch.bool:
+        raise InputError(f"edge_type is {edge_type.dtype}, not integers. Pass edge_type.long().")
+    if edge_type.shape not in ((edge_index.size(1),), (edge_index.size(1), 1)):
+        raise InputError(
+            f"edge_type has shape {list(edge_type.shape)}, but there are {edge_index.size(1)} "
+            "edges. Give it one number per edge."
+        )
+    if edge_type.device != edge_index.device:
+        raise InputError(
+            f"edge_type is on {edge_type.device}, but edge_index is on {edge_index.device}. Move "
+            "them to one device."
+        )
+    edge_type = edge_type.flatten().long()
+    if keep is not None:
+        edge_type = edge_type.where(keep, -1)
+    complaint = (
+        f"but there are {num_relations} relations (0 to {num_relations - 1}, and -1 for none). "
+        "Number them from 0, and pass num_relations={next}."
+    )
+    return checked_range(edge_type, -1, num_relations - 1, "edge_type", complaint)
 
 
 def check_bias_shape(name: str, bias: Tensor, num_edges: int, heads: int) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.ops import arguments, custom_op, dispatch, reference
@@ -29,6 +30,9 @@ def graph_attention(
     att: Tensor | None = None,
     negative_slope: float = 0.2,
     seed: Tensor | None = None,
+    edge_type: Tensor | None = None,
+    relation_key: Tensor | None = None,
+    relation_value: Tensor | None = None,
 ) -> Any:
     """Attention over the edges ``j -> i`` of a graph, with a bias added before the softmax::
 
@@ -64,6 +68,10 @@ def graph_attention(
         negative_slope: The slope of that ``leaky_relu``.
         seed: A tensor of two int64 numbers that fixes which weights are dropped. Defaults to
             a draw from torch's generator.
+        edge_type: ``[E]`` relations, which act through ``relation_key`` and ``relation_value``.
+            The type -1 changes nothing.
+        relation_key: ``[R, H_kv, C]``: ``k[j]`` becomes ``k[j] * relation_key[edge_type[e]]``.
+        relation_value: ``[R, H_kv, C_v]``: the same for ``v[j]``.
 
     Returns:
         ``out``, ``[N_dst, H, C_v]``, or ``(out, weights)``.
@@ -73,6 +81,9 @@ def graph_attention(
     given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
     arguments.check_options(scale, negative_slope, dropout, seed, edge_index.device)
     x = _operands(given, heads)
+    if edge_type is not None or relation_key is not None or relation_value is not None:
+        relations = edge_type, relation_key, relation_value
+        x = _with_relations(x, heads, *arguments.checked_relations(given, edge_index, *relations))
 
     if scale is None:
         scale = 1.0 if x.q is None or att is not None else x.q.size(2) ** -0.5
@@ -117,3 +128,14 @@ def _operands(given: arguments.Tensors, heads: int) -> Operands:
         if att is None:  # <q, W e> = <W^T q, e>
             edge_query, edge_key = torch.einsum("nhc,hcd->nhd", q, edge_key), None
     return Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key)
+
+
+def _with_relations(
+    x: Operands, heads: int, edge_type: Tensor, key: Tensor | None, value: Tensor | None
+) -> Operands:
+    """The type -1 becomes a first relation, of ones."""
+    key, value = (
+        None if table is None else F.pad(repeat_heads(table, heads), (0, 0, 0, 0, 1, 0), value=1)
+        for table in (key, value)
+    )
+    return x._replace(relation_key=key, relation_value=value, edge_type=edge_type.int() + 1)

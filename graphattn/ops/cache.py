@@ -6,6 +6,14 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, Protocol, TypeVar
 
+import xxhash
+from torch import Tensor
+
+
+def digest(tensor: Tensor) -> int:
+    """A key for the content of a contiguous CPU tensor."""
+    return xxhash.xxh3_128_intdigest(tensor.numpy().data)
+
 
 class _Sized(Protocol):
     @property

@@ -8,6 +8,9 @@ For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
     out[i,h]        = sum of dropout[e,h] * weights[e,h] * v[j,h]
     edge_out[i,h]   = sum of dropout[e,h] * weights[e,h] * edge_attr[e]
 
+With relations, ``k[j,h]`` stands for ``k[j,h] * relation_key[edge_type[e],h]``, and ``v[j,h]`` for
+``v[j,h] * relation_value[edge_type[e],h]``.
+
 A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
 heads to a run of consecutive query heads. ``dropout`` is ``graphattn.ops.dropout.factors``.
 An edge whose bias is ``-inf`` has no part in any result or gradient, whatever it holds.
@@ -22,7 +25,7 @@ from graphattn.errors import InputError
 
 
 class Operands(NamedTuple):
-    """The differentiable inputs, with shapes and dtypes already checked. Any strides."""
+    """The inputs that enter the formulas, with shapes and dtypes already checked. Any strides."""
 
     v: Tensor  # [N_src, H_kv, C_v]
     q: Tensor | None = None  # [N_dst, H, C]
@@ -32,6 +35,14 @@ class Operands(NamedTuple):
     edge_query: Tensor | None = None  # [N_dst, H, D], never with att
     att: Tensor | None = None  # [H, C]
     edge_key: Tensor | None = None  # [H, C, D], only with att
+    relation_key: Tensor | None = None  # [R, H, C], never with att
+    relation_value: Tensor | None = None  # [R, H, C_v]
+    edge_type: Tensor | None = None  # [E] int32, from 0 to R - 1; given with either table
+
+    @property
+    def num_relations(self) -> int:
+        table = self.relation_value if self.relation_key is None else self.relation_key
+        return 0 if table is None else table.size(0)
 
 
 class Settings(NamedTuple):
@@ -104,8 +115,13 @@ def check_contract(
         ("edge_query", x.edge_query, (targets, heads, features)),
         ("att", x.att, (heads, channels)),
         ("edge_key", x.edge_key, (heads, channels, features)),
+        ("relation_key", x.relation_key, (x.num_relations, heads, channels)),
+        ("relation_value", x.relation_value, (x.num_relations, heads, value_channels)),
+        ("edge_type", x.edge_type, (edges,)),
         ("weights", weights, (edges, heads)),
     ]
+    if (x.edge_type is None) != (x.num_relations == 0):
+        raise InputError("Pass edge_type together with relation_key, relation_value or both.")
     if grad is not None:
         results = [(targets, heads, value_channels), (targets, heads, features), (edges, heads)]
         shapes += [("a gradient", *pair) for pair in zip(grad, results, strict=True)]

@@ -20,10 +20,13 @@ _INPUTS = (
     "Tensor v, Tensor? q, Tensor? k, Tensor? bias, Tensor? edge_attr, Tensor? edge_query, "
     "Tensor? att, Tensor? edge_key, Tensor edge_index, Tensor? seed, SymInt num_targets, "
     "SymInt heads, float scale, float negative_slope, float dropout, bool sum_edges, "
-    "bool keep_weights, bool compiled, str backend"
+    "bool keep_weights, bool compiled, str backend, "
+    "Tensor? relation_key=None, Tensor? relation_value=None, Tensor? edge_type=None"
 )
-_NUM_OPERANDS = len(Operands._fields)
-_NUM_TENSORS = _NUM_OPERANDS + 2
+# Places among those arguments. A call without relations ends at the backend.
+_EDGE_INDEX = Operands._fields.index("relation_key")
+_SETTINGS = _EDGE_INDEX + 2
+_RELATIONS = _SETTINGS + len(Settings._fields) + 1
 # torch.compile's own CUDA graphs would replay one graph's plan on the next graph's edges.
 _TAGS = (torch.Tag.cudagraph_unsafe,)
 
@@ -43,15 +46,17 @@ def attend(
     run: Callable[..., Any] = torch.ops.graphattn.attend
     if is_eager(*x, edge_index, seed):
         run = _Attend.apply if torch.is_grad_enabled() else _forward
-    out, edge_out, weights = run(*x, edge_index, seed, *settings, backend)
+    relations = () if x.edge_type is None else x[_EDGE_INDEX:]
+    out, edge_out, weights = run(*x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *relations)
     return Outputs(
         out, edge_out if settings.sum_edges else None, weights if settings.keep_weights else None
     )
 
 
 def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Settings, str]:
-    edge_index, seed, *settings, backend = args[_NUM_OPERANDS:]
-    return Operands(*args[:_NUM_OPERANDS]), edge_index, seed, Settings(*settings), backend
+    edge_index, seed, *settings, backend = args[_EDGE_INDEX:_RELATIONS]
+    x = Operands(*args[:_EDGE_INDEX], *args[_RELATIONS:])
+    return x, edge_index, seed, Settings(*settings), backend
 
 
 def _forward(*args: Any) -> tuple[Tensor, ...]:
@@ -83,7 +88,7 @@ def _empty_outputs(*args: Any) -> tuple[Tensor, ...]:
 def _backward(*args: Any) -> list[Tensor]:
     grad, (weights, wanted) = Outputs(*args[:3]), args[3:5]
     x, edge_index, seed, settings, backend = _unpack(args[5:])
-    names = [name for name, want in zip(Operands._fields, wanted, strict=True) if want]
+    names = [name for name, want in zip(Operands._fields, wanted, strict=False) if want]
     if edge_index.size(1) == 0:
         return [t.zero_() for t in _empty_gradients(*args)]
     kernels = dispatch.kernels_for(backend, x, settings)
@@ -95,8 +100,8 @@ def _backward(*args: Any) -> list[Tensor]:
 
 
 def _empty_gradients(*args: Any) -> list[Tensor]:
-    wanted, operands = args[4], args[5 : 5 + _NUM_OPERANDS]
-    return [t.new_empty(t.shape) for t, want in zip(operands, wanted, strict=True) if want]
+    wanted, operands = args[4], _unpack(args[5:])[0]
+    return [t.new_empty(t.shape) for t, want in zip(operands, wanted, strict=False) if want]
 
 
 def _reference_gradients(
@@ -120,17 +125,18 @@ def _reference_gradients(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(output[2], *inputs[:_NUM_TENSORS])
-    ctx.constants = inputs[_NUM_TENSORS:]
+    ctx.save_for_backward(output[2], *inputs[:_SETTINGS], *inputs[_RELATIONS:])
+    ctx.constants = inputs[_SETTINGS:_RELATIONS]
     ctx.set_materialize_grads(False)
 
 
 def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
     weights, *tensors = ctx.saved_tensors
-    inputs = (*tensors, *ctx.constants)
+    inputs = (*tensors[:_SETTINGS], *ctx.constants, *tensors[_SETTINGS:])
     x, edge_index, seed, settings, backend = _unpack(inputs)
-    wanted = list(ctx.needs_input_grad[:_NUM_OPERANDS])
-    names = [name for name, want in zip(Operands._fields, wanted, strict=True) if want]
+    needs = ctx.needs_input_grad
+    wanted = [*needs[:_EDGE_INDEX], *needs[_RELATIONS:]]
+    names = [name for name, want in zip(Operands._fields, wanted, strict=False) if want]
     grad_out, grad_edge_out, grad_weights = grads
     if grad_out is None:
         grad_out = x.v.new_zeros(settings.num_targets, settings.heads, x.v.size(2))
@@ -150,8 +156,8 @@ def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]
             weights = attend(x, edge_index, seed, settings, backend).weights
         run = _backward if is_eager(*grad, *tensors) else torch.ops.graphattn.attend_backward
         gradients = run(*grad, weights, wanted, *inputs)
-    found = dict(zip(names, gradients, strict=True))
-    return *map(found.get, Operands._fields), *[None] * (len(inputs) - _NUM_OPERANDS)
+    found = iter(gradients)
+    return tuple([next(found) if need else None for need in needs])
 
 
 def _backward_obstacle(grad: Outputs) -> str | None:

@@ -15,7 +15,8 @@ from graphattn.ops.eager import is_eager
 def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
     """The formulas of ``graphattn.ops.contract``, line by line."""
     dtype, (source, target) = x.v.dtype, edge_index.long()
-    x = Operands._make(None if t is None else t.to(sum_dtype(dtype)) for t in x)
+    floats = (None if t is None else t.to(sum_dtype(dtype)) for t in x[:-1])
+    x = Operands._make((*floats, x.edge_type))
     size, heads = settings.num_targets, settings.heads
 
     masked = is_masked(x.bias)
@@ -27,6 +28,7 @@ def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Setti
 
     kept = kept.unsqueeze(-1)
     v_j = blank(repeat_heads(x.v, heads).index_select(0, source), masked)
+    v_j = _related(v_j, x.relation_value, x.edge_type)
     out, edge_out = _sum_by_target(blank(kept * v_j, masked), target, size), None
     if features is not None and settings.sum_edges:
         edge_out = _sum_by_target(kept * features, target, size).to(dtype)
@@ -91,11 +93,15 @@ def _content(
         if x.edge_key is not None:
             k_j = k_j + torch.einsum("hcd,ehd->ehc", x.edge_key, features)
         return (x.att * F.leaky_relu(q_i + k_j, settings.negative_slope)).sum(-1)
-    content = (q_i * k_j).sum(-1)
+    content = (q_i * _related(k_j, x.relation_key, x.edge_type)).sum(-1)
     if x.edge_query is not None and features is not None:
         edge_query_i = blank(x.edge_query.index_select(0, target), masked)
         content = content + (edge_query_i * features).sum(-1)
     return content
+
+
+def _related(rows: Tensor, table: Tensor | None, edge_type: Tensor | None) -> Tensor:
+    return rows if table is None or edge_type is None else rows * table.index_select(0, edge_type)
 
 
 def _sum_by_target(rows: Tensor, target: Tensor, num_targets: int) -> Tensor:

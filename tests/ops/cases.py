@@ -49,6 +49,11 @@ FORMS = {
     "edge keys": dict(features=3, edge_value=False),
     "edge values": dict(features=3, score=None),
     "everything": dict(heads=4, kv_heads=2, value_channels=3, features=5, dropout=0.3),
+    "relations": dict(relations=3),
+    "relation values": dict(relations=40, score=None),
+    "relations and everything": dict(
+        heads=4, kv_heads=2, value_channels=3, features=5, dropout=0.3, relations=3
+    ),
     "additive": dict(score="additive"),
     "additive edge keys": dict(score="additive", features=3, edge_value=False),
     "additive everything": dict(score="additive", heads=4, kv_heads=2, features=2, dropout=0.3),
@@ -66,6 +71,7 @@ def arguments(
     bias="heads",
     features=0,
     edge_value=True,
+    relations=0,
     dropout=0.0,
     dtype=torch.float32,
     device="cpu",
@@ -86,7 +92,13 @@ def arguments(
             shapes["edge_key"] = (kv_heads, channels, features)
         if edge_value:
             shapes["edge_value"] = (kv_heads, value_channels, features)
+    if relations:
+        shapes["relation_value"] = (relations, kv_heads, value_channels)
+        if score == "dot":
+            shapes["relation_key"] = (relations, kv_heads, channels)
     given = {name: torch.randn(shape).to(device, dtype) for name, shape in shapes.items()}
+    if relations:
+        given["edge_type"] = torch.randint(-1, relations, (num_edges,)).to(device)
     given |= {"edge_index": edge_index.to(device), "num_targets": num_targets}
     if dropout:
         given |= {"dropout": dropout, "seed": torch.randint(2**31, (2,)).to(device)}
@@ -131,7 +143,8 @@ def assert_masked_edges_are_absent(form, backend, device="cpu"):
     """Source 0, target 0 and the features of their edges hold NaN, and those edges are masked."""
     given = arguments(hub(200), **form | dict(dropout=0.0), device=device)
     masked = (given["edge_index"] == 0).any(0)
-    absent = given | {name: given[name][~masked] for name in ("bias", "edge_attr") if name in given}
+    per_edge = {"bias", "edge_attr", "edge_type"} & given.keys()
+    absent = given | {name: given[name][~masked] for name in per_edge}
     absent["edge_index"] = given["edge_index"][:, ~masked]
     for name, rows in dict(q=0, k=0, v=0, edge_attr=masked, bias=masked).items():
         if given.get(name) is not None:
@@ -152,7 +165,7 @@ def assert_masked_edges_are_absent(form, backend, device="cpu"):
     assert_same(actual, expected, TOLERANCE[torch.float32])
 
 
-MASKED_FORMS = ["bias column", "bias alone", "everything", "additive everything"]
+MASKED_FORMS = ["bias column", "bias alone", "everything", "additive everything", "relations"]
 
 
 def assert_equals_reference(given, backend, tolerance=None):

@@ -30,8 +30,10 @@ def dense(q, k, v, edge_index, num_targets, bias=None, return_weights=True, **mo
     source, target = edge_index.long()
     heads = (v if q is None else q).size(1)
 
-    def per_edge(x, matrix):
+    def per_edge(x, matrix, relations=None):
         x = x[source]
+        if relations is not None:
+            x = x * torch.cat([relations, torch.ones_like(relations[:1])])[more["edge_type"]]
         if matrix is not None:
             x = x + torch.einsum("hcd,ed->ehc", matrix, more["edge_attr"])
         return x.repeat_interleave(heads // x.size(1), 1)
@@ -41,7 +43,9 @@ def dense(q, k, v, edge_index, num_targets, bias=None, return_weights=True, **mo
         pairs = q[:, None] + per_edge(k, more.get("edge_key"))
         score = (F.leaky_relu(pairs, 0.2) * more["att"]).sum(-1)
     elif q is not None:
-        score = torch.einsum("nhc,ehc->neh", q, per_edge(k, more.get("edge_key")))
+        score = torch.einsum(
+            "nhc,ehc->neh", q, per_edge(k, more.get("edge_key"), more.get("relation_key"))
+        )
         score = score / math.sqrt(q.size(2))
     if bias is not None:
         score = score + (bias[:, None] if bias.dim() == 1 else bias)
@@ -49,7 +53,8 @@ def dense(q, k, v, edge_index, num_targets, bias=None, return_weights=True, **mo
     weights = kept = score.masked_fill(~enters, -1e300).softmax(1) * enters
     if "seed" in more:
         kept = weights * dropout.factors(more["seed"], len(source), heads, more["dropout"], v.dtype)
-    return torch.einsum("neh,ehc->nhc", kept, per_edge(v, more.get("edge_value"))), weights.sum(0)
+    values = per_edge(v, more.get("edge_value"), more.get("relation_value"))
+    return torch.einsum("neh,ehc->nhc", kept, values), weights.sum(0)
 
 
 @both
@@ -198,6 +203,42 @@ def test_custom_op_passes_torchs_own_checks():
     assert set(torch.library.opcheck(torch.ops.graphattn.attend, inputs).values()) == {"SUCCESS"}
     with pytest.raises(InputError, match=r"bias has shape \[69, 2\]"):
         torch.ops.graphattn.attend(*inputs[:3], given["bias"][1:], *inputs[4:])
+
+
+def test_custom_op_with_relations_passes_torchs_own_checks():
+    given = arguments(GRAPHS["random"](), relations=3)
+    v, q, k, table = (given[name].requires_grad_() for name in ("v", "q", "k", "relation_key"))
+    settings = Settings(12, 2, 0.5, 0.2, 0.0, sum_edges=False, keep_weights=True, compiled=True)
+    inputs = (v, q, k, *[None] * 5, given["edge_index"], None, *settings, "cpu", table, None)
+    types = given["edge_type"].abs().int()
+    outcomes = torch.library.opcheck(torch.ops.graphattn.attend, (*inputs, types))
+    assert set(outcomes.values()) == {"SUCCESS"}
+    with pytest.raises(InputError, match="not a relation"):
+        torch.ops.graphattn.attend(*inputs, types + 3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (dict(edge_type=None), "Pass edge_type together"),
+        (dict(relation_key=None, relation_value=None), "Pass edge_type together"),
+        (dict(att=torch.ones(2, 4)), "acts on a dot product"),
+        (dict(relation_value=torch.ones(5, 2, 4)), "R=3"),
+        (dict(relation_key=torch.ones(3, 2, 4).double()), r"Pass relation_key.to\(v\)"),
+    ],
+)
+def test_relations_that_do_not_fit_are_named(change, message):
+    with pytest.raises(InputError, match=message):
+        graph_attention(**arguments(GRAPHS["random"](), relations=3) | change)
+
+
+@pytest.mark.parametrize("name", ["relation_key", "relation_value"])
+def test_relation_learns_beside_frozen_nodes(name):
+    given = arguments(hub(2000), relations=3)
+    table = given[name].requires_grad_()
+    outs = (graph_attention(**given, backend=backend) for backend in ("cpu", "reference"))
+    found = [torch.autograd.grad(out.sin().sum(), table) for out in outs]
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
 
 
 def test_any_seed_and_any_kind_of_integer_mean_the_same_on_both_paths():

@@ -18,8 +18,10 @@ from graphattn.nn.core.features import (
 )
 from graphattn.nn.core.operation import Operation
 from graphattn.nn.core.projection import add_skip, project
+from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import dispatch
+from graphattn.ops.arguments import checked_types
 from graphattn.ops.contract import sum_dtype
 
 
@@ -68,8 +70,11 @@ class BiasedLayer(MessagePassing):
         biases = f", biases={list(self.biases)}" if self.biases else ""
         return (
             f"{type(self).__name__}({self.in_channels}, {self.out_channels}, "
-            f"heads={self.heads}{biases})"
+            f"heads={self.heads}{self._options_repr()}{biases})"
         )
+
+    def _options_repr(self) -> str:
+        return ""
 
 
 class DotProductLayer(BiasedLayer):
@@ -77,6 +82,7 @@ class DotProductLayer(BiasedLayer):
 
     _alpha: Tensor | None
     temperature = 1.0
+    _has_relations = False
 
     def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
         x_source, x_target = source_and_target(x)
@@ -93,6 +99,13 @@ class DotProductLayer(BiasedLayer):
             offered["edge_attr"] = edge_attr
             edge_attr = edge_features(edge_attr, edges, self.lin_edge)
 
+        if self._has_relations:
+            offered["edge_type"] = inputs.pop("edge_type", None)
+            if offered["edge_type"] is None:
+                raise InputError(
+                    f"The layer has num_relations={self.num_relations}. Pass edge_type to it."
+                )
+
         maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
         skips = [(self.lin_skip, x_target)] if self.root_weight else []
         size_lazy_maps([*maps, (self.lin_edge, edge_attr), *skips])
@@ -104,9 +117,11 @@ class DotProductLayer(BiasedLayer):
             dtype = sum_dtype(value.dtype)
             terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
         skip = projected[3] if skips else None
-        return Operation(
-            query, key, value, edges, terms, skip, edge_attr, self.lin_edge, self._scale
-        )
+        op = Operation(query, key, value, edges, terms, skip, edge_attr, self.lin_edge, self._scale)
+        if not self._has_relations:
+            return op
+        types = checked_types(offered["edge_type"], edges.index, self.num_relations, terms.keep)
+        return op._replace(relations=Relations(types, self.relation_key, self.relation_value))
 
     def _terms(
         self, graph: Any, edges: Edges, given: Mapping[str, Any], offered: Mapping[str, Any]
@@ -135,8 +150,9 @@ class DotProductLayer(BiasedLayer):
         p = self.dropout if self.training else 0
         if reason is not None:
             self._leave_kernel(reason)
-            out, weights = self._run_messages(op)
+            out, weights = self._run_messages(op.without_relations())
         elif wants_weights and torch.is_grad_enabled():
+            op = op.without_relations()
             weights = op.weights(self.backend)
             out = op.summed(op.dropped(weights, p), self.backend)
         else:

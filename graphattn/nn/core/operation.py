@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.bias.inputs import Edges
+from graphattn.nn.core.derived import remembered
+from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms
 from graphattn.ops import dispatch, dropout, graph_attention
 from graphattn.ops.contract import repeat_heads, sum_dtype
@@ -40,6 +42,7 @@ class Operation(NamedTuple):
     att: Tensor | None = None
     negative_slope: float = 0.2
     added_loops: int = 0  # The last edges, which the caller did not give.
+    relations: Relations | None = None
 
     @property
     def bias(self) -> Tensor | None:
@@ -50,8 +53,18 @@ class Operation(NamedTuple):
         """The edges, safe to index with."""
         return checked_edges(self.edges.index, *self.edges.sizes).long()
 
+    def without_relations(self) -> "Operation":
+        """The same operation, from sources that the relations have already transformed."""
+        if self.relations is None:
+            return self
+        source, target = self.checked_index
+        row, key, value = self.relations.applied(source, self.key, self.value)
+        index = remembered(torch.stack([row, target]), self.edges.index, "by relation")
+        edges = Edges(index, (key.size(0), self.edges.sizes[1]))
+        return self._replace(key=key, value=value, edges=edges, relations=None)
+
     def only(self, edges: Tensor) -> "Operation":
-        """The operation on the edges where the mask ``edges`` is true."""
+        """The operation, which has no relations, on the edges where the mask ``edges`` is true."""
         return self._replace(
             edges=Edges(self.edges.index[:, edges], self.edges.sizes),
             terms=Terms(self.terms.names, [term[edges] for term in self.terms.values], None),
@@ -60,6 +73,9 @@ class Operation(NamedTuple):
 
     def run(self, backend: str, wants_weights: bool, p: float = 0.0) -> tuple[Tensor, Any]:
         """The summed messages and, if wanted, the weights before a dropout of ``p``."""
+        if self.relations is not None and not self.relations.is_diagonal:
+            return self.without_relations().run(backend, wants_weights, p)
+        edge_type, relation_key, relation_value = self.relations or (None, None, None)
         matrix = None if self.edge_attr is None else self._edge_matrix(self.edge_attr)
         result = graph_attention(
             self.query,
@@ -76,6 +92,9 @@ class Operation(NamedTuple):
             edge_value=matrix if self.att is None else None,
             att=self.att,
             negative_slope=self.negative_slope,
+            edge_type=edge_type,
+            relation_key=relation_key,
+            relation_value=relation_value,
         )
         return result if wants_weights else (result, None)
 
@@ -92,7 +111,7 @@ class Operation(NamedTuple):
         return weights * dropout.factors(seed, weights.size(0), weights.size(1), p, weights.dtype)
 
     def summed(self, weights: Tensor, backend: str) -> Tensor:
-        """The sum of the messages under these weights."""
+        """The sum of the messages under these weights, for an operation without relations."""
         index, targets = self.edges.index, self.edges.sizes[1]
         fused = dispatch.has_cpu_kernels(backend, weights)
         out = weighted_sum(weights, self.value, index, targets, fused)
@@ -109,6 +128,8 @@ class Operation(NamedTuple):
 
         They are 0 where ``masked``.
         """
+        if self.relations is not None:
+            return self.without_relations().content(chosen, masked)
         source, target = self.checked_index[:, chosen]
         query_i, key_j = self.query[target].to(sum_dtype(self.query.dtype)), self.key[source]
         if self.edge_attr is not None:

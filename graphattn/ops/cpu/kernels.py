@@ -1,7 +1,8 @@
 """The fused passes, in the kernel language. ``graphattn.ops.contract`` has the formulas.
 
-Throughout, ``e`` is the edge from source ``j`` to target ``i``. A pass walks the nodes of one side
-and writes only to those nodes and their edges, so threads never meet and need no atomics. Waiting
+Throughout, ``e`` is the edge from source ``j`` to target ``i``, of relation ``r``. A pass walks the
+nodes of one side and writes only to those nodes and their edges, so threads never meet and need no
+atomics. What serves every edge, as a relation does, has a gradient for each chunk of nodes. Waiting
 for the other side's rows is most of the cost: each backward pass gathers from one table only.
 A masked edge has the weight 0, and ``_times`` keeps whatever it holds out of every sum.
 """
@@ -13,7 +14,7 @@ from typing import Any
 from graphattn.ops.cpu.compiler import kernel
 from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, loop, where
 from graphattn.ops.cpu.plan import LOOK_AHEAD
-from graphattn.ops.cpu.tables import Row, Table, Tile, element, local, tiles
+from graphattn.ops.cpu.tables import Product, Row, Table, Tile, element, local, tiles
 from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
 
 
@@ -22,20 +23,20 @@ def forward(t: Any) -> None:
     """By target: score each edge, take the softmax, sum the values."""
     for i in _nodes(t):
         top = _per_head(t.scratch).fill(-math.inf)
-        for j, e, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr]):
-            _score(t, i, j, e, score)
+        for j, e, r, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr]):
+            _score(t, i, j, e, r, score)
             for h in tiles(top):
                 top[h] = where(score[h] > top[h], score[h], top[h])
 
         share = _exponentiate(t, i, top)
 
         _clear(i, t.out, t.edge_out)
-        for j, e, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
+        for j, e, r, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
             weight = _product(t, exponential, share)
             if t.weights:
                 _copy(t.weights[e], weight)
             weight = _dropout(t, e, weight)
-            _add_scaled(t, t.out[i], weight, t.v[j])
+            _add_scaled(t, t.out[i], weight, _related(t.v[j], t.relation_value, r))
             if t.edge_out:
                 _add_scaled(t, t.edge_out[i], weight, t.edge_attr[e])
 
@@ -45,7 +46,7 @@ def sum_values(t: Any) -> None:
     """By target: ``out[i] = sum of weight[e] * v[j]``, for weights that are given."""
     for i in _nodes(t):
         _clear(i, t.out)
-        for j, e, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
+        for j, e, _, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
             _add_scaled(t, t.out[i], t.weights[e], t.v[j])
 
 
@@ -54,11 +55,15 @@ def backward_values(t: Any) -> None:
     """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
     for j in _nodes(t):
         _clear(j, t.d_v)
-        for i, e, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+        for i, e, r, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+            kept = _dropout(t, e, t.weights[e])
             if t.d_v:
-                _add_scaled(t, t.d_v[j], _dropout(t, e, t.weights[e]), t.d_out[i])
+                _add_scaled(t, t.d_v[j], kept, _related(t.d_out[i], t.relation_value, r))
+            if t.d_relation_value:
+                own = t.d_relation_value[t.chunk * t.num_relations + r]
+                _add_scaled(t, own, kept, Product(t.d_out[i], t.v[j]))
             if t.d_kept:
-                _add_dots(t.d_kept[e].fill(0), t.d_out[i], t.v[j])
+                _add_dots(t.d_kept[e].fill(0), _related(t.d_out[i], t.relation_value, r), t.v[j])
 
 
 @kernel
@@ -69,7 +74,9 @@ def backward_scores(t: Any) -> None:
     """
     for i in _nodes(t):
         mean = _per_head(t.weights).fill(0)
-        for _, e, d_weight in _edges(t, i, edges=[t.weights, t.d_score, t.edge_attr, t.d_weights]):
+        for _, e, _, d_weight in _edges(
+            t, i, edges=[t.weights, t.d_score, t.edge_attr, t.d_weights]
+        ):
             if t.d_edge_out:
                 _add_dots(t.d_score[e], t.d_edge_out[i], t.edge_attr[e])
             _copy(d_weight, _dropout(t, e, t.d_score[e]))
@@ -79,14 +86,14 @@ def backward_scores(t: Any) -> None:
                 mean[h] += _times(t, t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
-        for j, e, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
+        for j, e, r, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
             for h in tiles(mean):
                 t.d_score[e][h] = _times(t, t.weights[e][h], d_weight[h] - mean[h])
             _clear(e, t.d_edge_attr)
             if t.att:
                 _backward_additive(t, i, j, e)
             elif t.q:
-                _backward_dot(t, i, j, e)
+                _backward_dot(t, i, j, e, r)
             if t.d_edge_attr and t.d_edge_out:
                 _add_over_heads(t, t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
 
@@ -96,27 +103,30 @@ def backward_keys(t: Any) -> None:
     """By source: ``d_k[j] = sum of d_content[e] * q[i]``, or its additive counterpart."""
     for j in _nodes(t):
         _clear(j, t.d_k)
-        for i, e, _ in _edges(t, j, nodes=[t.q], edges=[t.d_score, t.edge_attr]):
+        for i, e, r, _ in _edges(t, j, nodes=[t.q], edges=[t.d_score, t.edge_attr]):
             d_content = _d_content(t, e)
             if t.att:
                 for tile in tiles(t.q[i], t.k[j]):
                     z = _pair_sum(t, i, j, e, tile)
                     t.d_k[j][tile] += _leak(t, z, d_content[tile] * t.att[0][tile])
-            else:
-                _add_scaled(t, t.d_k[j], d_content, t.q[i])
+            elif t.d_k:
+                _add_scaled(t, t.d_k[j], d_content, _related(t.q[i], t.relation_key, r))
+            if t.d_relation_key:
+                own = t.d_relation_key[t.chunk * t.num_relations + r]
+                _add_scaled(t, own, d_content, Product(t.q[i], t.k[j]))
 
 
 # The score and its gradient
 
 
-def _score(t: Any, i: Value, j: Value, e: Value, score: Row) -> None:
+def _score(t: Any, i: Value, j: Value, e: Value, r: Any, score: Row) -> None:
     content = _per_head(score).fill(0)
     if t.att:
         for tile in tiles(t.q[i], t.k[j]):
             z = _pair_sum(t, i, j, e, tile)
             content[tile] += (t.att[0][tile] * _leak(t, z, z)).sum_channels()
     elif t.q:
-        _add_dots(content, t.q[i], t.k[j])
+        _add_dots(content, t.q[i], _related(t.k[j], t.relation_key, r))
         if t.edge_query:
             _add_dots(content, t.edge_query[i], t.edge_attr[e])
     for h in tiles(score):
@@ -151,10 +161,10 @@ def _d_content(t: Any, e: Value) -> Row:
     return d_content
 
 
-def _backward_dot(t: Any, i: Value, j: Value, e: Value) -> None:
+def _backward_dot(t: Any, i: Value, j: Value, e: Value, r: Any) -> None:
     d_content = _d_content(t, e)
     if t.d_q:
-        _add_scaled(t, t.d_q[i], d_content, t.k[j])
+        _add_scaled(t, t.d_q[i], d_content, _related(t.k[j], t.relation_key, r))
     if t.d_edge_query:
         _add_scaled(t, t.d_edge_query[i], d_content, t.edge_attr[e])
     if t.d_edge_attr and t.edge_query:
@@ -190,7 +200,7 @@ def _exponentiate(t: Any, i: Value, top: Row) -> Row:
     total = local(F64, top.shape).fill(0)  # A hub's many small terms would be lost in float32.
     for h in tiles(top):
         top[h] = where(top[h].equals(-math.inf), 0, top[h])
-    for _, _, score in _edges(t, i):
+    for _, _, _, score in _edges(t, i):
         for h in tiles(top):
             score[h] = exp(score[h] - top[h])
             total[h] += score[h].to(F64)
@@ -228,8 +238,8 @@ def _nodes(t: Any) -> Iterator[Value]:
 
 def _edges(
     t: Any, node: Value, nodes: Sequence[Table | None] = (), edges: Sequence[Table | None] = ()
-) -> Iterator[tuple[Value, Value, Any]]:
-    """Each edge of ``node``: its other end, its number, and a row of this thread's scratch.
+) -> Iterator[tuple[Value, Value, Any, Any]]:
+    """Each edge of ``node``: its other end, number and relation, and a row of the thread's scratch.
 
     The rows that a later edge will need of the tables ``nodes`` and ``edges`` are prefetched.
     """
@@ -239,7 +249,7 @@ def _edges(
             for table in filter(None, tables):
                 table[t.links[2 * (place + LOOK_AHEAD) + column]].prefetch()
         scratch = t.scratch and t.scratch[t.worker * t.scratch_rows + place - first]
-        yield t.links[2 * place], t.links[2 * place + 1], scratch
+        yield t.links[2 * place], t.links[2 * place + 1], t.types and t.types[place], scratch
 
 
 # Arithmetic on rows
@@ -274,13 +284,18 @@ def _product(t: Any, a: Row, b: Row) -> Row:
     return product
 
 
-def _add_dots(into: Row, a: Row, b: Row) -> None:
+def _related(row: Row, table: Table | None, r: Any) -> Row | Product:
+    """``row * table[r]``"""
+    return Product(row, table[r]) if table else row
+
+
+def _add_dots(into: Row, a: Row | Product, b: Row | Product) -> None:
     """``into[h] += <a[h], b[h]>``"""
     for tile in tiles(a, b):
         into[tile] += (a[tile] * b[tile]).sum_channels()
 
 
-def _add_scaled(t: Any, into: Row, factor: Row, row: Row) -> None:
+def _add_scaled(t: Any, into: Row, factor: Row, row: Row | Product) -> None:
     """``into[h] += factor[h] * row[h]``"""
     for tile in tiles(into, row):
         into[tile] += _times(t, factor[tile], row[tile])

@@ -11,11 +11,12 @@ from graphattn.ops.cpu.plan import SOURCE, TARGET, Plan, plans
 
 _PARALLEL_WORK = 2**16  # Edges times channels below which waking a thread costs more than it saves.
 _FROM_SCORES = ("q", "edge_query", "edge_attr", "att", "edge_key")  # What backward_scores gives.
-_SUMMED_PER_CHUNK = ("att", "edge_key")
+_SUMMED_PER_CHUNK = ("att", "edge_key", "relation_key", "relation_value")
+_TABLES = Operands._fields[:-1]  # The plan holds edge_type.
 
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
-    (by_target,) = plans(edge_index, (x.v.size(0), settings.num_targets), TARGET)
+    (by_target,) = _plans(x, edge_index, settings, TARGET)
     call = _Call(x, edge_index, seed, settings, _reaches(x.bias, -torch.inf))
     out, edge_out, weights = call.empty(settings.num_targets, x.v.size(2)), None, None
     if x.edge_attr is not None and settings.sum_edges:
@@ -36,12 +37,15 @@ def backward(
     grad: Outputs,
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
-    by_source, by_target = plans(edge_index, (x.v.size(0), settings.num_targets), SOURCE, TARGET)
+    by_source, by_target = _plans(x, edge_index, settings, SOURCE, TARGET)
     call = _Call(x._replace(bias=None), edge_index, seed, settings, _reaches(weights, 0))
-    found = {name: call.gradient(name, by_target) for name in wanted - {"bias"}}
+    found = {
+        name: call.gradient(name, by_target if name in _FROM_SCORES else by_source)
+        for name in wanted - {"bias"}
+    }
     d_score = found["bias"] = call.empty(edge_index.size(1))
     weights = memory.contiguous(weights, call.dtype)
-    only_values = wanted == {"v"}
+    only_values = wanted <= {"v", "relation_value"}
 
     call.run(
         kernels.backward_values,
@@ -49,6 +53,7 @@ def backward(
         weights=weights,
         d_out=call.readable(grad.out),
         d_v=found.get("v"),
+        d_relation_value=found.get("relation_value"),
         d_kept=None if only_values else d_score,
     )
     if not only_values:
@@ -62,8 +67,9 @@ def backward(
             d_score=d_score,
             **{f"d_{name}": found.get(name) for name in _FROM_SCORES},
         )
-    if "k" in wanted:
-        call.run(kernels.backward_keys, by_source, d_score=d_score, d_k=found["k"])
+    if "k" in wanted or "relation_key" in wanted:
+        d_keys = {"d_k": found.get("k"), "d_relation_key": found.get("relation_key")}
+        call.run(kernels.backward_keys, by_source, d_score=d_score, **d_keys)
     return {name: _shaped_like(name, found[name], getattr(x, name)) for name in wanted}
 
 
@@ -84,8 +90,20 @@ def weighted_sum_backward(
     call = _values_call(weights, v, edge_index, grad.size(0))
     d_weights, d_v = call.empty(weights.size(0)), call.gradient("v", by_source)
     given = {"weights": call.readable(weights), "d_out": call.readable(grad)}
-    call.run(kernels.backward_values, by_source, **given, d_v=d_v, d_kept=d_weights)
+    call.run(
+        kernels.backward_values,
+        by_source,
+        **given,
+        d_v=d_v,
+        d_kept=d_weights,
+        d_relation_value=None,
+    )
     return d_weights, _shaped_like("v", d_v, v)
+
+
+def _plans(x: Operands, edge_index: Tensor, settings: Settings, *sides: int) -> list[Plan]:
+    sizes = x.v.size(0), settings.num_targets
+    return plans(edge_index, sizes, *sides, edge_type=x.edge_type, num_relations=x.num_relations)
 
 
 def _values_call(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> "_Call":
@@ -112,11 +130,12 @@ class _Call:
         self.heads, self.dtype = settings.heads, sum_dtype(x.v.dtype)
         self.tables = {
             name: None if t is None else self.readable(_as_rows(name, t))
-            for name, t in zip(Operands._fields, x, strict=True)
+            for name, t in zip(_TABLES, x, strict=False)
         }
         self.shared = Pack(
             **self.tables,
             may_mask=1 if may_mask else None,  # Only None is known while a kernel is written.
+            num_relations=x.num_relations,
             scale=settings.scale,
             negative_slope=settings.negative_slope,
             seed=None if seed is None else seed.contiguous(),
@@ -168,6 +187,8 @@ def _shaped_like(name: str, grad: Tensor, operand: Tensor) -> Tensor:
         grad = grad.sum(0)
     elif name == "edge_key":
         grad = grad.unflatten(0, (-1, operand.size(2))).sum(0).permute(1, 2, 0).contiguous()
+    elif name in _SUMMED_PER_CHUNK:
+        grad = grad.view(-1, *operand.shape).sum(0)
     else:
         grad = fold_heads(grad, operand.size(1))
     return grad.to(operand.dtype)

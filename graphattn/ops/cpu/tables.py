@@ -31,7 +31,7 @@ def element(channel: Value | int) -> Tile:
     return Tile(1, 0, channel, (1, 1))
 
 
-def tiles(*rows: Row) -> Iterator[Tile]:
+def tiles(*rows: Row | Product) -> Iterator[Tile]:
     """Loop over tiles that cover these rows. Code size does not grow with the rows' width."""
     heads, channels = (max(row.shape[axis] for row in rows) for axis in (0, 1))
     room = _TILE_BYTES // BYTES[rows[0].dtype] // (4 if channels == 1 else 1)
@@ -96,6 +96,25 @@ class Row:
         offset = tile.head // run * channels + (tile.channel if channels > 1 else 0)
         vector = ir.VectorType(self.dtype, math.prod(shape))
         return BUILDER.get().bitcast(_advance(self.pointer, offset), vector.as_pointer()), shape
+
+
+@dataclass(frozen=True)
+class Product:
+    """Two rows, multiplied as they are read. It is tiled as the one with fewer heads is."""
+
+    a: Row
+    b: Row
+
+    def __getitem__(self, tile: Tile) -> Value:
+        return self.a[tile] * self.b[tile]
+
+    @property
+    def dtype(self) -> Any:
+        return self.a.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return min(self.a.shape, self.b.shape)
 
 
 def local(dtype: Any, shape: Shape) -> Row:

@@ -7,6 +7,7 @@
     dk[j]       = scale * sum of dscore[e] * q[i]                    by source, gathers q
 
 Starting by source spares a gather of ``v``. Each walk owns the rows it writes: no atomics.
+A relation multiplies whatever a walk gathers.
 """
 
 import torch
@@ -15,9 +16,15 @@ import triton.language as tl
 from torch import Tensor
 
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads
-from graphattn.ops.cuda import additive, hubs, plan_cache
+from graphattn.ops.cuda import additive, hubs, plan_cache, relations
 from graphattn.ops.cuda.plan import Plan, Side
-from graphattn.ops.cuda.terms import after_dropout, dropout_arguments, times
+from graphattn.ops.cuda.terms import (
+    after_dropout,
+    dropout_arguments,
+    related,
+    times,
+    with_safe_relations,
+)
 from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
@@ -50,7 +57,7 @@ def backward(
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
     """See ``graphattn.ops.contract.Kernels``."""
-    x = x._replace(edge_attr=dense(x.edge_attr))
+    x = with_safe_relations(x._replace(edge_attr=dense(x.edge_attr)))
     if x.edge_attr is not None and settings.sum_edges and grad.edge_out is None:
         grad = grad._replace(edge_out=x.v.new_zeros(*grad.out.shape[:2], x.edge_attr.size(1)))
     weights = weights.contiguous()
@@ -58,13 +65,17 @@ def backward(
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
         grad_v, pull = _value_gradient(x, plan.by_source, seed, settings, weights, grad)
         found = {"v": grad_v}
-        if wanted - {"v"}:
+        grad_score = None
+        if wanted - {"v", "relation_value"}:
             grad_score = _score_gradient(plan, pull, weights)
             score = _dot_gradients if x.att is None else additive.gradients
             found |= score(x, plan, settings, grad_score, wanted) | {"bias": grad_score}
             if "edge_attr" in wanted and (x.edge_query is not None or settings.sum_edges):
                 rest = _feature_gradient(x, plan, seed, settings, weights, grad, grad_score)
                 found["edge_attr"] = found["edge_attr"] + rest if "edge_attr" in found else rest
+        if wanted & {"relation_key", "relation_value"}:
+            known = weights, grad.out, grad_score
+            found |= relations.gradients(x, plan, seed, settings, *known, wanted)
     return {name: _like(found[name], getattr(x, name)) for name in wanted}
 
 
@@ -82,7 +93,7 @@ def _value_gradient(
     tiles = tiling(x.v.itemsize, channels, features)
     _pull_values[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
-        *pitched(x.v), x.edge_attr if features else None, weights,
+        *pitched(x.v), x.edge_attr if features else None, x.edge_type, x.relation_value, weights,
         *dropout_arguments(seed, settings.dropout), *pitched(grad.out), dense(grad.edge_out),
         weights if grad.weights is None else dense(grad.weights), int(grad.weights is not None),
         *grad_v, pull,
@@ -108,7 +119,8 @@ def _dot_gradients(
 
     def gradient(name: str, side: Side, other: Tensor | None) -> Tensor:
         sums = hubs.gradient_buffers(side, settings.heads, getattr(x, name))
-        return _weighted_sum(side, grad_score, other, sums, settings.scale)
+        relation = (None, None) if name == "edge_query" else (x.edge_type, x.relation_key)
+        return _weighted_sum(side, grad_score, other, sums, settings.scale, *relation)
 
     found = {}
     if "q" in wanted:
@@ -122,14 +134,20 @@ def _dot_gradients(
 
 
 def _weighted_sum(
-    side: Side, factors: Tensor, table: Tensor | None, sums: hubs.Buffers, scale: float
+    side: Side,
+    factors: Tensor,
+    table: Tensor | None,
+    sums: hubs.Buffers,
+    scale: float,
+    edge_type: Tensor | None = None,
+    relation: Tensor | None = None,
 ) -> Tensor:
     """For each node, ``scale * sum of factors[e] * table[neighbour]``, or of the factors alone."""
     _, heads, width = sums[0].shape
     tiles = tiling((factors if table is None else table).itemsize, width)
     _sum_neighbours[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
-        factors, *pitched(table), scale, *sums,
+        factors, *pitched(table), edge_type, relation, scale, *sums,
         HEADS=heads, GROUP=1 if table is None else heads // table.size(1), WIDTH=width,
         **tiles._asdict(),
     )  # fmt: skip
@@ -162,7 +180,8 @@ def _feature_gradient(
 )
 def _pull_values(
     edges: Pointer, targets: Pointer, segments: Pointer, num_segments: tl.int64,
-    v: Pointer, v_pitch: tl.int32, edge_attr: Pointer, weights: Pointer,
+    v: Pointer, v_pitch: tl.int32, edge_attr: Pointer,
+    edge_type: Pointer, relation: Pointer, weights: Pointer,
     seed: Pointer, threshold: tl.int64, gain: tl.float32,
     grad_out: Pointer, grad_pitch: tl.int32, grad_edge_out: Pointer,
     grad_weights: Pointer, has_grad_weights: tl.int32,
@@ -181,6 +200,7 @@ def _pull_values(
             edge, target, live = next_edges(edges, targets, rows, done, EDGES)
             place = at(edge, rows.head, HEADS)
             grad_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
+            grad_i = related(grad_i, relation, edge_type, edge, rows.head, live, HEADS, C_V)
             weight = tl.load(weights + place, live, 0.0)
             grad_weight = tl.load(grad_weights + place, only_if(live, has_grad_weights), 0.0)
             if grad_edge_out is not None:
@@ -202,8 +222,8 @@ def _pull_values(
 @triton.jit(do_not_specialize=["num_segments", "pitch"])
 def _sum_neighbours(
     edges: Pointer, neighbours: Pointer, segments: Pointer, num_segments: tl.int64,
-    factors: Pointer, table: Pointer, pitch: tl.int32, scale: tl.float32,
-    result: Pointer, parts: Pointer,
+    factors: Pointer, table: Pointer, pitch: tl.int32, edge_type: Pointer, relation: Pointer,
+    scale: tl.float32, result: Pointer, parts: Pointer,
     HEADS: tl.constexpr, GROUP: tl.constexpr, WIDTH: tl.constexpr,
     ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -218,7 +238,9 @@ def _sum_neighbours(
             term = tl.load(factors + at(edge, rows.head, HEADS), live, 0.0)
             if table is not None:
                 row = at(neighbour, rows.head // GROUP, pitch)
-                term = times(term, load_rows(table, row, live, WIDTH))
+                there = load_rows(table, row, live, WIDTH)
+                there = related(there, relation, edge_type, edge, rows.head, live, HEADS, WIDTH)
+                term = times(term, there)
             summed += sum_edges(term)
             done += EDGES
 

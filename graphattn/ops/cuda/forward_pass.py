@@ -15,9 +15,11 @@ from graphattn.ops.cuda.terms import (
     exp_below,
     leaky_slope,
     preactivation,
+    related,
     share,
     softmax_step,
     times,
+    with_safe_relations,
 )
 from graphattn.ops.cuda.tiles import (
     Pointer,
@@ -46,7 +48,7 @@ def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Sett
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
         if not may_read(edge_index):
             plan_cache.watch(plan, edge_index)
-        return _run(x, plan, seed, settings)
+        return _run(with_safe_relations(x), plan, seed, settings)
 
 
 def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Outputs:
@@ -66,6 +68,7 @@ def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Ou
         side.edges, side.neighbours, side.segments, len(side.segments), plan.stale,
         *pitched(x.q), *pitched(x.k), *pitched(x.v), dense(x.bias),
         dense(x.edge_attr), dense(x.edge_query), dense(x.att), by_feature(x.edge_key),
+        x.edge_type, x.relation_key, x.relation_value,
         settings.scale, settings.negative_slope, *dropout_arguments(seed, settings.dropout),
         *out, *(edge_out or (None, None)), *stats, scores, int(settings.keep_weights),
         HEADS=heads, GROUP=heads // kv_heads, C=channels, C_V=value_channels, D=features,
@@ -92,6 +95,7 @@ def _attend(
     edges: Pointer, sources: Pointer, segments: Pointer, num_segments: tl.int64, stale: Pointer,
     q: Pointer, q_pitch: tl.int32, k: Pointer, k_pitch: tl.int32, v: Pointer, v_pitch: tl.int32,
     bias: Pointer, edge_attr: Pointer, edge_query: Pointer, att: Pointer, edge_key: Pointer,
+    edge_type: Pointer, relation_key: Pointer, relation_value: Pointer,
     scale: tl.float32, negative_slope: tl.float32,
     seed: Pointer, threshold: tl.int64, gain: tl.float32,
     out: Pointer, out_parts: Pointer, edge_out: Pointer, edge_out_parts: Pointer,
@@ -118,7 +122,9 @@ def _attend(
             edge, source, live = next_edges(edges, sources, rows, done, EDGES)
             if q is not None:
                 k_j = load_rows(k, at(source, kv_head, k_pitch), live, C)
+                k_j = related(k_j, relation_key, edge_type, edge, head, live, HEADS, C)
             v_j = load_rows(v, at(source, kv_head, v_pitch), live, C_V)
+            v_j = related(v_j, relation_value, edge_type, edge, head, live, HEADS, C_V)
             if edge_query is not None or edge_out is not None:
                 attr_e = load_rows(edge_attr, edge, live, D)
             score = tl.full((ROWS, EDGES, 1), 0.0, tl.float32)

@@ -9,7 +9,7 @@ from graphattn.ops import reference
 from graphattn.ops.contract import Kernels, Operands, Outputs, Settings
 from graphattn.ops.cuda.plan import SEGMENT_EDGES
 
-_NODES, _EDGES = 8, SEGMENT_EDGES + 40
+_NODES, _RELATIONS, _EDGES = 8, 3, SEGMENT_EDGES + 40
 # Of a tensor's largest value. Torch may take float32 matrix products in TF32.
 _TOLERANCE = {torch.float32: 3e-3, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
@@ -72,8 +72,9 @@ def _fused(
     grad: Outputs,
 ) -> dict[str, Tensor]:
     """The kernels' results and gradients, on the device and in the types of ``like``."""
+    device, edge_type = like.v.device, x.edge_type
     x = Operands(**{name: t.detach().to(getattr(like, name)) for name, t in _present(x).items()})
-    device = like.v.device
+    x = x._replace(edge_type=None if edge_type is None else edge_type.to(device))
     inputs = (x, edge_index.to(device), None if seed is None else seed.to(device), settings)
     found = _present(kernels.forward(*inputs))
     if settings.keep_weights:
@@ -93,8 +94,13 @@ def _graph(generator: torch.Generator) -> Tensor:
 def _operands(like: Operands, generator: torch.Generator) -> Operands:
     rows = dict.fromkeys(("v", "q", "k", "edge_query"), _NODES)
     rows |= dict.fromkeys(("bias", "edge_attr"), _EDGES)
+    rows |= dict.fromkeys(("relation_key", "relation_value"), _RELATIONS)
     shapes = {name: (rows.get(name, len(t)), *t.shape[1:]) for name, t in _present(like).items()}
-    return Operands(**{name: _noise(s, generator).requires_grad_() for name, s in shapes.items()})
+    x = Operands(**{name: _noise(s, generator).requires_grad_() for name, s in shapes.items()})
+    if like.edge_type is None:
+        return x
+    edge_type = torch.randint(_RELATIONS, (_EDGES,), generator=generator, device="cpu")
+    return x._replace(edge_type=edge_type.int())
 
 
 def _noise(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
@@ -103,4 +109,7 @@ def _noise(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
 
 
 def _present(tensors: Operands | Outputs) -> dict[str, Tensor]:
-    return {name: t for name, t in tensors._asdict().items() if t is not None}
+    """The floating-point ones."""
+    return {
+        name: t for name, t in tensors._asdict().items() if t is not None and name != "edge_type"
+    }

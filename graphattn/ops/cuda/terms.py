@@ -5,6 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from graphattn.ops import dropout
+from graphattn.ops.contract import Operands
 from graphattn.ops.cuda.tiles import Pointer, Tile, at, dense, load_rows
 
 (_SHIFT_0, _FACTOR_0), (_SHIFT_1, _FACTOR_1), (_SHIFT_2, _) = (
@@ -21,6 +22,28 @@ def dropout_arguments(seed: Tensor | None, p: float) -> tuple[Tensor | None, int
 def by_feature(edge_key: Tensor | None) -> Tensor | None:
     """``edge_key`` as ``[H, D, C]``, the layout that ``preactivation`` reads."""
     return None if edge_key is None else dense(edge_key.transpose(1, 2))
+
+
+def with_safe_relations(x: Operands) -> Operands:
+    """Dense tables, and types that stay inside them even after an edit that torch did not see."""
+    if x.edge_type is None:
+        return x
+    return x._replace(
+        relation_key=dense(x.relation_key),
+        relation_value=dense(x.relation_value),
+        edge_type=x.edge_type.clamp(0, x.num_relations - 1),
+    )
+
+
+@triton.jit
+def related(
+    rows: Tile, table: Pointer, edge_type: Pointer, edge: Tile, head: Tile, live: Tile,
+    HEADS: tl.constexpr, WIDTH: tl.constexpr,
+) -> Tile:  # fmt: skip
+    """``rows * table[edge_type[e], h]``."""
+    if table is not None:
+        rows *= load_rows(table, at(tl.load(edge_type + edge, live, 0), head, HEADS), live, WIDTH)
+    return rows
 
 
 @triton.jit

@@ -48,7 +48,9 @@ def test_awkward_graphs(form, dtype):
         assert_equals_reference(arguments(graph(), **FORMS[form], dtype=dtype), "cpu")
 
 
-@pytest.mark.parametrize("form", ["bias per head", "everything", "additive everything"])
+@pytest.mark.parametrize(
+    "form", ["bias per head", "everything", "additive everything", "relations"]
+)
 def test_hub_of_70_000_edges(form):
     assert_equals_reference(arguments(hub(70_000), **FORMS[form]), "cpu", tolerance=3e-4)
 
@@ -60,6 +62,7 @@ def test_hub_of_70_000_edges(form):
     channels=st.sampled_from([1, 2, 7, 16, 33, 64, 130, 257]),
     value_channels=st.sampled_from([1, 3, 8, 48, 129]),
     features=st.sampled_from([0, 1, 5, 131]),
+    relations=st.sampled_from([0, 0, 1, 50]),
     score=st.sampled_from(["dot", "additive", None]),
     bias=st.sampled_from(["heads", "column", None]),
     dropout=st.sampled_from([0.0, 0.5]),

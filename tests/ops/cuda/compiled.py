@@ -32,6 +32,7 @@ LAYERS = {
     "4 x 32, edge features and dropout": layer(4, 32, features=16, dropout=0.1),
     "4 x 32, GAT": layer(4, 32, score="additive", bias="column") | dict(channels=1),
     "4 x 32, GATv2": layer(4, 32, score="additive"),
+    "4 x 32, relations": layer(4, 32, relations=20),
     "8 x 64": layer(8, 64),
 }
 CASES = {
@@ -134,6 +135,7 @@ def report():
         "recompiled": [
             *kernels_added_by_other_calls(FORMS["everything"]),
             *kernels_added_by_other_calls(FORMS["additive everything"]),
+            *kernels_added_by_other_calls(FORMS["relations and everything"]),
         ],
     }
 

@@ -44,6 +44,7 @@ def assert_falls_back_with_one_warning(given, cause):
     ("form", "dtype"),
     [
         ("mean", torch.float32),
+        ("relations and everything", torch.bfloat16),
         ("everything", torch.bfloat16),
         ("additive everything", torch.float16),
     ],

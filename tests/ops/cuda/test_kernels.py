@@ -23,7 +23,7 @@ from tests.ops.cases import (
     results,
 )
 
-FULL_FORMS = ["everything", "additive everything"]
+FULL_FORMS = ["everything", "additive everything", "relations and everything"]
 
 
 @pytest.mark.usefixtures("gpu_tiles")
