@@ -26,7 +26,7 @@ class Past(NamedTuple):
     dropped_under: list[str] | None  # The pattern that let it drop keys.
     memory: tuple[Tensor, Tensor] | None  # In cross-attention, a copy of what the keys came from.
     real: Tensor | None  # [batch, length], if there was any padding.
-    weights: tuple[int, ...]  # The versions of the parameters that made the keys and values.
+    weights: tuple[tuple[int, int], ...]  # The ids and versions of the key and value parameters.
 
     def continued(self, new: Grid) -> Grid:
         """The grid of a step, whose own tokens count from 0 in ``new``."""
@@ -243,8 +243,8 @@ def _pattern(mask: Mask | None) -> list[str]:
     ]
 
 
-def _versions(layer: Any) -> tuple[int, ...]:
+def _versions(layer: Any) -> tuple[tuple[int, int], ...]:
     if torch.compiler.is_compiling():
         return ()
     weights = (p for lin in (layer.lin_key, layer.lin_value) for p in lin._parameters.values())
-    return tuple(p._version for p in weights if p is not None and not p.is_inference())
+    return tuple((id(p), 0 if p.is_inference() else p._version) for p in weights if p is not None)

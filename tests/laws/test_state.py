@@ -154,6 +154,17 @@ def after_an_update(step, model, x):
 
 
 @over(DECODERS)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_cache_notices_weights_that_were_replaced(layer, mode):
+    with mode():
+        model, other, cache, x = layer.built(), layer.built(), KVCache(), randn(6, WIDTH)
+        model(x[:5], mask=masks.causal(), cache=cache)
+        model.load_state_dict(other.state_dict(), assign=True)
+        with pytest.raises(InputError, match="weights changed"):
+            model(x[5:], mask=masks.causal(), cache=cache)
+
+
+@over(DECODERS)
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
