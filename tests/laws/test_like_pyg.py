@@ -55,6 +55,7 @@ def test_asking_for_weights_drops_the_same_ones(layer):
 ODD_INPUTS = {
     "long": lambda data: dict(edge_attr=(5 * data.edge_attr).long()),
     "uint8": lambda data: dict(edge_attr=(data.edge_attr > 0).byte()),
+    "bool": lambda data: dict(edge_attr=data.edge_attr > 0),
     "strided": lambda data: dict(edge_attr=data.edge_attr.t().contiguous().t()),
     "int32 edges": lambda data: dict(edge_index=data.edge_index.int()),
     "sparse x": lambda data: dict(x=data.x.to_sparse()),

@@ -66,6 +66,9 @@ class AdditiveLayer(AcceleratedLayer):
         edges = read_edges(graph, self.flow, _sizes(source, target, size))
         if edge_attr is None:
             edge_attr = stored_features(graph)
+        # PyG sums booleans by "or", and counts them so too.
+        has_flags = isinstance(edge_attr, Tensor) and edge_attr.dtype == torch.bool
+        fill_value = "max" if has_flags and self.fill_value == "mean" else self.fill_value
         if self.lin_edge is None and not self.biases:
             edge_attr = None
         elif self.lin_edge is not None:
@@ -80,7 +83,7 @@ class AdditiveLayer(AcceleratedLayer):
             edges, offered = loops.edges, loops.inputs(offered)
             given = {**loops.inputs(given), "edge_keep": loops.kept()}
             if edge_attr is not None:
-                edge_attr = loops.features(edge_attr, self.fill_value, self.flow)
+                edge_attr = loops.features(edge_attr, fill_value, self.flow)
         features = None
         if edge_attr is not None and self.lin_edge is not None:
             features = edge_features(edge_attr, edges, self.lin_edge)
