@@ -3,6 +3,7 @@
 import gc
 import weakref
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -110,6 +111,16 @@ def test_checkpoint_whose_call_is_lost_is_refused():
         hidden[0].sum().backward()
 
 
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_input_that_is_refilled_before_a_checkpoint_runs_again_is_refused(reentrant):
+    data, model, keep = random_graph(0), net(PYG_LAYERS[0], biased=False), torch.rand(24) < 0.5
+    how = partial(checkpoint, use_reentrant=reentrant)
+    out = model(data.x.requires_grad_(), data.edge_index, how, edge_keep=keep)
+    keep.logical_not_()
+    with pytest.raises(InputError, match="edge_keep was changed in place"):
+        out.sum().backward()
+
+
 def test_inputs_of_a_checkpointed_call_go_with_its_result():
     data, model = random_graph(0), net(PYG_LAYERS[0], biased=False)
     extra = randn(24).requires_grad_().sin()
@@ -172,6 +183,33 @@ def test_edges_that_cannot_be_followed_are_refused(layer, edges, how, message):
         net(layer)(randn(7, WIDTH), torch.tensor(edges), how, edge_type=torch.arange(3))
 
 
+class Pooling(Net):
+    def forward(self, features, edge_index):
+        return self.conv(features[3:], edge_index[:, (edge_index >= 3).all(0)] - 3)
+
+
+@over(PYG_LAYERS)
+def test_pooling_is_refused_where_the_renumbered_edges_exist_too(layer):
+    model, complete = shaken(accelerate(Pooling(layer.make()))), torch.ones(7, 7).nonzero().t()
+    with pytest.raises(InputError, match="number of nodes"):
+        model(randn(7, WIDTH), complete, edge_bias=randn(49))
+
+
+class Bond(EdgeBias):
+    def forward(self, bond, charge_j):
+        return bond * charge_j
+
+
+def test_input_without_the_edge_prefix_is_refused_once_its_edges_move():
+    data = random_graph(0, num_edges=7)  # As many as nodes, so that charge has a row per edge too.
+    model = shaken(accelerate(Net(PYG_LAYERS[2].make()), biases=[Bond()]))
+    run = partial(model, data.x, data.edge_index, bond=randn(7), charge=randn(7))
+    assert_close(run(on(torch.clone)), run())
+    assert_close(run(on(sort_edge_index), bond=randn(1)[0] * 0), run(bond=randn(7) * 0))
+    with pytest.raises(InputError, match="Call it edge_bond"):
+        run(on(lambda edges: edges.flip(1)))
+
+
 class Loose(torch.nn.Module):
     def __init__(self, conv):
         super().__init__()
@@ -191,11 +229,13 @@ def test_model_that_takes_any_keyword_obeys_edge_keep_and_notices_a_misspelling(
         model(data, edge_kep=keep)
 
 
-def test_edge_keep_that_would_miss_a_layer_is_refused():
-    data, model = random_graph(0), Net(GATConv(*SIZES))
+@pytest.mark.parametrize("cls", [Net, Loose])
+def test_edge_keep_that_would_miss_a_layer_is_refused(cls):
+    data, model = random_graph(0), cls(GATConv(*SIZES))
+    args = (data,) if cls is Loose else (data.x, data.edge_index)
     model.other = GCNConv(WIDTH, WIDTH)
     with pytest.raises(InputError, match="cannot reach other, a GCNConv"):
-        accelerate(model)(data.x.float(), data.edge_index, edge_keep=data.edge_type > 0)
+        accelerate(model.double())(*args, edge_keep=data.edge_type > 0)
 
 
 class Weighted(EdgeBias):

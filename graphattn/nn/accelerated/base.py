@@ -68,7 +68,7 @@ class AcceleratedLayer(BiasedLayer):
     def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model's inputs for these edges, less those that this call was ``given``."""
         call = handover.current(self) if self._handovers else None
-        return {} if call is None else call.offer(graph, edges, self.flow, given)
+        return {} if call is None else call.offer(self, graph, edges, given)
 
 
 def sides(x: Any) -> tuple[Any, ...]:

@@ -19,6 +19,7 @@ from graphattn.bias.inputs import Edges, check_edge_input, is_absent, is_edge_in
 from graphattn.errors import InputError
 from graphattn.nn.accelerated import matching, replay
 from graphattn.nn.core.adjacency import is_sparse, oriented, sparse_edges
+from graphattn.nn.core.layer import BiasedLayer
 from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.nn.core.trimming import Counts, trimmed
 from graphattn.ops.arguments import plain_edge_index
@@ -74,13 +75,17 @@ class Call:
         self._graphs = _graphs(model, arguments) if inputs else []
         self._num_nodes = _num_nodes(arguments) if inputs else None
         self._version = [_version(graph) for graph in self._graphs]
+        self.final_versions: dict[str, int | None] = {}  # Of the inputs, if it is checkpointed.
 
     def offer(
-        self, graph: Any, edges: Edges, flow: str, given: Mapping[str, Any]
+        self, layer: Any, graph: Any, edges: Edges, given: Mapping[str, Any]
     ) -> dict[str, Any]:
         """The inputs for a layer's ``graph``, less those that it was ``given`` in their place."""
         inputs = {name: t for name, t in self.inputs.items() if is_absent(given.get(name))}
         per_edge = {name: t for name, t in inputs.items() if is_edge_input(name, t)}
+        is_models_graph = len(self._graphs) == 1 and self._graphs[0] is graph
+        if not is_models_graph and len(inputs) > len(per_edge):
+            self._check_named_as_edge_inputs(layer, inputs, edges)
         sampled = self._sampled
         if sampled is not None:
             inputs = trimmed(inputs, sampled, Counts(edges.sizes[0], edges.index.size(1)))
@@ -90,22 +95,42 @@ class Call:
         names = ", ".join(per_edge)
         if self._version != [_version(graph) for graph in self._graphs]:
             matching.refuse(names, "it changes edge_index in place")
-        if len(self._graphs) == 1 and self._graphs[0] is graph:
+        if is_models_graph:
             for name, value in per_edge.items():
                 check_edge_input(name, value, edges.index)
             return inputs
         own = self._edge_index(per_edge, edges)
-        seen = oriented(edges.index, flow)
+        seen = oriented(edges.index, layer.flow)
         if sampled is not None:  # Trimming keeps the first edges.
             own, per_edge = own[:, : seen.size(1)], {name: inputs[name] for name in per_edge}
         elif self._num_nodes is not None and all(self._num_nodes != n for n in edges.sizes):
             matching.refuse(names, "a layer's graph has another number of nodes")
         has_own_inputs = any(is_edge_input(name, value) for name, value in given.items())
-        return inputs | matching.follow_edges(per_edge, own, seen, has_own_inputs)
+        return inputs | matching.follow_edges(per_edge, own, seen, max(edges.sizes), has_own_inputs)
+
+    def _check_named_as_edge_inputs(
+        self, layer: Any, inputs: Mapping[str, Any], edges: Edges
+    ) -> None:
+        """An input with a row per edge but another name could not follow edges that have moved."""
+        of_nodes, seen = layer.biases.node_input_names(), oriented(edges.index, layer.flow)
+        for name in layer.biases.input_names():
+            value = inputs.get(name)
+            if name in of_nodes or not isinstance(value, Tensor) or is_edge_input(name, value):
+                continue
+            own = [index for index in self._indices() if index.shape[1:] == value.shape[:1]]
+            if own and not any(matching.in_same_order(index, seen) for index in own):
+                raise InputError(
+                    f"{name} has a row per edge, but the model rearranges its edges. Call it "
+                    f"edge_{name}, and it follows them. If it is not per edge, let forward() pass "
+                    "it to each layer."
+                )
+
+    def _indices(self) -> list[Tensor]:
+        return [sparse_edges(g) if is_sparse(g) else plain_edge_index(g) for g in self._graphs]
 
     def _edge_index(self, per_edge: Mapping[str, Tensor], edges: Edges) -> Tensor:
         """The edges that the inputs were given for."""
-        found = [sparse_edges(g) if is_sparse(g) else plain_edge_index(g) for g in self._graphs]
+        found = self._indices()
         if len(found) > 1:
             rows = next(iter(per_edge.values())).shape[:1]
             found = [index for index in found if index.shape[1:] == rows]
@@ -138,8 +163,8 @@ class _Handover:
         elif kwargs:
             withheld = [name for name in self.names if name not in self.parameters]
             kwargs = {name: value for name, value in kwargs.items() if name not in withheld}
-            if "edge_keep" in inputs and "edge_keep" in withheld:
-                self._check_all_obey(model)
+        if "edge_keep" in inputs and "edge_keep" not in self.parameters:
+            self._check_all_obey(model)
         if inputs or not torch.compiler.is_compiling():
             _thread.calls = (*self._others(), Call(self, model, given, inputs))
         return args, kwargs
@@ -149,6 +174,7 @@ class _Handover:
             if call.handover is self:
                 _thread.calls = self._others()
                 if call.is_checkpointed:
+                    call.final_versions = {name: _version(t) for name, t in call.inputs.items()}
                     replay.note(self, call, call.start, call.inputs, output)
 
     def noted_call(self) -> Call | None:
@@ -159,6 +185,12 @@ class _Handover:
                 "the inputs of that call. Pass use_reentrant=False and return the layer's result "
                 "from forward(), or pass the inputs to the layer yourself."
             )
+        for name, version in () if call is None else call.final_versions.items():
+            if _version(call.inputs[name]) != version:
+                raise InputError(
+                    f"A checkpoint runs a layer again, but {name} was changed in place after the "
+                    "model's call. Give each call a tensor of its own."
+                )
         return call
 
     def _others(self) -> tuple[Call, ...]:
@@ -180,10 +212,13 @@ class _Handover:
 
     def _check_all_obey(self, model: Module) -> None:
         for name, layer in model.named_modules():
-            if isinstance(layer, MessagePassing) and self not in getattr(layer, "_handovers", ()):
+            is_offered = self in getattr(layer, "_handovers", ())
+            may_be_passed = self.takes_any and isinstance(layer, BiasedLayer)
+            if isinstance(layer, MessagePassing) and not (is_offered or may_be_passed):
                 raise InputError(
                     f"edge_keep cannot reach {name}, a {type(layer).__name__}, which would still "
-                    "use the removed edges. Pass edge_index[:, edge_keep] instead."
+                    "use the removed edges. Pass edge_index[:, edge_keep] instead, or let "
+                    "forward() name edge_keep and apply it."
                 )
 
 
@@ -216,10 +251,10 @@ def _is_graph(value: Any) -> bool:
     return is_index and value.dim() == 2 and value.size(0) == 2
 
 
-def _version(graph: Any) -> int | None:
-    if torch.compiler.is_compiling() or not isinstance(graph, Tensor) or graph.is_inference():
+def _version(value: Any) -> int | None:
+    if torch.compiler.is_compiling() or not isinstance(value, Tensor) or value.is_inference():
         return None
-    return graph._version
+    return value._version
 
 
 def _num_nodes(arguments: Mapping[str, Any]) -> int | None:

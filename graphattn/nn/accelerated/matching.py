@@ -12,23 +12,31 @@ from graphattn.transforms.edge_inputs import neutral_value
 
 
 def follow_edges(
-    inputs: Mapping[str, Tensor], given: Tensor, seen: Tensor, has_own_inputs: bool
+    inputs: Mapping[str, Tensor], given: Tensor, seen: Tensor, num_nodes: int, has_own_inputs: bool
 ) -> dict[str, Tensor]:
     """``inputs``, which have a row per edge of ``given``, with a row per edge of ``seen``.
 
-    ``has_own_inputs`` says that the layer gets other inputs per edge, which tell parallel edges
-    apart.
+    ``num_nodes`` is the layer's. ``has_own_inputs`` says that it gets other inputs per edge, which
+    tell parallel edges apart.
     """
     match: Any = _match_op if torch.compiler.is_compiling() else _match
     learned = any(t.requires_grad for t in inputs.values())
     values = [t.detach() for t in inputs.values()]
-    rows = match(given, seen, values, learned, has_own_inputs, ", ".join(inputs))
+    rows = match(given, seen, num_nodes, values, learned, has_own_inputs, ", ".join(inputs))
     followed = {}
     for name, value in inputs.items():
         value = value.long() if value.dtype == torch.uint8 and neutral_value(name) < 0 else value
         loop = value.new_full((1, *value.shape[1:]), neutral_value(name))
         followed[name] = torch.cat([value, loop]).index_select(0, rows)
     return followed
+
+
+def in_same_order(given: Tensor, seen: Tensor) -> bool:
+    """Whether ``seen`` is ``given`` or its reversal. Compiled code cannot look, so it says no."""
+    if torch.compiler.is_compiling():
+        return False
+    given = given.to(seen)
+    return torch.equal(given, seen) or torch.equal(given.flip(0), seen)
 
 
 def refuse(names: str, cause: str) -> NoReturn:
@@ -41,6 +49,7 @@ def refuse(names: str, cause: str) -> NoReturn:
 def _match(
     given: Tensor,
     seen: Tensor,
+    num_nodes: int,
     inputs: list[Tensor],
     learned: bool,
     has_own_inputs: bool,
@@ -52,6 +61,8 @@ def _match(
     in_order = torch.arange(count, device=seen.device)
     if torch.equal(given, seen):
         return in_order
+    if count and given.max() >= num_nodes:  # Pooled nodes have new numbers, which may still match.
+        refuse(names, "a layer's graph has another number of nodes")
 
     def agree(these: Tensor, those: Tensor) -> bool:
         """Whether it makes no difference which of the two an edge is taken for."""
