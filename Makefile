@@ -55,8 +55,9 @@ $(VENV)/.base: $(VENV)/.torch pyproject.toml
 	$(PIP) -e .
 	touch $@
 
+# torch's CPU build brings no Triton, so this names the one that its CUDA builds bring.
 $(VENV)/.test: $(VENV)/.torch pyproject.toml
-	$(PIP) -e '.[test]'
+	$(PIP) -e '.[test]' 'triton==3.7.1; sys_platform == "linux"'
 	touch $@
 
 $(VENV)/.docs: $(VENV)/.torch pyproject.toml
