@@ -37,6 +37,11 @@ def random_ontology(seed, *, constraints):
         """owlrl overlooks the last member of these lists."""
         return Collection(graph, node(), [*rng.sample(items, count), EX.unused]).uri
 
+    def key():
+        """owlrl overlooks a key's last property too."""
+        chosen = rng.sample(properties, rng.randint(1, 2))
+        return Collection(graph, node(), [*chosen, chosen[0]]).uri
+
     def restriction(*pairs):
         return node((RDF.type, OWL.Restriction), (OWL.onProperty, relation()), *pairs)
 
@@ -74,7 +79,7 @@ def random_ontology(seed, *, constraints):
         lambda: (relation(), rng.choice([OWL.inverseOf, OWL.equivalentProperty]), relation()),
         *[lambda: (relation(), RDF.type, rng.choice(traits))] * 2,
         lambda: (relation(), OWL.propertyChainAxiom, listed(properties)),
-        lambda: (kind(), OWL.hasKey, listed(properties, 1)),
+        lambda: (kind(), OWL.hasKey, key()),
         lambda: (individual(), OWL.sameAs, individual()),
     ]
     denials = [

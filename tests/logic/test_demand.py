@@ -5,7 +5,7 @@ import random
 import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
-from tests.logic import computing_programs, programs
+from tests.logic import computing_programs, ontologies, programs
 
 pytestmark = programs.IGNORE_SINGLETONS
 
@@ -37,6 +37,15 @@ def test_programs_that_compute_give_the_answers_of_infer(seed):
     kg, rules, _ = computing_programs.computing_program(seed)
     arities = [(name, len(types)) for name, types in computing_programs.DERIVED.items()]
     assert_same_answers(rules, kg, arities, seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ontologies_give_the_answers_of_infer(seed):
+    kg = KnowledgeGraph.from_rdflib(ontologies.random_ontology(seed, constraints=True))
+    rules = Rules.from_ontology(kg)
+    facts = rules.infer(kg)
+    for query in ("'C1'(X)", "p2(i1, X)", "p3(X, i2)", "rdf(i3, P, X)", "rdf:type(i4, X)"):
+        assert rules.query(kg, query) == facts.query(query), query
 
 
 @pytest.fixture(scope="module")
