@@ -225,6 +225,11 @@ def truest(rows: np.ndarray, group: np.ndarray, truth: np.ndarray, count: int) -
 def columns(records: np.ndarray, facts: np.ndarray, arity: int) -> np.ndarray:
     """``[arity, len(facts)]``: the facts' terms."""
     result = np.empty((arity, len(facts)), np.int32)
+    if arity == 2:  # One pass reads each record once.
+        for i in range(len(facts)):
+            for column in range(2):
+                result[column, i] = records[_index(facts[i]), PREDICATE + 1 + column]
+        return result
     for column in range(arity):
         for i in range(len(facts)):
             result[column, i] = records[_index(facts[i]), PREDICATE + 1 + column]
