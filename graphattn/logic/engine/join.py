@@ -27,7 +27,6 @@ from graphattn.logic.engine.store import BATCH, Pairs
 from graphattn.logic.language.syntax import ANY, NONE, Variable, is_class, is_relation, located
 from graphattn.logic.values.reading import compare
 
-_TINY = 1e-300  # A long proof must not underflow to "false".
 _STEPS_PER_ITEM = 20
 _HELD = 8 * BATCH  # The rows that a projection gathers before it drops duplicates.
 
@@ -105,7 +104,8 @@ class Join:
             # A table has dropped a fact whose truth is negative.
             truth = np.maximum(store.truth.take(facts, mode="clip"), 0)
             absence = np.where(facts == END, 1, 1 - truth)
-            yield self._with_premise(batch, step.atom, facts, absence).where(absence > 0)
+            both = kernels.conjoined(batch.truth, absence, np.arange(len(batch)), self._weakest)
+            yield Batch(batch.values, batch.premises | {step.atom: facts}, both).where(both > 0)
         elif step.view.predicate == ANY_RELATION:
             yield from self._statements(step, batch)
         else:
@@ -130,22 +130,14 @@ class Join:
 
     def _extend(self, step: Match, batch: Batch, facts: np.ndarray) -> Batch:
         store = self._program.store
-        truth = store.truth.take(facts)
+        truth = kernels.conjoined(batch.truth, store.truth, facts, self._weakest)
         fits = truth > 0
         for term, column in zip(step.terms, store.terms(facts, len(step.terms)).T, strict=True):
             if isinstance(term, int) or term in batch.values:
                 fits &= column == batch[term]
             elif term != ANY:
                 batch.values[term] = column
-        return self._with_premise(batch, step.atom, facts, truth).where(fits)
-
-    def _with_premise(self, batch: Batch, atom: int, facts: np.ndarray, truth: np.ndarray) -> Batch:
-        both = (
-            np.minimum(batch.truth, truth)
-            if self._weakest
-            else np.maximum(batch.truth * truth, _TINY)
-        )
-        return Batch(batch.values, batch.premises | {atom: facts}, both)
+        return Batch(batch.values, batch.premises | {step.atom: facts}, truth).where(fits)
 
     def _statements(self, step: Match, batch: Batch) -> Iterator[Batch]:
         """``rdf/3``, relation by relation."""

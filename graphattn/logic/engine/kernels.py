@@ -19,6 +19,7 @@ NARROW = 3  # The least width, a triple's. Loops of a fixed length are unrolled.
 _index = np.uint32  # An index that cannot be negative needs no test for that.
 _SEED = 0x2545F491
 _BLOCK = 256  # Few enough look-ups for all that they touch to stay in the cache.
+_TINY = 1e-300  # A long proof must not underflow to "false".
 _BETTER = 1 + 1e-12  # One product in another order is no better proof.
 
 
@@ -183,6 +184,19 @@ def search(
             left += (cursor != END) & (fact >= low)
         count = left
     return found, count
+
+
+@jit
+def conjoined(
+    so_far: np.ndarray, truth: np.ndarray, facts: np.ndarray, weakest: bool
+) -> np.ndarray:
+    """The product or the minimum of ``so_far`` and ``truth[facts]``; 0 unless that is positive."""
+    result = np.empty(len(facts))
+    for i in range(len(facts)):
+        part = truth[_index(facts[i])]
+        both = min(so_far[i], part) if weakest else max(so_far[i] * part, _TINY)
+        result[i] = both if part > 0 else 0.0
+    return result
 
 
 @jit
