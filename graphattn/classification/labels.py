@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.names import without_slips
+from graphattn.kg.names import normalized
 from graphattn.kg.read.triple_table import FORMULA
 from graphattn.kg.source import warn_about
 from graphattn.kg.table import Row, Table, header_key, read_table
@@ -225,7 +225,7 @@ class _Layout:
 
 def _likeness(label: str) -> str:
     """Equal for labels that differ by a slip, or by the ``.0`` that a data frame adds."""
-    return re.sub(r"^(-?\d+)\.0$", r"\1", without_slips(label))
+    return re.sub(r"^(-?\d+)\.0$", r"\1", normalized(label))
 
 
 def _collect(

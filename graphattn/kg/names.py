@@ -39,7 +39,7 @@ def as_typed(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFKC", name).translate(_TYPED)
 
 
-def without_slips(word: str) -> str:
+def normalized(word: str) -> str:
     """Looser still, for the few words of a vocabulary: no case, extra spaces or last full stop."""
     return " ".join(as_typed(word).casefold().split()).removesuffix(".")
 
