@@ -82,6 +82,7 @@ def test_names_are_text(tmp_path):
         [("dog", "type", "object"), ("ann", "knows", "bo")],
         [("start", "precedes", "end"), ("ann", "knows", "bo")],
         [("a", "x", "b"), ("s", "p", "o"), ("c", "y", "d")],
+        [("a", "knows", "a"), ("b", "knows", "c"), ("c", "knows", "d"), ("d", "knows", "b")],
         [("head", "part of", "body"), ("tail", "part of", "body")],
     ],
 )

@@ -51,10 +51,8 @@ class Layout:
 
     def doubt(self, problem: str, line: int = 0) -> FileError:
         """The error that shows the first rows, and the option that reads them by this layout."""
-        names = dict(enumerate(self.names))
-        usable = {
-            i: n for i, n in names.items() if self.names.count(n) == 1 and re.match(r"\D[^,]*$", n)
-        }
+        typable = [name for name in self.names if re.fullmatch(r"[^\d,-][^,]*", name)]
+        usable = {self.names.index(name): name for name in typable if typable.count(name) == 1}
         chosen = [usable.get(column, column + 1) for column in self.columns]
         shown = [self.header, *self.sample[:2]] if self.header else self.sample[:3]
         return self.table.error(
@@ -81,9 +79,8 @@ def layout_of(table: Table, chosen: Columns = ()) -> Layout:
         raise table.error(f"columns is {list(chosen)}, but must be three different ones.")
     layout = replace(layout, columns=columns)
     # Of three columns, "1, 2, 3" says nothing but that the first row is a triple.
-    if not layout.header and not (
-        columns == (0, 1, 2) and {r.filled for r in layout.sample} == {3}
-    ):
+    is_settled = columns == (0, 1, 2) and {row.filled for row in layout.sample} == {3}
+    if not (layout.header or is_settled):
         _check_first_row(layout)
     return layout
 
@@ -119,14 +116,11 @@ def _triples_below(top: Row | None, rows: Iterable[Row]) -> list[Row]:
 def _recurring(row: Row, columns: Sequence[int], below: Iterable[Row]) -> int:
     """How many of the row's three names the rows below use again, as entity or as relation."""
     h, r, t = columns
-    unseen = {("entity", row.cell(h)), ("relation", row.cell(r)), ("entity", row.cell(t))}
+    entities, relations = {row.cell(h), row.cell(t)}, {row.cell(r)}
     for other in below:
-        unseen -= {
-            ("entity", other.cell(h)),
-            ("relation", other.cell(r)),
-            ("entity", other.cell(t)),
-        }
-    return 3 - len(unseen)
+        entities -= {other.cell(h), other.cell(t)}
+        relations -= {other.cell(r)}
+    return 3 - len(entities) - len(relations)
 
 
 def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | None:
@@ -137,22 +131,19 @@ def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | No
         layout = Layout(table, row, headings.columns, _triples_below(row, rows))
         shift = len(layout.names) - len(row.raw)
         layout = replace(layout, columns=tuple(column + shift for column in headings.columns))
-        if not (headings.certain or not layout.names[0] or _is_header(layout, headings, above)):
+        has_row_numbers = not layout.names[0] and any(each.cells[0] for each in layout.sample)
+        if not (headings.certain or has_row_numbers or _is_header(layout, headings, above)):
             continue
         for title in above:
             is_like_a_row = title.line + 1 == row.line and title.filled == row.filled
             if is_like_a_row or _recurring(title, layout.columns, layout.sample):
-                problem = (
-                    f"this row reads like a triple, but stands above the header in line {row.line}."
-                )
+                problem = f"this row reads like a triple, but is above the header, line {row.line}."
                 raise layout.doubt(f"{problem} Move it, or, if it is a title, pass", title.line)
         h, r, t = layout.columns
         # A query's variables may stand for anything, but its predicates are IRIs.
         is_other_query = headings.certain and any(each.cell(r)[:1] != "<" for each in layout.sample)
         if headings.guessed and not chosen and (is_other_query or not h < r < t):
-            problem = (
-                "the header does not say which columns are the head, the relation and the tail."
-            )
+            problem = "the header does not say which columns are head, relation and tail."
             raise layout.doubt(f"{problem} Name them in that order, as in", row.line)
         if "label" in layout.keys and all(each.cell(r) in _GEPHI_TYPES for each in layout.sample):
             label = layout.keys.index("label")
@@ -179,32 +170,27 @@ def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
     if chosen or not sample:
         return layout
     if 2 * sum(row.filled > 3 for row in sample) > len(sample):
-        problem = (
-            "there are more than three columns. Name the head, the relation and the tail, as in"
-        )
-        below = replace(layout, header=sample[0], sample=sample[1:])
-        raise (below if _may_be_header(layout) else layout).doubt(problem, sample[0].line)
-    if (
-        rows[0].cells[0].isdecimal()
-        and rows[0].filled == 1
-        and "".join(sample[0].cells).isdecimal()
-    ):
+        advice = "Give head, relation and tail by their headings, or without any by number, as in"
+        layout = _with_header(layout) if _may_be_header(layout) else layout
+        raise layout.doubt(f"there are more than three columns. {advice}", sample[0].line)
+    if rows[0].filled == 1 and "".join(rows[0].cells + sample[0].cells).isdecimal():
         problem = "a count above rows of ids is how OpenKE writes head, tail, relation. If so, pass"
         raise replace(layout, columns=(0, 2, 1)).doubt(problem, rows[0].line)
     _check_first_row(layout)
     return layout
 
 
+def _with_header(layout: Layout) -> Layout:
+    first, *below = layout.sample
+    return Layout(layout.table, first, (headings_of(first.cells) or layout).columns, below)
+
+
 def _check_first_row(layout: Layout) -> None:
     if _may_be_header(layout):
-        first, *below = layout.sample
-        headings = headings_of(first.cells)
-        raise Layout(
-            layout.table, first, headings.columns if headings else layout.columns, below
-        ).doubt(
+        raise _with_header(layout).doubt(
             "this row may be a header. If it is a triple, put a header above it that calls the "
             "columns head, relation and tail. If not, name those three, as in",
-            first.line,
+            layout.sample[0].line,
         )
 
 

@@ -22,7 +22,7 @@ PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype n
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
 _REQUOTED = re.compile(r'^"|\t"""')  # As a spreadsheet saves cells that hold quotes.
-_BRACKETED = re.compile(rf"<({SCHEME}[^<>]*)>")
+_BRACKETED = re.compile(rf"<{SCHEME}[^<>]*>")
 
 
 def triples_of(table: Table, chosen: Columns = ()) -> Statements:
@@ -45,27 +45,18 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
         cells = list(map(_without_apostrophe, row.cells)) if has_apostrophes else row.cells
         cells = cells if len(cells) >= needed else cells + [""] * (needed - len(cells))
         cells = completed(cells) if completed else cells
-        value = (
-            literal_of(cells[t], cells[h]) if is_typed else _tagged(layout, row) if tags else None
-        )
-        if (
-            cells[h]
-            and cells[r]
-            and (cells[t] or value)
-            and len(cells) <= width
-            and not any(cells[:indent])
-        ):
-            collector.add(cells[h], cells[r], value or cells[t])
+        head, relation, tail = cells[h], cells[r], cells[t]
+        value = literal_of(tail, head) if is_typed else _tagged(layout, row) if tags else None
+        fits = len(cells) <= width and not any(cells[:indent])
+        if fits and head and relation and (tail or value):
+            collector.add(head, relation, value or tail)
         elif not add_node(collector, layout.names, cells):
             raise _misshapen(table, row, header)
     found = collector.finish()
     if not chosen:
         check_reading(layout, found)
-    iris = {
-        each[0]: each[1]
-        for each in map(_BRACKETED.fullmatch, found.entities + found.predicates)
-        if each
-    }
+    bracketed = filter(_BRACKETED.fullmatch, found.entities + found.predicates)
+    iris = {name: name[1:-1] for name in bracketed}
     return as_names(found.renamed(iris, iris)) if is_sparql else found.renamed(iris, iris)
 
 
