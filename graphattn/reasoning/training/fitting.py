@@ -28,7 +28,9 @@ _MIN_GAIN = 0.001
 
 _SMALL_GRAPH = 1024  # Entities.
 _FOR_SMALL = [Hyperparameters(128, *each) for each in ((0.01, 0.25), (0.03, 4.0), (0.003, 1.0))]
-_FOR_LARGE = [Hyperparameters(128, 0.1, 0.05, batch_size=512)]
+_FOR_SPARSE = [Hyperparameters(128, 0.1, 0.05, batch_size=512)]
+_FOR_DENSE = [Hyperparameters(128, 0.02, 0.25, batch_size=512)]
+_DENSE_GRAPH = 10  # Triples for each entity.
 _MAX_EMBEDDED = 50_000  # Entities. Each query is compared with all of them.
 
 
@@ -142,7 +144,10 @@ def fit_embeddings(
     """The mean of embeddings from a few hyperparameters, each at its best by validation."""
     if graph.num_entities > _MAX_EMBEDDED:
         return None
-    settings = _FOR_SMALL if graph.num_entities <= _SMALL_GRAPH else _FOR_LARGE
+    for_large = (
+        _FOR_DENSE if len(graph.triples) > _DENSE_GRAPH * graph.num_entities else _FOR_SPARSE
+    )
+    settings = _FOR_SMALL if graph.num_entities <= _SMALL_GRAPH else for_large
     members = []
     for done, setting in enumerate(settings):
         turn, plateau = limit.share(1 / (len(settings) - done)), _Plateau()
