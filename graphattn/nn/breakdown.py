@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from graphattn.errors import InputError, did_you_mean
+from graphattn.nn.accelerated.subclass import has_own_forward
 from graphattn.nn.core.layer import BiasedLayer
 from graphattn.nn.core.operation import Operation
 
@@ -79,6 +80,11 @@ def score_breakdown(
         layer: The layer or its name, if the model has several. Its last call counts.
     """
     chosen_layer = _find(model, layer)
+    if has_own_forward(chosen_layer):
+        raise InputError(
+            f"{type(chosen_layer).__name__}.forward() may change its arguments, so its scores "
+            "cannot be rebuilt from them. Move that code into a module around the layer."
+        )
     ops: list[Operation] = []
 
     def note(module: BiasedLayer, args: Any, kwargs: Any) -> None:

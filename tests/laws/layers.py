@@ -7,7 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch_geometric.nn import GAT, GATConv, GATv2Conv, TransformerConv
+from torch_geometric.nn import GAT, GATConv, GATv2Conv, RGATConv, TransformerConv
 
 from graphattn import (
     DistanceBias,
@@ -83,6 +83,18 @@ def fused(cls, biased=True, **options):
     return accelerate(cls(*SIZES, edge_dim=3, **options), biases=biases() if biased else ())
 
 
+def relational(**options):
+    conv = RGATConv(WIDTH, CHANNELS, 3, heads=HEADS, edge_dim=3, **options)
+    del conv.w, conv.l2  # They are for other options, and PyG's reset_parameters() skips them.
+    conv.l2 = torch.empty(0)
+    return accelerate(conv, biases=biases())
+
+
+class Squashed(GATv2Conv):
+    def forward(self, x, edge_index, edge_attr=None):
+        return super().forward(x.tanh(), edge_index, edge_attr)
+
+
 def gat_model(biased=True):
     model = GAT(WIDTH, WIDTH, 2, heads=HEADS, edge_dim=3, act="tanh")
     return accelerate(model, biases=biases() if biased else ())
@@ -136,6 +148,12 @@ GRAPH_LAYERS = [
     Layer("GATv2Conv, messages", lambda: watched(fused(GATv2Conv)), adds_loops=True),
     Layer("GATv2Conv, no loops", lambda: fused(GATv2Conv, add_self_loops=False)),
     Layer("TransformerConv", lambda: fused(TransformerConv)),
+    Layer("RGATConv", relational),
+    Layer(
+        "RGATConv, within",
+        lambda: relational(attention_mechanism="within-relation", mod="f-scaled"),
+    ),
+    Layer("a subclass", lambda: fused(Squashed), adds_loops=True),
     Layer("GAT", gat_model, adds_loops=True),
     Layer("GAT, no biases", lambda: gat_model(False), ("edge_attr",), adds_loops=True),
 ]

@@ -187,7 +187,7 @@ def patched(method):
         (lambda: GATConv(WIDTH, CHANNELS, HEADS, aggr="max"), "aggr='max' is not a sum"),
         (lambda: TransformerConv(WIDTH, CHANNELS, HEADS, aggr="mean"), "is not a sum"),
         (lambda: GATv2Conv(WIDTH, CHANNELS, HEADS, decomposed_layers=2), "decomposed_layers"),
-        (lambda: Doubled(WIDTH, CHANNELS, HEADS), "Doubled is a subclass"),
+        (lambda: Doubled(WIDTH, CHANNELS, HEADS), "Doubled overrides message"),
         (lambda: patched("forward"), "forward"),
         (lambda: patched("message"), "overrides message"),
         (lambda: patched("propagate"), "overrides propagate"),

@@ -26,7 +26,7 @@ from graphattn.nn.core.features import (
     source_and_target,
 )
 from graphattn.nn.core.fusion import home_of
-from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.operation import Operation, dropped
 from graphattn.nn.core.projection import add_skip, project
 from graphattn.nn.core.scores import bias_terms, direct_inputs
 from graphattn.ops.reference import edge_softmax, is_masked, times
@@ -132,7 +132,7 @@ class AdditiveLayer(AcceleratedLayer):
             weights, used = _returned(F.dropout(self._softmax(op), p), dtype, loops, wants_weights)
             out = self._propagate(op, used, loops)
         elif wants_weights:  # After dropout, as GAT returns them.
-            weights, used = _returned(op.dropped(op.weights(self.backend), p), dtype, loops, True)
+            weights, used = _returned(dropped(op.weights(self.backend), p), dtype, loops, True)
             out = op.summed(used, self.backend)
         else:
             out, _ = op.run(self.backend, False, p)

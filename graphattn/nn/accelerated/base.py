@@ -9,21 +9,18 @@ from torch import Tensor
 from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
-from graphattn.nn.core.layer import BiasedLayer
+from graphattn.nn.core.layer import BiasedLayer, FusedLayer
 
 
-class AcceleratedLayer(BiasedLayer):
-    """Comes before the PyG layer among the bases. It adds no parameters but those of ``biases``.
+class Accelerated(FusedLayer):
+    """Comes before the PyG layer among the bases, and adds no parameters.
 
-    A call that the kernel cannot take goes to PyG's own ``forward``, unless it has biases or
-    inputs.
+    A call that the kernel cannot take goes to PyG's own ``forward``.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._add_options()
-
-    _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
 
     @classmethod
     def adopt(cls, layer: Any) -> None:
@@ -31,17 +28,37 @@ class AcceleratedLayer(BiasedLayer):
         layer.__class__ = cls
         layer._add_options()
 
+    @staticmethod
+    def unfused_option(layer: Any) -> str | None:
+        """An option of PyG's layer that keeps it from the kernel, if it has one."""
+        return None
+
     def _add_options(self) -> None:
-        self.biases = BiasList((), self.heads).train(self.training)
-        self.strict, self.backend = True, "auto"
+        self.backend = "auto"
+
+    def _need_for_messages(self) -> str | None:
+        return need_for_messages(self, type(self))
+
+    def _need_for_pyg(self) -> str | None:
+        """Why PyG's code must run just now, whatever the arguments."""
+        if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+            return "the model is traced for a runtime that has no such kernel"
+        return self._need_for_messages()
+
+
+class AcceleratedLayer(Accelerated, BiasedLayer):
+    """One that takes biases and their inputs. A call that has any never goes to PyG's code."""
+
+    _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
+
+    def _add_options(self) -> None:
+        super()._add_options()
+        self.biases, self.strict = BiasList((), self.heads).train(self.training), True
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         if hasattr(self, "biases"):  # PyG's __init__ calls this before there are any.
             self.biases.reset_parameters()
-
-    def _need_for_messages(self) -> str | None:
-        return need_for_messages(self, type(self))
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         """What about these arguments only PyG's own code gives a meaning to, if anything."""
@@ -56,10 +73,7 @@ class AcceleratedLayer(BiasedLayer):
     ) -> bool:
         if self.biases or not all(is_absent(value) for value in inputs.values()):
             return False
-        if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
-            reason: str | None = "the model is traced for a runtime that has no such kernel"
-        else:
-            reason = self._need_for_messages() or self._oddity(x, edge_index, edge_attr)
+        reason = self._need_for_pyg() or self._oddity(x, edge_index, edge_attr)
         if reason is None or handover.current(self) is not None:
             return False
         self._leave_kernel(reason)

@@ -32,21 +32,21 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
 
     def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
         if target is source:
-            key, query = _dots(source, self.att_src, self.att_dst)
+            key, query = head_dots(source, self.att_src, self.att_dst)
         elif target is None:
             (key,), query = (
-                _dots(source, self.att_src),
+                head_dots(source, self.att_src),
                 source.new_zeros(num_targets, self.heads, 1),
             )
         else:
-            (key,), (query,) = _dots(source, self.att_src), _dots(target, self.att_dst)
+            (key,), (query,) = head_dots(source, self.att_src), head_dots(target, self.att_dst)
         return Nodes(query, key, self.att_src.new_ones(self.heads, 1))
 
     def _score_edges(self, edge_attr: Tensor) -> Tensor:
         return (self.lin_edge(edge_attr).unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)
 
 
-def _dots(nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+def head_dots(nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     """``<nodes[n, h], vector[h]>`` as ``[N, H, 1]``, for each ``[1, H, C]`` vector.
 
     One product with a block-diagonal matrix makes no temporary as large as ``nodes``.

@@ -7,27 +7,34 @@ from typing import Any, TypeVar
 
 import torch
 from torch.nn import Module
-from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv
+from torch_geometric.nn import GATConv, GATv2Conv, HANConv, HGTConv, RGATConv, TransformerConv
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError
-from graphattn.nn.accelerated import handover
-from graphattn.nn.accelerated.base import AcceleratedLayer
+from graphattn.nn.accelerated import handover, subclass
+from graphattn.nn.accelerated.base import Accelerated, AcceleratedLayer
 from graphattn.nn.accelerated.gat import AcceleratedGATConv
 from graphattn.nn.accelerated.gatv2 import AcceleratedGATv2Conv
+from graphattn.nn.accelerated.han import AcceleratedHANConv
+from graphattn.nn.accelerated.hgt import AcceleratedHGTConv
+from graphattn.nn.accelerated.rgat import AcceleratedRGATConv
 from graphattn.nn.accelerated.transformer import AcceleratedTransformerConv
 from graphattn.nn.core.fusion import departure
-from graphattn.nn.core.layer import BiasedLayer
+from graphattn.nn.core.layer import FusedLayer
 from graphattn.ops.dispatch import check_backend
 
 Model = TypeVar("Model", bound=Module)
 
-_ACCELERATED: dict[type, type[AcceleratedLayer]] = {
+_ACCELERATED: dict[type, type[Accelerated]] = {
     GATConv: AcceleratedGATConv,
     GATv2Conv: AcceleratedGATv2Conv,
     TransformerConv: AcceleratedTransformerConv,
+    RGATConv: AcceleratedRGATConv,
+    HANConv: AcceleratedHANConv,
+    HGTConv: AcceleratedHGTConv,
 }
+_KNOWN = ", ".join(cls.__name__ for cls in _ACCELERATED)
 
 
 def accelerate(
@@ -37,7 +44,8 @@ def accelerate(
     strict: bool | None = None,
     backend: str | None = None,
 ) -> Model:
-    """Make the ``TransformerConv``, ``GATConv`` and ``GATv2Conv`` layers of a model run fused.
+    """Make a model's attention layers run fused: PyG's ``TransformerConv``, ``GATConv``,
+    ``GATv2Conv``, ``RGATConv``, ``HANConv`` and ``HGTConv``, and subclasses with their ``message``.
 
     >>> from torch_geometric.nn import GAT
     >>> model = accelerate(GAT(8, 16, num_layers=2, heads=4))
@@ -64,22 +72,23 @@ def accelerate(
     layers: dict[str, Any] = {name: layer for name, layer in found.items() if name not in left}
     new_biases = _biases_for(layers, left, BiasList(biases))  # The last step that can fail.
 
-    for name, layer in layers.items():
-        if not isinstance(layer, AcceleratedLayer):
-            _ACCELERATED[type(layer)].adopt(layer)
+    for layer in layers.values():
+        if not isinstance(layer, Accelerated):
+            subclass.combined(type(layer), _accelerated_class(layer)).adopt(layer)
+        layer.backend = layer.backend if backend is None else backend
+    biased = {name: m for name, m in layers.items() if isinstance(m, AcceleratedLayer)}
+    for name, layer in biased.items():
         layer.biases.extend(new_biases.get(name, ()))
         layer.strict = layer.strict if strict is None else strict
-        layer.backend = layer.backend if backend is None else backend
-    if layers and not left and "" not in layers:
+    if biased and not left and ("" not in biased or subclass.has_own_forward(model)):
         names = [name for each in new_biases.values() for name in each.input_names()]
-        handover.install(model, layers.values(), names)
+        handover.install(model, biased.values(), names)
 
     if left:
         warnings.warn(f"accelerate() left some layers as they were. {_listed(left)}", stacklevel=2)
     elif not fusion_report(model):
         warnings.warn(
-            f"accelerate() changed nothing: {type(model).__name__} has no TransformerConv, "
-            "GATConv or GATv2Conv.",
+            f"accelerate() changed nothing: {type(model).__name__} has none of {_KNOWN}.",
             stacklevel=2,
         )
     return model
@@ -96,7 +105,7 @@ def fusion_report(model: Module) -> dict[str, str]:
     _check_model(model)
     report = {}
     for name, layer in model.named_modules():
-        if isinstance(layer, BiasedLayer):
+        if isinstance(layer, FusedLayer):
             report[name] = layer._need_for_messages() or "fused"
         elif isinstance(layer, tuple(_ACCELERATED)):
             report[name] = _why_left_alone(layer) or "accelerate() has not been called on it"
@@ -110,25 +119,31 @@ def _check_model(model: Any) -> None:
         raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
 
 
+def _accelerated_class(layer: Any) -> type[Accelerated]:
+    return next(_ACCELERATED[cls] for cls in type(layer).__mro__ if cls in _ACCELERATED)
+
+
 def _why_left_alone(layer: Any) -> str | None:
-    if isinstance(layer, AcceleratedLayer):
+    if isinstance(layer, Accelerated):
         return None
-    if type(layer) not in _ACCELERATED:
-        return f"{type(layer).__name__} is a subclass, which may compute something else"
-    if "forward" in layer.__dict__:
-        return "its forward() is replaced"
-    if any(hasattr(layer, name) for name in ("biases", "strict", "backend")):
-        return "it has an attribute of its own called biases, strict or backend"
-    return departure(layer, type(layer))
+    accelerated = _accelerated_class(layer)
+    return (
+        departure(layer, subclass.pyg_class(accelerated))
+        or accelerated.unfused_option(layer)
+        or subclass.obstacle(layer, accelerated)
+    )
 
 
 def _biases_for(layers: dict[str, Any], left: dict[str, str], biases: Any) -> dict[str, BiasList]:
     """Each layer's biases: set up for its heads, and on its device, in its dtype and mode."""
     if not biases:
         return {}
-    refused = left | {
-        name: "it has biases already" for name, m in layers.items() if getattr(m, "biases", None)
-    }
+    refused = dict(left)
+    for name, layer in layers.items():
+        if not issubclass(_accelerated_class(layer), AcceleratedLayer):
+            refused[name] = "it has a list of edges for each type, and a bias reads only one"
+        elif getattr(layer, "biases", None):
+            refused[name] = "it has biases already"
     if refused:
         raise InputError(
             f"Some layers cannot take the biases. {_listed(refused)} Call accelerate(layer, "

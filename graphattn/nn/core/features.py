@@ -37,6 +37,11 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
         return
     if isinstance(weight, UninitializedParameter):
         weight = torch.empty(0, x.size(1), dtype=weight.dtype, device=x.device)
+    check_fit(name, x, weight, option)
+
+
+def check_fit(name: str, x: Tensor, weight: Tensor, option: str) -> None:
+    """Raise unless the matrix ``x`` has the width, device and type of ``weight``."""
     if x.size(1) != weight.size(1):
         raise InputError(
             f"{name} has {x.size(1)} channels, but the layer was built for {weight.size(1)}. Set "

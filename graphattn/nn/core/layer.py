@@ -16,7 +16,7 @@ from graphattn.nn.core.features import (
     size_lazy_maps,
     source_and_target,
 )
-from graphattn.nn.core.operation import Operation
+from graphattn.nn.core.operation import Operation, dropped
 from graphattn.nn.core.projection import add_skip, project
 from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms, bias_terms
@@ -25,16 +25,10 @@ from graphattn.ops.arguments import checked_types
 from graphattn.ops.contract import sum_dtype
 
 
-class BiasedLayer(MessagePassing):
-    """A layer whose attention is one ``Operation``, with biases."""
+class FusedLayer(MessagePassing):
+    """A layer in which a kernel stands in for ``propagate``."""
 
-    biases: BiasList
-    strict: bool
     backend: str
-
-    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
-        """The operation that ``forward`` runs for these arguments."""
-        raise NotImplementedError
 
     def _need_for_messages(self) -> str | None:
         """Why no kernel can stand in for ``propagate`` just now, if none can."""
@@ -44,15 +38,6 @@ class BiasedLayer(MessagePassing):
         """Note that this call makes its messages, or raise if a kernel was asked for by name."""
         dispatch.fall_back("auto" if self.backend == "reference" else self.backend, reason)
         dispatch.record("message", reason)
-
-    def _edges_to_send(self, op: Operation) -> Tensor | None:
-        """The mask of kept edges, where a weight of 0 is not enough: a mean would count it."""
-        if type(self.aggr_module) is SumAggregation or self.explain:  # Explainers need every edge.
-            return None
-        return op.terms.keep
-
-    def _join_heads(self, out: Tensor) -> Tensor:
-        return out.flatten(1) if self.concat else out.mean(dim=1)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         super()._set_jittable_templates(raise_on_error)
@@ -65,6 +50,26 @@ class BiasedLayer(MessagePassing):
         raise InputError(
             f"TorchScript cannot compile {type(self).__name__}. Use torch.export or torch.compile."
         )
+
+
+class BiasedLayer(FusedLayer):
+    """A layer whose attention is one ``Operation``, with biases."""
+
+    biases: BiasList
+    strict: bool
+
+    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
+        """The operation that ``forward`` runs for these arguments."""
+        raise NotImplementedError
+
+    def _edges_to_send(self, op: Operation) -> Tensor | None:
+        """The mask of kept edges, where a weight of 0 is not enough: a mean would count it."""
+        if type(self.aggr_module) is SumAggregation or self.explain:  # Explainers need every edge.
+            return None
+        return op.terms.keep
+
+    def _join_heads(self, out: Tensor) -> Tensor:
+        return out.flatten(1) if self.concat else out.mean(dim=1)
 
     def __repr__(self) -> str:
         biases = f", biases={list(self.biases)}" if self.biases else ""
@@ -154,7 +159,7 @@ class DotProductLayer(BiasedLayer):
         elif wants_weights and torch.is_grad_enabled():
             op = op.without_relations()
             weights = op.weights(self.backend)
-            out = op.summed(op.dropped(weights, p), self.backend)
+            out = op.summed(dropped(weights, p), self.backend)
         else:
             out, weights = op.run(self.backend, wants_weights, p)
 

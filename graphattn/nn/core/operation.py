@@ -23,6 +23,14 @@ def blank_features(edge_attr: Tensor, masked: Tensor | None) -> Tensor:
     return edge_attr if masked is None else edge_attr.masked_fill(masked.all(1, keepdim=True), 0)
 
 
+def dropped(weights: Tensor, p: float) -> Tensor:
+    """The weights after the dropout that ``graph_attention`` would apply."""
+    if p == 0:
+        return weights
+    seed = dropout.draw_seed(weights.device)
+    return weights * dropout.factors(seed, weights.size(0), weights.size(1), p, weights.dtype)
+
+
 class Operation(NamedTuple):
     """The arguments of ``graphattn.ops.graph_attention``, and the layer's skip connection.
 
@@ -102,13 +110,6 @@ class Operation(NamedTuple):
         """The weights alone. As in PyG, the output is then made from them, by ``summed``, so that
         they get its gradient."""
         return self._replace(value=self.value.detach()).run(backend, wants_weights=True)[1]
-
-    def dropped(self, weights: Tensor, p: float) -> Tensor:
-        """The weights after the dropout that ``run`` would apply."""
-        if p == 0:
-            return weights
-        seed = dropout.draw_seed(weights.device)
-        return weights * dropout.factors(seed, weights.size(0), weights.size(1), p, weights.dtype)
 
     def summed(self, weights: Tensor, backend: str) -> Tensor:
         """The sum of the messages under these weights, for an operation without relations."""
