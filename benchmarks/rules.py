@@ -189,7 +189,7 @@ def layer_case(size: int, cyclic: bool, semiring: str) -> list[str]:
 
 def layer(scale: float) -> str:
     size = int(100_000 * scale)
-    cases = [(False, "max-product"), (True, "max-product"), (True, "max-min"), (True, "noisy-or")]
+    cases = [(False, "max-product"), (True, "max-product"), (True, "max-min"), (False, "noisy-or")]
     header = ["RuleLayer", "Ground rules", "Grounding", "Forward + backward, all rounds", "Memory"]
     return table(header, [isolated(layer_case, size, *case) for case in cases])
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from graphattn.bias import RelationBias as RelationBias
     from graphattn.errors import InputError as InputError
     from graphattn.kg import KnowledgeGraph as KnowledgeGraph
+    from graphattn.logic import RuleFunction as RuleFunction
     from graphattn.logic import RuleLayer as RuleLayer
     from graphattn.logic import Rules as Rules
     from graphattn.nn import GraphBiasAttention as GraphBiasAttention
@@ -42,6 +43,7 @@ _HOME = {
     "AddGraphDistance": "transforms",
     "InputError": "errors",
     "KnowledgeGraph": "kg",
+    "RuleFunction": "logic",
     "RuleLayer": "logic",
     "Rules": "logic",
     "ConceptAttention": "symbolic",

@@ -15,7 +15,7 @@ from graphattn.errors import InputError
 
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
-    from graphattn.logic import Proof, Rules
+    from graphattn.logic import Facts, Proof, Rules
     from graphattn.logic.inference.questions import Answer, Violation
 
 _SHOWN_VIOLATIONS = 10
@@ -24,23 +24,42 @@ _SIZE_BESIDE_A_QUERY = 500_000  # The facts that checking the constraints may ad
 
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="RDF, or TSV or CSV triples")
+    add("files", nargs="*", metavar="FILE", help="RDF, or TSV or CSV triples")
     add("--rules", action="append", default=[], metavar="R", help="a rules file; may be repeated")
     add("--ontology", action="store_true", help="apply the graph's own RDFS and OWL axioms")
     add("-o", "--output", metavar="OUT", help="write the given and the derived statements here")
     add("--only-derived", action="store_true", help="write the derived statements alone")
     add("--query", metavar="Q", help="print the answers to, say, 'ancestor(ann, X)'")
     add("--why", action="store_true", help="print the proof of each answer")
-    add("--min-truth", type=float, default=0.0, metavar="T", help="write no fact that is less true")
+    add("--semiring", default="exact", help="exact, top-k, max-product, max-min or noisy-or")
+    add(
+        "-k",
+        "--k",
+        type=int,
+        metavar="K",
+        help="the proofs that top-k keeps for a fact; 3 if not given",
+    )
+    add(
+        "--min-truth",
+        type=float,
+        default=0.0,
+        metavar="T",
+        help="state the facts that are this true, and drop the rest",
+    )
     add("--max-size", type=int, metavar="N", help="limit on the number of derived facts")
     add_loading_options(parser)
 
 
 def _run(args: Namespace) -> Result:
     from graphattn.cli.terminal import legend
+    from graphattn.kg import KnowledgeGraph
     from graphattn.kg.write.save import output_format
+    from graphattn.logic.probability.options import checked_k
     from graphattn.logic.rules import MAX_SIZE, Rules
 
+    if not (args.files or args.rules):
+        raise InputError("There is nothing to read. Pass a graph's FILE, --rules FILE, or both.")
+    checked_k(args.semiring, args.k)
     if not (args.rules or args.ontology) and args.query is None and args.output is None:
         raise InputError(
             "There is nothing to do. Pass --rules FILE, --ontology, or both; or -o OUT to convert."
@@ -55,14 +74,15 @@ def _run(args: Namespace) -> Result:
         output_format(args.output)
         check_output(args.output, [*args.files, *args.rules])
     rules = load_rules(args.rules)
-    kg = load_graph(args.files, args)
+    kg = load_graph(args.files, args) if args.files else KnowledgeGraph([], [], [])
     if args.ontology:
         rules = Rules.from_ontology(kg) + rules
 
     max_size = MAX_SIZE if args.max_size is None else args.max_size
-    is_question = args.query is not None and args.output is None
+    is_question = args.query is not None and args.output is None and not rules._queries
     outcome = (_ask if is_question else _derive)(rules, kg, args, max_size)
     parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
+    parts.append(_probabilities(outcome))
     if args.query is not None:
         parts.append(_answers(outcome.answers, args.why))
     parts.append(Result(legend(kg, _terms_shown(outcome, args.why)), {}))
@@ -75,16 +95,23 @@ class _Outcome(NamedTuple):
     violations: list[Violation] | None  # None if they were too costly to look for.
     answers: list[Answer]
     graph: KnowledgeGraph | None  # None if only a query's part has been derived.
+    facts: Facts | None = None
 
 
 def _derive(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
-    if not rules and args.query is None and not args.only_derived:
+    if (
+        not (rules or rules._directives or args.min_truth)
+        and args.query is None
+        and not args.only_derived
+    ):
         outcome = _Outcome(0, [], [], kg)
     else:
-        facts = rules.infer(kg, min_truth=args.min_truth, max_size=max_size)
+        facts = rules.infer(
+            kg, semiring=args.semiring, k=args.k, min_truth=args.min_truth, max_size=max_size
+        )
         answers = [] if args.query is None else facts.query(args.query)
         graph = facts.only_derived() if args.only_derived else facts
-        outcome = _Outcome(facts.num_derived, facts.violations, answers, graph)
+        outcome = _Outcome(facts.num_derived, facts.violations, answers, graph, facts)
     if args.output is not None and outcome.graph is not None:
         outcome.graph.save(args.output)
     return outcome
@@ -94,7 +121,7 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
     from graphattn.logic.engine.rounds import SizeError
     from graphattn.logic.inference.on_demand import OnDemand
 
-    reasoner = OnDemand(rules, kg)
+    reasoner = OnDemand(rules, kg, semiring=args.semiring, k=args.k)
     answers = reasoner.answers(args.query, max_size)
     derived = reasoner.num_derived(args.min_truth)
     try:
@@ -127,6 +154,20 @@ def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | N
     return Result("\n".join(lines), counts | totals)
 
 
+def _probabilities(outcome: _Outcome) -> Result:
+    if (facts := outcome.facts) is None:
+        return Result("", {"probabilities": {}, "approximate": []})
+    marks = dict.fromkeys(facts.approximate, "  [approximate]")
+    lines = [f"{atom}: {p:.8g}{marks.get(atom, '')}" for atom, p in facts.probabilities.items()]
+    if facts.num_approximate:
+        lines.append(
+            f"{facts.num_approximate:,} facts are approximate: their truth is that of their best "
+            "proofs, and not their probability."
+        )
+    data = {"probabilities": facts.probabilities, "approximate": facts.approximate}
+    return Result("\n".join(lines), data | {"num_approximate": facts.num_approximate})
+
+
 def _left_out(rules: Rules) -> Result:
     lines = [f"{count:>12,}  {kind}" for kind, count in rules.left_out.items()]
     title = "axioms left out, in whole or in part, as they lie outside OWL 2 RL"
@@ -146,6 +187,7 @@ def _violations(outcome: _Outcome) -> Result:
             "witnesses": _plain(violation.witnesses),
             "truth": violation.truth,
         }
+        | _mark(violation)
         for violation in found
     ]
     return Result("\n\n".join(shown), {"violations": listed})
@@ -156,10 +198,14 @@ def _answers(answers: list[Answer], why: bool) -> Result:
     for answer in answers:
         proofs = [str(proof) for proof in answer.proofs] if why else []
         lines += [str(answer), *(f"{proof}\n" for proof in proofs)]
-        listed.append({"values": _plain(answer), "truth": answer.truth})
+        listed.append({"values": _plain(answer), "truth": answer.truth} | _mark(answer))
         if why:
             listed[-1]["proofs"] = proofs
     return Result("\n".join(lines).rstrip() or "no", {"answers": listed})
+
+
+def _mark(found: Answer | Violation) -> dict[str, Any]:
+    return {"approximate": True} if found.approximate else {}
 
 
 def _terms_shown(outcome: _Outcome, why: bool) -> Iterator[str]:

@@ -87,7 +87,7 @@ def load_rules(paths: list[str]) -> Rules:
 
     rules = Rules()
     for path in paths:
-        if not (more := Rules.load(path)):
+        if not ((more := Rules.load(path)) or more._directives):
             raise InputError(f"{path} holds no rules: it is empty, or all comments.")
         rules += more
     return rules

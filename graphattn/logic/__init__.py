@@ -2,7 +2,8 @@
 
 Rules are read by ``language``, or made from axioms by ``ontology``, and tied to a graph by
 ``binding``; ``rules.py`` holds a set of them. ``values`` compares and computes.
-``engine`` derives their facts, which ``inference`` hands to the user and ``layer`` to torch.
+``engine`` derives their facts and ``probability`` weighs them. ``inference`` hands them to
+the user, and ``layer`` to torch.
 """
 
 from importlib import import_module
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
     from graphattn.logic.inference.proofs import Proof
     from graphattn.logic.inference.questions import Violation
+    from graphattn.logic.layer.rule_function import RuleFunction
     from graphattn.logic.layer.rule_layer import RuleLayer
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "Facts",
     "Proof",
     "Rule",
+    "RuleFunction",
     "RuleLayer",
     "Rules",
     "Variable",
@@ -34,6 +37,7 @@ __all__ = [
 _LAZY = {
     "Facts": "inference.facts",
     "Proof": "inference.proofs",
+    "RuleFunction": "layer.rule_function",
     "RuleLayer": "layer.rule_layer",
     "Violation": "inference.questions",
 }

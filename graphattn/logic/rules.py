@@ -56,6 +56,7 @@ class Rules(RuleSet):
     def _of(cls, parsed: Parsed) -> Rules:
         rules = cls(parsed.rules, prefixes=parsed.prefixes)
         rules._tables = tuple(dict.fromkeys(parsed.tables))
+        rules._directives = tuple(parsed.directives)
         return rules
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -83,26 +84,42 @@ class Rules(RuleSet):
 
     def infer(
         self,
-        kg: KnowledgeGraph,
+        kg: KnowledgeGraph | None = None,
         *,
+        semiring: str = "exact",
+        k: int | None = None,
         min_truth: float = 0.0,
         strict: bool = True,
         max_size: int = MAX_SIZE,
     ) -> Facts:
-        """The graph with all that follows from it. A fact is as true as its best proof.
+        """The graph with all that follows from it. A fact's truth is its probability.
 
         Args:
+            kg: with None, the rules bring all facts themselves.
+            semiring: ``"exact"`` gives ProbLog's numbers, and marks as approximate a fact that is
+                too costly. The others are those of ``RuleLayer``.
+            k: how many proofs ``"top-k"`` keeps for each fact; 3 by default.
             min_truth: a fact that is less true can be asked for, but does not become a triple.
             strict: with False, a predicate that the graph lacks is empty, and no error.
             max_size: refuse to derive more facts than this.
         """
         from graphattn.logic.inference.facts import Facts  # It loads Numba.
 
+        kg = KnowledgeGraph([], [], []) if kg is None else kg
         check_graph(kg)
-        return Facts(self, kg, min_truth=min_truth, strict=strict, max_size=max_size)
+        return Facts(
+            self, kg, semiring=semiring, k=k, min_truth=min_truth, strict=strict, max_size=max_size
+        )
 
     def query(
-        self, kg: KnowledgeGraph, text: str, *, strict: bool = True, max_size: int = MAX_SIZE
+        self,
+        kg: KnowledgeGraph,
+        text: str,
+        *,
+        semiring: str = "exact",
+        k: int | None = None,
+        strict: bool = True,
+        max_size: int = MAX_SIZE,
     ) -> list[Answer]:
         """The answers of ``infer(kg).query(text)``, deriving only the facts that they need.
 
@@ -113,7 +130,7 @@ class Rules(RuleSet):
         from graphattn.logic.inference.on_demand import OnDemand  # It loads Numba.
 
         check_graph(kg)
-        return OnDemand(self, kg, strict=strict).answers(text, max_size)
+        return OnDemand(self, kg, semiring=semiring, k=k, strict=strict).answers(text, max_size)
 
     def __add__(self, more: Rules | str) -> Rules:
         if isinstance(more, str):
@@ -127,6 +144,7 @@ class Rules(RuleSet):
         both = self._with(rules)
         both._has_equality = has_equality
         both._tables = tuple(dict.fromkeys((*self._tables, *more._tables)))
+        both._directives = (*self._directives, *more._directives)
         both.prefixes = more.prefixes | self.prefixes
         both._declared |= more._declared
         for kind, count in more.left_out.items():

@@ -71,7 +71,7 @@ def test_weighted_programs_give_the_best_proof(seed):
     kg, rules = random_program(seed, weighted=True)
     truths = brute_force(rules, dict.fromkeys(stated(kg), 1.0))
     expected = {a: t for a, t in truths.items() if t > 0 and (a[0], len(a) - 1) in DERIVED}
-    assert derived(rules.infer(kg)) == pytest.approx(expected)
+    assert derived(rules.infer(kg, semiring="max-product")) == pytest.approx(expected)
 
 
 def test_result_is_a_graph_that_keeps_the_old_ids(people):

@@ -20,6 +20,7 @@ from tests.logic.programs import (
 pytestmark = IGNORE_SINGLETONS
 
 SEMIRINGS = ["max-product", "max-min", "noisy-or"]
+ON_CYCLES = ["max-product", "max-min", "exact", "top-k"]
 INPUTS, OUTPUTS = ["red", "q"], ["q", "u", "w"]
 SMOKERS = """
     t(0.6) :: smokes(X) :- friend(X, Y), smokes(Y).
@@ -44,7 +45,7 @@ def smokers(semiring="max-product", **options):
 @pytest.mark.parametrize("semiring", SEMIRINGS)
 @pytest.mark.parametrize("seed", range(8))
 def test_values_and_gradients_equal_brute_force(semiring, seed):
-    kg, rules = random_program(seed, recursive=semiring != "noisy-or" or seed == 1)
+    kg, rules = random_program(seed, recursive=semiring != "noisy-or")
     rng = random.Random(seed)
     rules = Rules(replace(rule, weight=rng.uniform(0.2, 0.9), learned=True) for rule in rules)
     layer = RuleLayer(rules, kg, INPUTS, OUTPUTS, semiring, relations=["r"], soft_triples=True)
@@ -79,13 +80,13 @@ def test_values_and_gradients_equal_brute_force(semiring, seed):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_crisp_inputs_give_what_infer_gives(seed):
-    kg, rules = random_program(seed)
+    kg, rules = random_program(seed, recursive=seed > 4)
     rng = random.Random(seed)
     chosen = [(kind, name) for kind in INPUTS for name in NAMES if rng.random() < 0.4]
     facts = (rules + "".join(f"{kind}({name})." for kind, name in chosen)).infer(kg)
     x = torch.tensor([[float((kind, name) in chosen) for kind in INPUTS] for name in kg.entities])
     expected = torch.tensor([[facts.truth(name, kind) for kind in OUTPUTS] for name in kg.entities])
-    for semiring in SEMIRINGS:
+    for semiring in ON_CYCLES + ["noisy-or"] * (seed <= 4):
         x.grad = None
         y = RuleLayer(rules, kg, INPUTS, OUTPUTS, semiring)(x.requires_grad_())
         y.sum().backward()
@@ -113,7 +114,7 @@ def test_noisy_or_equals_problog_where_proofs_are_independent():
     assert y[:, 0].tolist() == pytest.approx([expected[name] for name in kg.entities])
 
 
-@pytest.mark.parametrize("semiring", SEMIRINGS)
+@pytest.mark.parametrize("semiring", ON_CYCLES)
 def test_gradient_on_a_cycle_matches_finite_differences(semiring):
     layer = smokers(semiring, soft_triples=True).double()
     x = torch.rand(2, 4, 1, dtype=torch.double, requires_grad=True)
@@ -136,7 +137,7 @@ def test_ties_round_a_cycle_send_the_gradient_to_the_source(semiring):
     assert x.grad.flatten().tolist() == [0, 0, 6, 0, 0, 0]
 
 
-@pytest.mark.parametrize("semiring", SEMIRINGS)
+@pytest.mark.parametrize("semiring", ["max-product", "max-min"])
 @pytest.mark.parametrize("value", [0.0, 1.0])
 def test_gradient_at_the_ends_is_finite_and_modest(semiring, value):
     layer = RuleLayer(
@@ -159,16 +160,16 @@ def test_noisy_or_keeps_tiny_truths_and_the_slope_of_a_certain_one():
     assert_close(x.grad, torch.tensor([[1.0, 1.0], [0.75, 0.0]]))
 
 
-def test_noisy_or_says_when_a_cycle_has_not_settled():
-    rule = "smokes(X) :- friend(X, Y), smokes(Y)."
-    layer = RuleLayer(rule, friends("ab", "ba"), "smokes", "smokes", "noisy-or", max_rounds=20)
-    x = torch.full((2, 1), 1e-3, requires_grad=True)
-    with pytest.warns(UserWarning, match="max_rounds=20"):
-        layer(x).sum().backward()
-    assert x.grad.isfinite().all()
+def test_noisy_or_refuses_a_cycle_where_a_truth_would_support_itself():
+    arguments = "smokes(X) :- friend(X, Y), smokes(Y).", friends("ab", "ba"), "smokes", "smokes"
+    with pytest.raises(InputError, match=r"support itself.*'exact'.*'top-k'"):
+        RuleLayer(*arguments, "noisy-or")
+    for semiring in ("exact", "top-k"):
+        y = RuleLayer(*arguments, semiring)(torch.tensor([[0.01], [0.0]]))
+        assert_close(y, torch.full((2, 1), 0.01))
 
 
-@pytest.mark.parametrize("semiring", ["max-product", "noisy-or"])
+@pytest.mark.parametrize("semiring", ["max-product", "top-k"])
 def test_truth_travels_further_than_max_rounds(semiring):
     rule = "smokes(X) :- friend(X, Y), smokes(Y)."
     layer = RuleLayer(rule, ring(60), "smokes", "smokes", semiring, max_rounds=3)
@@ -222,7 +223,7 @@ def test_relation_with_no_pairs_is_false():
     assert layer.relation_truth("loop", torch.tensor([[0], [0]])).tolist() == [0]
 
 
-@pytest.mark.parametrize("semiring", SEMIRINGS)
+@pytest.mark.parametrize("semiring", ON_CYCLES)
 @pytest.mark.parametrize("batch", [(), (1,), (0,), (2, 3)], ids=str)
 def test_batch_equals_its_members(semiring, batch):
     layer = smokers(semiring)
@@ -266,7 +267,7 @@ def test_every_tensor_moves_with_the_layer():
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("semiring", SEMIRINGS)
+@pytest.mark.parametrize("semiring", ON_CYCLES)
 def test_cuda_equals_cpu(semiring):
     results, start = [], torch.rand(3, 4, 1)
     for device in ("cpu", "cuda"):

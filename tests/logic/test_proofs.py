@@ -40,7 +40,7 @@ def test_the_better_proof_wins_even_when_found_later():
         0.9 :: trip(X, Y) :- road(X, Y).
         trip(X, Z) :- trip(X, Y), trip(Y, Z).
     """)
-    proof = rules.infer(kg).proof("a", "trip", "c")
+    proof = rules.infer(kg, semiring="max-product").proof("a", "trip", "c")
     assert proof.truth == pytest.approx(0.81)
     assert proof.given() == [("a", "road", "b"), ("b", "road", "c")]
 
@@ -48,7 +48,7 @@ def test_the_better_proof_wins_even_when_found_later():
 @pytest.mark.parametrize("seed", range(10))
 def test_each_step_of_a_proof_follows_from_its_rule(seed):
     kg, rules = random_program(seed, weighted=True)
-    facts = rules.infer(kg)
+    facts = rules.infer(kg, semiring="max-product")
     queries = ("p(X, Y)", "r(X, Y)", "w(X)", "edge(X, Y)")
     pending = [answer.proofs[0] for query in queries for answer in facts.query(query)]
     assert pending

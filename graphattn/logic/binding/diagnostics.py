@@ -32,7 +32,6 @@ from graphattn.logic.language.syntax import (
 )
 from graphattn.logic.values.builtins import BUILTINS
 
-_DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 _PREFIXED = re.compile(r"([A-Za-z][\w.-]*):[\w.-]+")
 
 
@@ -190,7 +189,9 @@ class Diagnostics:
     def singletons(self, written: Rule, *, is_query: bool = False) -> Iterator[str]:
         """Variables that are used once: ``lives(X, Paris)`` holds for any place at all."""
         terms = (*(written.head.terms if written.head else ()), *mentions(written.body))
-        uses = Counter(term.name for term in terms if isinstance(term, Variable))
+        uses = Counter(
+            term.name for term in (*terms, written.weight_from) if isinstance(term, Variable)
+        )
         once = [name for name, count in uses.items() if count == 1 and name[0] != "_"]
         for name in list(once):
             if len(name) > 1 and name in self._kg.entities:
@@ -219,6 +220,3 @@ class Diagnostics:
                             f"one result each, use {term.name} in an atom before aggregate_all."
                         )
                         yield located(part.position, message)
-        if written.head and not written.body and written.head.signature in _DIRECTIVES:
-            message = f"{written.head.predicate} is an ordinary fact here, not ProbLog's directive."
-            yield located(written.position, message)

@@ -20,6 +20,7 @@ from graphattn.logic.language.syntax import (
     Atom,
     Comparison,
     Condition,
+    Disjunction,
     Term,
     Variable,
     variables_of,
@@ -44,6 +45,9 @@ class Clause:
     witnesses: tuple[Variable, ...] = ()
     guard: Atom | None = None  # For a query: the clause applies where this demand has been made.
     is_demand: bool = False
+    weight_from: Term | None = None
+    # Where clauses share a weight's random choice: the terms that tell its ground instances apart.
+    instance: tuple[Term, ...] | None = None
     atoms: tuple[Atom, ...] = field(init=False)  # Each has a premise in the store, in this order.
 
     def __post_init__(self) -> None:
@@ -53,6 +57,11 @@ class Clause:
     @property
     def is_constraint(self) -> bool:
         return self.resolved.head is None
+
+    @property
+    def kept(self) -> tuple[Term, ...]:
+        """The terms that a match's fact and truth depend on."""
+        return self.head.terms if self.weight_from is None else (*self.head.terms, self.weight_from)
 
     def with_goals(self) -> Iterator[Clause]:
         """This clause, and those inside its aggregates."""
@@ -87,8 +96,13 @@ class Compiler:
         self._num_hidden += 1
         return Atom(f"{HIDDEN}{self._num_hidden}", tuple(terms))
 
-    def rule(self, rule: Rule, origin: int | None) -> tuple[list[Clause], list[Clause]]:
-        """The helper clauses, and the rule's own. A rule with no origin is a query."""
+    def rule(
+        self, rule: Rule, origin: int | None, *, is_alternative: bool = False
+    ) -> tuple[list[Clause], list[Clause]]:
+        """The helper clauses, and the rule's own. A rule with no origin is a query.
+
+        ``is_alternative`` says that it is one of several heads of an annotated disjunction.
+        """
         helpers: list[Clause] = []
         clauses, bodies = [], alternatives(rule.body)
         witnesses: tuple[Variable, ...] = ()
@@ -96,13 +110,23 @@ class Compiler:
             everywhere = set.intersection(*map(bound_by, bodies))
             witnesses = tuple(v for v in variables_of(*bodies[0]) if v in everywhere)
             answer = self.hidden()
+        shared = None
+        if is_alternative or (rule.is_weighted and len(bodies) > 1):
+            fresh = (Variable(f"_{number}\u0301") for number in count())
+            bodies = alternatives(tuple(_named(part, fresh) for part in rule.body))
+            shared = variables_of(*(part for body in bodies for part in body))
         for body in bodies:
             head, body, same = self._scope.resolve(rule.head, body)
             is_same = head is rule.head and body == rule.body
             resolved = rule if is_same else replace(rule, head=head, body=body)
             head = head or replace(answer, terms=tuple(same.get(v, v) for v in witnesses))
             parts = self._parts(body, (), _Context(rule, origin is None, helpers))
-            clauses.append(Clause(head, parts, origin, rule, resolved, witnesses))
+            clause = Clause(head, parts, origin, rule, resolved, witnesses)
+            if rule.weight_from is not None:
+                clause = replace(clause, weight_from=same.get(rule.weight_from, rule.weight_from))
+            if shared is not None:
+                clause = replace(clause, instance=tuple(same.get(v, v) for v in shared))
+            clauses.append(clause)
         return helpers, clauses
 
     def _parts(self, body: Body, given: Sequence[Variable], context: _Context) -> Body:
@@ -155,6 +179,9 @@ class _Context:
 
 
 def _named(part: Condition, fresh: Iterator[Variable]) -> Condition:
+    if isinstance(part, Disjunction) and not part.negated:
+        branches = tuple(tuple(_named(each, fresh) for each in body) for body in part.branches)
+        return replace(part, branches=branches)
     if not isinstance(part, Atom) or part.negated:
         return part
     return map_terms(part, lambda term: next(fresh) if term == ANY else term)

@@ -3,6 +3,7 @@
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,7 @@ from graphattn.logic.engine import statements
 from graphattn.logic.engine.clauses import Clause, Compiler
 from graphattn.logic.engine.store import Store
 from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule import Rule, disjunctions
 from graphattn.logic.language.rule_set import RuleSet
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import (
@@ -48,20 +49,21 @@ class Program:
         rules: RuleSet,
         kg: KnowledgeGraph,
         *,
-        inputs: Sequence[str] = (),
-        given_truth: float = 1.0,
+        inputs: Sequence[Signature] = (),
+        given_truth: float | None = None,
     ) -> None:
         self.rules = rules
         self.kg = kg
         self.terms = Terms(kg)
-        supplied = [*((name, 1) for name in inputs), *rules._declared]
+        supplied = [*inputs, *rules._declared]
         self.scope = Scope(kg, self.terms, rules, rules.prefixes, supplied)
         self.compiler = Compiler(self.scope)
         self.diagnostics = Diagnostics(kg, self.terms, self.scope)
         self.clauses: list[Clause] = []
-        for number, rule in enumerate(rules):
-            helpers, own = self.compiler.rule(rule, number)
-            self.clauses += helpers + own
+        for numbers in disjunctions(rules):
+            for n in numbers:
+                helpers, own = self.compiler.rule(rules[n], n, is_alternative=len(numbers) > 1)
+                self.clauses += helpers + own
         self._instantiate()
         for clause in self.clauses:
             self.diagnostics.note(clause.resolved)
@@ -76,6 +78,8 @@ class Program:
         self._signatures: list[Signature] = []
         self.store = Store(2)
         self._given_truth = given_truth
+        # The graph's weak statements: a predicate, terms, truths, and which are approximate.
+        self.weak: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = []
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
 
@@ -135,6 +139,8 @@ class Program:
                 doubts += diagnostics.singletons(clause.written)
                 doubts += diagnostics.misreadings(clause.written)
                 doubts += diagnostics.undeclared_prefix(clause.resolved.head)
+        for directive in self.rules._directives:
+            diagnostics.check_predicate(self.scope.atom(directive.atom))
         for doubt in dict.fromkeys(doubts):
             warnings.warn(doubt, stacklevel=4)
         for name, arity in goals:
@@ -195,7 +201,7 @@ class Program:
     def _load(self, name: str, number: int) -> None:
         kg = self.kg
         if len(rows := self.triples_of(name)):
-            self.store.give(number, kg.triple_array[rows, ::2], self._given_truth)
+            self.store.give(number, kg.triple_array[rows, ::2], self._given_truth or 1.0)
         if len(rows := _rows_with(kg.attribute_array, kg.properties.exact(name))):
             subjects, _, literals = kg.attribute_array[rows].T
             self.store.give(number, np.stack([subjects, self.terms.of_literal[literals]], axis=1))
@@ -238,6 +244,10 @@ class Program:
         """For people: with the shortest names that mean the same."""
         printer = self._printer
         return printer.rule(part) if isinstance(part, Rule) else printer.condition(part)
+
+    def show_compactly(self, atom: Atom) -> str:
+        """As ProbLog prints it."""
+        return "\\+" * atom.negated + self._printer.condition(replace(atom, negated=False), ",")
 
     def _shorten(self, name: str, arity: int) -> str:
         """A class that has no name is shown as what it says, such as ``'eats only Plant'``."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from graphattn.logic.engine.plan import Step, plan
 from graphattn.logic.engine.program import ANY_RELATION, Program
 from graphattn.logic.engine.tables import Best
 from graphattn.logic.language.syntax import STATEMENT, Atom, Signature, is_class, located
+from graphattn.logic.values.reading import is_number
 
 _LARGEST_MAX_SIZE = 100_000_000  # Keeps every id within 31 bits.
 _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
 # A counter makes one fact a round, and would take an hour to reach the limit on facts.
 _ITEMS_PER_ROUND, _LEAST_ROUNDS = 200, 60_000
 
-Matches = Iterator[tuple[np.ndarray, np.ndarray]]
+Matches = Iterator[tuple[np.ndarray, Batch]]
 
 
 class SizeError(InputError):
@@ -94,11 +96,11 @@ class Engine:
                 if any(map(self._is_empty, clause.atoms)):
                     continue
                 if (number, new) not in plans:
-                    keep = clause.head.terms
+                    keep = clause.kept
                     plans[number, new] = plan(program, clause, keep=keep, new=new, number=number)
                 steps, before, terms = plans[number, new], store.size, program.terms.new_size
-                for rows, truths in self._join(clause, steps, weights[number], first_new, stop):
-                    self._add(clause, number, rows, truths)
+                for rows, batch in self._join(clause, steps, weights[number], first_new, stop):
+                    self._add(clause, number, rows, batch.truth)
                 if store.size > before:
                     grown.add(clause.head.signature)
                     self._note_members(clause.head)
@@ -137,7 +139,7 @@ class Engine:
         self.check_size(clause, self._num_derived, self._num_cells, "derived facts")
 
     def matches(self, clause: Clause) -> Matches:
-        """Every ground instance of the clause, in batches of rows and truths.
+        """Every ground instance of the clause, in batches, each beside its rows.
 
         A row is the head, padded to the store's width, then a premise for each of ``clause.atoms``.
         """
@@ -167,14 +169,31 @@ class Engine:
         program = self._program
         predicate, terms = program.pattern(clause.head)
         for batch in self.batches(clause, steps, weight, first_new, stop):
+            if clause.weight_from is not None:
+                weights = self.weights_of(clause, batch)
+                truth = (np.minimum if self._weakest else np.multiply)(batch.truth, weights)
+                batch = Batch(batch.values, batch.premises, truth).where(truth > 0)
             if predicate != ANY_RELATION:
-                yield batch.rows([predicate, *terms], program.store.width), batch.truth
+                yield batch.rows([predicate, *terms], program.store.width), batch
                 continue
             relations = batch.column(terms[2])
             for term in np.unique(relations).tolist():
                 if (number := program.relation_named(term)) is not None:
                     some = batch.where(relations == term)
-                    yield some.rows([number, *terms[:2]], program.store.width), some.truth
+                    yield some.rows([number, *terms[:2]], program.store.width), some
+
+    def weights_of(self, clause: Clause, batch: Batch) -> np.ndarray:
+        """For each match, the value of ``P`` in ``P :: head``."""
+        assert clause.weight_from is not None
+        program = self._program
+        terms, group = batch.distinct(program.encode([clause.weight_from]))
+        weights: list[Any] = [program.terms.value(term) for term in terms[:, 0].tolist()]
+        for weight in weights:
+            if not (is_number(weight) and 0 <= weight <= 1):
+                shown = getattr(weight, "text", weight)
+                problem = f"a weight is between 0 and 1, but it is {shown} in `{clause.written}`"
+                raise InputError(located(clause.written.position, problem))
+        return np.array(weights, float)[group]
 
     def check_size(self, clause: Clause, count: int, cells: int, what: str) -> None:
         if count > self._max_size or cells > _CELLS_PER_ITEM * self._max_size:

@@ -50,7 +50,8 @@ def instances(clause: Clause, predicates: Sequence[Signature], type_name: str) -
         if not any(_is_false(part) for part in body) and isinstance(head, Atom):
             shown = tuple(_plain(substitute(p, values), arity) for p in clause.resolved.body)
             resolved = replace(clause.resolved, head=head, body=shown)
-            yield replace(clause, head=head, body=tuple(body), resolved=resolved)
+            instance = clause.instance and tuple(values.get(t, t) for t in clause.instance)
+            yield replace(clause, head=head, body=tuple(body), resolved=resolved, instance=instance)
 
 
 def _plain(part: Condition, arity: int) -> Condition:

@@ -9,20 +9,22 @@ import numpy as np
 from graphattn.kg import Literal
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
+from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.syntax import is_relation
 
 
-def grown_graph(program: Program, min_truth: float, not_by: Collection[int] = ()) -> dict[str, Any]:
+def grown_graph(truths: Truths, min_truth: float, not_by: Collection[int] = ()) -> dict[str, Any]:
     """The arguments of ``KnowledgeGraph`` for the given statements and the derived ones.
 
     A fact that is no statement stays behind: one about a literal, or of no or many arguments.
     So do those of the clauses ``not_by``.
     """
+    program = truths.program
     kg, store, growth = program.kg, program.store, _Growth(program)
     for (name, arity), number in program.predicates.items():
         if is_relation((name, arity)):
             facts = store.facts_of(number, not_by={None, *not_by})
-            growth.add(name, facts[store.truth[facts] >= min_truth] if min_truth else facts)
+            growth.add(name, truths.possible(facts, min_truth))
     return {
         "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
         "relations": growth.relations,
@@ -35,9 +37,9 @@ def grown_graph(program: Program, min_truth: float, not_by: Collection[int] = ()
     }
 
 
-def derived_graph(program: Program, min_truth: float) -> dict[str, Any]:
+def derived_graph(truths: Truths, min_truth: float) -> dict[str, Any]:
     """Like ``grown_graph``, without the given statements."""
-    grown, kg = grown_graph(program, min_truth), program.kg
+    grown, kg = grown_graph(truths, min_truth), truths.program.kg
     grown["triples"] = grown["triples"][len(kg.triple_array) :]
     grown["attributes"] = grown["attributes"][len(kg.attribute_array) :]
     return grown

@@ -12,12 +12,13 @@ from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
-from graphattn.logic.engine.rounds import Engine
 from graphattn.logic.inference.export import derived_graph, grown_graph
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
+from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import Atom
+from graphattn.logic.probability.grounder import matching
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,20 +39,30 @@ class Facts(KnowledgeGraph):
     """
 
     def __init__(
-        self, rules: RuleSet, kg: KnowledgeGraph, *, min_truth: float, strict: bool, max_size: int
+        self,
+        rules: RuleSet,
+        kg: KnowledgeGraph,
+        *,
+        semiring: str,
+        k: int | None,
+        min_truth: float,
+        strict: bool,
+        max_size: int,
     ) -> None:
         if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
             raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
         program = Program(rules, kg)
         self._program: Program = program
+        self._truths: Truths = Truths(program, semiring, k)
         self._strict: bool = strict
         self._min_truth: float = min_truth
         if strict:
             program.check()
-        Engine(program, max_size).saturate(
+        self._truths.engine(max_size).saturate(
             {n: clause.resolved.weight for n, clause in enumerate(program.clauses)}
         )
-        super().__init__(**grown_graph(program, min_truth))
+        self._truths.weigh(list(program.clauses), max_size)
+        super().__init__(**grown_graph(self._truths, min_truth))
 
     @property
     def num_derived(self) -> int:
@@ -61,9 +72,27 @@ class Facts(KnowledgeGraph):
         return len(self.triple_array) + len(self.attribute_array) - before
 
     def truth(self, subject: Value, predicate: str, *objects: Value) -> float:
-        """From 0 to 1: ``truth("ann", "parent", "bo")``, or ``truth("ann", "orphan")``."""
-        fact = self._find(subject, predicate, objects)
-        return 0.0 if fact == END else float(self._program.store.truth[fact])
+        """The probability of ``truth("ann", "parent", "bo")``, or of ``truth("ann", "orphan")``."""
+        return self._truths.of_one(self._find(subject, predicate, objects))[0]
+
+    def is_approximate(self, subject: Value, predicate: str, *objects: Value) -> bool:
+        """Whether a fact's ``truth`` comes from its best proofs, and is not its probability."""
+        return self._truths.of_one(self._find(subject, predicate, objects))[1]
+
+    @property
+    def num_approximate(self) -> int:
+        """How many facts have only the value of their best proofs."""
+        return self._truths.num_approximate
+
+    @cached_property
+    def probabilities(self) -> dict[str, float]:
+        """For the ``query/1`` directives: each ground atom, as ProbLog prints it, and its truth."""
+        return {atom: truth for atom, truth, _ in self._truths.queried()}
+
+    @cached_property
+    def approximate(self) -> list[str]:
+        """Those of ``probabilities`` that have only the value of their best proofs."""
+        return [atom for atom, _, approximate in self._truths.queried() if approximate]
 
     def proof(self, subject: Value, predicate: str, *objects: Value) -> Proof:
         """The best proof of a fact. One that does not hold raises an ``InputError``."""
@@ -71,7 +100,7 @@ class Facts(KnowledgeGraph):
         if fact == END:
             atom = self._program.show(_atom(subject, predicate, objects))
             raise InputError(f"{atom} has no proof: it is not given, and no rule derives it.")
-        return Proof(self._program, fact)
+        return Proof(self._truths, fact)
 
     def query(self, text: str) -> list[Answer]:
         """The answers to conditions such as ``"ancestor(ann, X), \\\\+ male(X)"``, truest first.
@@ -79,18 +108,18 @@ class Facts(KnowledgeGraph):
         Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
         question = Question.parse(self._program, text, strict=self._strict)
-        engine = Engine(self._program, MAX_SIZE)
+        engine = self._truths.engine(MAX_SIZE)
         engine.run(question.helpers)
-        return question.answers(engine)
+        return question.answers(engine, self._truths)
 
     @cached_property
     def violations(self) -> list[Violation]:
         """Each way in which a constraint is broken, in the order of the constraints."""
-        return violations(self._program)
+        return violations(self._truths)
 
     def only_derived(self) -> KnowledgeGraph:
         """The statements that the rules have added, without those of the source graph."""
-        return KnowledgeGraph(**derived_graph(self._program, self._min_truth))
+        return KnowledgeGraph(**derived_graph(self._truths, self._min_truth))
 
     @cached_property
     def triple_truth(self) -> Tensor:
@@ -105,7 +134,7 @@ class Facts(KnowledgeGraph):
             facts = program.store.find(
                 numbers[self.triple_array[:, 1]], terms[self.triple_array[:, ::2]]
             )
-            truths[facts != END] = program.store.truth[facts[facts != END]]
+            truths[facts != END] = self._truths.of(facts[facts != END])[0]
         return torch.from_numpy(truths)
 
     def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:
@@ -114,8 +143,8 @@ class Facts(KnowledgeGraph):
         if not question.clauses[0].atoms:
             raise InputError(f"{predicate!r} is a built-in, which has no facts. Use query().")
         number, terms = program.pattern(question.clauses[0].atoms[0])
-        fact = int(program.store.find(number, np.array([terms]))[0])
-        return END if fact == END or program.store.truth[fact] <= 0 else fact
+        facts = self._truths.possible(matching(program, number, terms))
+        return int(facts[0]) if len(facts) else END
 
 
 def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:

@@ -13,9 +13,9 @@ from graphattn.kg import Literal
 from graphattn.logic.engine.batch import Batch
 from graphattn.logic.engine.clauses import Clause, Subgoal
 from graphattn.logic.engine.join import Join
-from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.plan import Compute, plan
-from graphattn.logic.engine.program import ANY_RELATION, Program
+from graphattn.logic.engine.program import ANY_RELATION
+from graphattn.logic.inference.truths import Truths, shown_truth
 from graphattn.logic.language.bodies import filled_in
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import MAX_SIZE
@@ -37,8 +37,8 @@ _MAX_INDENT = 16
 class Proof:
     """The best proof of a fact. ``str(proof)`` is a tree that ends in given facts."""
 
-    def __init__(self, program: Program, fact: int) -> None:
-        self._program = program
+    def __init__(self, truths: Truths, fact: int) -> None:
+        self._truths, self._program = truths, truths.program
         self._id = fact
 
     @property
@@ -48,7 +48,13 @@ class Proof:
 
     @property
     def truth(self) -> float:
-        return abs(float(self._program.store.truth[self._id]))
+        """That of the fact, to which its other proofs add."""
+        return self._truths.of_one(self._id)[0]
+
+    @property
+    def approximate(self) -> bool:
+        """Whether ``truth`` comes from the best proofs alone, in place of the probability."""
+        return self._truths.of_one(self._id)[1]
 
     @property
     def rule(self) -> Rule | None:
@@ -93,18 +99,19 @@ class Proof:
         facts = iter(premises)
         for part, shown in zip(clause.body, clause.resolved.body, strict=True):
             if type(part) is Atom and not part.negated:
-                yield Proof(program, next(facts))
+                yield Proof(self._truths, next(facts))
                 continue
             text = program.show(filled_in(shown, values))
             if type(part) is Atom:
-                truth = 0 if (fact := next(facts)) == END else program.store.truth[fact]
-                yield f"{text}  [{'not known' if truth <= 0 else f'truth {1 - truth:.4g}'}]"
+                truth, approximate = self._truths.of_one(next(facts))
+                note = shown_truth(1 - truth, approximate) if truth else "not known"
+                yield f"{text}  [{note or 'truth 1'}]"
             elif isinstance(part, Subgoal) and part.function == NONE:
                 yield f"{text}  [not known]"
             elif isinstance(part, Subgoal):
                 yield text
                 aggregated = self._aggregated(clause, part, ids)
-                yield from (Proof(program, fact) for fact in islice(aggregated, limit))
+                yield from (Proof(self._truths, fact) for fact in islice(aggregated, limit))
                 if limit is not None and len(aggregated) > limit:
                     yield f"and {len(aggregated) - limit:,} more facts"
             elif not (isinstance(part, Comparison) and part.operator == "="):
@@ -155,10 +162,11 @@ class Proof:
 
     def _headline(self) -> str:
         program, clause = self._program, self._clause
+        truth = shown_truth(*self._truths.of_one(self._id))
+        truth += ", " * bool(truth)
         if clause is None:
-            return f"{program.show(self.fact)}  [given]"
+            return f"{program.show(self.fact)}  [{truth}given]"
         fact = "violated" if clause.is_constraint else program.show(self.fact)
-        truth = "" if self.truth == 1 else f"truth {self.truth:.4g}, "
         return f"{fact}  [{truth}by {program.show(clause.written)}]"
 
     def __str__(self) -> str:

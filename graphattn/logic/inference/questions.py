@@ -13,6 +13,7 @@ from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import Engine
 from graphattn.logic.engine.store import Store
 from graphattn.logic.inference.proofs import Proof
+from graphattn.logic.inference.truths import Truths, shown_truth
 from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.parser import parse_query
 from graphattn.logic.language.rule import Rule
@@ -25,29 +26,37 @@ _MAX_ANSWERS = 5_000_000
 
 
 class Answer(dict[str, Value]):
-    """A value for each variable: a full name, a number, or another ``Literal``."""
+    """A value for each variable: a full name, a number, or another ``Literal``.
+
+    Attributes:
+        truth: the probability that the query holds with these values.
+        approximate: whether ``truth`` comes from the best proofs alone.
+    """
 
     def __init__(
-        self, terms: dict[Variable, int], program: Program, truth: float, facts: list[int]
+        self,
+        terms: dict[Variable, int],
+        truths: Truths,
+        truth: float,
+        approximate: bool,
+        facts: list[int],
     ) -> None:
-        super().__init__(_values(terms, program))
+        super().__init__(_values(terms, truths.program))
         self._terms = terms
-        self.truth = truth
-        self._program = program
+        self.truth, self.approximate = truth, approximate
+        self._truths = truths
         self._facts = facts
 
     @property
     def proofs(self) -> list[Proof]:
         """One for each atom of the query that is not negated."""
-        return [Proof(self._program, fact) for fact in self._facts]
+        return [Proof(self._truths, fact) for fact in self._facts]
 
     def __str__(self) -> str:
         """As in ``X = ann, A = 7  [truth 0.9]``."""
-        program = self._program
+        program, truth = self._truths.program, shown_truth(self.truth, self.approximate)
         parts = (program.show(Comparison(v, "=", program.terms[t])) for v, t in self._terms.items())
-        return (", ".join(parts) or "yes") + (
-            "" if self.truth == 1 else f"  [truth {self.truth:.4g}]"
-        )
+        return (", ".join(parts) or "yes") + (f"  [{truth}]" if truth else "")
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,11 @@ class Violation:
     def axiom(self) -> str:
         """The ontology's axiom, as in ``cax-dw: Plant owl:disjointWith Animal``, or else ""."""
         return self.constraint.axiom
+
+    @property
+    def approximate(self) -> bool:
+        """Whether ``truth`` comes from the best proofs alone."""
+        return self.proof.approximate
 
     @property
     def facts(self) -> list[Atom]:
@@ -115,7 +129,7 @@ class Question:
         for doubt in dict.fromkeys(doubts):
             warnings.warn(doubt, stacklevel=5)
 
-    def answers(self, engine: Engine) -> list[Answer]:
+    def answers(self, engine: Engine, truths: Truths) -> list[Answer]:
         """From the facts that the store has, truest first."""
         program, variables = self._program, self.clauses[0].witnesses
         found = Store(len(variables))  # Keeps each answer's best proof.
@@ -128,31 +142,35 @@ class Question:
                     raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
 
         ids = found.facts_of(0)
-        terms, truths = found.terms(ids, len(variables)).tolist(), found.truth[ids].tolist()
+        weighed = truths.of_answers(self.helpers, self.clauses, found, ids)
+        terms = found.terms(ids, len(variables)).tolist()
+        values, approximate = (array.tolist() for array in weighed)
         keys = {term: sort_key(program.terms[term]) for term in set().union(*terms)}
         positive = [[not atom.negated for atom in clause.atoms] for clause in self.clauses]
         return [
             Answer(
                 dict(zip(variables, terms[i], strict=True)),
-                program,
-                truths[i],
+                truths,
+                values[i],
+                approximate[i],
                 list(compress(found.premises(ids[i]), positive[found.rule(ids[i]) or 0])),
             )
-            for i in sorted(range(len(ids)), key=lambda i: (-truths[i], *map(keys.get, terms[i])))
+            for i in sorted(range(len(ids)), key=lambda i: (-values[i], *map(keys.get, terms[i])))
+            if values[i] > 0 or approximate[i]
         ]
 
 
-def violations(program: Program) -> list[Violation]:
+def violations(truths: Truths) -> list[Violation]:
     """Those that the store has, in the order of the constraints."""
-    found = []
+    program, found = truths.program, []
     constraints = {c.head.signature: c for c in program.clauses if c.is_constraint}
     for signature, clause in constraints.items():
         if not program.store.counts[number := program.number(signature)]:
             continue
-        facts = program.store.facts_of(number)
+        facts = truths.possible(program.store.facts_of(number))
         witnesses = program.store.terms(facts, len(clause.witnesses)).tolist()
         for terms, fact in sorted(zip(witnesses, facts.tolist(), strict=True)):
-            proof = Proof(program, fact)
+            proof = Proof(truths, fact)
             values = _values(dict(zip(clause.witnesses, terms, strict=True)), program)
             found.append(Violation(clause.written, values, proof.truth, proof))
     return found

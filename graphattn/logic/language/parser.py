@@ -5,7 +5,7 @@ whether they are conditions, arithmetic or arguments.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from graphattn.kg.literals import Literal
 from graphattn.logic.language import spelling
 from graphattn.logic.language.mistakes import NO_NESTING, describe
 from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.safety import check_safety
 from graphattn.logic.language.syntax import (
     AGGREGATES,
     ANY,
@@ -25,6 +26,7 @@ from graphattn.logic.language.syntax import (
     Atom,
     Comparison,
     Condition,
+    Directive,
     Disjunction,
     Expression,
     Position,
@@ -34,7 +36,8 @@ from graphattn.logic.language.syntax import (
     located,
     starts_a_variable,
 )
-from graphattn.logic.values.arithmetic import FUNCTIONS
+from graphattn.logic.values.arithmetic import FUNCTIONS, calculate
+from graphattn.logic.values.reading import is_number, read
 
 _GRAMMAR = r"""
 rules: (prefix | table | rule)*
@@ -42,9 +45,11 @@ query: "?-"? disjunction "."?
 
 prefix: "@prefix" PREFIX IRI "."
 table: _TABLE product ("," product)* "."
-rule: [weight "::"] atom [IF disjunction] "."
+rule: head (";" head)* [IF disjunction] "."
     | [weight "::"] IF disjunction "." -> constraint
-?weight: NUMBER | atom
+head: [weight "::"] atom
+?weight: atom | "(" sum ")" | numeral | numeral (ADD | MULTIPLY | POWER) numeral -> operation
+numeral: NUMBER -> value
 ?disjunction: conjunction (";" conjunction)*
 ?conjunction: condition ("," condition)*
 ?condition: sum
@@ -77,7 +82,12 @@ _TERMINALS = ("WORD", "PREFIX", "PREFIXED.2", "IRI", "NUMBER.2", "QUOTED", "STRI
 _SYNONYMS = {"==": "=", "\\==": "\\=", "!=": "\\=", "<=": "=<"}
 _OPPOSITES = {"=": "\\=", "\\=": "="}
 _COLLECTING = ("findall", "bagof", "setof")
-_UNSTATED_WEIGHT = 0.5
+_DIRECTIVES: dict[tuple[Any, ...], bool | None] = {
+    ("query",): None,
+    ("evidence",): True,
+    ("evidence", "true"): True,
+    ("evidence", "false"): False,
+}
 
 Node = Tree[Any]
 
@@ -86,6 +96,7 @@ class Parsed(NamedTuple):
     rules: list[Rule]
     prefixes: dict[str, str]
     tables: list[Table]
+    directives: list[Directive]
 
 
 def parse_rules(text: str, file: str = "") -> Parsed:
@@ -134,7 +145,7 @@ class _Reader:
         self._prefixes = dict(prefixes)
 
     def statements(self, tree: Node) -> Parsed:
-        parsed = Parsed([], self._prefixes, [])
+        parsed = Parsed([], self._prefixes, [], [])
         for statement in tree.children:
             parts: list[Any] = statement.children
             if statement.data == "prefix":
@@ -142,18 +153,54 @@ class _Reader:
             elif statement.data == "table":
                 parsed.tables.extend(filter(None, map(self._table, parts)))
             else:
-                head = self._head(parts[1]) if statement.data == "rule" else None
                 body = () if parts[-1] is None else self.body(parts[-1])
-                position = _position(self._file, parts[1])
-                parsed.rules.append(Rule(head, body, position=position, **self._weight(parts[0])))
+                if statement.data == "constraint":
+                    position = _position(self._file, parts[1])
+                    weight = self._weight(parts[0])
+                    parsed.rules.append(Rule(None, body, position=position, **weight))
+                elif directive := self._directive(parts[:-2], body):
+                    parsed.directives.append(directive)
+                else:
+                    parsed.rules.extend(self._rules(parts[:-2], body))
         return parsed
 
-    def _head(self, node: Node) -> Atom:
-        name, *arguments = node.children
-        if name in ("query", "evidence") and any(len(each.children) > 1 for each in arguments):
-            problem = "leave out ProbLog's directives. Ask with facts.query or --query."
-            raise self._error(node, problem)
-        return self._atom(node)
+    def _rules(self, heads: list[Any], body: tuple[Condition, ...]) -> Iterator[Rule]:
+        weights = [self._weight(head.children[0]) for head in heads]
+        if len(heads) > 1 and not all(weights):
+            problem = (
+                "a rule has one head, unless each has a weight: 0.3 :: a ; 0.5 :: b. "
+                "For 'or' in a body, write (a ; b)."
+            )
+            raise self._error(heads[weights.index({})], problem)
+        # Each `t(_)` starts with an equal share of what is left, and so does "none of these".
+        left = max(1 - sum(weight.get("weight", 0) for weight in weights), 0)
+        share = left / (1 + weights.count({"learned": True}))
+        for place, (head, weight) in enumerate(zip(heads, weights, strict=True)):
+            atom = self._atom(head.children[1])
+            weight = {"weight": share} | weight if weight.get("learned") else weight
+            yield Rule(atom, body, alternative=place, position=atom.position, **weight)
+
+    def _directive(self, heads: list[Any], body: tuple[Condition, ...]) -> Directive | None:
+        """None for a rule, such as ``query(X) :- ...`` or ``evidence(a, b).``"""
+        weight, head = heads[0].children
+        name, *arguments = head.children
+        if len(heads) > 1 or weight is not None or name not in ("query", "evidence"):
+            return None
+        words = [each.children[0] if len(each.children) == 1 else None for each in arguments]
+        if not words or (_is_variable(words[0]) and body):
+            return None
+        if (name, *words[1:]) not in _DIRECTIVES:
+            return None
+        atom = self._condition(arguments[0])
+        if not isinstance(atom, Atom):
+            raise self._error(arguments[0], f"{name} takes one atom. Give these conditions a rule.")
+        if body:
+            check_safety(Rule(None, body))
+        observed = _DIRECTIVES[name, *words[1:]]
+        if observed is None:
+            return Directive(atom, body)
+        check_safety(Rule(replace(atom, negated=False), body))
+        return Directive(replace(atom, negated=False), body, observed != atom.negated)
 
     def _table(self, node: Node) -> Table | None:
         """Every predicate is tabled already, so only ``min`` and ``max`` have an effect."""
@@ -211,7 +258,7 @@ class _Reader:
                 "expected an atom or a comparison. Quote a name that is not one word: 'like-this'.",
             )
         name: Any = node.children[0]
-        if len(node.children) == 1 and name.type == "WORD" and starts_a_variable(name):
+        if len(node.children) == 1 and _is_variable(name):
             raise self._error(name, f"{name} is a variable. A name is quoted: '{name}'.")
         terms = tuple(map(self._term, node.children[1:]))
         return Atom(self._name(name), terms, position=_position(self._file, name))
@@ -233,13 +280,12 @@ class _Reader:
         parts: list[Any] = node.children
         token = parts[0]
         if node.data == "atom" and len(parts) == 1:
-            is_variable = token.type == "WORD" and starts_a_variable(token)
-            return Variable(str(token)) if is_variable else self._name(token)
+            return Variable(str(token)) if _is_variable(token) else self._name(token)
         if node.data == "value" and token.type == "DATE":
             raise self._error(token, f'a date is quoted: "{token}"^^xsd:date.')
         if node.data == "value":
-            is_number = token.type == "NUMBER"
-            return spelling.number(str(token)) if is_number else Literal(self._unquote(token))
+            is_numeral = token.type == "NUMBER"
+            return spelling.number(str(token)) if is_numeral else Literal(self._unquote(token))
         if node.data == "tagged":
             return Literal(self._unquote(token), language=parts[1][1:])
         if node.data == "typed":
@@ -266,17 +312,23 @@ class _Reader:
             problem = f"\\{error.args[0]} is not an escape. Write a backslash as \\\\."
             raise self._error(token, problem) from None
 
-    def _weight(self, node: Node | Token | None) -> dict[str, Any]:
+    def _weight(self, node: Node | None) -> dict[str, Any]:
         if node is None:
             return {}
-        if isinstance(node, Token):
-            return {"weight": float(node)}
-        match self._atom(node):
-            case Atom("t", (start,)) if start == ANY:
-                return {"weight": _UNSTATED_WEIGHT, "learned": True}
-            case Atom("t", (Literal(text),)) if re.fullmatch(spelling.NUMBER, text):
-                return {"weight": float(text), "learned": True}
-        raise self._error(node, "a weight is a number such as 0.9, or t(0.5) to learn it from 0.5.")
+        name, *arguments = node.children
+        is_learned = node.data == "atom" and name == "t" and len(arguments) == 1
+        try:
+            weight = self._expression(arguments[0] if is_learned else node)
+            if isinstance(weight, Variable) and is_learned == (weight == ANY):
+                return {"learned": True} if is_learned else {"weight_from": weight}
+            value = float(read(calculate(_constant, weight)))  # type: ignore[arg-type]
+        except ValueError:
+            problem = (
+                "a weight is a number such as 0.9 or 1/6, t(0.5) to learn it from 0.5, or a "
+                "variable that the body binds or computes with 'is'."
+            )
+            raise self._error(node, problem) from None
+        return {"weight": value, "learned": is_learned}
 
     def _error(self, node: Node | Token, problem: str) -> InputError:
         return InputError(located(_position(self._file, node), problem))
@@ -287,6 +339,18 @@ def _is_goal(node: Node) -> bool:
     return node.data in ("conjunction", "disjunction") or (
         node.data == "atom" and len(node.children) > 1
     )
+
+
+def _is_variable(token: Any) -> bool:
+    return isinstance(token, Token) and token.type == "WORD" and starts_a_variable(token)
+
+
+def _constant(node: Term | Expression) -> Any:
+    if isinstance(node, Expression):
+        return FUNCTIONS[node.function, len(node.arguments)](*map(_constant, node.arguments))
+    if not (isinstance(node, Literal) and is_number(value := read(node))):
+        raise ValueError(node)
+    return value
 
 
 def _negation(body: tuple[Condition, ...], position: Position) -> Condition:

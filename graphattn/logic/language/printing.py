@@ -1,7 +1,7 @@
 """Rules as text that parses back to the same rules, whatever their names hold."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol, cast
 
@@ -15,6 +15,7 @@ from graphattn.logic.language.syntax import (
     Atom,
     Comparison,
     Condition,
+    Directive,
     Disjunction,
     Expression,
     Table,
@@ -48,6 +49,8 @@ class _Rule(Protocol):
     @property
     def learned(self) -> bool: ...
     @property
+    def weight_from(self) -> Variable | None: ...
+    @property
     def axiom(self) -> str: ...
 
 
@@ -73,16 +76,34 @@ class Printer:
         return [f"@prefix {prefix}: <{self._prefixes[prefix]}> ." for prefix in sorted(self._used)]
 
     def rule(self, rule: _Rule) -> str:
-        parts = []
+        return self.disjunction([rule])
+
+    def disjunction(self, rules: Sequence[_Rule]) -> str:
+        """Rules with one body, as an annotated disjunction."""
+        heads = " ; ".join(self._head(rule, len(rules) > 1) for rule in rules)
+        note = f"  % {rules[0].axiom}" if rules[0].axiom else ""
+        return self._statement(heads, rules[0].body) + note
+
+    def _head(self, rule: _Rule, needs_weight: bool) -> str:
+        weight = f"{rule.weight!r} :: " if needs_weight or rule.weight != 1 else ""
         if rule.learned:
-            parts.append(f"t({rule.weight!r}) ::")
-        elif rule.weight != 1:
-            parts.append(f"{rule.weight!r} ::")
-        if rule.head is not None:
-            parts.append(self.condition(rule.head))
-        if rule.body:
-            parts.append(":- " + self._conjunction(rule.body))
-        return " ".join(parts) + "." + (f"  % {rule.axiom}" if rule.axiom else "")
+            weight = f"t({rule.weight!r}) :: "
+        elif rule.weight_from is not None:
+            weight = f"{rule.weight_from.name} :: "
+        if rule.head is None:
+            return weight.rstrip()
+        head = self.condition(rule.head)
+        if head.startswith(("query(", "evidence(")):  # Quoted, it is no directive.
+            head = "'" + head.replace("(", "'(", 1)
+        return weight + head
+
+    def _statement(self, head: str, body: tuple[Condition, ...]) -> str:
+        return f"{head} :- {self._conjunction(body)}.".lstrip() if body else f"{head}."
+
+    def directive(self, directive: Directive) -> str:
+        atom, observed = self.condition(directive.atom), str(directive.observed).lower()
+        head = f"query({atom})" if directive.observed is None else f"evidence({atom}, {observed})"
+        return self._statement(head, directive.body)
 
     def table(self, table: Table) -> str:
         modes = (table.mode if column == table.column else "_" for column in range(table.arity))
@@ -91,7 +112,7 @@ class Printer:
     def _conjunction(self, parts: tuple[Condition, ...]) -> str:
         return ", ".join(map(self.condition, parts))
 
-    def condition(self, part: Condition) -> str:
+    def condition(self, part: Condition, comma: str = ", ") -> str:
         if isinstance(part, Aggregate) and part.function == NONE:
             return self.condition(replace(cast(Disjunction, part.goal[0]), negated=True))
         if isinstance(part, Aggregate):
@@ -111,7 +132,7 @@ class Printer:
         capitalised = part.terms and _WORD(name) and name[0].isupper()
         text = name if capitalised else self.name(name)
         if part.terms:
-            text += f"({', '.join(map(self.term, part.terms))})"
+            text += f"({comma.join(map(self.term, part.terms))})"
         return sign + text
 
     def expression(self, node: Term | Expression, least: int = _SUM) -> str:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from graphattn.errors import InputError
 from graphattn.logic.language.bodies import map_atoms
 from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.syntax import Atom, Condition, Position, Signature, located, reads
+from graphattn.logic.language.syntax import (
+    Atom,
+    Condition,
+    Position,
+    Signature,
+    Variable,
+    located,
+    reads,
+)
 
 MAX_BODY = 1000
 
@@ -23,12 +31,16 @@ class Rule:
     0.8 :: '/film/genre'(X, Y) :- '007'(Y, X).
 
     A rule from an ontology has in ``axiom`` the name of its OWL 2 RL rule, and what it translates.
+    In ``P :: head :- body``, the variable is ``weight_from``. An annotated disjunction is a rule
+    for each head, in a row, with one body and with ``alternative`` counting up from 0.
     """
 
     head: Atom | None
     body: tuple[Condition, ...] = ()
     weight: float = field(default=1.0, kw_only=True)
     learned: bool = field(default=False, kw_only=True)
+    weight_from: Variable | None = field(default=None, kw_only=True, repr=False)
+    alternative: int = field(default=0, kw_only=True, repr=False)
     axiom: str = field(default="", kw_only=True, compare=False, repr=False)
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
@@ -50,9 +62,16 @@ class Rule:
             return "a head cannot be negated. Write a constraint, such as ':- p(X), q(X).'"
         if self.head is None and self.learned:
             return "a constraint's weight cannot be learned: its own loss would drive it to 0."
+        if self.weight_from is not None and (self.learned or self.weight != 1):
+            return "a rule has a weight or weight_from, not both."
         if len(self.body) > MAX_BODY:
             return f"this rule has {len(self.body):,} conditions; the limit is {MAX_BODY:,}."
         return ""
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether its head can fail to hold although its body does."""
+        return self.weight < 1 or self.learned or self.weight_from is not None
 
     def atoms(self) -> Iterator[Atom]:
         """The head, if any, then the atoms of the body, also those in brackets and aggregates."""
@@ -78,3 +97,15 @@ class Rule:
 
     def __str__(self) -> str:
         return Printer().rule(self)
+
+
+def disjunctions(rules: Sequence[Rule]) -> list[range]:
+    """The rules' numbers, by annotated disjunction. Any other rule stands alone."""
+    starts = [
+        number
+        for number, rule in enumerate(rules)
+        if not number
+        or rule.alternative <= rules[number - 1].alternative
+        or rule.body != rules[number - 1].body
+    ]
+    return list(map(range, starts, [*starts[1:], len(rules)]))

@@ -69,6 +69,9 @@ def check_safety(rule: Rule) -> None:
         bound = _checked(body, (), rule)
         if rule.head and (missing := _missing(rule.head.terms, bound)):
             raise _unsafe(missing[0], rule.head, rule)
+        if rule.weight_from and rule.weight_from not in bound:
+            problem = f"nothing gives the weight {rule.weight_from.name} a value in `{rule}`"
+            raise InputError(located(rule.position, f"{problem} Use it in an atom of the body."))
 
 
 def _checked(body: Body, given: Sequence[Variable], rule: Rule) -> set[Variable]:
@@ -87,7 +90,9 @@ def _checked(body: Body, given: Sequence[Variable], rule: Rule) -> set[Variable]
 def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
     name = variable.name
     aggregates = (each for each in rule.body if isinstance(each, Aggregate))
-    if not rule.body:
+    if not rule.body and rule.is_weighted:
+        cure = f"For a non-ground probabilistic fact, list its instances: ':- thing({name})'."
+    elif not rule.body:
         cure = f"A fact has no variables; if it is a name, quote it: '{name}'."
     elif variable == ANY:
         cure = "It can stand only in an atom of the body."

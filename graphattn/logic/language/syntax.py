@@ -209,6 +209,15 @@ class Table(NamedTuple):
     mode: str
 
 
+@dataclass(frozen=True)
+class Directive:
+    """``query(atom) :- body``, or with ``observed`` set, ``evidence(atom, observed) :- body``."""
+
+    atom: Atom
+    body: tuple[Condition, ...] = ()
+    observed: bool | None = None
+
+
 def reads(body: Iterable[Condition], within: str = "") -> Iterator[tuple[Atom, str]]:
     """Each atom that reads facts, with "negation" or "an aggregate" if it needs all of them."""
     for part in body:

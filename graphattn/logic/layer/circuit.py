@@ -7,13 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-TRUE, FALSE = 0, 1  # The first two leaves. TRUE also pads short bodies.
-
 
 class Kind(IntEnum):
     PLAIN = 0
     CYCLIC = 1
     NEGATION = 2
+    SUM = 3  # Its rules exclude each other.
 
 
 class Stage(NamedTuple):
@@ -30,7 +29,7 @@ class Circuit(nn.Module):
 
     Attributes:
         heads: ``[G]``, the node that each ground rule proves, counted from its stage's first.
-        bodies: ``[K, G]``, the nodes that it needs.
+        bodies: ``[K, G]``, the nodes that it needs, padded with TRUE.
         roots: where the nodes that were asked for ended up.
     """
 
@@ -45,11 +44,11 @@ class Circuit(nn.Module):
         roots: np.ndarray,
         *,
         num_leaves: int,
-        first_negation: int,
+        kinds: np.ndarray,
     ) -> None:
-        """Keep what ``roots`` need. A node from ``first_negation`` on negates its one body."""
+        """Keep what ``roots`` need. ``kinds`` has each node's, but need not know of cycles."""
         super().__init__()
-        stage_of = _stage_numbers(heads, bodies, roots, num_leaves, first_negation)
+        stage_of = _stage_numbers(heads, bodies, roots, num_leaves, kinds)
         inner = np.flatnonzero(stage_of >= 0)
         inner = inner[np.argsort(stage_of[inner], kind="stable")]
         place = np.full(len(stage_of), -1, np.int32)
@@ -82,15 +81,14 @@ class Circuit(nn.Module):
 
 
 def _stage_numbers(
-    heads: np.ndarray, bodies: np.ndarray, roots: np.ndarray, num_leaves: int, first_negation: int
+    heads: np.ndarray, bodies: np.ndarray, roots: np.ndarray, num_leaves: int, kinds: np.ndarray
 ) -> np.ndarray:
     """For each node a number that sorts its stage, or -1 for leaves and nodes that go unused."""
-    from graphattn.logic.layer.levels import levels  # A saved layer runs without Numba.
+    from graphattn.logic.probability.levels import levels  # A saved layer runs without Numba.
 
-    size = max(num_leaves, int(heads.max(initial=0)) + 1)
-    starts = np.append(0, np.cumsum(np.bincount(heads, minlength=size))) * bodies.shape[1]
-    level, cyclic = levels(starts, bodies[np.argsort(heads, kind="stable")].ravel(), roots)
-    kind = np.where(np.arange(size) >= first_negation, Kind.NEGATION, cyclic)
+    starts = np.append(0, np.cumsum(np.bincount(heads, minlength=len(kinds)))) * bodies.shape[1]
+    level, cyclic, _ = levels(starts, bodies[np.argsort(heads, kind="stable")].ravel(), roots)
+    kind = np.where(cyclic, Kind.CYCLIC, kinds)
     numbers = np.where(level >= 0, level * len(Kind) + kind, -1)
     numbers[:num_leaves] = -1
     return numbers

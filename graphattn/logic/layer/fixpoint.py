@@ -4,7 +4,6 @@ The backward pass differentiates the fixpoint itself, not the rounds that led to
 the nodes' final values and little else, however many rounds there were.
 """
 
-import warnings
 from typing import Any
 
 import torch
@@ -12,30 +11,31 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from graphattn.logic.layer.circuit import Circuit, Kind, Stage
-from graphattn.logic.layer.semirings import SEMIRINGS, Semiring, best_by, per_row, sum_by
+from graphattn.logic.layer.semirings import (
+    SEMIRINGS,
+    SUM_PRODUCT,
+    Semiring,
+    best_by,
+    per_row,
+    sum_by,
+)
 
-_TOLERANCE = 8  # In units of the last place.
-_LARGEST = 1e20  # Keeps the gradient finite where a cycle was cut off while it still grew.
 
-
-def solve(leaves: Tensor, circuit: Circuit, semiring: str, max_rounds: int) -> Tensor:
+def solve(leaves: Tensor, circuit: Circuit, semiring: str) -> Tensor:
     """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths."""
     with torch.autocast(leaves.device.type, enabled=False):
-        return _Solve.apply(leaves, circuit, SEMIRINGS[semiring], max_rounds)
+        return _Solve.apply(leaves, circuit, SEMIRINGS[semiring])
 
 
 class _Solve(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring, max_rounds: int
-    ) -> Tensor:
+    def forward(ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring) -> Tensor:
         values = leaves.new_zeros(circuit.num_nodes, *leaves.shape[1:])
         values[: len(leaves)] = leaves
-        track = ctx.needs_input_grad[0] and semiring.selective
         ctx.steps = []
         for stage in circuit.stages:
-            step = _Step(stage, circuit, semiring, max_rounds)
-            step.forward(values, track)
+            step = _Step(stage, circuit, semiring)
+            step.forward(values, ctx.needs_input_grad[0])
             ctx.steps.append(step)
         ctx.num_leaves = len(leaves)
         ctx.save_for_backward(values)
@@ -43,28 +43,26 @@ class _Solve(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         (values,) = ctx.saved_tensors
         # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
         wide = torch.float32 if grad.device.type == "mps" else torch.float64
         grads = grad.to(wide, copy=True, memory_format=torch.contiguous_format)
         for step in reversed(ctx.steps):
             step.backward(values, grads)
-        return grads[: ctx.num_leaves].to(values.dtype), None, None, None
+        return grads[: ctx.num_leaves].to(values.dtype), None, None
 
 
 class _Step:
     """One stage in one call."""
 
-    def __init__(self, stage: Stage, circuit: Circuit, semiring: Semiring, max_rounds: int):
+    def __init__(self, stage: Stage, circuit: Circuit, semiring: Semiring):
         self._kind = stage.kind
         self._nodes = stage.nodes
         self._heads = circuit.heads[stage.rules]
         self._bodies = circuit.bodies[: stage.width, stage.rules].flatten()
         self._shape = (stage.width, len(self._heads))
-        self._semiring = semiring
-        self._max_rounds = max_rounds
-        self._rounds = 0
+        self._semiring = SUM_PRODUCT if stage.kind == Kind.SUM else semiring
         # The rule that last raised each node. Round a cycle other rules tie with it, but only the
         # winners are sure to lead back to the leaves.
         self._winners: Tensor | None = None
@@ -84,29 +82,17 @@ class _Step:
             own.copy_(self._semiring.disjoin(self._heads, truths, len(own)))
 
     def _iterate(self, values: Tensor, own: Tensor) -> None:
-        """Raise ``own`` from zero until it rests."""
+        """Raise ``own`` from zero until it rests. A best proof is no longer than the stage."""
         semiring = self._semiring
-        slack = 1 + _TOLERANCE * torch.finfo(own.dtype).eps
-        rounds_left = self._max_rounds
-        while rounds_left:
-            self._rounds += 1
+        while True:
             truths = semiring.conjoin(self._parts(values))
             new = semiring.disjoin(self._heads, truths, len(own))
-            raised = new > (own if semiring.selective else own * slack)
+            raised = new > own
             if self._winners is not None:
                 self._winners = torch.where(raised, self._best_rules(truths, new), self._winners)
-            # A best proof is no longer than the stage is large, and nor is a first proof. Only
-            # the rounds that merely add up more proofs can go on without end.
-            if not semiring.selective and not (raised & (own == 0)).any():
-                rounds_left -= 1
-            own.clamp_(min=new)  # Never down, or the order of a GPU's sums could keep it moving.
+            own.clamp_(min=new)
             if not raised.any():
                 return
-        warnings.warn(
-            f"noisy-or has not settled after max_rounds={self._max_rounds} rounds on a cycle, so "
-            "some truths are too low. Raise max_rounds, or use weights further below 1.",
-            stacklevel=2,
-        )
 
     def _rule_numbers(self, like: Tensor) -> Tensor:
         return per_row(torch.arange(len(self._heads), dtype=torch.int32, device=like.device), like)
@@ -148,12 +134,10 @@ class _Step:
         heads, slopes = heads[carrying], slopes[carrying].to(incoming.dtype)
         parts = self._bodies[inside[carrying]] - self._nodes.start
 
-        tolerance = 0 if self._semiring.selective else torch.finfo(own.dtype).eps
         total, passed = incoming.clone(), incoming
-        for _ in range(self._rounds + self._max_rounds):
+        for _ in range(len(own)):  # The winners never lead round a cycle.
             passed = sum_by(parts, slopes * passed.index_select(0, heads), len(own))
-            passed.clamp_(-_LARGEST, _LARGEST)
             total += passed
-            if not (passed.abs() > tolerance * total.abs()).any():
+            if not passed.any():
                 break
         return total

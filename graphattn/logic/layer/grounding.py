@@ -4,7 +4,7 @@ The engine runs once with two degrees of truth: certain, and "maybe" for whateve
 or a weight. What is certain is folded away; each "maybe" becomes a node of the circuit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
 from graphattn.logic.engine.clauses import Clause
-from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import Engine
 from graphattn.logic.language.rule import Rule
@@ -22,20 +21,118 @@ from graphattn.logic.language.syntax import (
     STATEMENT,
     Atom,
     Signature,
-    is_class,
     located,
+    reads,
     variables_of,
 )
-from graphattn.logic.layer.circuit import FALSE, TRUE, Circuit
+from graphattn.logic.probability.grounder import Grounder, instances
 
 _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certainty.
 
+Rows = tuple[int, np.ndarray]  # A predicate, and the terms of some of its facts.
+
 
 class Grounding:
-    """The leaves are TRUE, FALSE, a weight for each rule, the inputs row by row, then the triples.
+    """Grounds what some goals, the constraints and the evidence need.
 
     Attributes:
-        circuit: its roots are the outputs row by row, the violations, then each relation's pairs.
+        evidence: the parts that are known to hold.
+    """
+
+    grounder: Grounder
+    evidence: np.ndarray
+
+    def __init__(self, program: Program, goals: Sequence[Signature], max_size: int) -> None:
+        self._program, self._store = program, program.store
+        self._engine = Engine(program, max_size, weakest=True)
+        self._constraints = list({c.head.signature: 0 for c in program.clauses if c.is_constraint})
+        observed = [
+            program.scope.atom(atom).signature
+            for each in program.rules._evidence
+            for atom, _ in reads((each.atom, *each.body))
+        ]
+        self._needed = program.dependencies().needed_for([*goals, *self._constraints, *observed])
+
+    def _run(self, inputs: Sequence[Rows], num_leaves: int) -> None:
+        """Afterwards the caller gives each input its leaf."""
+        program, engine = self._program, self._engine
+        for rows in inputs:
+            self._store.give(*rows, _MAYBE)
+        engine.saturate({n: _weight(program.clauses[n]) for n in self._needed})
+        observed = list(instances(program, engine, program.rules._evidence))
+        self.grounder = Grounder(program, num_leaves)
+        self.grounder.add((program.clauses[number] for number in self._needed), engine)
+        self.evidence = self.grounder.evidence(observed)
+
+    def _nodes(self, rows: Rows) -> np.ndarray:
+        return self.grounder.nodes(self._store.find(*rows))
+
+    def _violations(self) -> np.ndarray:
+        facts = [self._store.facts_of(self._program.number(head)) for head in self._constraints]
+        return self.grounder.nodes(np.concatenate([np.arange(0), *facts]))
+
+
+class FactGrounding(Grounding):
+    """For ``RuleFunction``. Its ``roots`` are the facts of each output, then the violations."""
+
+    def __init__(
+        self,
+        rules: RuleSet,
+        kg: KnowledgeGraph,
+        inputs: Mapping[str, list[Atom]],
+        outputs: Mapping[str, list[Atom]],
+        exclusive: Collection[str],
+        *,
+        strict: bool,
+        max_size: int,
+    ) -> None:
+        program = Program(rules, kg, inputs=[atoms[0].signature for atoms in inputs.values()])
+        given, wanted = (
+            {name: list(map(program.scope.atom, atoms)) for name, atoms in each.items()}
+            for each in (inputs, outputs)
+        )
+        goals = list({atom.signature: 0 for atoms in wanted.values() for atom in atoms})
+        super().__init__(program, goals, max_size)
+        if strict:
+            for atom in (atom for atoms in given.values() for atom in atoms):
+                program.diagnostics.note(Rule(atom))
+            program.check(goals)
+            self._check_used([atoms[0] for atoms in given.values()], goals)
+        rows = {name: self._rows(name, atoms, distinct=True) for name, atoms in given.items()}
+        self._run(list(rows.values()), sum(map(len, given.values())))
+        first = self.grounder.first_input
+        for name, atoms in given.items():
+            leaves, first = np.arange(first, first + len(atoms)), first + len(atoms)
+            self.grounder.give(self._store.find(*rows[name]), leaves, exclusive=name in exclusive)
+        self.roots = [self._nodes(self._rows(*output)) for output in wanted.items()]
+        self.roots.append(self._violations())
+
+    def _rows(self, name: str, atoms: list[Atom], *, distinct: bool = False) -> Rows:
+        predicates, terms = zip(*map(self._program.pattern, atoms), strict=True)
+        if len(set(predicates)) > 1:
+            raise InputError(f"The facts of {name!r} are of several relations. Give each a name.")
+        places: dict[tuple[object, ...], int] = {}
+        for place, row in enumerate(terms if distinct else ()):
+            if places.setdefault(tuple(row), place) != place:
+                raise InputError(f"inputs list {self._program.show(atoms[place])} twice. Drop one.")
+        return predicates[0], np.array(terms, np.int64)
+
+    def _check_used(self, inputs: list[Atom], goals: list[Signature]) -> None:
+        """An input that nothing reads is a mistake, and its tensor would be lost in silence."""
+        program = self._program
+        used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
+        used.update(goals, (program.scope.atom(d.atom).signature for d in program.rules._evidence))
+        for name, arity in (atom.signature for atom in inputs):
+            if used.isdisjoint([(name, arity), (program.scope.type_name, 2), STATEMENT]):
+                advice = did_you_mean(f"{name}/{arity}", sorted(f"{n}/{a}" for n, a in used))
+                raise InputError(f"The input {name}/{arity} is in no rule and no output.{advice}")
+
+
+class RowGrounding(Grounding):
+    """For ``RuleLayer``. Its inputs are the classes row by row, then the triples.
+
+    Attributes:
+        roots: the outputs row by row, the violations, then each relation's pairs.
         pairs: for each relation, the sorted ``head * N + tail`` of the pairs that may hold.
     """
 
@@ -52,19 +149,17 @@ class Grounding:
         max_size: int,
     ) -> None:
         graph = KnowledgeGraph([" row"], [], []) if kg is None else kg
-        truth = _MAYBE if soft_triples else 1.0
-        program = self._program = Program(rules, graph, inputs=inputs, given_truth=truth)
+        truth = _MAYBE if soft_triples else None
+        supplied = [(name, 1) for name in inputs]
+        program = self._program = Program(rules, graph, inputs=supplied, given_truth=truth)
         if kg is None:  # An ontology's rules about relations have nothing to act on.
             program.clauses = [c for c in program.clauses if not _needs_edges(c, rules)]
-        self._store = program.store
-        self._engine = Engine(program, max_size, weakest=True)
         self._rows = np.arange(len(graph.entities))
         given, classes = self._resolve(inputs, 1), self._resolve(outputs, 1)
         goals = classes + self._resolve(relations, 2)
-        constraints = list({c.head.signature: 0 for c in program.clauses if c.is_constraint})
-        needed = program.dependencies().needed_for(goals + constraints)
+        super().__init__(program, goals, max_size)
         if kg is None:
-            _check_one_variable([program.clauses[number] for number in needed])
+            _check_one_variable([program.clauses[number] for number in self._needed])
         if strict:
             program.check(goals)
             self._check_inputs(given, classes)
@@ -73,22 +168,17 @@ class Grounding:
 
         for goal in goals:
             program.pattern(Atom(goal[0], (ANY,) * goal[1]))
-        for signature in given:
-            self._store.give(*self._members(signature), _MAYBE)
-        self._engine.saturate({n: _weight(program.clauses[n]) for n in needed})
-
-        first_input = FALSE + 1 + len(rules)
-        first_triple = first_input + len(self._rows) * len(given)
-        self._first_fact = first_triple + soft_triples * len(graph.triple_array)
-        self._first_negation = self._first_fact + self._store.size
-        self._ground: list[tuple[np.ndarray, np.ndarray]] = []
-        self._size = self._width = 0
-        self._support(self._class_nodes(given), np.arange(first_input, first_triple))
+        members, size = list(map(self._members, given)), len(self._rows) * len(given)
+        self._run(members, size + soft_triples * len(graph.triple_array))
+        first = self.grounder.first_input
+        for column, rows in enumerate(members):
+            self.grounder.give(self._store.find(*rows), first + column + self._rows * len(given))
         if soft_triples:
-            self._support_triples(first_triple)
-        for number in needed:
-            self._add_clause(program.clauses[number])
-        self.circuit = self._finish(classes, constraints, goals[len(classes) :])
+            self._give_triples(first + size)
+        self.roots = [self._class_nodes(classes), self._violations()]
+        self.pairs: list[np.ndarray] = []
+        for relation in goals[len(classes) :]:
+            self._add_relation(relation)
 
     def _resolve(self, names: Sequence[str], arity: int) -> list[Signature]:
         return [(self._program.scope.predicate(name, arity), arity) for name in names]
@@ -110,7 +200,7 @@ class Grounding:
                         )
                     raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
-    def _members(self, signature: Signature) -> tuple[int, np.ndarray]:
+    def _members(self, signature: Signature) -> Rows:
         """The predicate and the terms of the facts that put each row in a class."""
         predicate, (_, kind) = self._program.pattern(Atom(signature[0], (ANY,)))
         return predicate, np.stack([self._rows, np.full_like(self._rows, kind)], axis=1)
@@ -118,94 +208,24 @@ class Grounding:
     def _class_nodes(self, classes: list[Signature]) -> np.ndarray:
         nodes = np.empty((len(self._rows), len(classes)), np.int32)
         for column, signature in enumerate(classes):
-            nodes[:, column] = self._nodes(self._store.find(*self._members(signature)))
+            nodes[:, column] = self._nodes(self._members(signature))
         return nodes.ravel()
 
-    def _nodes(self, facts: np.ndarray) -> np.ndarray:
-        nodes = np.where(
-            self._store.truth.take(facts, mode="clip") == 1, TRUE, facts + self._first_fact
-        )
-        is_dropped = self._store.truth.take(facts, mode="clip") < 0  # By a table.
-        return np.where((facts == END) | is_dropped, FALSE, nodes).astype(np.int32)
-
-    def _support(self, heads: np.ndarray, bodies: np.ndarray) -> int:
-        """Add ground rules, but none for a head that is certain. Returns how many."""
-        open_ = heads != TRUE
-        bodies = bodies[:, None] if bodies.ndim == 1 else bodies
-        self._ground.append((heads[open_], bodies[open_].astype(np.int32)))
-        return int(open_.sum())
-
-    def _support_triples(self, first_triple: int) -> None:
+    def _give_triples(self, first_triple: int) -> None:
         for (name, arity), number in self._program.predicates.items():
             if arity == 2:
                 triples = self._program.triples_of(name)
                 facts = self._store.find(number, self._program.kg.triple_array[triples, ::2])
-                self._support(self._nodes(facts), first_triple + triples)
+                self.grounder.give(facts, first_triple + triples)
 
-    def _add_clause(self, clause: Clause) -> None:
-        store, weight = self._store, _weight(clause)
-        if weight == 0 or self._is_certain(clause.head):
-            return
-        negated = [atom.negated for atom in clause.atoms]
-        for rows, _ in self._engine.matches(clause):
-            parts = self._nodes(rows[:, store.width :])
-            parts[:, negated] = self._negations(parts[:, negated])
-            if weight < 1 or not clause.atoms:
-                leaf = TRUE if clause.origin is None else FALSE + 1 + clause.origin
-                parts = np.insert(parts, 0, leaf, axis=1)
-            self._size += self._support(self._nodes(store.find_rows(rows)), parts)
-            self._width = max(self._width, parts.shape[1])
-            # Sorting the rules into stages holds several copies of them.
-            self._engine.check_size(
-                clause, self._size, 4 * self._size * self._width, "ground rules"
-            )
-
-    def _is_certain(self, head: Atom) -> bool:
-        """Spares a second join. Classes share one table, which would be slow to ask each time."""
-        if head.signature in self._program.tables:
-            return True
-        if is_class(head.signature) or head.signature == STATEMENT:
-            return False
-        facts = self._store.facts_of(self._program.number(head.signature))
-        return bool((self._store.truth[facts] == 1).all())
-
-    def _negations(self, nodes: np.ndarray) -> np.ndarray:
-        return np.where(nodes == FALSE, TRUE, nodes - self._first_fact + self._first_negation)
-
-    def _finish(
-        self, classes: list[Signature], constraints: list[Signature], relations: list[Signature]
-    ) -> Circuit:
-        store, program, size = self._store, self._program, len(self._rows)
-        roots = [self._class_nodes(classes)]
-        roots += [self._nodes(store.facts_of(program.number(head))) for head in constraints]
-        self.num_violations = sum(map(len, roots[1:]))
-        self.pairs = []
-        for relation in relations:
-            facts = store.facts_of(program.number(relation))
-            facts = facts[(store.terms(facts, 2) < size).all(axis=1)]
-            keys = store.terms(facts, 2) @ np.array([size, 1])
-            order = np.argsort(keys)
-            self.pairs.append(keys[order])
-            roots.append(self._nodes(facts[order]))
-
-        negations = np.unique(
-            np.concatenate([b[b >= self._first_negation] for _, b in self._ground])
-        )
-        self._support(negations, negations - self._first_negation + self._first_fact)
-        heads = np.concatenate([heads for heads, _ in self._ground])
-        bodies = np.full((len(heads), max(self._width, 1)), TRUE, np.int32)
-        start = 0
-        for _, block in self._ground:
-            bodies[start : start + len(block), : block.shape[1]] = block
-            start += len(block)
-        self._ground.clear()
-        return Circuit(
-            heads,
-            bodies,
-            np.concatenate(roots),
-            num_leaves=self._first_fact,
-            first_negation=self._first_negation,
-        )
+    def _add_relation(self, relation: Signature) -> None:
+        store, size = self._store, len(self._rows)
+        facts = store.facts_of(self._program.number(relation))
+        facts = facts[(store.terms(facts, 2) < size).all(axis=1)]
+        keys = store.terms(facts, 2) @ np.array([size, 1])
+        order = np.argsort(keys)
+        self.pairs.append(keys[order])
+        self.roots.append(self.grounder.nodes(facts[order]))
 
 
 def _weight(clause: Clause) -> float:

@@ -67,7 +67,7 @@ def _noisy_or(heads: Tensor, truths: Tensor, size: int) -> Tensor:
 
 
 def _noisy_or_slopes(heads: Tensor, truths: Tensor, values: Tensor) -> Tensor:
-    """The chance that all the head's other rules fail. Certain rules are counted apart."""
+    """The probability that all the head's other rules fail. Certain rules are counted apart."""
     certain = (truths == 1).to(truths.dtype)
     failure = torch.log1p(certain - truths)
     others_fail = sum_by(heads, failure, len(values)).index_select(0, heads) - failure
@@ -75,19 +75,23 @@ def _noisy_or_slopes(heads: Tensor, truths: Tensor, values: Tensor) -> Tensor:
     return others_fail.exp_() * no_other_certain
 
 
+def _sum_slopes(heads: Tensor, truths: Tensor, values: Tensor) -> Tensor:
+    return truths.new_ones(())
+
+
 @dataclass(frozen=True)
 class Semiring:
-    """``selective`` says that "or" picks one of its rules, so that cycles add nothing."""
+    """Only one whose "or" picks the best rule may run round a cycle, which then adds nothing."""
 
     conjoin: Callable[[Tensor], Tensor]
     conjoin_slopes: Callable[[Tensor, Tensor], Tensor]
     disjoin: Callable[[Tensor, Tensor, int], Tensor]
     disjoin_slopes: Callable[[Tensor, Tensor, Tensor], Tensor]
-    selective: bool
 
 
 SEMIRINGS = {
-    "max-product": Semiring(_product, _product_slopes, best_by, _best_slopes, selective=True),
-    "max-min": Semiring(_minimum, _minimum_slopes, best_by, _best_slopes, selective=True),
-    "noisy-or": Semiring(_product, _product_slopes, _noisy_or, _noisy_or_slopes, selective=False),
+    "max-product": Semiring(_product, _product_slopes, best_by, _best_slopes),
+    "max-min": Semiring(_minimum, _minimum_slopes, best_by, _best_slopes),
+    "noisy-or": Semiring(_product, _product_slopes, _noisy_or, _noisy_or_slopes),
 }
+SUM_PRODUCT = Semiring(_product, _product_slopes, sum_by, _sum_slopes)

@@ -139,12 +139,13 @@ def _with_derived_axioms(kg: KnowledgeGraph, rules: list[Rule]) -> KnowledgeGrap
     from graphattn.logic.engine.program import Program  # These load Numba.
     from graphattn.logic.engine.rounds import Engine
     from graphattn.logic.inference.export import grown_graph
+    from graphattn.logic.inference.truths import Truths
 
     program = Program(RuleSet(rules), kg)
     Engine(program, MAX_SIZE).saturate(dict.fromkeys(range(len(program.clauses)), 1.0))
     axioms = (clause.written.axiom for clause in program.clauses)
     steps = {n for n, a in enumerate(axioms) if a[:4] == "scm-" and a not in general.RESTRICTIONS}
-    return KnowledgeGraph(**grown_graph(program, 0, not_by=steps))
+    return KnowledgeGraph(**grown_graph(Truths(program, "max-product", None), 0, not_by=steps))
 
 
 def _chosen(axioms: Iterable[str] | None) -> list[str]:

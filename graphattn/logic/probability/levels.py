@@ -8,22 +8,24 @@ from graphattn.jit import jit
 @jit
 def levels(
     starts: np.ndarray, needs: np.ndarray, roots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Tarjan's algorithm from ``roots``; node ``n`` needs ``needs[starts[n] : starts[n + 1]]``.
 
-    Returns each node's level and whether it lies on a cycle. A node that needs nothing has level 0,
-    one that no root needs has -1, and any other lies above all that it needs outside its cycle.
+    Returns each node's level, whether it lies on a cycle, and the number of its part. A node that
+    needs nothing has level 0, and any other lies above all that it needs outside its cycle. A part
+    has a higher number than those that it needs. Where no root needs a node, both are -1.
     """
     size = len(starts) - 1
     level = np.full(size, -1, np.int64)  # Stays -1 until the node's part is complete.
     cyclic = np.zeros(size, np.bool_)
+    component = np.full(size, -1, np.int64)
     visit = np.zeros(size, np.int32)
     reach = np.zeros(size, np.int32)
     floor = np.zeros(size, np.int32)
     path = np.empty(size, np.int32)
     waiting = np.empty(size, np.int32)
     cursor = starts[:-1].copy()
-    visits = num_waiting = 0
+    visits = num_waiting = num_components = 0
     for root in roots:
         depth = 0 if visit[root] == 0 else -1
         path[0] = root
@@ -55,5 +57,7 @@ def levels(
                     first -= 1
                 for member in range(first, num_waiting):
                     level[waiting[member]] = highest
+                    component[waiting[member]] = num_components
                 num_waiting = first
-    return level, cyclic
+                num_components += 1
+    return level, cyclic, component

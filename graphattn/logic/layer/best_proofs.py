@@ -1,0 +1,65 @@
+"""``semiring="top-k"`` in torch. The proofs depend on the input, so each call searches anew."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphattn.errors import InputError
+from graphattn.logic.probability.cone import Cone
+from graphattn.logic.probability.ground import NO, Ground
+from graphattn.logic.probability.top_k import top_k
+
+_STEPS_PER_RULE, _LEAST_STEPS = 20_000, 3_000_000_000
+
+
+class BestProofs(nn.Module):
+    """With ``bound_last``, the last root is bounded from above, to be divided by."""
+
+    def __init__(
+        self, ground: Ground, cone: Cone, roots: np.ndarray, k: int, *, bound_last: bool
+    ) -> None:
+        super().__init__()
+        self._ground, self._cone, self.k, self._bound_last = ground, cone, k, bound_last
+        self._roots = np.append(roots, ~roots[-1]) if bound_last else roots
+
+    def forward(self, leaves: Tensor, max_rounds: int) -> Tensor:
+        """``[leaves, batch]`` to ``[roots, batch]``."""
+        ground, batch = self._ground, leaves.size(1)
+        with_slopes = leaves.requires_grad and torch.is_grad_enabled()
+        values, exact = np.zeros((2, len(self._roots), batch))
+        places, terms = [np.empty((2, 0), np.int64)], [np.empty(0)]
+        for sample, given in enumerate(leaves.detach().cpu().double().numpy().T):
+            values[:, sample], exact[:, sample], slopes = top_k(
+                *(ground, self._cone, self._roots, ground.probabilities(given), self.k),
+                max_steps=_LEAST_STEPS + _STEPS_PER_RULE * len(ground.outcome),
+                max_rounds=max_rounds,
+                with_slopes=with_slopes,
+            )
+            if np.isnan(values[:, sample]).any():
+                raise InputError(f"the search for k={self.k} proofs takes too long. Lower k.")
+            places.append(slopes[:, :2].T.astype(np.int64) * batch + sample)
+            terms.append(slopes[:, 2])
+
+        result = leaves.new_tensor(values)
+        if with_slopes:  # The value's tangent, as a term that is 0.
+            roots, outcomes = torch.from_numpy(np.concatenate(places, axis=1)).to(leaves.device)
+            change = self._changes(leaves).flatten()[outcomes]
+            change = change * leaves.new_tensor(np.concatenate(terms))
+            result = result.flatten().index_add(0, roots, change).view_as(result)
+        if self._bound_last:
+            upper = torch.where(leaves.new_tensor(exact[-2]) > 0, result[-2], 1 - result[-1])
+            result = torch.cat([result[:-2], upper[None]])
+        return result
+
+    def _changes(self, leaves: Tensor) -> Tensor:
+        """``[outcomes, batch]`` zeros, with the gradient of each outcome's probability."""
+        ground = self._ground
+        leaf, none = (
+            torch.from_numpy(array).to(leaves.device)
+            for array in (ground.leaf, ground.first_outcome[1:][ground.choice] - 1)
+        )
+        named = (leaves - leaves.detach())[leaf] * (leaf != NO)[:, None]
+        return named.index_add(0, none, named, alpha=-1)
+
+    def extra_repr(self) -> str:
+        return f"k={self.k}"

@@ -1,0 +1,133 @@
+"""The part of a ground program that some nodes need, in an order in which it can be evaluated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattn.jit import jit
+from graphattn.logic.probability.ground import NO, Ground, starts
+from graphattn.logic.probability.levels import levels
+
+_MAX_VISITS = 200_000_000  # For finding the nodes that are read once: about a second.
+
+
+class Cone(NamedTuple):
+    """``order[bounds[c] : bounds[c + 1]]`` is strongly connected component ``c``.
+
+    A component needs only earlier ones. The other arrays have a value for each node.
+    """
+
+    order: np.ndarray
+    bounds: np.ndarray
+    component: np.ndarray
+    level: np.ndarray
+    cyclic: np.ndarray
+
+
+def cone_of(ground: Ground, roots: np.ndarray) -> Cone:
+    level, cyclic, component = levels(*ground.needs, roots.astype(np.int64))
+    order = np.flatnonzero(component >= 0)
+    order = order[np.argsort(component[order], kind="stable")]
+    return Cone(order, starts(np.bincount(component[order])), component, level, cyclic)
+
+
+@jit
+def totals(ground: Ground, cone: Cone, own: np.ndarray) -> np.ndarray:
+    """For each node, the sum of ``own`` over all that it needs, as often as it is needed."""
+    total = np.zeros(len(own))
+    for component in range(len(cone.bounds) - 1):
+        members, amount = cone.order[cone.bounds[component] : cone.bounds[component + 1]], 0.0
+        for node in members:
+            amount += own[node]
+            first, stop = ground.first_rule[node], ground.first_rule[node + 1]
+            for part in ground.parts[ground.first_part[first] : ground.first_part[stop]]:
+                amount += total[max(part, ~part)]
+        for node in members:
+            total[node] = amount
+    return total
+
+
+def depend_on(ground: Ground, cone: Cone, nodes: np.ndarray) -> np.ndarray:
+    """A mask of the cone's nodes that are among ``nodes``, or need one of them."""
+    own = np.zeros(ground.num_nodes)
+    own[nodes] = 1
+    return totals(ground, cone, own) > 0
+
+
+@jit
+def read_once(ground: Ground, cone: Cone) -> np.ndarray:
+    """A mask of the nodes under which no node and no choice occurs twice.
+
+    All their rules and parts are independent, so their probability is their noisy-or.
+    """
+    uses = np.zeros(len(ground.first_outcome), np.int64)
+    for outcome in ground.outcome:
+        if outcome != NO:
+            uses[ground.choice[outcome]] += 1
+    once = np.zeros(len(cone.level), np.bool_)
+    node_seen, choice_seen = np.full(len(once), -1), np.full(len(uses), -1)
+    pending, visits_left = np.empty(len(once), np.int64), _MAX_VISITS
+    for root in cone.order:
+        first, stop = ground.first_rule[root], ground.first_rule[root + 1]
+        parts = ground.parts[ground.first_part[first] : ground.first_part[stop]]
+        is_once, may_repeat = not cone.cyclic[root], len(parts) > 1
+        for part in parts:
+            is_once &= once[max(part, ~part)]
+        for outcome in ground.outcome[first:stop]:
+            may_repeat |= outcome != NO and uses[ground.choice[outcome]] > 1
+        pending[0], size = root, int(may_repeat)
+        while size and is_once:
+            size -= 1
+            first, stop = ground.first_rule[pending[size]], ground.first_rule[pending[size] + 1]
+            visits_left -= 1 + stop - first
+            is_once = visits_left > 0
+            for outcome in ground.outcome[first:stop]:
+                if outcome != NO:
+                    is_once &= choice_seen[ground.choice[outcome]] != root
+                    choice_seen[ground.choice[outcome]] = root
+            for part in ground.parts[ground.first_part[first] : ground.first_part[stop]]:
+                node = max(part, ~part)
+                if node_seen[node] == root:
+                    is_once = False
+                    break
+                node_seen[node], pending[size] = root, node
+                size += 1
+        once[root] = is_once
+    return once
+
+
+@jit
+def noisy_or(ground: Ground, cone: Cone, probabilities: np.ndarray) -> np.ndarray:
+    """Each node's value if all were independent. It means nothing on or above a cycle."""
+    values = np.zeros(len(cone.level))
+    for node in cone.order:
+        for rule in range(ground.first_rule[node], ground.first_rule[node + 1]):
+            truth = 1.0 if ground.outcome[rule] == NO else probabilities[ground.outcome[rule]]
+            for part in ground.parts[ground.first_part[rule] : ground.first_part[rule + 1]]:
+                truth *= values[part] if part >= 0 else 1 - values[~part]
+            if truth > 0 or values[node] > 0:
+                values[node] = 1.0 if truth == 1 else values[node] + truth * (1 - values[node])
+    return values
+
+
+def with_evidence(
+    ground: Ground, roots: np.ndarray, evidence: np.ndarray
+) -> tuple[Ground, np.ndarray, np.ndarray]:
+    """For ``P(root | evidence) = P(root, evidence) / P(evidence)``.
+
+    Returns the larger program; the roots, and the evidence last; and a mask of the roots that
+    have been conjoined with it. The others share no choice with the evidence, and so ignore it.
+    """
+    observed = ground.num_nodes
+    ground = ground.with_nodes(np.ones(1, int), np.array([len(evidence)]), evidence)
+    heads, weighted = ground.heads, np.flatnonzero(ground.outcome != NO)
+    choices = ground.choice[ground.outcome[weighted]]
+    is_below = cone_of(ground, np.array([observed])).level[heads[weighted]] >= 0
+    touched = heads[weighted[np.isin(choices, choices[is_below])]]
+    is_joint = depend_on(ground, cone_of(ground, roots), touched)[roots]
+    count = int(is_joint.sum())
+    parts = np.stack([roots[is_joint], np.full(count, observed)], axis=1).ravel()
+    ground = ground.with_nodes(np.ones(count, int), np.full(count, 2), parts)
+    roots = np.append(roots, observed)
+    roots[:-1][is_joint] = observed + 1 + np.arange(count)
+    return ground, roots, is_joint

@@ -1,0 +1,272 @@
+"""From the engine's facts to the ground program of those that are not certain."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from graphattn.errors import InputError
+from graphattn.logic.engine.batch import Batch
+from graphattn.logic.engine.clauses import Clause
+from graphattn.logic.engine.kernels import END, groups
+from graphattn.logic.engine.program import ANY_RELATION, Program
+from graphattn.logic.engine.rounds import Engine
+from graphattn.logic.language.rule import Rule, disjunctions
+from graphattn.logic.language.rule_set import ROUNDING
+from graphattn.logic.language.syntax import ANY, Atom, Directive, Term, Variable, located
+from graphattn.logic.probability.ground import FALSE, NO, TRUE, Ground, ranges, starts
+
+FIRST_FACT = FIRST_WEIGHT = FALSE + 1
+
+
+class _Block(NamedTuple):
+    """Ground rules. Those of one ``group`` with equal ``keys`` share a choice; others have one."""
+
+    heads: np.ndarray
+    parts: np.ndarray
+    leaves: np.ndarray
+    group: int | None = None
+    keys: np.ndarray | None = None
+
+
+class Grounder:
+    """Gathers ground rules over a saturated store. Fact ``f`` is node ``FIRST_FACT + f``.
+
+    The leaves are TRUE, FALSE, each rule's weight, the inputs, then ``constants``.
+    """
+
+    def __init__(self, program: Program, num_inputs: int = 0) -> None:
+        self._program, self._store = program, program.store
+        self.first_input = FIRST_WEIGHT + len(program.rules)
+        self.num_leaves = self.first_input + num_inputs
+        self._constants = [np.empty(0)]
+        self._weight_leaves: dict[int, dict[float, int]] = {}  # For each rule like `P :: head`.
+        self._first_alternative = {n: d.start for d in disjunctions(program.rules) for n in d}
+        self._blocks = [_Block(np.array([TRUE]), np.empty((1, 0), np.int32), np.array([NO]))]
+        self.size = self._cells = 0
+        self.approximate = [np.arange(0)]  # The given facts whose probability is only that.
+        for predicate, terms, truths, approximate in program.weak:
+            facts = self._store.find(predicate, terms)
+            self.give(facts, self.constant_leaves(truths))
+            self.approximate.append(facts[approximate])
+
+    @property
+    def constants(self) -> np.ndarray:
+        return np.concatenate(self._constants)
+
+    def constant_leaves(self, values: np.ndarray) -> np.ndarray:
+        self._constants.append(values)
+        self.num_leaves += len(values)
+        return np.arange(self.num_leaves - len(values), self.num_leaves)
+
+    def nodes(self, facts: np.ndarray) -> np.ndarray:
+        truth = self._store.truth.take(facts, mode="clip")
+        nodes = np.where(truth == 1, TRUE, facts + FIRST_FACT)
+        is_dropped = truth < 0  # By a table.
+        return np.where((facts == END) | is_dropped, FALSE, nodes).astype(np.int32)
+
+    def parts(self, clause: Clause, premises: np.ndarray) -> np.ndarray:
+        """``[matches, atoms]``, with TRUE for a condition that always holds."""
+        parts, negated = self.nodes(premises), [atom.negated for atom in clause.atoms]
+        parts[:, negated] = np.where(parts[:, negated] == FALSE, TRUE, ~parts[:, negated])
+        return parts[:, :-1] if clause.guard else parts
+
+    def give(self, facts: np.ndarray, leaves: np.ndarray, *, exclusive: bool = False) -> None:
+        """Each fact holds with the probability of its leaf: independently, or one at most."""
+        nothing = np.empty((len(facts), 0), np.int32)
+        block = _Block(self.nodes(facts), nothing, leaves)
+        self._add(block._replace(group=-len(self._blocks), keys=nothing) if exclusive else block)
+
+    def add(self, clauses: Iterable[Clause], engine: Engine) -> None:
+        """All their ground rules, or none if the engine finds those too many."""
+        mark = self.mark()
+        try:
+            for clause in clauses:
+                if clause.resolved.weight or clause.resolved.learned:
+                    self._add_clause(clause, engine)
+        except InputError:
+            self.roll_back(mark)
+            raise
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self._blocks), self.size, self._cells
+
+    def roll_back(self, mark: tuple[int, int, int]) -> None:
+        """Forget the rules that were added since."""
+        count, self.size, self._cells = mark
+        del self._blocks[count:]
+
+    def _add_clause(self, clause: Clause, engine: Engine) -> None:
+        store = self._store
+        if not len(self.uncertain(clause.head)):  # Spares a second join.
+            return
+        for rows, batch in engine.matches(clause):
+            heads = self.nodes(store.find_rows(rows))
+            parts = self.parts(clause, rows[:, store.width :])
+            block = _Block(heads, parts, self._leaves(clause, engine, batch))
+            if clause.instance is not None and clause.origin is not None:
+                terms = self._program.encode(clause.instance)
+                bound = [t if isinstance(t, int) or t in batch.values else END for t in terms]
+                group = self._first_alternative[clause.origin]
+                block = block._replace(group=group, keys=batch.table(bound, len(bound)))
+            self._add(block)
+            # Sorting the rules holds several copies of them.
+            engine.check_size(clause, self.size, 4 * self._cells, "ground rules")
+
+    def _leaves(self, clause: Clause, engine: Engine, batch: Batch) -> np.ndarray:
+        if clause.origin is None or not clause.resolved.is_weighted:
+            return np.full(len(batch), NO)
+        if clause.weight_from is None:
+            return np.full(len(batch), FIRST_WEIGHT + clause.origin)
+        # Equal instances in two alternatives of a body must meet in one leaf.
+        weights, which = np.unique(engine.weights_of(clause, batch), return_inverse=True)
+        known = self._weight_leaves.setdefault(clause.origin, {})
+        new = [weight for weight in weights.tolist() if weight not in known]
+        known.update(zip(new, self.constant_leaves(np.array(new)).tolist(), strict=True))
+        return np.array([known[weight] for weight in weights.tolist()], np.int64)[which]
+
+    def _add(self, block: _Block) -> None:
+        open_ = block.heads >= FIRST_FACT
+        keys = None if block.keys is None else block.keys[open_]
+        heads, parts, leaves = (array[open_] for array in block[:3])
+        self._blocks.append(_Block(heads, parts, leaves, block.group, keys))
+        self.size += len(heads)
+        self._cells += parts.size + len(heads)
+
+    def uncertain(self, head: Atom) -> np.ndarray:
+        """The facts that fit a head and are not certain."""
+        facts = matching(self._program, *self._program.pattern(head))
+        return facts[self._store.truth[facts] < 1]
+
+    def ground(self) -> Ground:
+        blocks = self._blocks
+        heads = np.concatenate([block.heads for block in blocks])
+        outcome, choice, leaf = self._outcomes()
+        needed = [block.parts != TRUE for block in blocks]
+        lengths = np.concatenate([mask.sum(axis=1) for mask in needed])
+        parts = np.concatenate([b.parts[mask] for b, mask in zip(blocks, needed, strict=True)])
+        order = np.argsort(heads, kind="stable")
+        ground = Ground(
+            starts(np.bincount(heads, minlength=FIRST_FACT + self._store.size)),
+            starts(lengths[order]),
+            parts[ranges(starts(lengths)[order], lengths[order])].astype(np.int64),
+            outcome[order],
+            choice,
+            leaf,
+            starts(np.bincount(choice)),
+        )
+        self._check_disjunctions(ground)
+        return ground
+
+    def _outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each rule's outcome, and each outcome's choice and leaf."""
+        leaves = np.concatenate([block.leaves for block in self._blocks])
+        choices = np.arange(len(leaves))
+        shared: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        bounds = starts(np.array([len(block.heads) for block in self._blocks]))
+        for block, start in zip(self._blocks, bounds, strict=False):
+            if block.group is not None and block.keys is not None:
+                rules = np.arange(start, start + len(block.heads))
+                shared.setdefault(block.group, []).append((rules, block.keys))
+        for pieces in shared.values():
+            rules, keys = map(np.concatenate, zip(*pieces, strict=True))
+            group, first = groups(keys)
+            choices[rules] = rules[first[group]]
+
+        weighted = np.flatnonzero(leaves != NO)
+        span = self.num_leaves + 1  # The last place is for "none of the others".
+        pairs = choices[weighted] * span + leaves[weighted]
+        distinct = _sorted_distinct(np.append(pairs, choices[weighted] * span + span - 1))
+        outcome = np.full(len(leaves), NO)
+        outcome[weighted] = distinct.searchsorted(pairs)
+        leaf = np.where(distinct % span == span - 1, NO, distinct % span)
+        return outcome, starts(leaf == NO)[:-1], leaf
+
+    def _check_disjunctions(self, ground: Ground) -> None:
+        """Weights that come from variables are known only now, and may add up past 1."""
+        if not self._weight_leaves:
+            return
+        rules = self._program.rules
+        leaves = np.zeros(self.num_leaves + 1)
+        leaves[FIRST_WEIGHT : self.first_input] = [rule.weight for rule in rules]
+        leaves[-1 - len(self.constants) : -1] = self.constants
+        totals = np.bincount(ground.choice, leaves[ground.leaf])
+        too_likely = set(ground.leaf[totals[ground.choice] > 1 + ROUNDING].tolist())
+        for number, known in self._weight_leaves.items():
+            if too_likely.intersection(known.values()):
+                problem = (
+                    f"the weights of this annotated disjunction add up to {totals.max():g}, but at "
+                    "most one of its heads holds. Lower them."
+                )
+                raise InputError(located(rules[number].position, problem))
+
+    def evidence(self, observed: Iterable[tuple[Atom, int]]) -> np.ndarray:
+        """The parts that all hold where the ``instances`` of the evidence do."""
+        parts = [
+            ~int(node) if atom.negated else int(node)
+            for atom, fact in observed
+            for node in self.nodes(np.array([fact]))
+        ]
+        return np.array([part for part in parts if part not in (TRUE, ~FALSE)], np.int64)
+
+
+def _sorted_distinct(numbers: np.ndarray) -> np.ndarray:
+    numbers = np.sort(numbers, kind="stable")  # They come in long runs.
+    return numbers[np.diff(numbers, prepend=-1) > 0]
+
+
+def matching(program: Program, predicate: int, terms: list[int | Variable]) -> np.ndarray:
+    """The current facts that fit a pattern. For ``rdf/3`` it is all of them."""
+    store = program.store
+    if predicate == ANY_RELATION:
+        return np.flatnonzero(store.truth[: store.size] > 0)
+    if all(isinstance(term, int) for term in terms):
+        facts = store.find(predicate, np.array([terms]))
+        return facts[(facts != END) & (store.truth[facts] > 0)]
+    facts = store.facts_of(predicate)
+    found, fits = store.terms(facts, len(terms)), np.ones(len(facts), bool)
+    for column, term in enumerate(terms):
+        if term != ANY:
+            fits &= found[:, column] == (
+                term if isinstance(term, int) else found[:, terms.index(term)]
+            )
+    return facts[fits]
+
+
+def instances(
+    program: Program, engine: Engine, directives: Iterable[Directive]
+) -> Iterator[tuple[Atom, int]]:
+    """The ground atoms that directives are about, each with its fact or END.
+
+    What was observed to be false is negated.
+    """
+    for directive in directives:
+        atom = program.scope.atom(directive.atom)
+        atom = replace(atom, negated=True) if directive.observed is False else atom
+        for values in _solutions(program, engine, directive):
+            terms = tuple(values.get(term, term) for term in atom.terms)
+            predicate, pattern = program.pattern(ground := replace(atom, terms=terms))
+            if predicate == ANY_RELATION:
+                raise InputError(located(atom.position, "name the relation in this directive."))
+            facts = matching(program, predicate, pattern).tolist()
+            if not any(isinstance(term, Variable) for term in terms):
+                yield ground, facts[0] if facts else END
+            else:
+                for fact in facts:
+                    found = program.store.terms(fact, len(terms)).tolist()
+                    yield replace(atom, terms=tuple(program.terms[t] for t in found)), fact
+
+
+def _solutions(
+    program: Program, engine: Engine, directive: Directive
+) -> Iterator[dict[Term, Term]]:
+    if not directive.body:
+        yield {}
+        return
+    helpers, clauses = program.compiler.rule(Rule(None, directive.body), None)
+    engine.run(helpers)
+    for clause in clauses:
+        for rows, _ in engine.matches(clause):
+            for row in np.unique(rows[:, 1 : 1 + len(clause.witnesses)], axis=0).tolist():
+                yield {v: program.terms[t] for v, t in zip(clause.witnesses, row, strict=True)}

@@ -1,0 +1,183 @@
+import itertools
+import pickle
+
+import pytest
+
+from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn.logic.inference import truths
+from graphattn.logic.probability import solve
+from graphattn.logic.probability.exact import Budget
+from tests.logic.probabilistic_programs import by_problog, random_text
+from tests.logic.programs import IGNORE_SINGLETONS
+
+pytestmark = IGNORE_SINGLETONS
+
+NOTHING = KnowledgeGraph([], [], [])
+WET = "0.5::rain. 0.5::sprinkler. wet :- rain. wet :- sprinkler. "
+
+
+def probabilities(text, **options):
+    return Rules.parse(text).infer(**options).probabilities
+
+
+def grid(size):
+    """Whether one corner reaches the other, along edges that work both ways or not at all."""
+    cells = list(itertools.product(range(size), repeat=2))
+    pairs = [(a, b) for a in cells for b in cells if (b[0] - a[0], b[1] - a[1]) in ((0, 1), (1, 0))]
+    text = "".join(f"0.5::edge(n{a[0]}_{a[1]}, n{b[0]}_{b[1]}). " for a, b in pairs)
+    text += "at(n0_0). at(Y) :- at(X), (edge(X, Y) ; edge(Y, X)). "
+    return text + f"query(at(n{size - 1}_{size - 1}))."
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_programs_equal_problog(seed):
+    is_small = seed % 2
+    text = random_text(seed, rules_per_head=1 if is_small else 2)
+    rules, expected = Rules.parse(text), by_problog(text)
+    assert Rules.parse(str(rules)) == rules
+    if expected is None:
+        with pytest.raises(InputError, match="evidence has probability 0"):
+            rules.infer()
+        return
+    facts = rules.infer()
+    assert facts.probabilities == pytest.approx(expected, abs=1e-9)
+    assert facts.num_approximate == 0
+    if is_small:
+        assert probabilities(text, semiring="top-k", k=200) == pytest.approx(expected, abs=1e-9)
+    for k in (1, 8):
+        bounds = rules.infer(semiring="top-k", k=k)
+        for atom, bound in bounds.probabilities.items():
+            assert bound <= expected[atom] + 1e-9
+            assert atom in bounds.approximate or bound == pytest.approx(expected[atom])
+
+
+@pytest.mark.parametrize("seed", range(40, 50))
+def test_conjunctive_queries_equal_problog(seed):
+    text = random_text(seed, evidence=False) + "evidence(f(a), false)." * (seed % 2)
+    rules = Rules.parse(text)
+    facts = rules.infer()
+    for query in ["p(X)", "q(X, _)", "r(X), \\+ q(X, _)", "p(X), (u(X) ; r(X))", "X = a, \\+ s"]:
+        found = by_problog(f"{text} ask(X) :- {query}. query(ask(_)).")
+        expected = {atom[4:-1]: p for atom, p in found.items() if "ask" in atom and p > 1e-12}
+        for answers in (facts.query(query), rules.query(NOTHING, query)):
+            assert {each["X"]: each.truth for each in answers} == pytest.approx(expected), query
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WET + "twice :- rain, rain. query(wet). query(twice). query(\\+ wet).",
+        WET + "evidence(wet). query(rain).",
+        WET + "evidence(wet, true). evidence(\\+ rain). query(sprinkler).",
+        "0.2::a. 0.6::c. q :- \\+ c, c, a. query(q).",
+        "0.5::a. 0.5::a. 0.5::b :- true. 0.5::b :- fail. query(a). query(b).",
+        "1/6::die(1); 1/6::die(2); 1/6::die(3); 1/2::die(4). odd :- die(X), 1 =:= X mod 2. "
+        "query(odd). query(die(_)). query(die(9)).",
+        "0.3::sunny; 0.5::cloudy. neither :- \\+ sunny, not(cloudy). both :- sunny, cloudy. "
+        "query(neither). query(both).",
+        "n(1). n(2). 0.5::a :- n(_). 0.5::b :- n(X), (X > 0 ; X > 1). query(a). query(b).",
+        "n(2). n(4). P::a(N) :- n(N), P is 1 / N. query(a(N)) :- n(N).",
+        "n(1). n(2). 0.4::a(N) :- n(N). evidence(a(N), false) :- n(N), N > 1. query(a(_)).",
+        "0.5::likes('New York', 7). query(likes(X, Y)).",
+        grid(3),
+    ],
+)
+def test_programs_as_people_write_them_equal_problog(text):
+    assert probabilities(text) == pytest.approx(by_problog(text), abs=1e-9)
+    assert Rules.parse(str(Rules.parse(text))) == Rules.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0.6::a; 0.5::b.", "annotated disjunction add up to 1.1"),
+        ("w(0.7). P::a; P::b :- w(P).", "annotated disjunction add up to 1.4"),
+        ("a; 0.5::b.", "one head, unless each has a weight"),
+        ("w(2). P::a :- w(P).", "between 0 and 1, but it is 2"),
+        ("w(2). P::a :- w(_).", "nothing gives the weight P a value"),
+        ("1/0::a.", "a weight is a number"),
+        ("0.5::a([1, 2]).", "no lists"),
+        ("0.5::a(f(1)).", "do not nest"),
+        ("b. a :- b, !.", "no cut"),
+        ("b. 0.5::\\+a :- b.", "head cannot be negated"),
+        ("0.5::a. query(b).", "'b' is not .* the head of a rule"),
+        ("0.5::a(1). evidence(a(X), true).", "variable X is unsafe"),
+        ("0.5::a. evidence(a). evidence(a, false).", "evidence has probability 0"),
+        ("a. evidence(a, false).", "evidence has probability 0"),
+    ],
+)
+def test_other_programs_are_refused_by_name(text, message):
+    with pytest.raises(InputError, match=message):
+        probabilities(text)
+
+
+def test_a_relation_may_still_be_called_query_or_evidence():
+    rules = Rules.parse("evidence(a, b). 'query'(a). query(X) :- evidence(_, X).")
+    assert len(rules) == 3
+    assert Rules.parse(str(rules)) == rules
+
+
+def test_each_semiring_gives_its_own_number():
+    text = WET + "0.8::q :- wet, rain. query(q)."
+    expected = {"exact": 0.4, "top-k": 0.4, "max-product": 0.2, "max-min": 0.5, "noisy-or": 0.3}
+    found = {name: probabilities(text, semiring=name)["q"] for name in expected}
+    assert found == pytest.approx(expected)
+    with pytest.raises(InputError, match="support itself"):
+        probabilities(grid(2), semiring="noisy-or")
+    with pytest.raises(InputError, match="evidence conditions probabilities"):
+        probabilities(text + " evidence(wet).", semiring="max-product")
+    with pytest.raises(InputError, match="k counts the proofs of semiring='top-k'"):
+        probabilities(text, k=2)
+
+
+def test_top_k_keeps_the_likeliest_proofs():
+    text = "0.2::a. 0.6::a. 0.5::a. query(a)."
+    found = [probabilities(text, semiring="top-k", k=k)["a"] for k in (1, 2, 3)]
+    assert found == pytest.approx([0.6, 0.8, 0.84])
+
+
+def test_what_holds_in_no_world_is_no_triple_no_answer_and_no_violation():
+    facts = Rules.parse("0.5::on(a); 0.5::off(a). odd(X) :- on(X), off(X). :- odd(X).").infer()
+    assert (facts.num_derived, facts.query("odd(X)"), facts.violations) == (2, [], [])
+    with pytest.raises(InputError, match="no proof"):
+        facts.proof("a", "odd")
+
+
+def test_proofs_and_violations_show_the_probability():
+    facts = pickle.loads(pickle.dumps(Rules.parse(WET + ":- wet.").infer()))
+    assert facts.violations[0].truth == 0.75
+    assert str(facts.query("wet")[0].proofs[0]).startswith("wet  [truth 0.75, by wet :- rain.]")
+
+
+@pytest.mark.parametrize("limit", ["compiling", "grounding"])
+def test_a_fact_past_the_budget_is_a_marked_lower_bound(limit, monkeypatch):
+    rules = Rules.parse(grid(4) + WET + "twice :- wet, wet. query(twice).")
+    exact = rules.infer().truth("n3_3", "at")
+    if limit == "compiling":
+        monkeypatch.setattr(solve, "BUDGET", Budget(each=1000, total=10_000))
+    else:
+        monkeypatch.setattr(truths, "_MAX_GROUND_RULES", 50)
+    facts = rules.infer()
+    assert 0.5**6 <= facts.truth("n3_3", "at") < exact
+    assert facts.is_approximate("n3_3", "at")
+    assert (facts.approximate, facts.probabilities["twice"]) == (["at(n3_3)"], 0.75)
+    (answer,) = facts.query("at(n3_3)")
+    assert "approximate" in str(answer)
+    assert "approximate" in str(answer.proofs[0]).splitlines()[0]
+
+
+def test_independent_proofs_need_no_budget(monkeypatch):
+    monkeypatch.setattr(solve, "BUDGET", Budget(each=0, total=0))
+    kg = KnowledgeGraph.from_triples((f"n{i}", "in", "hub") for i in range(5000))
+    facts = Rules.parse("0.0001 :: full(Y) :- in(_, Y).").infer(kg)
+    assert facts.truth("hub", "full") == pytest.approx(1 - 0.9999**5000)
+    assert facts.num_approximate == 0
+
+
+def test_a_query_computes_nothing_for_facts_that_it_does_not_need():
+    kg = KnowledgeGraph.from_triples([("a", "has", "x"), ("b", "has", "y")])
+    rules = Rules.parse("""
+        owns(X, Y) :- has(X, Y).
+        0.5 :: share(X, S) :- has(X, _), aggregate_all(count, owns(X, _), N), S is 1 / N.
+    """)
+    assert [each.truth for each in rules.query(kg, "share(a, S)")] == [0.5]
