@@ -33,6 +33,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/sequence.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/probabilities.py
 
 # For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
 # The tests' time goes into compiling kernels, so eight processes share them.

@@ -15,6 +15,7 @@ nav:
   - Knowledge:
       - Knowledge graphs: knowledge.md
       - Rules: rules.md
+      - Probabilities: probabilities.md
       - Predicting missing facts: reasoning.md
       - Training a link predictor: training.md
       - Concepts and classification: symbolic.md

@@ -148,8 +148,8 @@ def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | N
     triples, attributes = len(graph.triple_array), len(graph.attribute_array)
     if output is not None:
         lines.append(f"Wrote {triples + attributes:,} statements to {output}.")
-        if any(rule.weight < 1 for rule in rules):
-            lines.append("The file holds no truth values: --min-truth leaves out weak facts.")
+        if graph.weak:
+            lines.append(f"{len(graph.weak):,} of them are weak, and keep their probabilities.")
     totals = {"triples": triples, "attributes": attributes, "output": output}
     return Result("\n".join(lines), counts | totals)
 

@@ -57,6 +57,7 @@ def with_triples(
         literals=kg.literals,
         attributes=kg.attribute_array,
         prefixes=kg.prefixes,
+        weak=kg.weak,
     )
 
 

@@ -186,7 +186,7 @@ def _joined(graphs: dict[str, KnowledgeGraph]) -> tuple[KnowledgeGraph, dict[str
     attributes[:, 0] = _places(given.entities, entities)[attributes[:, 0]]
     triples = np.concatenate([*parts.values()])
     values: dict[str, Any] = dict(
-        properties=given.properties, literals=given.literals, attributes=attributes
+        properties=given.properties, literals=given.literals, attributes=attributes, weak=given.weak
     )
     return KnowledgeGraph(entities, relations, triples, prefixes=given.prefixes, **values), parts
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,9 @@ from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
 from graphattn.kg.notebook import graph_html
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
-from graphattn.kg.statements import Statement, Statements, merge
+from graphattn.kg.statements import Statement, Statements, Truth, merge
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
+from graphattn.kg.weak import described, undescribed
 
 if TYPE_CHECKING:
     import networkx
@@ -51,6 +52,8 @@ class KnowledgeGraph:
         prefixes: the namespace of each prefix that the source declared.
         graphs: the statements of each named graph, spelled out; "" is the default graph. Empty if
             the source has none. Only saving looks at it: the tensors hold the union.
+        weak: the ``probability`` of each statement that is not certain. Those are among the rows,
+            and rules and saved files keep their numbers.
 
     Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
     too, so that ids do not depend on the order of the source.
@@ -70,7 +73,9 @@ class KnowledgeGraph:
         attributes: ArrayLike = (),
         prefixes: Mapping[str, str] | None = None,
         graphs: Mapping[str, list[Statement]] | None = None,
+        weak: Mapping[Statement, Truth] | None = None,
     ) -> None:
+        self._weak = dict(weak or {})
         entities = _distinct(entities, "entities")
         relations = _distinct(relations, "relations")
         properties = _distinct(properties, "properties")
@@ -139,7 +144,7 @@ class KnowledgeGraph:
         """From an rdflib ``Graph``, or a ``Dataset`` with its named graphs."""
         from graphattn.kg.convert.with_rdflib import from_rdflib
 
-        return _from_parts([as_names(from_rdflib(graph))])
+        return _from_parts([undescribed(as_names(from_rdflib(graph)))])
 
     @staticmethod
     def from_networkx(graph: networkx.Graph, *, relation: str = "relation") -> KnowledgeGraph:
@@ -179,6 +184,36 @@ class KnowledgeGraph:
     def attribute_array(self) -> np.ndarray:
         """``attributes`` as NumPy."""
         return self._attributes
+
+    @property
+    def weak(self) -> Mapping[Statement, Truth]:
+        return self._weak
+
+    @cached_property
+    def triple_truth(self) -> Tensor:
+        """``[T]`` float64: the probability of each of ``triples``."""
+        truths, size = self._row_truths, len(self._triples)
+        return _tensor(np.ones(size) if truths is None else truths[0][:size].copy())
+
+    @cached_property
+    def _row_truths(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """For the triples, then the attributes: probabilities, and which are approximate."""
+        if not self._weak:
+            return None
+        certain = Truth(1.0)
+        probabilities, approximate, _ = (
+            np.array([self._weak.get(row, certain) for row in self._spelled(slice(None))], float)
+            .reshape(-1, 3)
+            .T
+        )
+        return probabilities, approximate > 0
+
+    def _spelled(self, rows: slice | np.ndarray) -> Iterator[Statement]:
+        """Some of the triples and, numbered after those, of the attributes."""
+        predicates, objects = [*self.relations, *self.properties], [*self.entities, *self.literals]
+        offsets, subjects = np.array([0, len(self.relations), len(self.entities)]), self.entities[:]
+        ids = np.concatenate([self._triples, self._attributes + offsets])[rows]
+        return ((subjects[s], predicates[p], objects[o]) for s, p, o in ids.tolist())
 
     @property
     def type_relation(self) -> int | None:
@@ -236,7 +271,7 @@ class KnowledgeGraph:
         """Every statement, each literal as written. Other names become ``urn:graphattn:`` IRIs."""
         from graphattn.kg.convert.with_rdflib import to_rdflib
 
-        return to_rdflib(self._statements())
+        return to_rdflib(described(self._statements()))
 
     def save(self, path: Path, *, format: str | None = None) -> None:
         """Write in the format and compression that the suffix names. A failure changes no file."""
@@ -254,6 +289,9 @@ class KnowledgeGraph:
             self._attributes,
             self.prefixes,
             self.graphs,
+            {row: self.weak[row] for row in self._spelled(slice(None)) if row in self.weak}
+            if self.weak
+            else {},
         )
 
     def _repr_html_(self) -> str:

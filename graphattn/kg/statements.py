@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress, count, islice, repeat
 from operator import itemgetter, ne
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,18 @@ from graphattn.kg.literals import Literal
 Term = TypeVar("Term", str, Literal)
 Statement = tuple[str, str, str | Literal]
 _CHUNK_ROWS = 20_000
+
+
+class Truth(NamedTuple):
+    """Of a weak statement. With ``stated``, RDF also has it as a plain triple."""
+
+    probability: float
+    approximate: bool = False
+    stated: bool = False
+
+    @property
+    def is_weak(self) -> bool:
+        return self.approximate or self.probability < 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Statements:
     attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
     prefixes: dict[str, str] = field(default_factory=dict)
     graphs: dict[str, list[Statement]] = field(default_factory=dict)
+    weak: dict[Statement, Truth] = field(default_factory=dict)
 
     @property
     def predicates(self) -> list[str]:
@@ -71,6 +84,10 @@ class Statements:
             graphs={
                 node(name, name): [(node(s, s), predicate(p, p), node(o, o)) for s, p, o in rows]
                 for name, rows in self.graphs.items()
+            },
+            weak={
+                (node(s, s), predicate(p, p), node(o, o)): truth
+                for (s, p, o), truth in self.weak.items()
             },
         )
 
@@ -134,8 +151,29 @@ def merge(parts: Sequence[Statements]) -> Statements:
         for name, rows in (part.graphs or {"": list(part)}).items():
             graphs.setdefault(name, []).extend(rows)
     return Statements(
-        entities, relations, triples, properties, literals, attributes, prefixes, graphs
+        entities,
+        relations,
+        triples,
+        properties,
+        literals,
+        attributes,
+        prefixes,
+        graphs,
+        _weak(parts),
     )
+
+
+def _weak(parts: Sequence[Statements]) -> dict[Statement, Truth]:
+    """A statement is as true as the part that is surest of it."""
+    weak: dict[Statement, Truth] = {}
+    for part in parts:
+        for statement, truth in part.weak.items():
+            weak[statement] = max(truth, weak.get(statement, truth))
+    for part in parts if weak and len(parts) > 1 else ():
+        for statement in part:
+            if statement not in part.weak:
+                weak.pop(statement, None)
+    return weak
 
 
 def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray]]:

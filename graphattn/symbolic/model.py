@@ -51,6 +51,7 @@ class SymbolicAttention(nn.Module):
         rules: Rules over ``classes`` and ``kg``, or their text; node ``n`` is then entity ``n``.
             Or a ``graphattn.RuleLayer`` with an output for each class. Its first inputs
             take the guesses, and any further ones take ``evidence``.
+        semiring, k: For the ``RuleLayer`` that is made of ``rules``.
         num_layers: The number of attention layers.
         heads: The number of heads, in them and in the concept attention.
         biases: Each attention layer gets a copy of its own.
@@ -69,6 +70,8 @@ class SymbolicAttention(nn.Module):
         kg: KnowledgeGraph | None = None,
         rules: Rules | RuleLayer | str | None = None,
         *,
+        semiring: str | None = None,
+        k: int | None = None,
         num_layers: int = 2,
         heads: int = 1,
         biases: Iterable[EdgeBias] = (),
@@ -96,7 +99,13 @@ class SymbolicAttention(nn.Module):
         if kg is not None and concepts_of(kg):
             self.concept_attention = ConceptAttention(width, kg, heads, top_k=top_k)
         self.lin_out = nn.Linear(width, len(self.classes))
-        self.rule_layer = None if rules is None else _rule_layer(rules, kg, self.classes)
+        if isinstance(rules, RuleLayer | None):
+            if semiring is not None or k is not None:
+                raise InputError("semiring and k are for rules as text or Rules. Drop them.")
+        else:
+            names = self.classes
+            rules = RuleLayer(rules, kg, names, names, semiring or "max-product", k=k)
+        self.rule_layer = None if rules is None else _checked_layer(rules, self.classes)
         self.log_scale = nn.Parameter(torch.zeros(()))
 
     def reset_parameters(self) -> None:
@@ -198,11 +207,7 @@ def _checked_classes(classes: Sequence[str], multi_label: bool) -> tuple[str, ..
     return names
 
 
-def _rule_layer(
-    rules: Rules | RuleLayer | str, kg: KnowledgeGraph | None, classes: tuple[str, ...]
-) -> RuleLayer:
-    if not isinstance(rules, RuleLayer):
-        return RuleLayer(rules, kg, classes, classes)
+def _checked_layer(rules: RuleLayer, classes: tuple[str, ...]) -> RuleLayer:
     if len(rules.outputs) != len(classes) or len(rules.inputs) < len(classes):
         raise InputError(
             f"The RuleLayer has {len(rules.inputs)} inputs and {len(rules.outputs)} outputs, but "

@@ -37,9 +37,11 @@ def infer(tmp_path, monkeypatch, capsys):
 def test_writes_given_and_derived_statements(infer):
     report = json.loads(infer("--rules", "family.pl", "--ontology", "-o", "all.nt", "--json").out)
     written, given = rdflib.Graph().parse("all.nt"), rdflib.Graph().parse("family.ttl")
+    (weak,) = written.subjects(rdflib.RDF.object, EX.cy)
+    assert written.value(weak, rdflib.URIRef("urn:graphattn:probability")).toPython() == 0.5
+    written.remove((weak, None, None))
     assert set(written) == set(given) | {
         (EX.ann, EX.ancestor, EX.bo),
-        (EX.ann, EX.ancestor, EX.cy),
         (EX.bo, EX.ancestor, EX.cy),
         (EX.bo, EX.child, EX.ann),
         (EX.cy, EX.child, EX.bo),
@@ -123,3 +125,16 @@ def test_mistake_exits_with_2_and_writes_nothing(infer, tmp_path, arguments, mes
     assert not streams.out
     assert sorted(path.name for path in tmp_path.iterdir()) == ["family.pl", "family.ttl"]
     assert (tmp_path / "family.ttl").read_text() == GRAPH
+
+
+def test_a_problog_program_needs_no_graph(tmp_path, capsys):
+    path = tmp_path / "wet.pl"
+    path.write_text("0.5::rain(a, 1). 0.5::hose. wet :- rain(a, 1); hose. query(wet).")
+    path.write_text(path.read_text() + " query(rain(_, _)).")
+    for options, wet in (([], 0.75), (["--semiring", "top-k", "-k", "1"], 0.5)):
+        assert main(["infer", "--rules", str(path), "--json", *options]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert report["probabilities"] == {"wet": wet, "rain(a,1)": 0.5}
+        assert report["approximate"] == ["wet"] * bool(options)
+    assert main(["infer", "--rules", str(path), *options]) == 0
+    assert "wet: 0.5  [approximate]" in capsys.readouterr().out

@@ -65,11 +65,6 @@ def test_value_that_cannot_fit_is_warned_of(kg, body, message):
         Rules.parse(f"p(X) :- {body}.").infer(kg)
 
 
-def test_problog_directive_is_warned_of():
-    with pytest.warns(UserWarning, match="not ProbLog's directive"):
-        Rules.parse("p. evidence(p, true).").infer(GRAPH)
-
-
 def test_answers_and_witnesses_are_the_terms_of_the_graph():
     facts = Rules.parse(":- parent(X, Y), Y = bo, Z = X, Z \\= Y.").infer(GRAPH)
     assert facts.violations[0].witnesses == {"X": EX + "ann", "Y": EX + "bo", "Z": EX + "ann"}
@@ -87,7 +82,6 @@ def test_unknown_wide_predicate_is_empty_when_not_strict():
     ("text", "message"),
     [
         ("PREFIX ex: <http://e/>", "declared as '@prefix"),
-        ("query(parent(ann, X)).", "directives"),
         (":- table far(_, first).", "one min or max"),
         ("120\t60\t0.5\tgrand(X,Y) <= parent(X,A), parent(A,Y)", "AnyBURL's spelling"),
         (".decl edge(x: number, y: number)", "Souffl\u00e9's spelling"),

@@ -7,7 +7,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from graphattn import InputError, KnowledgeGraph, RuleBias, RuleFunction, RuleLayer, Rules
+from graphattn import (
+    InputError,
+    KnowledgeGraph,
+    RuleBias,
+    RuleFunction,
+    RuleLayer,
+    Rules,
+    SymbolicAttention,
+)
 from graphattn.logic.layer import lowering
 from graphattn.logic.probability.exact import Budget
 from tests.logic.probabilistic_programs import NAMES, by_problog, random_text
@@ -126,6 +134,15 @@ def test_a_layer_and_a_bias_give_what_infer_gives(options):
     bias = RuleBias(rules, kg, "path", mode="log", **options)
     bias.setup(1)
     assert_close(bias.rule_layer.relation_truth("path", pairs), expected)
+
+
+@pytest.mark.parametrize("options", COMPLETE, ids=str)
+def test_a_model_adds_up_the_causes_of_a_class(options):
+    rules = "pet(X) :- dog(X). pet(X) :- cat(X)."
+    model = SymbolicAttention(2, 4, ["dog", "cat", "pet"], None, rules, multi_label=True, **options)
+    torch.nn.init.zeros_(model.lin_out.weight), torch.nn.init.zeros_(model.lin_out.bias)
+    logits = model(torch.rand(1, 2), torch.zeros(2, 1, dtype=torch.long))
+    assert_close(logits.sigmoid(), torch.tensor([[0.5, 0.5, 0.875]]))
 
 
 def test_rules_past_the_budget_are_refused_with_the_cure(monkeypatch):

@@ -121,7 +121,7 @@ def test_any_text_is_read_or_refused_with_a_place(text):
         ("p(a).\nq(X) :- p(X) r(X).", r"line 2, column 14: expected ',' or '\.', but found 'r'"),
         ("p(a)\nq(b).", "line 2, column 1: .* full stop"),
         ("q(X) :- p(X)", "line 1, column 13: .* the end of the text.* full stop"),
-        ("q(X) ; r(X) :- p(X).", "column 6: .* one head"),
+        ("q(X) ; r(X) :- p(X).", "column 1: .* one head"),
         ("q(X) <- p(X).", "spelled ':-'"),
         ("q(X) :\u2013 p(X).", "spelled ':-'"),
         ("# note\np(a).", "starts with %"),

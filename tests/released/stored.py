@@ -44,6 +44,10 @@ def modules():
     ]
     conv = ga.GraphBiasAttention(8, 4, heads=2, beta=True, edge_dim=8, kv_heads=1, biases=biases)
 
+    choice = "t(0.3) :: b(X) ; t(0.4) :: c(X) :- a(X)."
+    function = ga.RuleFunction(choice, {"a": range(3)}, {"b": range(3)}, exclusive=["a"])
+    function.register_forward_hook(lambda module, args, outputs: outputs["b"])
+
     def two():
         return [bias.RelationBias(3), bias.ElevationBias()]
 
@@ -59,6 +63,7 @@ def modules():
         "encoder": (sequence.EncoderBlock(8, 2, rope=True), (X,), {}),
         "decoder": (sequence.DecoderBlock(8, 2, cross_attention=True), (X, X.flip(0)), {}),
         "rules": (ga.RuleLayer(ga.Rules.parse(RULES), KG, CLASSES, CLASSES), (X[:, :2] ** 2,), {}),
+        "function": (function, (), dict(a=X[:, :3].softmax(1))),
         "symbolic": (ga.SymbolicAttention(8, 4, CLASSES, KG, RULES, heads=2), graph, {}),
     }
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
+from graphattn.errors import InputError
 from graphattn.kg.formats import LINE_FORMATS, TABLE_FORMATS, Format, format_by_suffix
 from graphattn.kg.iris import as_names
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
@@ -26,6 +27,7 @@ from graphattn.kg.source import FileError, Source, file_error, open_source
 from graphattn.kg.statements import Statements
 from graphattn.kg.table import table_of
 from graphattn.kg.vocabulary import BASE
+from graphattn.kg.weak import undescribed
 
 _FRAMES_PER_LEVEL = 4
 _N3_ONLY = re.compile(r"=>|<=|\s(?:=|has|is\s+\S+\s+of)\s")
@@ -56,7 +58,10 @@ def read_files(
                 tables.append(table_of(source, min_columns=3, separator=separator))
             else:
                 terms = _read_as_any(replace(source, base=base), formats, options)
-                graphs.append((source.name, as_names(terms)))
+                try:
+                    graphs.append((source.name, undescribed(as_names(terms))))
+                except InputError as error:
+                    raise file_error(source.name, str(error)) from None
     # Names of columns are meant for the tables that have them.
     columns = options.columns or ()
     meant = [table for table in tables if header_with(table, columns)] or tables

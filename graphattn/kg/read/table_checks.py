@@ -8,6 +8,7 @@ from graphattn.kg.read.headings import LITERAL_COLUMNS
 from graphattn.kg.read.table_layout import Layout
 from graphattn.kg.source import warn_about
 from graphattn.kg.statements import Statements
+from graphattn.kg.weak import APPROXIMATE, PROBABILITY
 
 _TRUE = re.compile(r"(?i)\+?1([.,]0+)?|\+|t(rue)?|y(es)?|pos(itive)?|wahr|ja|vrai")
 _FALSE = re.compile(
@@ -27,6 +28,7 @@ def check_reading(layout: Layout, found: Statements) -> None:
     unread = []
     for column, key in enumerate(layout.keys):
         is_known = column in layout.columns or key in LITERAL_COLUMNS or _EXPECTED.fullmatch(key)
+        is_known = is_known or (PROBABILITY in layout.keys and key in (PROBABILITY, APPROXIMATE))
         if "_labels" not in layout.names and (not is_known or key == "label"):
             _check_truth(layout, column, is_read=bool(is_known))
             unread += [] if is_known else [layout.names[column]]

@@ -13,9 +13,10 @@ from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.table_checks import check_reading
 from graphattn.kg.read.table_layout import MAX_TITLE_ROWS, Columns, Layout, layout_of
 from graphattn.kg.source import FileError, warn_about
-from graphattn.kg.statements import Collector, Statements
+from graphattn.kg.statements import Collector, Statement, Statements, Truth
 from graphattn.kg.table import Row, Table
 from graphattn.kg.vocabulary import COMMON_PREFIXES
+from graphattn.kg.weak import APPROXIMATE, PROBABILITY, add_likeliest, truth_of
 
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 # A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
@@ -39,6 +40,8 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
     indent, width = (0, len(layout.keys) or math.inf) if header or chosen else (h, t + 1)
     completed, needed = distinct_names(layout), max(h, r, t) + 1
     has_apostrophes = table.separator == "," and "'" in table.text
+    is_weighed = PROBABILITY in layout.keys and not chosen
+    truths: dict[Statement, Truth] = {}
 
     collector = Collector()
     for row in rows:
@@ -49,15 +52,29 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
         value = literal_of(tail, head) if is_typed else _tagged(layout, row) if tags else None
         fits = len(cells) <= width and not any(cells[:indent])
         if fits and head and relation and (tail or value):
+            if is_weighed:
+                if not (truth := _truth(layout, row)).probability:
+                    continue
+                add_likeliest(truths, (head, relation, value or tail), truth)
             collector.add(head, relation, value or tail)
         elif not add_node(collector, layout.names, cells):
             raise _misshapen(table, row, header)
-    found = collector.finish()
+    weak = {statement: truth for statement, truth in truths.items() if truth.is_weak}
+    found = replace(collector.finish(), weak=weak)
     if not chosen:
         check_reading(layout, found)
     bracketed = filter(_BRACKETED.fullmatch, found.entities + found.predicates)
     iris = {name: name[1:-1] for name in bracketed}
     return as_names(found.renamed(iris, iris)) if is_sparql else found.renamed(iris, iris)
+
+
+def _truth(layout: Layout, row: Row) -> Truth:
+    cells = dict(zip(layout.keys, row.cells, strict=False))
+    try:
+        return truth_of(cells.get(PROBABILITY) or "1", cells.get(APPROXIMATE, ""))
+    except ValueError:
+        problem = f"the probability {cells[PROBABILITY][:40]!r} is not a number from 0 to 1."
+        raise layout.doubt(f"{problem} To read all rows as certain, pass", row.line) from None
 
 
 def _content(table: Table, header: Row | None) -> Iterator[Row]:

@@ -5,20 +5,18 @@ import io
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from graphattn.errors import InputError
 from graphattn.kg.atomic import replacing
 from graphattn.kg.formats import TABLE_FORMATS, Format
-from graphattn.kg.iris import is_blank
-from graphattn.kg.literals import Literal
 from graphattn.kg.read.headings import ROLES
 from graphattn.kg.read.triple_table import FORMULA
-from graphattn.kg.statements import Collector
-from graphattn.kg.vocabulary import RDF, RDF_TYPE
+from graphattn.kg.statements import Collector, Truth
+from graphattn.kg.weak import PROBABILITY
 from graphattn.kg.write.save import output_format, save
 
-PROBABILITY = "probability"  # As RDF, <urn:graphattn:probability>.
 Probable = tuple[str, str, str, float]
 
 
@@ -38,14 +36,10 @@ def save_probable(
         write_table(path, [(*ROLES, PROBABILITY), *((*row[:3], repr(row[3])) for row in rows)])
         return
     collector = Collector()
-    taken = [int(name[3:]) for row in rows for name in row[:3:2] if is_blank(name)]
-    for number, (*triple, probability) in enumerate(rows, max(taken, default=-1) + 1):
-        node = f"_:b{number}"
-        collector.add(node, RDF_TYPE, RDF + "Statement")
-        for role, name in zip(("subject", "predicate", "object"), triple, strict=True):
-            collector.add(node, RDF + role, str(name))
-        collector.add(node, PROBABILITY, Literal.of(probability))
-    save(collector.finish(dict(prefixes)), path, None)
+    weak = {(head, relation, tail): Truth(p) for head, relation, tail, p in rows}
+    for triple in weak:
+        collector.add(*triple)
+    save(replace(collector.finish(dict(prefixes)), weak=weak), path, None)
 
 
 def write_table(path: str | os.PathLike[str], rows: Iterable[Sequence[str]]) -> None:

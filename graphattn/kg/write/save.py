@@ -17,6 +17,7 @@ from graphattn.kg.formats import SUFFIXES, TABLE_FORMATS, Format, format_by_suff
 from graphattn.kg.iris import as_terms, is_absolute
 from graphattn.kg.source import warn_about
 from graphattn.kg.statements import Statements
+from graphattn.kg.weak import described
 from graphattn.kg.write.json_ld import json_ld
 from graphattn.kg.write.rdf_xml import rdf_xml
 from graphattn.kg.write.tables import table
@@ -60,7 +61,7 @@ def save(graph: Statements, path: str | os.PathLike[str], format: str | None) ->
         usable = {
             k: v for k, v in graph.prefixes.items() if _PREFIX.fullmatch(k) and is_absolute(v)
         }
-        graph = replace(as_terms(graph), prefixes=usable)
+        graph = replace(as_terms(described(graph)), prefixes=usable)
     compressed = _COMPRESSORS.get(os.path.splitext(path)[1].lower(), nullcontext)
     with replacing(path) as file, compressed(file) as out:
         try:

@@ -1,4 +1,7 @@
-"""TSV and CSV. Two more columns, datatype and language, mark the tails that are literals."""
+"""TSV and CSV. Two more columns, datatype and language, mark the tails that are literals.
+
+A graph with weak statements gets a column of probabilities.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +9,9 @@ from collections.abc import Iterator
 from graphattn.errors import InputError
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.triple_table import FORMULA, PLAIN_TEXT, triples_of
-from graphattn.kg.statements import Statements
+from graphattn.kg.statements import Statement, Statements, Truth
 from graphattn.kg.table import Table
+from graphattn.kg.weak import APPROXIMATE, PROBABILITY
 
 
 def table(graph: Statements, separator: str) -> Iterator[str]:
@@ -40,10 +44,20 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
         kind = literal.datatype or ("" if literal.language else PLAIN_TEXT)
         tails[literal] = separator.join(map(cell, (literal.text, kind, literal.language)))
 
+    has_marks = any(truth.approximate for truth in graph.weak.values())
+    header += [PROBABILITY] * bool(graph.weak) + [APPROXIMATE] * has_marks
+
+    def end(statement: Statement) -> str:
+        truth = graph.weak.get(statement, Truth(1.0))
+        texts = [repr(truth.probability), *[str(truth.approximate).lower()] * has_marks]
+        return "".join(separator + cell(text) for text in texts)
+
     rows = "".join(
-        f"{spelled[s]}{separator}{spelled[p]}{separator}{tails[o]}\n" for s, p, o in graph
+        f"{spelled[s]}{separator}{spelled[p]}{separator}{tails[o]}"
+        f"{end((s, p, o)) if graph.weak else ''}\n"
+        for s, p, o in graph
     )
-    if separator == "," or graph.literals or quote_all or _needs_header(rows, len(graph.triples)):
+    if separator == "," or len(header) > 3 or quote_all or _needs_header(rows, len(graph.triples)):
         yield separator.join(map(cell, header)) + "\n"
     yield rows
 

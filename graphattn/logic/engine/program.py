@@ -82,6 +82,12 @@ class Program:
         self.weak: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = []
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
+        if kg._row_truths is not None:  # All that is uncertain is in the store from the start.
+            weak, size = kg._row_truths[0] < 1, len(kg.triple_array)
+            for relation in np.unique(kg.triple_array[weak[:size], 1]).tolist():
+                self.number((self.predicate_of(relation), 2))
+            for number in np.unique(kg.attribute_array[weak[size:], 1]).tolist():
+                self.number((kg.properties[number], 2))
 
     def _of_graph(self) -> Iterator[Signature]:
         """The graph's relations and classes."""
@@ -191,6 +197,11 @@ class Program:
         is_type = name in TYPE_NAMES[:3] or (name in TYPE_NAMES and name in self.kg.relations)
         return self.number((self.scope.type_name if is_type else name, 2))
 
+    def predicate_of(self, relation: int) -> str:
+        """For one of the graph's relations: ``rdf:type`` has several spellings."""
+        is_type = relation in self.scope.schema.type_relations
+        return self.scope.type_name if is_type else self.kg.relations[relation]
+
     def triples_of(self, relation: str) -> np.ndarray:
         """The numbers of the graph's triples that have this relation."""
         if relation == self.scope.type_name:  # In any of its spellings.
@@ -201,10 +212,22 @@ class Program:
     def _load(self, name: str, number: int) -> None:
         kg = self.kg
         if len(rows := self.triples_of(name)):
-            self.store.give(number, kg.triple_array[rows, ::2], self._given_truth or 1.0)
+            if self._given_truth is None:
+                self._give(number, kg.triple_array[rows, ::2], rows)
+            else:
+                self.store.give(number, kg.triple_array[rows, ::2], self._given_truth)
         if len(rows := _rows_with(kg.attribute_array, kg.properties.exact(name))):
             subjects, _, literals = kg.attribute_array[rows].T
-            self.store.give(number, np.stack([subjects, self.terms.of_literal[literals]], axis=1))
+            terms = np.stack([subjects, self.terms.of_literal[literals]], axis=1)
+            self._give(number, terms, len(kg.triple_array) + rows)
+
+    def _give(self, number: int, terms: np.ndarray, rows: np.ndarray) -> None:
+        if self.kg._row_truths is None:
+            self.store.give(number, terms)
+            return
+        truths, approximate = (column[rows] for column in self.kg._row_truths)
+        self.store.give(number, terms, truths)
+        self.weak.append((number, terms[truths < 1], truths[truths < 1], approximate[truths < 1]))
 
     def decode(self, fact: int) -> Atom:
         name, arity = self._signatures[self.store.predicate(fact)]

@@ -71,7 +71,7 @@ class Store:
         hashed = kernels.hashes(self._records[: self.size], PREDICATE, self.width)
         kernels.link(self._records, 0, hashed, self._buckets)
 
-    def give(self, predicate: int, terms: np.ndarray, truth: float = 1.0) -> None:
+    def give(self, predicate: int, terms: np.ndarray, truth: float | np.ndarray = 1.0) -> None:
         """Add ``[n, arity]`` facts that need no proof."""
         self.add(self._rows(predicate, terms), np.full(len(terms), truth), None)
 

@@ -6,21 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from graphattn.kg import Literal
+from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.statements import Statement, Truth
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
-from graphattn.logic.inference.truths import Truths
+from graphattn.logic.inference.truths import Truths, Weighed
 from graphattn.logic.language.syntax import is_relation
 
 
-def grown_graph(truths: Truths, min_truth: float, not_by: Collection[int] = ()) -> dict[str, Any]:
-    """The arguments of ``KnowledgeGraph`` for the given statements and the derived ones.
+def grown_graph(
+    truths: Truths, min_truth: float, not_by: Collection[int] = (), *, given: bool = True
+) -> dict[str, Any]:
+    """The arguments of ``KnowledgeGraph`` for the ``given`` statements and the derived ones.
 
     A fact that is no statement stays behind: one about a literal, or of no or many arguments.
     So do those of the clauses ``not_by``.
     """
     program = truths.program
     kg, store, growth = program.kg, program.store, _Growth(program)
+    if given:
+        triples, attributes = given_rows(truths, min_truth)
+        growth.triples, growth.attributes = [triples], [attributes]
     for (name, arity), number in program.predicates.items():
         if is_relation((name, arity)):
             facts = store.facts_of(number, not_by={None, *not_by})
@@ -37,12 +43,54 @@ def grown_graph(truths: Truths, min_truth: float, not_by: Collection[int] = ()) 
     }
 
 
-def derived_graph(truths: Truths, min_truth: float) -> dict[str, Any]:
-    """Like ``grown_graph``, without the given statements."""
-    grown, kg = grown_graph(truths, min_truth), truths.program.kg
-    grown["triples"] = grown["triples"][len(kg.triple_array) :]
-    grown["attributes"] = grown["attributes"][len(kg.attribute_array) :]
-    return grown
+def given_rows(truths: Truths, min_truth: float) -> tuple[np.ndarray, np.ndarray]:
+    """The source's triples and attributes, without the weak ones that are less true than that."""
+    kg = truths.program.kg
+    if kg._row_truths is None or (weighed := row_truths(truths, kg)) is None:
+        return kg.triple_array, kg.attribute_array
+    kept, size = (weighed[0] > 0) & (weighed[0] >= min_truth), len(kg.triple_array)
+    return kg.triple_array[kept[:size]], kg.attribute_array[kept[size:]]
+
+
+def row_truths(truths: Truths, graph: KnowledgeGraph) -> Weighed | None:
+    """For the triples, then the attributes, of the source or a graph that has grown from it."""
+    program, kg, store = truths.program, truths.program.kg, truths.program.store
+    if (np.abs(store.truth[: store.size]) == 1).all():
+        return None
+    names = [
+        *map(program.predicate_of, range(len(kg.relations))),
+        *graph.relations[len(kg.relations) :],
+    ]
+    entities = _extended(program, np.arange(len(kg.entities)), graph.entities)
+    literals = _extended(program, program.terms.of_literal, graph.literals)
+    found = []
+    for rows, predicates, tails in (
+        (graph.triple_array, names, entities),
+        (graph.attribute_array, graph.properties[:], literals),
+    ):
+        numbers = np.array([program.predicates.get((name, 2), -1) for name in predicates], int)
+        terms = np.stack([entities[rows[:, 0]], tails[rows[:, 2]]], axis=1)
+        found.append(store.find(numbers[rows[:, 1]], terms))
+    facts = np.concatenate(found)
+    values, approximate = truths.of(facts)
+    is_stated = (facts == END) | (store.truth[facts] < 0)  # No rule reads it, or a table drops it.
+    return np.where(is_stated, 1, values), approximate & ~is_stated
+
+
+def _extended(program: Program, known: np.ndarray, terms: Any) -> np.ndarray:
+    return np.append(known, np.array([program.terms.add(t) for t in terms[len(known) :]], int))
+
+
+def weak_statements(
+    graph: KnowledgeGraph, weighed: Weighed | None, min_truth: float
+) -> dict[Statement, Truth]:
+    """Whoever names a ``min_truth`` accepts the statements that reach it."""
+    if weighed is None:
+        return {}
+    rows = np.flatnonzero(weighed[0] < 1)
+    pairs = zip(*(column[rows].tolist() for column in weighed), strict=True)
+    truths = (Truth(value, approximate, stated=min_truth > 0) for value, approximate in pairs)
+    return dict(zip(graph._spelled(rows), truths, strict=True))
 
 
 class _Growth:
@@ -51,7 +99,7 @@ class _Growth:
         self._program = program
         self.entities, self.literals = list(kg.entities), list(kg.literals)
         self.relations, self.properties = list(kg.relations), list(kg.properties)
-        self.triples, self.attributes = [kg.triple_array], [kg.attribute_array]
+        self.triples, self.attributes = [kg.triple_array[:0]], [kg.attribute_array[:0]]
         new = range(terms.first_new, len(terms))
         self._is_name = np.arange(len(terms)) < terms.num_entities
         self._is_name[terms.first_new :] = [isinstance(terms[term], str) for term in new]

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.statements import Statement, Truth
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
-from graphattn.logic.inference.export import derived_graph, grown_graph
+from graphattn.logic.inference.export import given_rows, grown_graph, row_truths, weak_statements
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
-from graphattn.logic.inference.truths import Truths
+from graphattn.logic.inference.truths import Truths, Weighed
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import Atom
 from graphattn.logic.probability.grounder import matching
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class Facts(KnowledgeGraph):
@@ -67,8 +63,7 @@ class Facts(KnowledgeGraph):
     @property
     def num_derived(self) -> int:
         """How many triples and attributes the rules have added to the graph."""
-        source = self._program.kg
-        before = len(source.triple_array) + len(source.attribute_array)
+        before = sum(map(len, given_rows(self._truths, self._min_truth)))
         return len(self.triple_array) + len(self.attribute_array) - before
 
     def truth(self, subject: Value, predicate: str, *objects: Value) -> float:
@@ -119,23 +114,18 @@ class Facts(KnowledgeGraph):
 
     def only_derived(self) -> KnowledgeGraph:
         """The statements that the rules have added, without those of the source graph."""
-        return KnowledgeGraph(**derived_graph(self._truths, self._min_truth))
+        graph = KnowledgeGraph(**grown_graph(self._truths, self._min_truth, given=False))
+        graph._weak = weak_statements(graph, row_truths(self._truths, graph), self._min_truth)
+        return graph
 
     @cached_property
-    def triple_truth(self) -> Tensor:
-        """``[T]`` float64: the truth of each of ``triples``."""
-        import torch
+    def weak(self) -> Mapping[Statement, Truth]:
+        """The truth of each statement that is not certain."""
+        return weak_statements(self, self._row_truths, self._min_truth)
 
-        program, truths = self._program, np.ones(len(self.triple_array))
-        new_entities = self.entities[len(program.kg.entities) :]
-        terms = np.array([*range(len(program.kg.entities)), *map(program.terms.add, new_entities)])
-        numbers = np.array([program.predicates.get((name, 2), -1) for name in self.relations])
-        if len(truths):
-            facts = program.store.find(
-                numbers[self.triple_array[:, 1]], terms[self.triple_array[:, ::2]]
-            )
-            truths[facts != END] = self._truths.of(facts[facts != END])[0]
-        return torch.from_numpy(truths)
+    @cached_property
+    def _row_truths(self) -> Weighed | None:
+        return row_truths(self._truths, self)
 
     def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:
         program = self._program

@@ -7,7 +7,7 @@ from graphattn.logic.engine.clauses import Clause
 from graphattn.logic.engine.demand import demanded
 from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import Engine
-from graphattn.logic.inference.export import derived_graph
+from graphattn.logic.inference.export import grown_graph
 from graphattn.logic.inference.questions import Answer, Question, Violation, violations
 from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.rule_set import RuleSet
@@ -57,5 +57,5 @@ class OnDemand:
 
     def num_derived(self, min_truth: float) -> int:
         """How many triples and attributes have been derived so far."""
-        graph = derived_graph(self._truths, min_truth)
+        graph = grown_graph(self._truths, min_truth, given=False)
         return len(graph["triples"]) + len(graph["attributes"])

@@ -324,8 +324,8 @@ class _Reader:
             value = float(read(calculate(_constant, weight)))  # type: ignore[arg-type]
         except ValueError:
             problem = (
-                "a weight is a number such as 0.9 or 1/6, t(0.5) to learn it from 0.5, or a "
-                "variable that the body binds or computes with 'is'."
+                "a weight is a number such as 0.9 or 1/6, a variable that the body binds or "
+                "computes with 'is', or t(0.5) to learn it from 0.5."
             )
             raise self._error(node, problem) from None
         return {"weight": value, "learned": is_learned}

@@ -67,7 +67,7 @@ class RuleLayer(RuleModule):
         self.inputs, self.outputs = _names(inputs, "inputs"), _names(outputs, "outputs")
         self.relations = _names(relations, "relations")
         self.num_entities = None if kg is None else len(kg.entities)
-        self._num_triples = len(kg.triples) if kg is not None and soft_triples else None
+        self._triple_truth = kg.triple_truth.numpy() if kg is not None and soft_triples else None
 
         grounding = RowGrounding(
             *(self.rules, kg, self.inputs, self.outputs, self.relations),
@@ -152,21 +152,19 @@ class RuleLayer(RuleModule):
             meaning = f"{'a row for each entity, and ' if rows else ''}a column for each input"
             x = self._checked(x, "x", (*rows, len(self.inputs)), meaning)
             given["x"] = x.flatten(-1 - len(rows))
-        if self._num_triples is None:
+        if self._triple_truth is None:
             if triple_truth is not None:
                 raise InputError(
                     "triple_truth needs a layer that was built with soft_triples=True."
                 )
         elif triple_truth is None:
-            given["triple_truth"] = self._stated_truths(*given.values())
+            given["triple_truth"] = torch.as_tensor(
+                self._triple_truth, dtype=self._dtype(*given.values()), device=self._learned.device
+            )
         else:
-            shape, meaning = (self._num_triples,), "a value for each of kg.triples"
+            shape, meaning = self._triple_truth.shape, "a value for each of kg.triples"
             given["triple_truth"] = self._checked(triple_truth, "triple_truth", shape, meaning)
         return self._solve(given)
-
-    def _stated_truths(self, *given: Tensor) -> Tensor:
-        device = self._learned.device
-        return torch.ones(self._num_triples or 0, dtype=self._dtype(*given), device=device)
 
     def extra_repr(self) -> str:
         return (

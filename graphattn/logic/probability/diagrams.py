@@ -9,8 +9,10 @@ No probability is divided by another, so outcomes of 0 or 1 have exact values an
 """
 
 from array import array
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator
+from enum import Enum, auto
+from heapq import heappop, heappush
 
 from pysdd.sdd import SddManager, SddNode, Vtree
 
@@ -20,12 +22,27 @@ from graphattn.logic.probability.ground import FALSE, NO, TRUE, Ground
 MAX_VARIABLES = 4000  # PySDD recurses on the C stack, once for each.
 # A step is an element that PySDD makes. Work in Python takes about as long as so many steps.
 STEPS_PER_CALL, _STEPS_PER_NODE = 3, 20
-_MAX_PRODUCT = 500_000_000  # Of two operands' sizes: an operation cannot be stopped halfway.
+# An operation cannot be stopped halfway, and may grow with the product of its operands' sizes.
+_MAX_PRODUCT = 20_000_000
 _MAX_GARBAGE = 1_000_000
+
+_Rule = tuple[int, int, list[int]]  # A head, an outcome and parts.
 
 
 class TooCostly(Exception):
     """The steps or the variables have run out."""
+
+
+class Order(Enum):
+    """Of the choices, on which a diagram's size depends most.
+
+    Each new choice goes on top of the earlier ones, so that the diagram of an effect can point to
+    that of its cause, except with ``CAUSES_FIRST``.
+    """
+
+    DEPTH_FIRST = auto()  # Keeps the choices of one proof together.
+    BY_LEVEL = auto()  # Keeps those of one moment together, as in a Markov chain.
+    CAUSES_FIRST = auto()  # By level too.
 
 
 class Diagrams:
@@ -57,15 +74,11 @@ class Diagrams:
         self._true, self._false = self._manager.true(), self._manager.false()
         self._size = 0
 
-    def restart(self, *, causes_first: bool = False) -> None:
-        """Forget the order of the choices, on which the size of a diagram depends most.
-
-        They are ordered as a depth-first search meets them. By default each goes on top of the
-        earlier ones, so that the diagram of an effect can point to that of its cause.
-        """
+    def restart(self, order: Order = Order.DEPTH_FIRST) -> None:
+        """Forget the places of the choices."""
         if self._size > _MAX_GARBAGE:
             self._new_manager()
-        self._causes_first = causes_first
+        self._order = order
         self._formulas: dict[int, SddNode] = {}
         self._variables: dict[int, range] = {}  # For each choice.
         self._choice_at: dict[int, int] = {}  # For each variable.
@@ -78,13 +91,24 @@ class Diagrams:
     def compile(self, root: int, max_steps: int) -> int:
         """The circuit's node for ``root``. It builds on all that was compiled since ``restart``."""
         self._last_step = self.steps + max_steps
-        pending = [] if root in self._formulas else [self._define(root)]
-        while pending:
-            if (needed := next(pending[-1], None)) is None:
-                pending.pop()
-            else:
-                pending.append(self._define(needed))
+        for node in [root] if self._order is Order.DEPTH_FIRST else self._by_level(root):
+            pending = [] if node in self._formulas else [self._define(node)]
+            while pending:
+                if (needed := next(pending[-1], None)) is None:
+                    pending.pop()
+                else:
+                    pending.append(self._define(needed))
         return self._read_back(self._formulas[root])
+
+    def _by_level(self, root: int) -> list[int]:
+        """What the root still needs, but for the nodes that need nothing. Those wait for a use."""
+        level, found, seen = self._cone.level, [root], {root}
+        for node in found:
+            for needed in (max(part, ~part) for _, parts in self._rules(node) for part in parts):
+                if needed not in seen and needed not in self._formulas and level[needed]:
+                    seen.add(needed)
+                    found.append(needed)
+        return sorted(found, key=level.__getitem__)
 
     def _spend(self, steps: int) -> None:
         self.steps += steps
@@ -122,45 +146,51 @@ class Diagrams:
 
     def _define(self, node: int) -> Iterator[int]:
         """Find the formulas of a node's component. Yields each node that must be defined first."""
-        component, formulas = self._cone.component, self._formulas
-        if (own := int(component[node])) in self.hopeless:
+        cone, formulas = self._cone, self._formulas
+        if (own := int(cone.component[node])) in self.hopeless:
             raise TooCostly
-        members, found = [node], {node: self._false}
-        readers = defaultdict(list)
-        for member in members:  # Breadth first, which keeps neighbours' choices together.
-            proofs = []
-            for outcome, parts in self._rules(member):
-                known, inside = [], []
-                for part in parts:
-                    if component[needed := max(part, ~part)] == own:
-                        inside.append(needed)
-                        continue
-                    if needed not in formulas:
-                        yield needed
-                    known.append(formulas[needed] if part >= 0 else formulas[needed].negate())
-                known += [] if outcome == NO else [self._outcome(outcome)]
-                rest = self._all(known, conjoin=True)
-                proofs += [] if inside else [rest]
-                for needed in inside:
-                    readers[needed].append((member, rest, inside))
-                    if needed not in found:
-                        found[needed] = self._false
-                        members.append(needed)
-            found[member] = self._all(proofs, conjoin=False)
-
-        # The least fixpoint, in every world at once. Equal formulas are one object in PySDD.
-        changed = deque(member for member in reversed(members) if found[member] != self._false)
-        waiting = set(changed)
-        while changed:
-            waiting.remove(source := changed.popleft())
-            for member, rest, inside in readers[source]:
-                proof = self._all([rest, *(found[each] for each in inside)], conjoin=True)
-                before = found[member]
-                found[member] = self._apply(before, proof, conjoin=False)
-                if found[member].id != before.id and member not in waiting:
-                    waiting.add(member)
-                    changed.append(member)
+        members = cone.order[cone.bounds[own] : cone.bounds[own + 1]].tolist()
+        proofs: dict[int, list[SddNode]] = {member: [] for member in members}
+        rules = [(member, *rule) for member in members for rule in self._rules(member)]
+        recursive = []
+        for head, outcome, parts in _from_the_sources(rules) if cone.cyclic[node] else rules:
+            known = []
+            for part in (part for part in parts if part not in proofs):
+                if (needed := max(part, ~part)) not in formulas:
+                    yield needed
+                known.append(formulas[needed] if part >= 0 else formulas[needed].negate())
+            known += [] if outcome == NO else [self._outcome(outcome)]
+            if inside := [part for part in parts if part in proofs]:
+                recursive.append((head, self._all(known, conjoin=True), inside))
+            else:
+                proofs[head].append(self._all(known, conjoin=True))
+        found = {member: self._all(each, conjoin=False) for member, each in proofs.items()}
+        self._saturate(found, recursive)
         formulas.update(found)
+
+    def _saturate(
+        self, found: dict[int, SddNode], rules: list[tuple[int, SddNode, list[int]]]
+    ) -> None:
+        """The least fixpoint, in every world at once.
+
+        The first rules come to rest before a later one is tried. On the way there are then only
+        the fixpoints of smaller programs, whose diagrams are small too.
+        """
+        readers = defaultdict(list)
+        for number, (_, _, inside) in enumerate(rules):
+            for member in inside:
+                readers[member].append(number)
+        pending = list(range(len(rules)))
+        waiting = set(pending)
+        while pending:
+            waiting.remove(number := heappop(pending))
+            head, rest, inside = rules[number]
+            proof = self._all([rest, *(found[member] for member in inside)], conjoin=True)
+            before, found[head] = found[head], self._apply(found[head], proof, conjoin=False)
+            for reader in readers[head] if found[head].id != before.id else ():
+                if reader not in waiting:
+                    waiting.add(reader)
+                    heappush(pending, reader)
 
     def _outcomes_of(self, choice: int) -> range:
         return range(*self._ground.first_outcome[choice : choice + 2].tolist())
@@ -172,7 +202,9 @@ class Diagrams:
             used, width = len(self._choice_at), (len(outcomes) - 1).bit_length()
             if used + width > self._num_variables:
                 raise TooCostly
-            first = 1 + (used if self._causes_first else self._num_variables - used - width)
+            first = 1 + (
+                used if self._order is Order.CAUSES_FIRST else self._num_variables - used - width
+            )
             self._variables[choice] = range(first, first + width)
             self._choice_at |= dict.fromkeys(self._variables[choice], choice)
         code, variables = outcome - outcomes.start, reversed(self._variables[choice])
@@ -220,3 +252,21 @@ class Diagrams:
             for edge in edges:
                 self.edges.extend((node, *edge))
         return self._distinct[edges]
+
+
+def _from_the_sources(rules: list[_Rule]) -> list[_Rule]:
+    """A cycle's rules, breadth first from where truth enters it, so neighbours stay together."""
+    neighbours: dict[int, list[int]] = {head: [] for head, _, _ in rules}
+    for head, _, parts in rules:
+        for part in filter(neighbours.__contains__, parts):
+            neighbours[head].append(part)
+            neighbours[part].append(head)
+    sources = (head for head, _, parts in rules if neighbours.keys().isdisjoint(parts))
+    found = [next(sources, rules[0][0])]
+    place = {found[0]: 0}
+    for member in found:
+        for neighbour in neighbours[member]:
+            if neighbour not in place:
+                place[neighbour] = len(found)
+                found.append(neighbour)
+    return sorted(rules, key=lambda rule: max(place.get(n, 0) for n in (rule[0], *rule[2])))

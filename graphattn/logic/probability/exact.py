@@ -6,7 +6,7 @@ import numpy as np
 
 from graphattn.jit import jit
 from graphattn.logic.probability.cone import Cone, noisy_or, read_once, totals
-from graphattn.logic.probability.diagrams import STEPS_PER_CALL, Diagrams, TooCostly
+from graphattn.logic.probability.diagrams import STEPS_PER_CALL, Diagrams, Order, TooCostly
 from graphattn.logic.probability.ground import FALSE, TRUE, Ground
 
 READ_ONCE, GIVEN_UP = -1, -2
@@ -69,11 +69,11 @@ def compile_roots(
 
 
 def _compile(diagrams: Diagrams, root: int, size: int, budget: Budget) -> int:
-    """First in the order of choices that is there, then in two orders of the root's own."""
-    for causes_first in (None, False, True):
+    """First in the order of choices that is there, then in each order of the root's own."""
+    for order in (None, *Order):
         steps = budget.each
-        if causes_first is not None:
-            diagrams.restart(causes_first=causes_first)
+        if order is not None:
+            diagrams.restart(order)
         elif diagrams.is_fresh:
             continue
         else:

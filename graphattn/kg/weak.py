@@ -1,0 +1,86 @@
+"""Statements that are only probable. RDF describes each as an ``rdf:Statement``."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from graphattn.errors import InputError
+from graphattn.kg.iris import blank_labels, new_blanks
+from graphattn.kg.literals import Literal
+from graphattn.kg.statements import Collector, Statement, Statements, Truth
+from graphattn.kg.vocabulary import RDF, RDF_TYPE
+
+# The columns of a table. As RDF they are <urn:graphattn:probability> and so on.
+PROBABILITY, APPROXIMATE = "probability", "approximate"
+_ROLES = tuple(RDF + role for role in ("subject", "predicate", "object"))
+
+
+def truth_of(probability: str, approximate: str) -> Truth:
+    """From two cells or literals. Raises a ``ValueError`` unless the first is from 0 to 1."""
+    value = float(probability.replace(",", "."))
+    if not 0 <= value <= 1:
+        raise ValueError(value)
+    return Truth(value, approximate.lower() in ("true", "1"))
+
+
+def add_likeliest(weak: dict[Statement, Truth], statement: Statement, truth: Truth) -> None:
+    """The same claim twice is not two causes."""
+    weak[statement] = max(truth, weak.get(statement, truth))
+
+
+def described(graph: Statements) -> Statements:
+    """For RDF: without the weak statements that are not ``stated``, and with all described."""
+    if not graph.weak:
+        return graph
+    collector = Collector()
+    for statement in graph:
+        if statement not in graph.weak or graph.weak[statement].stated:
+            collector.add(*statement)
+    nodes = new_blanks(map(str, range(len(graph.weak))), set(blank_labels(graph))).values()
+    for node, ((head, relation, tail), truth) in zip(nodes, graph.weak.items(), strict=True):
+        collector.add(node, RDF_TYPE, RDF + "Statement")
+        is_type = relation == "a" and isinstance(tail, str)  # As `as_terms` reads it.
+        for role, term in zip(_ROLES, (head, RDF_TYPE if is_type else relation, tail), strict=True):
+            collector.add(node, role, term)
+        collector.add(node, PROBABILITY, Literal.of(truth.probability))
+        if truth.approximate:
+            collector.add(node, APPROXIMATE, Literal.of(True))
+    return replace(collector.finish(graph.prefixes), graphs=graph.graphs)
+
+
+def undescribed(graph: Statements) -> Statements:
+    """The inverse of ``described``. A node about which more is said stays as it is."""
+    if PROBABILITY not in graph.properties or _ROLES[0] not in graph.relations:
+        return graph
+    nodes = {head for head, predicate, _ in graph if predicate == PROBABILITY}
+    about: dict[str, list[tuple[str, Any]]] = defaultdict(list)
+    for head, predicate, tail in graph:
+        if head in nodes:
+            about[head].append((predicate, tail))
+    weak: dict[Statement, Truth] = {}
+    for node, pairs in about.items():
+        said = dict(pairs)
+        is_plain = said.keys() - {RDF_TYPE, APPROXIMATE} == {*_ROLES, PROBABILITY}
+        if not is_plain or len(said) < len(pairs) or Literal in (type(said[r]) for r in _ROLES[:2]):
+            nodes.remove(node)
+            continue
+        head, relation, tail = (said[role] for role in _ROLES)
+        texts = (getattr(said.get(name), "text", "") for name in (PROBABILITY, APPROXIMATE))
+        try:
+            add_likeliest(weak, (head, relation, tail), truth_of(*texts))
+        except ValueError:
+            raise InputError(
+                f"the probability of {head} {relation} {tail} must be a number from 0 to 1."
+            ) from None
+
+    collector = Collector()
+    for statement in graph:
+        if statement[0] not in nodes:
+            collector.add(*statement)
+            if statement in weak:
+                weak[statement] = weak[statement]._replace(stated=True)
+    for statement, truth in weak.items():
+        if truth.probability:
+            collector.add(*statement)
+    weak = {statement: truth for statement, truth in weak.items() if truth.is_weak}
+    return replace(collector.finish(graph.prefixes), graphs=graph.graphs, weak=weak)
