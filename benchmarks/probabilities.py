@@ -2,8 +2,8 @@
 
     python benchmarks/probabilities.py [--batch 16]
 
-Both train the network of examples/digit_sums.py on the same batch, on one thread. DeepProbLog has its
-exact engine and its cache of compiled queries, and is timed once that cache is full.
+Both train the network of examples/digit_sums.py on the same batch, on one thread. DeepProbLog has
+its exact engine and its cache of compiled queries, and is timed once that cache is full.
 """
 
 import argparse
