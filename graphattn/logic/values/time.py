@@ -48,8 +48,8 @@ class Duration:
             raise ValueError("a duration cannot add months and take away days")
         years, months = divmod(abs(self.months), 12)
         days, rest = divmod(Decimal(self.seconds).copy_abs(), DAY)
-        calendar = {"Y": years, "M": months, "D": days}
-        clock = {"H": rest // 3600, "M": rest // 60 % 60, "S": rest % 60}
+        calendar: dict[str, Seconds] = {"Y": years, "M": months, "D": days}
+        clock: dict[str, Seconds] = {"H": rest // 3600, "M": rest // 60 % 60, "S": rest % 60}
         first, last = (
             "".join(f"{Decimal(count):f}{unit}" for unit, count in part.items() if count)
             for part in (calendar, clock)
