@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,7 +25,7 @@ _USUAL_CURES = {
     "edge_attr": " Set edge_dim, or add a bias that reads it.",
     "edge_distance": " Add a DistanceBias.",
     "edge_path": " Add a PathBias.",
-    "edge_type": " Add a RelationBias.",
+    "edge_type": " Add a RelationBias, or set num_relations.",
     "edge_weight": " To weight the edges, pass edge_bias=edge_weight.log().",
     "elevation": " Add an ElevationBias.",
     "pos": " Add a RadialBias.",
@@ -88,6 +88,11 @@ class BiasList(ModuleList):
         """Those of them that are gathered at the ends of each edge."""
         return [a.input for bias in self for a in _arguments(bias) if a.side is not None]
 
+    def readers_of(self, names: Collection[str]) -> list[int]:
+        """The places of the biases that ask for any of these inputs."""
+        wanted = enumerate(_arguments(bias) for bias in self)
+        return [place for place, each in wanted if any(a.input in names for a in each)]
+
     def terms(
         self,
         edges: Edges,
@@ -96,8 +101,9 @@ class BiasList(ModuleList):
         offered: Mapping[str, Any],
         strict: bool = True,
         keep: Tensor | None = None,
+        chosen: Sequence[int] | None = None,
     ) -> list[Tensor]:
-        """Each bias's value, as ``[E, H]`` or ``[E, 1]``.
+        """The value of each bias, or of those at the ``chosen`` places: ``[E, H]`` or ``[E, 1]``.
 
         ``given`` are the user's inputs, which must all be used if ``strict``. ``offered`` are the
         layer's own. The biases see only the edges to ``keep``; the others get 0.
@@ -106,6 +112,9 @@ class BiasList(ModuleList):
         wanted = [_arguments(bias) for bias in self]
         if strict:
             _check_all_used(given, [a.input for arguments in wanted for a in arguments])
+        biases: Any = self
+        if chosen is not None:
+            biases, wanted = [self[n] for n in chosen], [wanted[n] for n in chosen]
         for name, value in given.items():
             if is_edge_input(name, value):
                 check_edge_input(name, value, edges.index)
@@ -122,7 +131,7 @@ class BiasList(ModuleList):
             edges = Edges(kept.edges(edges.index), edges.sizes)
         inputs["edge_index"] = edges.index
         terms = []
-        for bias, arguments in zip(self, wanted, strict=True):
+        for bias, arguments in zip(biases, wanted, strict=True):
             collected = _collect(type(bias).__name__, arguments, inputs, edges)
             name = f"The result of {type(bias).__name__}"
             term = as_term(name, _in_float32(bias, collected, edges.index.device), edges, heads)
@@ -251,7 +260,8 @@ def _check_node_input(name: str, value: Any, side: int, edges: Edges) -> None:
     if value.dim() == 0 or value.size(0) != edges.sizes[side]:
         raise InputError(
             f"{name} has shape {list(value.shape)}, but there are {edges.sizes[side]} "
-            f"{_SIDE_NAMES[side]} nodes. Give it one row per node, or pass a (source, target) pair."
+            f"{_SIDE_NAMES[side]} nodes. Give it one row per node, or pass a (source, target) "
+            "pair. One that differs between samples belongs in per_sample."
         )
     _check_device(name, value, edges.index)
 

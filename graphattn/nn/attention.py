@@ -1,6 +1,6 @@
 """The layer: PyG's ``TransformerConv`` with biases added before the softmax."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -18,6 +18,9 @@ from graphattn.nn.core.features import size_lazy_maps, source_and_target
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import DotProductLayer
 from graphattn.nn.core.operation import Operation, blank_features
+from graphattn.nn.core.projection import swapped
+from graphattn.nn.core.samples import Samples, has_samples
+from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype
@@ -140,7 +143,8 @@ class GraphBiasAttention(DotProductLayer):
         """Returns ``out``, or ``(out, (edge_index, weights))`` with ``[E, H]`` weights.
 
         Args:
-            x: ``[N, in_channels]``, or a (source, target) pair.
+            x: ``[N, in_channels]``, or a (source, target) pair. ``[B, N, in_channels]`` is ``B``
+                samples on one graph; ``out`` and the weights then begin with ``B`` too.
             edge_index: A ``[2, E]`` tensor, an ``EdgeIndex``, or a sparse ``adj_t``.
             edge_attr: ``[E, edge_dim]``.
             return_attention_weights: Also return the weights, as they are before dropout.
@@ -149,14 +153,14 @@ class GraphBiasAttention(DotProductLayer):
             elevation: ``[N]`` or a (source, target) pair, for ``ElevationBias``.
             edge_bias: ``[E, H]``, ``[E, 1]`` or ``[E]``, added to the score as it is.
             edge_keep: ``[E]`` booleans; ``False`` removes the edge.
-            **inputs: Whatever else the biases name.
+            **inputs: Whatever else the biases name. Samples share every input but those in
+                ``per_sample``, a dictionary of inputs that begin with ``B``.
         """
         inputs.update(edge_type=edge_type, edge_distance=edge_distance, elevation=elevation)
         inputs.update(edge_bias=edge_bias, edge_keep=edge_keep)
-        op = self._prepare(x, edge_index, edge_attr, **inputs)
-        if not self.root_weight:  # It is never called, and DDP rejects an unsized parameter.
-            size_lazy_maps([(self.lin_skip, source_and_target(x)[1])])
-        out, weights = self._attend(op, bool(return_attention_weights))
+        is_batch = has_samples(x) or inputs.get("per_sample") is not None
+        run = self._run_samples if is_batch else self._run
+        out, weights = run(x, edge_index, edge_attr, bool(return_attention_weights), inputs)
         return (out, with_weights(edge_index, weights)) if return_attention_weights else out
 
     def message(
@@ -182,6 +186,50 @@ class GraphBiasAttention(DotProductLayer):
             score = score + score_bias
         self._alpha = edge_softmax(score, index, size_i)  # Where AttentionExplainer looks.
         return F.dropout(self._alpha, self.dropout, self.training).unsqueeze(-1) * value_j
+
+    def _run(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Tensor | None,
+        wants_weights: bool,
+        inputs: Mapping[str, Any],
+        samples: Samples | None = None,
+    ) -> tuple[Tensor, Any]:
+        op = self._prepare(x, edge_index, edge_attr, samples, **inputs)
+        if not self.root_weight:  # It is never called, and DDP rejects an unsized parameter.
+            size_lazy_maps([(self.lin_skip, source_and_target(x)[1])])
+        return self._attend(op if samples is None else samples.as_heads(op), wants_weights)
+
+    def _run_samples(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Tensor | None,
+        wants_weights: bool,
+        inputs: dict[str, Any],
+    ) -> tuple[Tensor, Any]:
+        samples = Samples(x, inputs.pop("per_sample", None), {**inputs, "edge_attr": edge_attr})
+        # The samples of one call have the same edges, with the same features and relations.
+        own_edges = (
+            any(name in samples.inputs for name in DIRECT_INPUTS)
+            or (self.lin_edge is not None and "edge_attr" in samples.inputs)
+            or (self._has_relations and "edge_type" in samples.inputs)
+        )
+        if not own_edges and self._need_for_messages() is None:
+            out, weights = self._run(
+                samples.rows(), edge_index, edge_attr, wants_weights, inputs, samples
+            )
+            if wants_weights:
+                weights = swapped(weights.unflatten(1, (samples.count, self.heads)))
+            return swapped(samples.by_node(out)), weights
+        outs, all_weights = [], []
+        for own in samples.each():
+            x, features = own.pop("x"), own.pop("edge_attr", edge_attr)
+            out, weights = self._run(x, edge_index, features, wants_weights, inputs | own)
+            outs.append(out)
+            all_weights.append(weights)
+        return torch.stack(outs), torch.stack(all_weights) if wants_weights else None
 
     def _need_for_messages(self) -> str | None:
         return need_for_messages(self, GraphBiasAttention)

@@ -111,7 +111,7 @@ class GraphBiasTransformer(Module):
         edge_keep: Tensor | None = None,
         **inputs: Any,
     ) -> Tensor:
-        """``[N, out_channels]``. The arguments are ``GraphBiasAttention.forward``'s.
+        """``[N, out_channels]`` or ``[B, N, out_channels]``, from ``GraphBiasAttention``'s inputs.
 
         With a (source, target) pair, every block updates the targets from the same sources. With
         a sampler's ``num_sampled_nodes_per_hop`` and ``num_sampled_edges_per_hop``, each block
@@ -140,19 +140,24 @@ class GraphBiasTransformer(Module):
         if isinstance(x, Proxy):
             return None, self.lin_in(x)
         x_source, x_target = source_and_target(x)
-        check_features("x", x_target, self.lin_in, "in_channels")
+        check_features("x", _one_sample(x_target), self.lin_in, "in_channels")
         targets = self.lin_in(x_target)
         if isinstance(x, Tensor):
-            size_lazy_maps([(self.lin_source, x)])
+            size_lazy_maps([(self.lin_source, _one_sample(x))])
             return None, targets
-        if self.lin_source is None and x_source.shape[1:] != x_target.shape[1:]:
+        if self.lin_source is None and x_source.shape[-1:] != x_target.shape[-1:]:
             raise InputError(
                 f"The sources have shape {list(x_source.shape)} and the targets "
                 f"{list(x_target.shape)}. For two widths, set in_channels to a pair, or (-1, -1)."
             )
         lin_source = self.lin_in if self.lin_source is None else self.lin_source
-        check_features("x", x_source, lin_source, "in_channels")
+        check_features("x", _one_sample(x_source), lin_source, "in_channels")
         return lin_source(x_source), targets
+
+
+def _one_sample(x: Tensor) -> Tensor:
+    """A matrix as wide as ``x``, for the checks."""
+    return x[0] if x.dim() == 3 and x.size(0) else x
 
 
 def _block(conv: GraphBiasAttention, width: int, dropout: float) -> ModuleDict:
@@ -183,9 +188,15 @@ def _pop_hops(inputs: dict[str, Any], x: Any, edge_index: Any) -> tuple[Any, Any
     edges = inputs.pop("num_sampled_edges_per_hop", None)
     if nodes is None and edges is None:
         return None
-    if nodes is None or edges is None or not isinstance(x, Tensor) or is_sparse(edge_index):
+    if (
+        nodes is None
+        or edges is None
+        or not isinstance(x, Tensor)
+        or x.dim() != 2
+        or is_sparse(edge_index)
+    ):
         raise InputError(
             "Trimming needs both num_sampled_nodes_per_hop and num_sampled_edges_per_hop, one "
-            "tensor x, and a [2, E] edge_index."
+            "matrix x, and a [2, E] edge_index."
         )
     return list(nodes), list(edges)

@@ -125,6 +125,10 @@ def call_on_one_graph(model, x, edge_index, **inputs):
     return model(x, edge_index, batch=None, **inputs)
 
 
+def call_on_samples(model, x, edge_index, **inputs):
+    return model(torch.stack([x, -x, x]), edge_index, **inputs).transpose(0, 1).flatten(1)
+
+
 GRAPH_LAYERS = [
     Layer("attention", ours),
     Layer("attention, reference", lambda: ours(backend="reference")),
@@ -135,6 +139,7 @@ GRAPH_LAYERS = [
     Layer("attention, diagonal relations", lambda: ours(num_relations=3)),
     Layer("attention, matrix relations", lambda: ours(num_relations=5, relation_form="matrix")),
     Layer("attention, relations, mean", lambda: ours(num_relations=3, aggr="mean")),
+    Layer("attention, samples", lambda: ours(num_relations=3), call=call_on_samples),
     Layer("transformer", transformer),
     Layer("mixed", mixed, call=call_on_one_graph),
     Layer("symbolic", symbolic),

@@ -61,6 +61,26 @@ def test_layer_follows_the_formula(form, path, sizes):
     assert_close(actual, with_gradients(conv, by_formula(conv, **given)[0]))
 
 
+@pytest.mark.parametrize("channels", [8, 70])
+def test_diagonal_matrices_are_the_diagonal_form(channels):
+    """The graph is large enough for the CPU's own products, which have a second derivative."""
+    vectors, matrices = (
+        GraphBiasAttention(5, channels, 2, num_relations=9, relation_form=form).double()
+        for form in ("diagonal", "matrix")
+    )
+    state = vectors.state_dict()
+    matrices.load_state_dict(
+        {k: t.diag_embed() if "relation" in k else t for k, t in state.items()}
+    )
+    given, found = graph(500, 3000, 9) | dict(edge_attr=None), []
+    x = given["x"] = torch.stack([given["x"], -given["x"]]).requires_grad_()
+    for conv in (vectors, matrices):
+        (slope,) = torch.autograd.grad(conv(**given).sin().sum(), x, create_graph=True)
+        at_x, at_table = torch.autograd.grad(slope.square().sum(), [x, conv.relation_value])
+        found.append((slope, at_x, at_table.diagonal(0, 2, 3) if conv is matrices else at_table))
+    assert_close(*found)
+
+
 @FORMS
 def test_graph_without_edges_gives_the_skip_connection(form):
     conv, given = layer(form), graph(edges=0)

@@ -19,6 +19,7 @@ from graphattn.nn.core.features import (
 from graphattn.nn.core.operation import Operation, dropped
 from graphattn.nn.core.projection import add_skip, project
 from graphattn.nn.core.relations import Relations
+from graphattn.nn.core.samples import Samples
 from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import checked_types
@@ -89,11 +90,19 @@ class DotProductLayer(BiasedLayer):
     temperature = 1.0
     _has_relations = False
 
-    def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
+    def _prepare(
+        self,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Any = None,
+        _samples: Samples | None = None,
+        **inputs: Any,
+    ) -> Operation:
         x_source, x_target = source_and_target(x)
         check_features("x", x_source, self.lin_key, "in_channels")
         check_features("x", x_target, self.lin_query, "in_channels")
-        edges = read_edges(edge_index, self.flow, (x_source.size(0), x_target.size(0)))
+        sizes = (x_source.size(0), x_target.size(0)) if _samples is None else _samples.sizes
+        edges = read_edges(edge_index, self.flow, sizes)
         offered = {"x": x, "edge_attr": edge_attr}
         if self.lin_edge is None:
             inputs["edge_attr"], edge_attr = edge_attr, None
@@ -117,7 +126,11 @@ class DotProductLayer(BiasedLayer):
         projected = project(maps + skips)
         query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
 
-        terms = self._terms(edge_index, edges, inputs, {**offered, "query": query, "key": key})
+        offered.update(query=query, key=key)
+        if _samples is None:
+            terms = self._terms(edge_index, edges, inputs, offered)
+        else:
+            terms = _samples.terms(self.biases, edges, inputs, offered, self.strict)
         if self.temperature != 1:
             dtype = sum_dtype(value.dtype)
             terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
@@ -163,6 +176,8 @@ class DotProductLayer(BiasedLayer):
         else:
             out, weights = op.run(self.backend, wants_weights, p)
 
+        if op.samples != 1:
+            out = out.reshape(-1, self.heads, self.out_channels)
         out = self._join_heads(out)
         if op.skip is None:
             return out, weights

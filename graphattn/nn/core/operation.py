@@ -51,6 +51,7 @@ class Operation(NamedTuple):
     negative_slope: float = 0.2
     added_loops: int = 0  # The last edges, which the caller did not give.
     relations: Relations | None = None
+    samples: int = 1  # Each has its run of the heads, and a row of skip for each node.
 
     @property
     def bias(self) -> Tensor | None:

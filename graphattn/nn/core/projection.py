@@ -34,6 +34,43 @@ def add_skip(out: Tensor, skip: Tensor) -> Tensor:
     return out + skip
 
 
+def swapped(x: Tensor) -> Tensor:
+    """``x.transpose(0, 1).contiguous()``, for three dimensions."""
+    if _is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x):
+        return _Swap.apply(x)
+    return x.transpose(0, 1).contiguous()
+
+
+def batched_product(a: Tensor, b: Tensor) -> Tensor:
+    """``torch.bmm(a, b)``."""
+    if _is_large(a, a.size(1) * b.size(2)) and is_plain_cpu(a, b):
+        return _BatchedProduct.apply(a, b)
+    return torch.bmm(a, b)
+
+
+class _Swap(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        x = x.transpose(0, 1)
+        return memory.empty(*x.shape, dtype=x.dtype).copy_(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return swapped(grad)
+
+
+class _BatchedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return torch.bmm(a, b, out=memory.empty(*a.shape[:2], b.size(2), dtype=a.dtype))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (a, b), (wants_a, wants_b) = ctx.saved_tensors, ctx.needs_input_grad
+        return batched_product(grad, b.mT) if wants_a else None, a.mT @ grad if wants_b else None
+
+
 class _Sum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:

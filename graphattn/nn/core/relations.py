@@ -10,12 +10,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from graphattn.nn.core.projection import batched_product
 from graphattn.ops.cache import PlanCache, digest
 from graphattn.ops.eager import is_eager
 from graphattn.ops.gather import gather
 from graphattn.ops.sync import may_read
 
 _BLOCKS_PER_RELATION = 4  # So padding adds at most a quarter.
+_NARROW = 128  # Channels up to which multiplying by zeros costs less than rearranging the heads.
 
 
 class Relations(NamedTuple):
@@ -63,11 +65,18 @@ class Pairs(NamedTuple):
     def transform(self, x: Tensor, matrices: Tensor) -> Tensor:
         """``x[node, h] @ matrices[relation, h]``: ``[N, H, C]`` and ``[R, H, C, D]`` give
         ``[rows, H, D]``."""
+        _, heads, channels, width = matrices.shape
+        if heads > 1 and heads * channels <= _NARROW:
+            diagonal = torch.diag_embed(matrices.permute(0, 2, 3, 1), dim1=1, dim2=3)
+            joined = diagonal.reshape(-1, 1, heads * channels, heads * width)
+            return self.transform(x.flatten(1).unsqueeze(1), joined).view(-1, heads, width)
         if self.nodes is None or self.relations is None:
             return torch.einsum("nhc,rhcd->nrhd", x, matrices).flatten(0, 1)
         blocks = gather(x, self.nodes.flatten()).unflatten(0, self.nodes.shape)
         matrices = matrices.index_select(0, self.relations)
-        return torch.einsum("bnhc,bhcd->bnhd", blocks, matrices).flatten(0, 1)
+        if heads > 1:
+            return torch.einsum("bnhc,bhcd->bnhd", blocks, matrices).flatten(0, 1)
+        return batched_product(blocks.squeeze(2), matrices.squeeze(1)).view(-1, 1, width)
 
 
 _pairs: PlanCache[Pairs] = PlanCache()

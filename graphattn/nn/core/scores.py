@@ -1,6 +1,6 @@
 """Everything that a layer adds to its attention scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -38,6 +38,7 @@ def bias_terms(
     given: Mapping[str, Any],
     offered: Mapping[str, Any],
     strict: bool,
+    chosen: Sequence[int] | None = None,
 ) -> Terms:
     """The biases, ``edge_bias`` and ``edge_keep``. The arguments are ``BiasList.terms``'s.
 
@@ -49,7 +50,8 @@ def bias_terms(
     edge_bias, keep = direct_inputs(inputs, edges, heads)
     others = {name: value for name, value in given.items() if name not in direct}
     names = [type(bias).__name__ for bias in biases]
-    values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep)
+    names = names if chosen is None else [names[place] for place in chosen]
+    values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep, chosen)
     if edge_bias is not None:
         if direct["edge_keep"] is not None:
             edge_bias = torch.where(direct["edge_keep"].unsqueeze(1), edge_bias, 0)
