@@ -1,0 +1,10 @@
+from .inference.facts import Facts as Facts
+from .inference.proofs import Proof as Proof
+from .inference.questions import Violation as Violation
+from .language.rule import Rule as Rule
+from .language.syntax import Atom as Atom
+from .language.syntax import Comparison as Comparison
+from .language.syntax import Variable as Variable
+from .layer.rule_function import RuleFunction as RuleFunction
+from .layer.rule_layer import RuleLayer as RuleLayer
+from .rules import Rules as Rules

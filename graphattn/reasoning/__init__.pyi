@@ -1,0 +1,10 @@
+from .classification import Classification as Classification
+from .classification import classify as classify
+from .classification import read_labels as read_labels
+from .evaluation import evaluate as evaluate
+from .explanation.result import Explanation as Explanation
+from .predictor import LinkPredictor as LinkPredictor
+from .predictor import Suggestion as Suggestion
+from .rules.mined import MinedRules as MinedRules
+from .rules.mined import mine as mine
+from .training.stages import train as train
