@@ -126,11 +126,11 @@ def graph_and_validation(splits):
 
 
 def pagerank(run):
-    """From the query's entity, which itself ranks last. Validation picks the restart chance."""
+    """From the query's entity, which itself ranks last. Validation picks the restart rate."""
     graph, validate = graph_and_validation(run.testing)
-    chances = torch.tensor(1 / graph.degree[graph.source], dtype=torch.float32)
+    transitions = torch.tensor(1 / graph.degree[graph.source], dtype=torch.float32)
     edges, shape = torch.tensor(np.stack([graph.target, graph.source])), [graph.num_entities] * 2
-    step = torch.sparse_coo_tensor(edges, chances, shape, check_invariants=True).to_sparse_csr()
+    step = torch.sparse_coo_tensor(edges, transitions, shape, check_invariants=True).to_sparse_csr()
 
     def walk(restart):
         def score(queries):

@@ -1,7 +1,7 @@
 """Recover a rule's weight from data that was made with it, and drive a false rule's to zero.
 
-Some people take up smoking alone. Each of them then wins over each friend with a fixed chance, and
-colleagues have no effect. The data is sampled by coin flips, with no use of the rule layer.
+Some people take up smoking alone. Each of them then wins over each friend with a fixed probability,
+and colleagues have no effect. The data is sampled by coin flips, with no use of the rule layer.
 """
 
 import argparse

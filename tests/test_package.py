@@ -28,3 +28,8 @@ conv(data.x, data.edge_index, edge_distance=data.edge_distance)
 print(data.edge_distance.tolist(), last_path().backend)
 """
     assert run(code, NUMBA_DISABLE_JIT="1") == "[1, 1, 0, 2, 0, 0] cpu"
+
+
+def test_star_import_leaves_torchs_nn_alone():
+    code = "nn = 1; from graphattn import *; print(nn, accelerate.__name__, Rules.__name__)"
+    assert run(code) == "1 accelerate Rules"

@@ -7,7 +7,7 @@ from graphattn.errors import InputError
 
 
 def check_output(output: str, inputs: Iterable[str | Path]) -> None:
-    """Before the work, so that a slip in the name neither wastes it nor costs an input."""
+    """Before the work, so that a typo in the name neither wastes it nor costs an input."""
     path = Path(output)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")

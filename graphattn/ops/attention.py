@@ -54,7 +54,7 @@ def graph_attention(
         edge_index: ``[2, E]``, sources in the first row and targets in the second.
         bias: ``[E, H]``, ``[E, 1]`` or ``[E]``. ``-inf`` masks an edge.
         scale: Defaults to ``1 / sqrt(C)``, or to 1 with ``att``.
-        dropout: The chance that a weight is dropped. Pass 0 when not training.
+        dropout: The probability that a weight is dropped. Pass 0 when not training.
         return_weights: Also return the ``[E, H]`` weights: in the order of ``edge_index``,
             before dropout, differentiable.
         backend: ``"auto"``, ``"reference"``, ``"cpu"`` or ``"triton"``. Only ``"auto"`` falls

@@ -41,6 +41,6 @@ def factors(seed: Tensor, num_edges: int, heads: int, p: float, dtype: torch.dty
 
 def _mix(x: Tensor) -> Tensor:
     for shift, factor in MIX_STEPS:
-        # The signed twin of a 32-bit factor has the same low bits, and cannot overflow int64.
+        # Read as signed, a 32-bit factor has the same low bits, and cannot overflow int64.
         x = ((x ^ (x >> shift)) * (factor - (factor >> 31 << 32))) & _LOW_BITS
     return x

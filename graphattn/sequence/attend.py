@@ -30,7 +30,7 @@ class Scoring(NamedTuple):
 
 class Attended(NamedTuple):
     out: Tensor  # [batch, query, H, C]
-    blind: Tensor | None = None  # As in Layout.
+    fully_masked: Tensor | None = None  # As in Layout.
     weights: Tensor | None = None  # [batch, H, query, key]
 
 
@@ -59,23 +59,23 @@ def attend(
     # Where positions alone decide the bias, that of one sequence serves them all.
     alike = not (mask._rows or scoring.given or set(scoring.biases.input_names()) - POSITIONAL)
     scored = grid._replace(rows=1) if alike else grid
-    sparse, matrix, edges, blind = lay_out(mask, grid, path, scored.rows if biased else 0)
+    sparse, matrix, edges, fully_masked = lay_out(mask, grid, path, scored.rows if biased else 0)
     if edges is None:
         assert matrix is not None
-        return Attended(dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), blind)
+        return Attended(dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), fully_masked)
 
     copies = grid.rows // scored.rows if sparse else 1
     own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
     offered = {} if alike else {**scoring.offered, "query": q, "key": k}
     bias = pair_bias(scoring.biases, scored, own, q, scoring.given, offered) if biased else None
     if bias is not None and _may_close_edges(bias):
-        blind = _closed_queries(bias, own, scored)
+        fully_masked = _closed_queries(bias, own, scored)
     if bias is not None and scoring.temperature != 1:
         bias = bias / scoring.temperature
     if not sparse:
         assert bias is not None
         matrix = to_matrix(bias, scored, edges, -torch.inf)
-        return Attended(dense(q, k, v, scale, scoring.dropout, matrix), blind)
+        return Attended(dense(q, k, v, scale, scoring.dropout, matrix), fully_masked)
 
     result = graph_attention(
         q.flatten(0, 1),
@@ -88,9 +88,11 @@ def attend(
         return_weights=wants_weights,
     )
     if not wants_weights:
-        return Attended(result.unflatten(0, q.shape[:2]), blind)
+        return Attended(result.unflatten(0, q.shape[:2]), fully_masked)
     out, weights = result
-    return Attended(out.unflatten(0, q.shape[:2]), blind, to_matrix(weights, grid, edges, 0.0))
+    return Attended(
+        out.unflatten(0, q.shape[:2]), fully_masked, to_matrix(weights, grid, edges, 0.0)
+    )
 
 
 def _may_close_edges(bias: Tensor) -> bool:

@@ -56,7 +56,7 @@ class MultiHeadAttention(Module):
         rope: Rotate queries and keys by their positions.
         rope_base: The base of those angles.
         temperature: Divides the whole score, biases included.
-        dropout: The chance that an attention weight is dropped in training.
+        dropout: The probability that an attention weight is dropped in training.
         bias: Whether the linear maps have an additive term.
         path: ``"dense"`` for ``scaled_dot_product_attention``, ``"sparse"`` for the fused
             operation, or ``"auto"`` to choose by the share of pairs that the mask keeps.
@@ -174,12 +174,12 @@ class MultiHeadAttention(Module):
         dropout = self.dropout if self.training else 0.0
         scoring = Scoring(self.biases, given, offered, self.temperature, dropout)
         k, v = sources["key"], sources["value"]
-        out, blind, weights = attend(
+        out, fully_masked, weights = attend(
             q, k, v, unpadded.mask, grid, scoring, self.path, return_weights
         )
         out = self.lin_out(out.flatten(2))
-        if blind is not None:
-            out = out.masked_fill(blind, 0)
+        if fully_masked is not None:
+            out = out.masked_fill(fully_masked, 0)
         if cache is not None:  # Last, so that a refused call leaves the cache as it was.
             cache._store(self, grid, sources, mask, unpadded, memory if is_cross else None)
 

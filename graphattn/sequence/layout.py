@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     sparse: bool  # Whether the fused operation should run.
     matrix: Tensor | None  # [rows, query, key], where there are no edges
     edges: Tensor | None  # int32 [2, E], ordered by query and then by key
-    blind: Tensor | None  # [rows, query, 1]: the queries with no key, if there are any
+    fully_masked: Tensor | None  # [rows, query, 1]: the queries with no key, if there are any
 
     @property
     def nbytes(self) -> int:
@@ -51,17 +51,17 @@ def _build(mask: Mask, batch: Grid, path: str, edge_rows: int) -> Layout:
     search = None if queries == 1 or path == "dense" else mask._search(grid, mask._reach)
     if search is not None and (path == "sparse" or search.cost < SPARSE_BELOW * grid.size):
         sparse, pairs = True, search.pairs(grid)
-        blind = pairs[1].bincount(minlength=rows * queries).view(rows, queries, 1) == 0
+        fully_masked = pairs[1].bincount(minlength=rows * queries).view(rows, queries, 1) == 0
     else:
         matrix = mask._matrix(grid)
-        blind = ~matrix.any(2, keepdim=True)
+        fully_masked = ~matrix.any(2, keepdim=True)
         is_thin = search is not None and int(matrix.count_nonzero()) < SPARSE_BELOW * grid.size
         sparse = path == "sparse" or is_thin
         if not sparse and not edge_rows:
-            return Layout(False, matrix, None, blind if blind.any() else None)
+            return Layout(False, matrix, None, fully_masked if fully_masked.any() else None)
         row, target, source = matrix.nonzero(as_tuple=True)
         pairs = torch.stack([row * keys + source, row * queries + target])
     edges = pairs.int()
     if mask._rows is None:
         edges = in_every_row(edges, batch if sparse else batch._replace(rows=edge_rows))
-    return Layout(sparse, None, edges, blind if blind.any() else None)
+    return Layout(sparse, None, edges, fully_masked if fully_masked.any() else None)

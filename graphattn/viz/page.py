@@ -58,7 +58,7 @@ def check_writable(path: PathLike) -> None:
 
 
 def _check_is_page(path: Path) -> None:
-    """A slip in the arguments must not cost anyone their graph or model."""
+    """A mistake in the arguments must not cost anyone their graph or model."""
     if path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         with open(path, "rb") as file:
             if file.read(len(_START)).lower() not in (b"", _START):

@@ -27,9 +27,9 @@ def features(*sizes):
 
 
 def with_messages(conv):
-    twin = deepcopy(conv)
-    twin.register_message_forward_hook(lambda *_: None)
-    return twin
+    clone = deepcopy(conv)
+    clone.register_message_forward_hook(lambda *_: None)
+    return clone
 
 
 OPTIONS = [

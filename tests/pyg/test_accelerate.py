@@ -138,12 +138,12 @@ def test_checkpoints_load_both_ways(saved_by_fused):
 def test_copy_of_a_used_model_is_fused_and_can_still_make_messages(copy):
     data, model = graph(), accelerate(shaken(Mixed()))
     expected = model(data.x, data.edge_index)
-    twin = copy(model)
-    assert set(fusion_report(twin).values()) == {"fused"}
-    assert_same(twin(data.x, data.edge_index), expected, twin, model)
-    for conv in twin.children():
+    clone = copy(model)
+    assert set(fusion_report(clone).values()) == {"fused"}
+    assert_same(clone(data.x, data.edge_index), expected, clone, model)
+    for conv in clone.children():
         conv.register_message_forward_hook(lambda *_: None)
-    assert_close(twin(data.x, data.edge_index), expected)
+    assert_close(clone(data.x, data.edge_index), expected)
 
 
 def test_pickle_loads_in_a_new_process(tmp_path):

@@ -22,7 +22,7 @@ all_layers = pytest.mark.parametrize("cls", [*GATS, TransformerConv])
 both_gats = pytest.mark.parametrize("cls", GATS)
 
 
-def twins(cls, in_channels=WIDTH, **options):
+def layer_pair(cls, in_channels=WIDTH, **options):
     eager = shaken(cls(in_channels, CHANNELS, HEADS, **options))
     return accelerate(deepcopy(eager)), eager
 
@@ -68,7 +68,7 @@ def test_every_option_keeps_outputs_weights_and_gradients(cls, options):
     tensors = [data.x.requires_grad_()]
     if "edge_dim" in options:
         tensors.append(randn(data.num_edges, 3).requires_grad_())
-    check(*twins(cls, **options), data.x, data.edge_index, *tensors[1:], tensors=tensors)
+    check(*layer_pair(cls, **options), data.x, data.edge_index, *tensors[1:], tensors=tensors)
 
 
 @settings(max_examples=40)
@@ -86,21 +86,21 @@ def test_random_bipartite_graphs_agree(cls, sizes, num_edges, widths, extra, see
     each = widths if isinstance(widths, tuple) else (widths, widths)
     x = tuple(randn(n, width).requires_grad_() for n, width in zip(sizes, each, strict=True))
     edge_index = torch.stack([torch.randint(n, (num_edges,)) for n in sizes])
-    check(*twins(cls, widths, **options), x, edge_index, tensors=x)
+    check(*layer_pair(cls, widths, **options), x, edge_index, tensors=x)
 
 
 @pytest.mark.parametrize("loops", [False, True])
 @pytest.mark.parametrize("size", [None, (7, 6), (7, 9)])
 def test_gat_without_target_features(size, loops):
     data = graph()
-    fused, eager = twins(GATConv, (WIDTH, 3), add_self_loops=loops, residual=True)
+    fused, eager = layer_pair(GATConv, (WIDTH, 3), add_self_loops=loops, residual=True)
     check(fused, eager, (data.x, None), data.edge_index, size=size)
 
 
 @all_layers
 def test_one_x_for_a_layer_built_for_two(cls):
     data = graph()
-    check(*twins(cls, (WIDTH, WIDTH)), data.x, data.edge_index)
+    check(*layer_pair(cls, (WIDTH, WIDTH)), data.x, data.edge_index)
 
 
 @all_layers
@@ -129,7 +129,7 @@ def test_lazy_layer_draws_the_same_weights(cls, in_channels):
 )
 def test_every_form_of_graph(cls, form):
     data = graph()
-    check(*twins(cls), data.x, form(data.edge_index))
+    check(*layer_pair(cls), data.x, form(data.edge_index))
 
 
 @both_gats
@@ -137,7 +137,7 @@ def test_every_form_of_graph(cls, form):
 def test_repeated_sparse_entries_merge_only_where_pyg_merges_them(cls, loops):
     rows, columns = torch.tensor([0, 4, 6, 6]), torch.tensor([1, 2, 1, 0, 0, 2])
     adj_t = torch.sparse_csr_tensor(rows, columns, torch.ones(6), (3, 3), check_invariants=False)
-    fused, eager = twins(cls, add_self_loops=loops)
+    fused, eager = layer_pair(cls, add_self_loops=loops)
     x = randn(3, WIDTH)
     assert_same(fused(x, adj_t), eager(x, adj_t), fused, eager)
 
@@ -147,7 +147,7 @@ def test_sparse_values_serve_as_edge_features(cls):
     data = graph()
     adj_t = to_torch_coo_tensor(data.edge_index.flip(0), randn(data.num_edges, 3), size=7)
     options = {} if cls is TransformerConv else dict(add_self_loops=False)
-    fused, eager = twins(cls, edge_dim=3, **options)
+    fused, eager = layer_pair(cls, edge_dim=3, **options)
     assert_same(fused(data.x, adj_t), eager(data.x, adj_t), fused, eager)
     assert last_path().backend == "cpu"
 
@@ -155,7 +155,7 @@ def test_sparse_values_serve_as_edge_features(cls):
 @both_gats
 def test_edge_features_may_be_left_out_or_be_a_vector(cls):
     data = graph()
-    fused, eager = twins(cls, edge_dim=1)
+    fused, eager = layer_pair(cls, edge_dim=1)
     check(fused, eager, data.x, data.edge_index)
     check(fused, eager, data.x, data.edge_index, randn(data.num_edges))
 
@@ -165,18 +165,18 @@ def test_nan_features_of_a_replaced_loop_do_not_count(cls):
     data = graph()
     edge_attr = randn(data.num_edges, 3)
     edge_attr[0] = torch.nan
-    check(*twins(cls, edge_dim=3), data.x, data.edge_index, edge_attr)
+    check(*layer_pair(cls, edge_dim=3), data.x, data.edge_index, edge_attr)
 
 
 def test_gat_ignores_edge_features_without_edge_dim():
     data = graph()
-    check(*twins(GATConv), data.x, data.edge_index, randn(data.num_edges, 3))
+    check(*layer_pair(GATConv), data.x, data.edge_index, randn(data.num_edges, 3))
 
 
 @all_layers
 def test_return_attention_weights_false_means_what_it_did(cls):
     data = graph()
-    fused, eager = twins(cls)
+    fused, eager = layer_pair(cls)
     assert_close(
         *(c(data.x, data.edge_index, return_attention_weights=False) for c in (fused, eager))
     )
@@ -185,7 +185,7 @@ def test_return_attention_weights_false_means_what_it_did(cls):
 @both_gats
 def test_gat_returns_the_weights_that_dropout_left(cls):
     data = graph(20, 400)
-    fused, eager = twins(cls, dropout=0.25, bias=False)
+    fused, eager = layer_pair(cls, dropout=0.25, bias=False)
     out, ((j, i), weights) = fused(data.x, data.edge_index, return_attention_weights=True)
     _, (_, undropped) = eager.eval()(data.x, data.edge_index, return_attention_weights=True)
     assert 0.18 < (weights == 0).double().mean() < 0.32
@@ -198,7 +198,7 @@ def test_gat_returns_the_weights_that_dropout_left(cls):
 @all_layers
 def test_graph_edited_in_place_gives_the_new_answer(cls):
     data = graph()
-    fused, eager = twins(cls)
+    fused, eager = layer_pair(cls)
     fused(data.x, data.edge_index)
     data.edge_index.numpy()[:, :2] = [[6, 3], [1, 3]]
     check(fused, eager, data.x, data.edge_index)
@@ -207,7 +207,7 @@ def test_graph_edited_in_place_gives_the_new_answer(cls):
 @all_layers
 def test_pruned_edge_map_stays_fused(cls):
     data = graph()
-    layers = twins(cls, edge_dim=3)
+    layers = layer_pair(cls, edge_dim=3)
     for conv in layers:
         prune.l1_unstructured(conv.lin_edge, "weight", 0.5)
     check(*layers, data.x, data.edge_index, randn(data.num_edges, 3))
@@ -230,7 +230,7 @@ def test_pruned_edge_map_stays_fused(cls):
 def test_hook_acts_for_as_long_as_it_is_there(cls, watch):
     data = graph()
     args = data.x, data.edge_index, randn(data.num_edges, 3)
-    layers = twins(cls, edge_dim=3)
+    layers = layer_pair(cls, edge_dim=3)
     with watch(layers[0]), watch(layers[1]):
         check(*layers, *args, path="message")
     check(*layers, *args)
@@ -238,7 +238,7 @@ def test_hook_acts_for_as_long_as_it_is_there(cls, watch):
 
 @all_layers
 def test_edge_map_with_an_additive_term_is_not_taken_for_a_matrix(cls):
-    data, layers, affine = graph(), twins(cls, edge_dim=3), shaken(Linear(3, HEADS * CHANNELS))
+    data, layers, affine = graph(), layer_pair(cls, edge_dim=3), shaken(Linear(3, HEADS * CHANNELS))
     for conv in layers:
         conv.lin_edge = deepcopy(affine)
     check(*layers, data.x, data.edge_index, randn(data.num_edges, 3), path="message")
@@ -246,7 +246,7 @@ def test_edge_map_with_an_additive_term_is_not_taken_for_a_matrix(cls):
 
 @all_layers
 def test_features_of_a_single_edge_are_fused(cls):
-    check(*twins(cls, edge_dim=3), randn(2, WIDTH), torch.tensor([[0], [1]]), randn(1, 3))
+    check(*layer_pair(cls, edge_dim=3), randn(2, WIDTH), torch.tensor([[0], [1]]), randn(1, 3))
 
 
 @all_layers
@@ -254,7 +254,9 @@ def test_features_of_a_single_edge_are_fused(cls):
 @pytest.mark.parametrize("adds_last", [True, False])
 def test_output_can_be_changed_in_place(cls, num_nodes, adds_last):
     data = graph(num_nodes, 60)
-    fused, eager = twins(cls, **{"root_weight" if cls is TransformerConv else "bias": adds_last})
+    fused, eager = layer_pair(
+        cls, **{"root_weight" if cls is TransformerConv else "bias": adds_last}
+    )
 
     def changed(conv):
         first, second = (conv(x, data.edge_index) for x in (data.x, -data.x))
@@ -269,12 +271,12 @@ def test_calls_that_only_pyg_gives_a_meaning_go_to_pyg():
     data = graph()
     x, edge_index = data.x, data.edge_index
     added_to_values = randn(data.num_edges, HEADS, CHANNELS)
-    check(*twins(TransformerConv), x, edge_index, added_to_values, path="message")
-    check(*twins(TransformerConv, edge_dim=3), x, edge_index, randn(1, 3), path="message")
-    check(*twins(TransformerConv), x.unsqueeze(0), edge_index, path="message")
-    check(*twins(GATConv, flow="target_to_source"), (x, x.flip(0)), edge_index, path="message")
+    check(*layer_pair(TransformerConv), x, edge_index, added_to_values, path="message")
+    check(*layer_pair(TransformerConv, edge_dim=3), x, edge_index, randn(1, 3), path="message")
+    check(*layer_pair(TransformerConv), x.unsqueeze(0), edge_index, path="message")
+    check(*layer_pair(GATConv, flow="target_to_source"), (x, x.flip(0)), edge_index, path="message")
     sized = EdgeIndex(edge_index, sparse_size=(7, 9))
-    check(*twins(GATConv), (x, None), sized, path="message")
+    check(*layer_pair(GATConv), (x, None), sized, path="message")
 
 
 @all_layers
@@ -293,10 +295,10 @@ def test_bad_input_is_named(cls, change, message):
     data = graph()
     arguments = dict(x=data.x, edge_index=data.edge_index, edge_attr=randn(24, 3)) | change(data)
     with pytest.raises(InputError, match=message):
-        twins(cls, edge_dim=3)[0](**arguments)
+        layer_pair(cls, edge_dim=3)[0](**arguments)
 
 
 def test_size_that_contradicts_x_is_refused():
     data = graph()
     with pytest.raises(InputError, match=r"size is \(7, 5\)"):
-        twins(GATConv)[0](data.x, data.edge_index, size=(7, 5))
+        layer_pair(GATConv)[0](data.x, data.edge_index, size=(7, 5))

@@ -51,10 +51,10 @@ def test_by_name_needs_a_name_for_each_argument():
 @both_models
 def test_gps_conv(make):
     data, model = graph(), GPSConv(WIDTH, make(), heads=HEADS).double()
-    twin = deepcopy(model)
-    twin.conv.forward = lambda *args, **inputs: dense(twin.conv, *args, **inputs)
+    clone = deepcopy(model)
+    clone.conv.forward = lambda *args, **inputs: dense(clone.conv, *args, **inputs)
     args = data.x, data.edge_index, torch.zeros(7, dtype=torch.long)
-    assert_same(model(*args, **inputs_of(data)), twin(*args, **inputs_of(data)), model, twin)
+    assert_same(model(*args, **inputs_of(data)), clone(*args, **inputs_of(data)), model, clone)
 
 
 def summed_by_target(data, x, model_for):

@@ -30,14 +30,14 @@ def kernel_edges(monkeypatch):
     return seen
 
 
-def twins(**options):
+def layer_pair(**options):
     eager = shaken(GATConv(WIDTH, CHANNELS, HEADS, **options))
     return accelerate(deepcopy(eager)), eager
 
 
 @with_derived_edges
 def test_repeated_call_gives_the_kernel_the_same_tensor(form, options, kernel_edges):
-    data, (fused, eager) = graph(), twins(**options)
+    data, (fused, eager) = graph(), layer_pair(**options)
     edges = form(data.edge_index)
     with torch.inference_mode():
         fused(data.x, edges)
@@ -49,7 +49,7 @@ def test_repeated_call_gives_the_kernel_the_same_tensor(form, options, kernel_ed
 
 @pytest.mark.parametrize("is_recorded", [True, False])
 def test_edit_reaches_the_kernel(is_recorded, kernel_edges):
-    data, (fused, eager) = graph(), twins()
+    data, (fused, eager) = graph(), layer_pair()
     fused(data.x, data.edge_index)
     (data.edge_index if is_recorded else data.edge_index.data)[0, :2] = torch.tensor([6, 2])
     assert_close(fused(data.x, data.edge_index), eager(data.x, data.edge_index))
@@ -57,7 +57,7 @@ def test_edit_reaches_the_kernel(is_recorded, kernel_edges):
 
 
 def test_derived_edges_go_with_their_graph_and_do_not_pile_up(kernel_edges):
-    data, (fused, _) = graph(7, 60), twins()
+    data, (fused, _) = graph(7, 60), layer_pair()
     for count in range(2, 60):
         fused(data.x, data.edge_index[:, :count])
     alive = [weakref.ref(edges) for edges, _ in kernel_edges]

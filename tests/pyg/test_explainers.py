@@ -61,11 +61,11 @@ def with_formula_layers(model):
 
         return forward
 
-    twin = deepcopy(model)
-    for conv in twin.modules():
+    clone = deepcopy(model)
+    for conv in clone.modules():
         if isinstance(conv, GraphBiasAttention):
             conv.forward = forward_of(conv)
-    return twin
+    return clone
 
 
 @both_models

@@ -12,7 +12,7 @@ from tests.sequence.formulas import POSITION_SCHEMES, assert_same_with_gradients
 @pytest.mark.parametrize("activation", ["relu", "gelu"])
 @pytest.mark.parametrize("bias", [True, False])
 def test_blocks_equal_torchs_on_their_weights(norm, activation, bias):
-    def twins(theirs, ours, **options):
+    def layer_pair(theirs, ours, **options):
         theirs = scrambled(theirs(16, 4, 64, 0.0, activation, 1e-5, True, norm == "pre", bias))
         ours = ours(16, 4, norm=norm, activation=activation, bias=bias, **options).double()
         ours.load_state_dict(theirs.state_dict())
@@ -22,11 +22,11 @@ def test_blocks_equal_torchs_on_their_weights(norm, activation, bias):
     later = torch.ones(7, 7, dtype=torch.bool).triu(1)
     padded = torch.arange(5) >= torch.tensor([[5], [2]])
 
-    theirs, ours = twins(torch.nn.TransformerEncoderLayer, EncoderBlock)
+    theirs, ours = layer_pair(torch.nn.TransformerEncoderLayer, EncoderBlock)
     assert_same_with_gradients(ours(x), theirs(x), [x])
     assert_close(_as_decoder(ours, bias)(x), theirs(x, later))
 
-    theirs, ours = twins(torch.nn.TransformerDecoderLayer, DecoderBlock, cross_attention=True)
+    theirs, ours = layer_pair(torch.nn.TransformerDecoderLayer, DecoderBlock, cross_attention=True)
     expected = theirs(x, memory, later, memory_key_padding_mask=padded)
     assert_same_with_gradients(ours(x, memory, memory_mask=masks.padding([5, 2])), expected, [x])
 

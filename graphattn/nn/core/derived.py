@@ -13,33 +13,35 @@ from torch.utils.weak import WeakIdKeyDictionary
 from graphattn.ops.sync import may_read
 
 _PER_ORIGIN = 16  # Slices of one tensor, such as mini-batches, must not pile up.
-_twins: WeakIdKeyDictionary = WeakIdKeyDictionary()  # An origin's storage -> {key: twin}
+_cache: WeakIdKeyDictionary = (
+    WeakIdKeyDictionary()
+)  # An origin's storage -> {key: (version, tensor)}
 _lock = threading.Lock()
 
 
-def remembered(derived: Tensor, origin: Tensor, recipe: Hashable) -> Tensor:
+def remembered(derived: Tensor, origin: Tensor, derivation: Hashable) -> Tensor:
     """A tensor equal to ``derived``: the same one for as long as ``origin`` stays as it is.
 
-    ``derived`` holds integers, and ``recipe`` names how they follow from ``origin``.
+    ``derived`` holds integers, and ``derivation`` names how they follow from ``origin``.
     """
     if not _is_filed_by_identity(origin):
         return derived
     view = (origin.storage_offset(), origin.shape, origin.stride(), origin.dtype)
-    key = (recipe, derived.shape, *view)
+    key = (derivation, derived.shape, *view)
     with _lock:
-        twins = _twins.setdefault(origin.untyped_storage(), {})
-        version, twin = twins.pop(key, (None, None))
+        entries = _cache.setdefault(origin.untyped_storage(), {})
+        version, cached = entries.pop(key, (None, None))
         if version == origin._version and not may_read(origin):
             # Through .data, which leaves the version alone. An edit of origin that torch did not
             # record thus reaches the kernels, which notice it as they would in origin itself.
-            twin.data.copy_(derived)
-        elif version != origin._version or not torch.equal(twin, derived):
+            cached.data.copy_(derived)
+        elif version != origin._version or not torch.equal(cached, derived):
             with torch.inference_mode(False):  # An inference tensor has no version.
-                twin = derived.clone()
-        twins[key] = origin._version, twin
-        if len(twins) > _PER_ORIGIN:
-            del twins[next(iter(twins))]
-    return twin
+                cached = derived.clone()
+        entries[key] = origin._version, cached
+        if len(entries) > _PER_ORIGIN:
+            del entries[next(iter(entries))]
+    return cached
 
 
 def _is_filed_by_identity(origin: Tensor) -> bool:
