@@ -71,18 +71,20 @@ def accuracy(function: RuleFunction, chains: list[Chain]) -> float:
     return sum(int((truths.argmax(1) == right).sum()) for truths, right in batches) / len(chains)
 
 
-def fit(function: RuleFunction, chains: list[Chain], epochs: int) -> float:
-    """Returns the accuracy on the chains that were held out."""
+def fit(function: RuleFunction, chains: list[Chain], steps: int) -> float:
+    """Short chains first, ``steps`` for each length. Returns the accuracy on held-out chains."""
     chains = [chains[i] for i in torch.randperm(len(chains))]
     split = int(VALIDATION_SHARE * len(chains)) + 1
     validation, train = chains[:split], chains[split:]
     function.reset_parameters()
     optimizer = torch.optim.Adam(function.parameters(), lr=0.1)
-    for _ in range(epochs):
-        for batch in torch.randperm(len(train)).split(BATCH):
-            truths, right = answers(function, [train[i] for i in batch])
+    for most in sorted({len(hops) for hops, _ in train}):
+        usable = [chain for chain in train if len(chain[0]) <= most]
+        for batch in torch.randint(len(usable), (steps, BATCH)):
+            truths, right = answers(function, [usable[i] for i in batch])
+            wanted = F.one_hot(right, truths.size(1)).float()
             optimizer.zero_grad()
-            F.nll_loss((truths + 1e-12).log(), right).backward()
+            F.binary_cross_entropy(truths, wanted, reduction="sum").backward()
             optimizer.step()
     return accuracy(function, validation)
 
@@ -91,7 +93,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=os.environ.get("GRAPHATTN_DATA", "."))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=50)
     args = parser.parse_args(argv)
     if not (args.data / "clutrr" / "train.tsv").exists():
         parser.error(f"{args.data} has no clutrr/train.tsv. Pass --data, or set GRAPHATTN_DATA.")
@@ -105,7 +107,7 @@ def main(argv: list[str] | None = None) -> None:
     found = defaultdict(list)
     for seed in range(args.seeds):
         torch.manual_seed(seed)
-        found["validation"].append(fit(short, train, args.epochs))
+        found["validation"].append(fit(short, train, args.steps))
         long.load_state_dict(short.state_dict())
         for hops in sorted({len(steps) for steps, _ in test}):
             found[f"{hops} hops"].append(accuracy(long, [c for c in test if len(c[0]) == hops]))

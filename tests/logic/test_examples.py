@@ -40,6 +40,6 @@ def test_compositions_from_short_chains_answer_long_ones(tmp_path, capsys):
             for turns in itertools.product(range(3), repeat=hops)
         ]
         (tmp_path / "clutrr" / f"{name}.tsv").write_text("\n".join(["edges\trelation", *rows]))
-    arguments = ["--data", str(tmp_path), "--seeds", "1", "--epochs", "15"]
+    arguments = ["--data", str(tmp_path), "--seeds", "1"]
     runpy.run_path(str(EXAMPLES / "clutrr.py"))["main"](arguments)
     assert re.search(r"6 hops +1\.000", capsys.readouterr().out)
