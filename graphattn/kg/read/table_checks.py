@@ -27,8 +27,9 @@ def check_reading(layout: Layout, found: Statements) -> None:
         _check_languages(layout, found)
     unread = []
     for column, key in enumerate(layout.keys):
+        if PROBABILITY in layout.keys and key in (PROBABILITY, APPROXIMATE):
+            continue
         is_known = column in layout.columns or key in LITERAL_COLUMNS or _EXPECTED.fullmatch(key)
-        is_known = is_known or (PROBABILITY in layout.keys and key in (PROBABILITY, APPROXIMATE))
         if "_labels" not in layout.names and (not is_known or key == "label"):
             _check_truth(layout, column, is_read=bool(is_known))
             unread += [] if is_known else [layout.names[column]]

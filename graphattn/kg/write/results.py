@@ -13,7 +13,7 @@ from graphattn.kg.atomic import replacing
 from graphattn.kg.formats import TABLE_FORMATS, Format
 from graphattn.kg.read.headings import ROLES
 from graphattn.kg.read.triple_table import FORMULA
-from graphattn.kg.statements import Collector, Truth
+from graphattn.kg.statements import Collector, Statement, Truth
 from graphattn.kg.weak import PROBABILITY
 from graphattn.kg.write.save import output_format, save
 
@@ -36,7 +36,7 @@ def save_probable(
         write_table(path, [(*ROLES, PROBABILITY), *((*row[:3], repr(row[3])) for row in rows)])
         return
     collector = Collector()
-    weak = {(head, relation, tail): Truth(p) for head, relation, tail, p in rows}
+    weak: dict[Statement, Truth] = {row[:3]: Truth(row[3]) for row in rows}
     for triple in weak:
         collector.add(*triple)
     save(replace(collector.finish(dict(prefixes)), weak=weak), path, None)
