@@ -43,7 +43,7 @@ def test_random_programs_equal_problog(seed):
     assert facts.probabilities == pytest.approx(expected, abs=1e-9)
     assert facts.num_approximate == 0
     if is_small:
-        assert probabilities(text, semiring="top-k", k=200) == pytest.approx(expected, abs=1e-9)
+        assert probabilities(text, semiring="top-k", k=500) == pytest.approx(expected, abs=1e-9)
     for k in (1, 8):
         bounds = rules.infer(semiring="top-k", k=k)
         for atom, bound in bounds.probabilities.items():

@@ -23,6 +23,7 @@ from graphattn.logic.probability.grounder import matching
 class Facts(KnowledgeGraph):
     """What ``Rules.infer`` returns. The source graph's ids are kept, and new names follow them.
 
+    >>> from graphattn import Rules
     >>> kg = KnowledgeGraph.from_triples([("ann", "parent", "bo"), ("bo", "age", 7)])
     >>> facts = Rules.parse("tired(X) :- parent(X, Y), age(Y, A), A < 10.").infer(kg)
     >>> facts.query("tired(X)")
