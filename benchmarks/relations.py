@@ -76,7 +76,10 @@ def samples(nodes: int, biased: bool, _compiled: bool) -> list[Step]:
     inputs = dict(pos=torch.rand(nodes, 2), elevation=3000 * torch.rand(nodes)) if biased else {}
     conv = GraphBiasAttention(WIDTH, WIDTH // HEADS, HEADS, biases=biases)
     run = partial(conv, edge_index=torch.randint(nodes, (2, 10 * nodes)), **inputs)
-    return [training(conv, lambda: run(x), x), training(conv, lambda: list(map(run, x)), x)]
+    return [
+        training(conv, lambda: run(x), x),
+        training(conv, lambda: torch.stack(list(map(run, x))), x),
+    ]
 
 
 CASES: dict[str, Callable[[bool], list[Step]]] = {

@@ -216,20 +216,21 @@ class GraphBiasAttention(DotProductLayer):
             or (self.lin_edge is not None and "edge_attr" in samples.inputs)
             or (self._has_relations and "edge_type" in samples.inputs)
         )
-        if not own_edges and self._need_for_messages() is None:
-            out, weights = self._run(
-                samples.rows(), edge_index, edge_attr, wants_weights, inputs, samples
-            )
-            if wants_weights:
-                weights = swapped(weights.unflatten(1, (samples.count, self.heads)))
-            return swapped(samples.by_node(out)), weights
-        outs, all_weights = [], []
-        for own in samples.each():
-            x, features = own.pop("x"), own.pop("edge_attr", edge_attr)
-            out, weights = self._run(x, edge_index, features, wants_weights, inputs | own)
-            outs.append(out)
-            all_weights.append(weights)
-        return torch.stack(outs), torch.stack(all_weights) if wants_weights else None
+        outs, weights = [], []
+        if own_edges or self._need_for_messages() is not None:
+            for own in samples.each():
+                x, features = own.pop("x"), own.pop("edge_attr", edge_attr)
+                out, alpha = self._run(x, edge_index, features, wants_weights, inputs | own)
+                outs.append(out.unsqueeze(0))
+                weights += [alpha.unsqueeze(0)] if wants_weights else []
+        else:
+            for group in samples.groups(self.heads * self.out_channels):
+                rows = group.rows()
+                out, alpha = self._run(rows, edge_index, edge_attr, wants_weights, inputs, group)
+                outs.append(swapped(group.by_node(out)))
+                weights += [swapped(alpha.unflatten(1, (-1, self.heads)))] if wants_weights else []
+        out = outs[0] if len(outs) == 1 else torch.cat(outs)
+        return out, torch.cat(weights) if wants_weights else None
 
     def _need_for_messages(self) -> str | None:
         return need_for_messages(self, GraphBiasAttention)

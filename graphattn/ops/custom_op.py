@@ -100,7 +100,8 @@ def _backward(*args: Any) -> list[Tensor]:
 
 
 def _empty_gradients(*args: Any) -> list[Tensor]:
-    wanted, operands = args[4], _unpack(args[5:])[0]
+    wanted: list[bool] = args[4]
+    operands: Any = _unpack(args[5:])[0]
     return [t.new_empty(t.shape) for t, want in zip(operands, wanted, strict=False) if want]
 
 

@@ -93,6 +93,20 @@ def test_any_input_can_differ_by_sample(name):
     assert_is_the_loop(shaken(conv), randn(2, 7, WIDTH), data.edge_index, **inputs)
 
 
+@pytest.fixture
+def groups_of_two(monkeypatch):
+    monkeypatch.setattr("graphattn.nn.core.samples._GROUP_ELEMENTS", 2 * 7 * HEADS * CHANNELS)
+
+
+@pytest.mark.usefixtures("groups_of_two")
+def test_samples_in_groups_get_what_they_would_alone():
+    data, x = graph(), randn(5, 7, WIDTH).requires_grad_()
+    inputs = inputs_of(data) | dict(per_sample=dict(elevation=800 * randn(5, 7)))
+    del inputs["elevation"]
+    assert_is_the_loop(layer(), x, data.edge_index, **inputs, edge_keep=torch.rand(24) < 0.8)
+
+
+@pytest.mark.usefixtures("groups_of_two")
 def test_bias_that_reads_nothing_of_a_sample_runs_once():
     class Counted(EdgeBias):
         def forward(self, height_j):

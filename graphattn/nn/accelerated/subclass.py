@@ -24,7 +24,7 @@ def combined(own: type, accelerated: type[Accelerated]) -> type[Accelerated]:
     return type(own.__name__, (own, accelerated), {**members, "__reduce_ex__": reduce})
 
 
-def _blank(own: type, accelerated: type[Accelerated]) -> Accelerated:
+def _blank(own: Any, accelerated: Any) -> Accelerated:
     return object.__new__(combined(own, accelerated))
 
 
@@ -54,6 +54,6 @@ def _calls_super(forward: Any) -> bool:
 
 def has_own_forward(layer: Any) -> bool:
     """Whether code of the user's runs before the layer sees its arguments."""
-    return "__reduce_ex__" in vars(type(layer)) and (
-        type(layer).forward is not type(layer).__bases__[-1].forward
-    )
+    cls: Any = type(layer)
+    is_combined = "__reduce_ex__" in vars(cls) and isinstance(layer, Accelerated)
+    return is_combined and cls.forward is not cls.__bases__[-1].forward

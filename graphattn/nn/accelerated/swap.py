@@ -58,9 +58,10 @@ def accelerate(
 
     Args:
         model: Any module.
-        biases: Added to the scores of every layer. A single layer takes these very objects, and
-            the layers of a model get a copy each. The model takes the biases' inputs, ``edge_bias``
-            and ``edge_keep`` as keyword arguments, even if its ``forward`` does not.
+        biases: Added to the scores of every layer but ``HGTConv`` and ``HANConv``. A single layer
+            takes these very objects, and the layers of a model get a copy each. The model takes the
+            biases' inputs, ``edge_bias`` and ``edge_keep`` as keyword arguments, even if its
+            ``forward`` does not.
         strict: Whether an input that none of a layer's biases uses is an error. At first it is.
         backend: As for ``graphattn.ops.graph_attention``. At first it is ``"auto"``.
     """
@@ -70,17 +71,19 @@ def accelerate(
     found = {name: m for name, m in model.named_modules() if isinstance(m, tuple(_ACCELERATED))}
     left = {name: why for name, layer in found.items() if (why := _why_left_alone(layer))}
     layers: dict[str, Any] = {name: layer for name, layer in found.items() if name not in left}
-    new_biases = _biases_for(layers, left, BiasList(biases))  # The last step that can fail.
+    takers = {n for n, m in found.items() if issubclass(_accelerated_class(m), AcceleratedLayer)}
+    biased = {name: layer for name, layer in layers.items() if name in takers}
+    refused = {name: why for name, why in left.items() if name in takers}
+    new_biases = _biases_for(biased, refused, BiasList(biases))  # The last step that can fail.
 
     for layer in layers.values():
         if not isinstance(layer, Accelerated):
-            subclass.combined(type(layer), _accelerated_class(layer)).adopt(layer)
+            subclass.combined(layer.__class__, _accelerated_class(layer)).adopt(layer)
         layer.backend = layer.backend if backend is None else backend
-    biased = {name: m for name, m in layers.items() if isinstance(m, AcceleratedLayer)}
     for name, layer in biased.items():
         layer.biases.extend(new_biases.get(name, ()))
         layer.strict = layer.strict if strict is None else strict
-    if biased and not left and ("" not in biased or subclass.has_own_forward(model)):
+    if biased and not refused and ("" not in biased or subclass.has_own_forward(model)):
         names = [name for each in new_biases.values() for name in each.input_names()]
         handover.install(model, biased.values(), names)
 
@@ -119,7 +122,7 @@ def _check_model(model: Any) -> None:
         raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}.")
 
 
-def _accelerated_class(layer: Any) -> type[Accelerated]:
+def _accelerated_class(layer: Any) -> Any:
     return next(_ACCELERATED[cls] for cls in type(layer).__mro__ if cls in _ACCELERATED)
 
 
@@ -138,19 +141,19 @@ def _biases_for(layers: dict[str, Any], left: dict[str, str], biases: Any) -> di
     """Each layer's biases: set up for its heads, and on its device, in its dtype and mode."""
     if not biases:
         return {}
-    refused = dict(left)
-    for name, layer in layers.items():
-        if not issubclass(_accelerated_class(layer), AcceleratedLayer):
-            refused[name] = "it has a list of edges for each type, and a bias reads only one"
-        elif getattr(layer, "biases", None):
-            refused[name] = "it has biases already"
+    refused = left | {
+        name: "it has biases already" for name, m in layers.items() if getattr(m, "biases", None)
+    }
     if refused:
         raise InputError(
             f"Some layers cannot take the biases. {_listed(refused)} Call accelerate(layer, "
             "biases=...) on each of the others."
         )
     if not layers:
-        raise InputError("The model has no TransformerConv, GATConv or GATv2Conv to take biases.")
+        raise InputError(
+            "The model has no TransformerConv, GATConv, GATv2Conv or RGATConv to take biases. "
+            "HGTConv and HANConv take none: they have a list of edges for each type."
+        )
     made = {}
     for name, layer in layers.items():
         own = BiasList(biases if name == "" else deepcopy(biases), layer.heads)

@@ -36,7 +36,7 @@ def add_skip(out: Tensor, skip: Tensor) -> Tensor:
 
 def swapped(x: Tensor) -> Tensor:
     """``x.transpose(0, 1).contiguous()``, for three dimensions."""
-    if _is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x):
+    if _is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x) and min(x.shape[:2]) > 1:
         return _Swap.apply(x)
     return x.transpose(0, 1).contiguous()
 

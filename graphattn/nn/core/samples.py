@@ -4,7 +4,8 @@ So the kernels walk each edge once for all samples. Between the layer's input an
 rows are ordered by node, then by sample: a node's heads are sample 0's, sample 1's, and so on.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops.contract import sum_dtype
 
 _VARYING = ("x", "query", "key")
+_GROUP_ELEMENTS = 2**21  # Of the keys in one call on the CPU. Many more fall out of its caches.
 
 
 def has_samples(x: Any) -> bool:
@@ -40,6 +42,7 @@ class Samples:
                 f"x has shape {' and '.join(map(str, shapes))}, but samples on one graph are "
                 "[B, N, F], with one B of at least 1."
             )
+        self._shared_terms: list[Terms] = []  # Once they are computed, for all groups.
         self.sizes = source.size(1), target.size(1)
         if not isinstance(per_sample, Mapping | None):
             raise InputError("per_sample must map names to inputs, as in per_sample={'wind': w}.")
@@ -57,9 +60,26 @@ class Samples:
                         f"the shape [{self.count}, ...], or pass it as {name}=... for all of them."
                     )
 
+    def groups(self, width: int) -> list["Samples"]:
+        """The samples in groups that run as one call each, for keys of this ``width``."""
+        if torch.compiler.is_compiling() or not source_and_target(self.x)[0].is_cpu:
+            return [self]
+        size = max(_GROUP_ELEMENTS // max(*self.sizes, 1) // width, 1)
+        if size >= self.count:
+            return [self]
+        inputs = {name: _parts(t, Tensor.split, size) for name, t in self.inputs.items()}
+        groups = []
+        for place, x in enumerate(_parts(self.x, Tensor.split, size)):
+            groups.append(Samples(x, {name: parts[place] for name, parts in inputs.items()}, {}))
+            groups[-1]._shared_terms = self._shared_terms
+        return groups
+
     def each(self, **more: Tensor) -> Iterator[dict[str, Any]]:
         """``x``, the inputs and ``more``, sample by sample."""
-        split = {name: _unbound(t) for name, t in {"x": self.x, **self.inputs, **more}.items()}
+        split = {
+            name: _parts(t, Tensor.unbind)
+            for name, t in {"x": self.x, **self.inputs, **more}.items()
+        }
         return ({name: parts[b] for name, parts in split.items()} for b in range(self.count))
 
     def rows(self) -> Any:
@@ -86,8 +106,11 @@ class Samples:
         own = biases.readers_of({*_VARYING, *self.inputs})
         shared = [place for place in range(len(biases)) if place not in own]
         samples = list(self.each(query=query, key=key)) if own or self.inputs else []
-        checked = {**given, **{name: samples[0][name] for name in self.inputs}}
-        terms = bias_terms(biases, edges, heads, checked, offered, strict, shared)
+        if not self._shared_terms:
+            checked = {**given, **{name: samples[0][name] for name in self.inputs}}
+            terms = bias_terms(biases, edges, heads, checked, offered, strict, shared)
+            self._shared_terms.append(terms)
+        (terms,) = self._shared_terms
         total = terms._replace(keep=None).total(dtype)
         if own:
             given = {name: value for name, value in given.items() if name not in self.inputs}
@@ -96,7 +119,7 @@ class Samples:
                 values = biases.terms(
                     edges, heads, given, {**offered, **sample}, False, terms.keep, own
                 )
-                sums.append(sum(t.to(dtype) for t in values))
+                sums.append(reduce(torch.add, (t.to(dtype) for t in values)))
             by_sample = torch.stack(sums, 1)
             by_sample = by_sample if total is None else by_sample + total.unsqueeze(1)
             total = by_sample.expand(-1, -1, heads).flatten(1)
@@ -123,7 +146,8 @@ class Samples:
         )
 
 
-def _unbound(value: Any) -> Any:
+def _parts(value: Any, divide: Callable[..., Any], *args: int) -> Any:
+    """A tensor's parts, or a pair's as pairs."""
     if isinstance(value, Tensor):
-        return value.unbind()
-    return list(zip(*(side.unbind() for side in value), strict=True))
+        return divide(value, *args)
+    return list(zip(*(divide(side, *args) for side in value), strict=True))

@@ -103,6 +103,8 @@ def weighted_sum_backward(
 
 def _plans(x: Operands, edge_index: Tensor, settings: Settings, *sides: int) -> list[Plan]:
     sizes = x.v.size(0), settings.num_targets
+    if x.edge_type is None:
+        return plans(edge_index, sizes, *sides)
     return plans(edge_index, sizes, *sides, edge_type=x.edge_type, num_relations=x.num_relations)
 
 
@@ -135,7 +137,7 @@ class _Call:
         self.shared = Pack(
             **self.tables,
             may_mask=1 if may_mask else None,  # Only None is known while a kernel is written.
-            num_relations=x.num_relations,
+            num_relations=None if x.edge_type is None else x.num_relations,
             scale=settings.scale,
             negative_slope=settings.negative_slope,
             seed=None if seed is None else seed.contiguous(),
