@@ -30,6 +30,7 @@ dist-check:
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/accelerate.py
+	$(BIN)/python benchmarks/relations.py
 	$(BIN)/python benchmarks/sequence.py
 	$(BIN)/python benchmarks/loading.py
 	$(BIN)/python benchmarks/rules.py
