@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import load_rows
+from graphattn.cli.loading import add_triples_arguments, load_rows
 from graphattn.cli.output import check_output
 from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
 from graphattn.errors import InputError, check_count
@@ -50,6 +50,9 @@ def _complete(args: Namespace) -> Result:
         entailed=not args.no_entailed,
     )
     result = _listed(model, found, args.output)
+    if certain := sum(each.probability == 1 for each in found):
+        note = f"Entailed, and so certain: {certain:,} of these. --no-entailed leaves them out."
+        print(note, file=sys.stderr)
     if not (args.why or args.html is not None):
         return result
     whys = list(map(model._reasons, found[:_MAX_EXPLAINED]))
@@ -66,7 +69,7 @@ def _complete(args: Namespace) -> Result:
 
 def _add_score_arguments(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("triples", metavar="TRIPLES", help="a table or an RDF file of triples")
+    add_triples_arguments(parser)
     parser.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
 
 
@@ -104,7 +107,7 @@ def _listed(model: LinkPredictor, found: list[Suggestion], output: str | None) -
     data = {"facts": [each._asdict() for each in found], "output": output}
     if output is not None:
         save_probable(found, output, model.graph.prefixes)
-        return Result(f"Wrote {len(found):,} triples with their probabilities to {output}.", data)
+        return Result(f"Wrote {output}. Triples with their probabilities: {len(found):,}.", data)
     if not found:
         return Result("No missing triple is that likely.", data)
     kg, names = model.graph, (model.graph.entities, model._model.relations, model.graph.entities)

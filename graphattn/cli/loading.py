@@ -50,15 +50,15 @@ def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
     return _read(partial(KnowledgeGraph.load, paths, format=args.format), args)
 
 
-def _read(read: Callable[..., Read], args: Namespace) -> Read:
+def _read(read: Callable[..., Read], args: Namespace, columns: list[str] | None = None) -> Read:
     from graphattn.kg.read.table_layout import NoSuchColumns
 
     given = {name: value for name in _LOADING_OPTIONS if (value := getattr(args, name)) is not None}
     read = partial(read, contexts=dict(args.context or ()), **given)
     try:
-        return read(columns=args.columns)
+        return read(columns=columns or args.columns)
     except NoSuchColumns:
-        if "triples" not in args:
+        if columns or "triples" not in args:
             raise
     return read()  # The names may be meant for the other of the two files that `score` reads.
 
@@ -67,12 +67,26 @@ def loader(args: Namespace) -> Callable[[list[Path]], KnowledgeGraph]:
     return lambda paths: load_graph(list(map(str, paths)), args)
 
 
+def add_triples_arguments(parser: ArgumentParser) -> None:
+    """For ``load_rows``."""
+    add = parser.add_argument
+    add("triples", metavar="TRIPLES", help="a table or an RDF file of triples")
+    add("--triples-columns", type=_columns, metavar="H,R,T", help="--columns, for TRIPLES alone")
+
+
 def load_rows(path: str, args: Namespace) -> list[tuple[str, str, str]]:
     """A file's triples in its own order, repeated ones too."""
+    from graphattn.kg.iris import is_blank
     from graphattn.kg.read.load import read_files
     from graphattn.kg.read.options import Options
 
-    (read,) = _read(lambda **given: read_files([path], None, Options(**given)), args)
+    try:
+        columns = args.triples_columns
+        (read,) = _read(lambda **given: read_files([path], None, Options(**given)), args, columns)
+    except InputError as error:
+        raise InputError(str(error).replace("--columns", "--triples-columns")) from None
+    if any(map(is_blank, read.entities)):
+        raise InputError(f"{path} has blank nodes, which mean nothing outside it. Give them IRIs.")
     if len(read.attributes):
         raise InputError(
             f"{path} has literal values, as under {read.properties[0]!r}. Only links between "

@@ -16,33 +16,48 @@ _MOSTLY = 0.8
 _ROUNDS, _TRIED = 30, 1 / 3
 
 
-def is_axiom(kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
-    """Whether each triple belongs to the ontology, and so is neither held out nor suggested.
+class Schema:
+    """Tells a graph's ontology from its data. In what is mostly an ontology, all is data."""
 
-    In a graph that is mostly an ontology, none does: there, that is the data.
-    """
-    words = [schema_word(name) or name in _IN_TABLES for name in kg.relations]
-    of_schema = np.array([bool(word) and word not in _ASSERTIONS for word in words], bool)
+    def __init__(self, kg: KnowledgeGraph) -> None:
+        self._kg, stated = kg, kg.triple_array
+        words = [schema_word(name) or name in _IN_TABLES for name in kg.relations]
+        self.has_relation = np.array([bool(w) and w not in _ASSERTIONS for w in words], bool)
+        classes = np.unique(stated[stated[:, 1] == kg.type_relation, 2]).tolist()
+        self._declaring = [each for each in classes if schema_word(kg.entities[each])]
+        self._is_anonymous = np.zeros(len(kg.entities), bool)
+        axioms = stated[self.is_axiom(stated)]
+        if len(axioms) > _MOSTLY * len(stated):
+            axioms, self._declaring, self.has_relation[:] = axioms[:0], [], False
+        for each in np.unique(axioms[:, 0]).tolist():
+            self._is_anonymous[each] = is_blank(kg.entities[each])
+        self._is_data, is_axiom = np.ones(len(kg.entities), bool), self.is_axiom(stated)
+        self._is_data[stated[is_axiom, ::2]] = False
+        self._is_data[stated[~is_axiom, ::2]] = True
 
-    def among(rows: np.ndarray) -> np.ndarray:
-        is_type = rows[:, 1] == kg.type_relation
-        declaring = [c for c in np.unique(rows[is_type, 2]).tolist() if schema_word(kg.entities[c])]
-        return of_schema[rows[:, 1]] | (is_type & np.isin(rows[:, 2], declaring))
+    def is_axiom(self, triples: np.ndarray) -> np.ndarray:
+        """Those are never held out."""
+        declares = self._is_type(triples) & np.isin(triples[:, 2], self._declaring)
+        return (
+            self.has_relation[triples[:, 1]] | declares | self._is_anonymous[triples[:, ::2]].any(1)
+        )
 
-    axioms = kg.triple_array[among(kg.triple_array)]
-    if len(axioms) > _MOSTLY * len(kg.triple_array):
+    def is_assertion(self, triples: np.ndarray) -> np.ndarray:
+        """Whether each is no axiom, and not about what only axioms mention."""
+        has_data_tail = self._is_data[triples[:, 2]] | self._is_type(triples)
+        return ~self.is_axiom(triples) & self._is_data[triples[:, 0]] & has_data_tail
+
+    def _is_type(self, triples: np.ndarray) -> np.ndarray:
+        return triples[:, 1] == self._kg.type_relation
+
+
+def is_weak(kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
+    """Whether the graph has each triple as only probable."""
+    if not kg.weak:
         return np.zeros(len(triples), bool)
-    anonymous = [each for each in np.unique(axioms[:, 0]).tolist() if is_blank(kg.entities[each])]
-    return among(triples) | np.isin(triples[:, ::2], anonymous).any(1)
-
-
-def is_assertion(kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
-    """Whether each triple is about the data: no axiom, and not about what only axioms mention."""
-    is_stated_axiom, is_data = is_axiom(kg, kg.triple_array), np.ones(len(kg.entities), bool)
-    is_data[kg.triple_array[is_stated_axiom, ::2]] = False
-    is_data[kg.triple_array[~is_stated_axiom, ::2]] = True
-    has_data_tail = is_data[triples[:, 2]] | (triples[:, 1] == kg.type_relation)
-    return ~is_axiom(kg, triples) & is_data[triples[:, 0]] & has_data_tail
+    entities, relations = kg.entities, kg.relations
+    rows = ((entities[h], relations[r], entities[t]) for h, r, t in triples.tolist())
+    return np.array([row in kg.weak for row in rows], bool)
 
 
 def with_triples(
@@ -62,10 +77,14 @@ def with_triples(
 
 
 class Ontology:
-    """It is false if the graph has no axioms. All triples are in the ids of ``kg``."""
+    """The graph's axioms and ``more`` rules. It is false without either. All triples are in the ids
+    of ``kg``."""
 
-    def __init__(self, kg: KnowledgeGraph) -> None:
+    def __init__(self, kg: KnowledgeGraph, more: Rules | None = None) -> None:
         self._kg, rules = kg, Rules.from_ontology(kg)
+        if more:
+            own = set(rules)
+            rules += more._with(rule for rule in more if rule not in own)
         self._rules = rules._with(rule for rule in rules if rule.head is not None)
 
     def __bool__(self) -> bool:
@@ -81,6 +100,15 @@ class Ontology:
     def entails(self, premises: np.ndarray, triples: np.ndarray) -> np.ndarray:
         return self.among(triples, self.closure(premises))
 
+    def have_consequence_in(self, stated: np.ndarray, triples: np.ndarray) -> np.ndarray:
+        """Whether a triple between the same two entities is stated, and follows from these."""
+        if not self:
+            return np.zeros(len(triples), bool)
+        is_axiom = Schema(self._kg).is_axiom(stated)
+        data, premises = stated[~is_axiom], np.concatenate([stated[is_axiom], triples])
+        pairs = (np.sort(each[:, ::2], 1) for each in (triples, data[self.entails(premises, data)]))
+        return np.isin(*(each @ [self._sizes[0], 1] for each in pairs))
+
     def among(self, triples: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.isin(*(np.ravel_multi_index(each.T, self._sizes) for each in (triples, others)))
 
@@ -94,9 +122,9 @@ class Ontology:
         """
         if not self:
             return held, rest
-        rng, base = np.random.default_rng(0), rest
+        rng, base, schema = np.random.default_rng(0), rest, Schema(self._kg)
         for number in range(1 + _ROUNDS * self._joins_triples()):
-            tried = ~is_axiom(self._kg, base) & (rng.random(len(base)) < (_TRIED if number else 1))
+            tried = ~schema.is_axiom(base) & (rng.random(len(base)) < (_TRIED if number else 1))
             tried[tried] = self.entails(np.concatenate([held, base[~tried]]), base[tried])
             base = base[~tried]
         both = np.concatenate([rest, held])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from graphattn.datasets.entailed import Ontology, is_axiom, with_triples
+from graphattn.datasets.entailed import Ontology, Schema, is_weak, with_triples
 from graphattn.datasets.location import PathLike, bundled
 from graphattn.datasets.split_files import PARTS, file_for, required_file, split_files
 from graphattn.errors import InputError, check_count, did_you_mean
@@ -186,7 +186,10 @@ def _joined(graphs: dict[str, KnowledgeGraph]) -> tuple[KnowledgeGraph, dict[str
     attributes[:, 0] = _places(given.entities, entities)[attributes[:, 0]]
     triples = np.concatenate([*parts.values()])
     values: dict[str, Any] = dict(
-        properties=given.properties, literals=given.literals, attributes=attributes, weak=given.weak
+        properties=given.properties,
+        literals=given.literals,
+        attributes=attributes,
+        weak=given.weak,
     )
     return KnowledgeGraph(entities, relations, triples, prefixes=given.prefixes, **values), parts
 
@@ -221,11 +224,12 @@ def _split(kg: KnowledgeGraph, triples: np.ndarray, seed: int, parts: int) -> li
     does each entity, as far as that leaves enough to hold out.
 
     Blank nodes are named by their place in a file, so their triples stay in the rest, unless they
-    are most of the graph. So do axioms, and each triple goes where its consequences go.
+    are most of the graph. So do axioms and weak facts, and each triple goes where its consequences
+    go.
     """
     blank = _has_blank(kg, triples)
     blank &= int((~blank).sum()) >= max(MIN_TRIPLES, int(blank.sum()))
-    stays = blank | is_axiom(kg, triples)
+    stays = blank | Schema(kg).is_axiom(triples) | is_weak(kg, triples)
     kept, triples = triples[stays], triples[~stays]
     triples = triples[np.argsort(fingerprints(kg, triples, seed))]
     need = np.zeros(len(triples), int)

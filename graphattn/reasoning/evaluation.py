@@ -10,9 +10,10 @@ from graphattn.datasets.entailed import Ontology, with_triples
 from graphattn.datasets.graphs import Data, Splits, link_splits
 from graphattn.errors import InputError
 from graphattn.kg.names import Names
+from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import ranking
-from graphattn.reasoning.graph.index import Graph, both_ways, ids_among
+from graphattn.reasoning.graph.index import Graph, both_ways, ids_among, renumbered
 from graphattn.reasoning.predictor import LinkPredictor
 
 
@@ -36,15 +37,27 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
     reasoner, kg, test = model.on(splits)._reasoner, splits.graph, splits.test
     if not len(test):
         raise InputError("There are no test triples between entities, so there is nothing to rank.")
-    ontology, left_out = Ontology(kg), {}
+    ontology, left_out = Ontology(kg, Rules.from_ontology(model.graph)), {}
+
+    def gives_away(rows: np.ndarray) -> np.ndarray:
+        train = splits.train
+        return ontology.entails(train, rows) | ontology.have_consequence_in(train, rows)
+
     for key, why, find in (
         ("in_train", "are also in train", lambda rows: ontology.among(rows, splits.train)),
-        ("entailed", "follow from train by the ontology", partial(ontology.entails, splits.train)),
+        ("entailed", "follow from train by the ontology, or have a consequence there", gives_away),
         ("seen_in_training", "were trained or validated on", partial(model._model.has_seen, kg)),
     ):
         leaked = find(test)
         _report_leak(leaked, why)
         left_out[key], test = int(leaked.sum()), test[~leaked]
+    by_rules = renumbered(test, kg.relations, reasoner.model.relations)
+    if proved := int((reasoner.derived.truth_of(by_rules[by_rules[:, 1] >= 0]) == 1).sum()):
+        warnings.warn(
+            f"Your rules prove {proved:,} of {len(test):,} test triples, which rank first. "
+            "If the data was made with those rules, evaluate on the data from before.",
+            stacklevel=2,
+        )
     if reasoner.model.ontology:  # What it entails is true, and so is filtered.
         kg = with_triples(kg, ontology.closure(kg.triple_array))
     splits = replace(splits, graph=kg, test=test)
@@ -77,7 +90,7 @@ def _report_leak(leaked: np.ndarray, why: str) -> None:
     if leaked.all():
         raise InputError(
             f"All {len(leaked):,} test triples {why}, which would flatter the model. "
-            "Test on the data that you gave to train, or on triples that are new to it."
+            "Test on all the files that you gave to train, or on triples that are new to it."
         )
     if leaked.any():
         message = f"Left out {leaked.sum():,} of {len(leaked):,} test triples that {why}."

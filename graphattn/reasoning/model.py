@@ -45,6 +45,10 @@ class Model:
         counts = np.empty((0, 2), int)
         return Model(relations, network, rules, ontology, np.stack([weights] * 2), mined, counts)
 
+    @property
+    def is_format_1(self) -> bool:
+        return self.unchained is not None
+
     def has_seen(self, kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
         """Whether training or validation had each of these triples, in the ids of ``kg``."""
         if not len(self.trained_on):

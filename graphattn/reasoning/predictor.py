@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattn.datasets.entailed import is_assertion, with_triples
+from graphattn.datasets.entailed import Schema, with_triples
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
@@ -28,7 +28,7 @@ from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
 from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.explanation.reasons import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
-from graphattn.reasoning.graph.index import edges_to
+from graphattn.reasoning.graph.index import edges_to, forwards
 from graphattn.reasoning.graph.labels import labels_of, relation_names
 from graphattn.reasoning.model import Model
 from graphattn.reasoning.network.pretrained import pretrained_network
@@ -170,16 +170,15 @@ class LinkPredictor:
         if top is not None or not min_probability:
             check_count("top", top)
         relations, names = self._model.relations, self.graph.entities
-        kg = with_triples(self.graph, self._reasoner.graph.triples, relations)
-        wanted = np.arange(len(relations)) if relation is None else [self._relation(relation)]
+        of_data = np.flatnonzero(~self._schema.has_relation)
+        wanted = of_data if relation is None else [self._relation(relation)]
+        self._reasoner.entailment.warn_if_broken()
         reasoner, calibrator = self._calibrated
         with self._progress("completing") as progress:
             triples, probability = likeliest(
                 reasoner, calibrator, np.array(wanted), top, min_probability, progress
             )
-        kept = entailed | (probability < 1)
-        if relation is None:
-            kept &= is_assertion(kg, triples)
+        kept = (entailed | (probability < 1)) & self._makes_sense(triples)
         rows = ((*triples[row].tolist(), float(probability[row])) for row in np.flatnonzero(kept))
         return [
             Suggestion(names[h], relations[r], names[t], p)
@@ -255,10 +254,21 @@ class LinkPredictor:
         found: list[tuple[Any, ...]] = []
         refused = 0
         while len(found) < count and (tried := [*islice(rows, count - len(found) + refused)]):
-            broken = self._reasoner.violations(np.array([row[:3] for row in tried]))
-            found += [row for place, row in enumerate(tried) if place not in broken]
-            refused += len(broken)
+            edges = np.array([row[:3] for row in tried])
+            places = np.flatnonzero(self._makes_sense(edges))
+            places = np.delete(places, list(self._reasoner.violations(edges[places])))
+            found += [tried[place] for place in places]
+            refused += len(tried) - len(places)
         return found[:count]
+
+    def _makes_sense(self, edges: np.ndarray) -> np.ndarray:
+        """The ontology's own terms are answers only to a question about the ontology."""
+        triples = forwards(edges, len(self._model.relations))
+        return self._schema.has_relation[triples[:, 1]] | self._schema.is_assertion(triples)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return Schema(with_triples(self.graph, self._reasoner.graph.triples, self._model.relations))
 
     def _progress(self, stage: str) -> Progress:
         return Progress(stage, self._shows_progress)
@@ -295,7 +305,8 @@ class LinkPredictor:
         else:
             listed = Names(map(relations.short, range(len(relations))))
             advice = relations.suggest(name) or f" It knows {listed!r}."
-        raise InputError(f"The model never saw the relation {name!r}.{advice}")
+        lacks = "The model never saw the" if len(self._model.trained_on) else "The graph has no"
+        raise InputError(f"{lacks} relation {name!r}.{advice}")
 
     def __repr__(self) -> str:
         return f"<LinkPredictor: {len(self._model.relations):,} relations, on {self.graph!r}>"

@@ -220,3 +220,11 @@ def test_torchrun_trains_one_model_in_two_processes(tmp_path):
     together, alone = LinkPredictor.load(tmp_path / "model"), train(data, steps=5)
     question = dict(head="p0", relation="likes")
     assert together.predict(**question) != alone.predict(**question)
+
+
+def test_score_reads_claims_in_a_layout_of_their_own(run, tmp_path):
+    (tmp_path / "claims.tsv").write_text("p0\tp0_0\tparent\n")
+    (fact,) = run("score family.tsv claims.tsv --triples-columns 1,3,2 --json")["facts"]
+    assert (fact["relation"], fact["tail"]) == ("parent", "p0_0")
+    (tmp_path / "claims.ttl").write_text("[] <urn:x:parent> <urn:x:p0> .")
+    assert "blank nodes" in run("score model claims.ttl", status=2)

@@ -101,6 +101,20 @@ def test_test_triples_that_train_entails_are_left_out(tmp_path):
         assert evaluate(LinkPredictor.pretrained(tmp_path), tmp_path)["entailed"] == 1
 
 
+def test_ontology_that_only_the_model_has_gives_nothing_away():
+    rows = [row for h, _, t in random_rows(60, 1) for row in ((h, "p", t), (t, "q", h))]
+    model = train(KnowledgeGraph.from_triples([*rows, ("p", OWL + "inverseOf", "q")]), steps=1)
+    with pytest.warns(UserWarning, match="follow from train"):
+        assert evaluate(model, KnowledgeGraph.from_triples(rows))["mrr"] < 0.3
+
+
+def test_test_triples_with_a_consequence_in_train_are_left_out(tmp_path):
+    train = [*ROWS[2:], ("q0", "kin", "q5"), ("parent", RDFS + "subPropertyOf", "kin")]
+    folder_of(tmp_path, train=train, test=[("q0", "parent", "q5"), ("q1", "parent", "q5")])
+    with pytest.warns(UserWarning, match="1 of 2 test triples .* a consequence there"):
+        assert evaluate(LinkPredictor.pretrained(tmp_path), tmp_path)["entailed"] == 1
+
+
 @pytest.mark.filterwarnings("ignore:The .* weighted path rules")
 def test_rules_mined_from_a_file_have_not_seen_its_test_triples():
     kg = KnowledgeGraph.from_triples(random_rows(60, 12))

@@ -204,5 +204,5 @@ def test_mined_rules_can_be_edited_and_passed_back():
     model = train(family(), rules=rules, steps=1).on(family_without(MISSING))
     best = model.explain(*MISSING).rules[0]
     assert best.support is None
-    assert 0.8 <= best.weight < 0.9
+    assert 0.8 <= best.weight < 1  # Its other proofs add to it.
     assert model.predict(head="q0", relation="grandparent", known=False)[0].entity == "q0_1_0"

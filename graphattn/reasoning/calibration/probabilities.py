@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import is_axiom
+from graphattn.datasets.entailed import Schema
 from graphattn.datasets.graphs import fingerprints
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import queries as asking
@@ -31,7 +31,7 @@ def hiding(reasoner: Reasoner) -> list[Fold]:
     graph, kg = reasoner.graph, reasoner.kg
     named = graph.triples.copy()
     named[:, 1] = ids_among(reasoner.model.relations, kg.relations)[named[:, 1]]
-    rows = np.flatnonzero(~is_axiom(kg, named))
+    rows = np.flatnonzero(~Schema(kg).is_axiom(named))
     rows = rows[np.argsort(fingerprints(kg, named[rows], seed=1))]
     parts = np.array_split(rows, _FOLDS)[: 1 + _FOLDS * _ENOUGH_HIDDEN // max(len(rows), 1)]
     return [

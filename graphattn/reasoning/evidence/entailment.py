@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.datasets.entailed import with_triples
+from graphattn.datasets.entailed import is_weak, with_triples
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
@@ -28,20 +28,27 @@ _MAX_CHAINED, _MAX_DERIVED, _MAX_DERIVED_EACH = 100, 20_000, 10
 
 
 class Entailment:
-    """``facts`` is None where there are no rules.
+    """``facts`` is None where there are neither rules nor weak facts.
 
     ``unchained`` has the rules that were too costly to chain, and are not among ``rules``.
     """
 
     def __init__(
-        self, rules: Rules, kg: KnowledgeGraph, *, ontology: bool, may_chain: bool = True
+        self,
+        rules: Rules,
+        kg: KnowledgeGraph,
+        *,
+        ontology: bool,
+        may_chain: bool = True,
+        semiring: str = "exact",
     ) -> None:
-        self.kg, self._ontology = kg, ontology
+        self.kg, self._ontology, self._semiring = kg, ontology, semiring
         everything = Rules.from_ontology(kg) + rules if ontology else rules
-        self.unchained = [r for r in rules if r.weight < 1 and as_path(r, kg.relations)]
+        paths = [rule for rule in rules if rule.weight < 1 and as_path(rule, kg.relations)]
+        self.unchained = [] if any(rule.alternative for rule in rules) else paths
         weak = set(self.unchained)
         self.rules = everything._with(rule for rule in everything if rule not in weak)
-        self.facts = self._inferred(self.rules, kg) if self.rules else None
+        self.facts = self._inferred(self.rules, kg) if self.rules or kg.weak else None
         if weak and may_chain:
             self._chain(everything)
 
@@ -49,7 +56,9 @@ class Entailment:
         most = _MAX_DERIVED + _MAX_DERIVED_EACH * len((self.facts or self.kg).triple_array)
         if len(self.unchained) <= _MAX_CHAINED:
             with suppress(SizeError):
-                self.facts = everything.infer(self.kg, strict=False, max_size=min(most, 10**8))
+                self.facts = everything.infer(
+                    self.kg, semiring=self._semiring, strict=False, max_size=min(most, 10**8)
+                )
                 self.rules, self.unchained = everything, []
                 return
         warnings.warn(
@@ -70,7 +79,7 @@ class Entailment:
             return Derived(Graph(np.empty((0, 3), int), size, len(relations)), np.empty(0))
         triples = renumbered(facts.triple_array, facts.relations, relations)
         usable = (triples[:, 1] >= 0) & (triples[:, ::2] < size).all(1)
-        stated = Graph(self.kg.triple_array, len(facts.entities), len(facts.relations))
+        stated = Graph(self._certain.triple_array, len(facts.entities), len(facts.relations))
         usable &= ~stated.holds(facts.triple_array)
         truth = facts.triple_truth.numpy()[usable]
         return Derived(Graph(triples[usable], size, len(relations)), truth)
@@ -121,22 +130,44 @@ class Entailment:
 
     @cached_property
     def _checks(self) -> Rules:
-        """A suggestion may not make one entity of two, as a functional property's second value
-        would. So an axiom that concludes an equality is a constraint here."""
-        return self.rules._with(map(_as_constraint, self.rules))
+        """The constraints and the certain rules: a guess neither forbids nor excuses anything.
+
+        A suggestion may not make one entity of two, as a functional property's second value would.
+        So an axiom that concludes an equality is a constraint here.
+        """
+        certain = (r for r in self.rules if r.head is None or (r.weight == 1 and not r.weight_from))
+        return self.rules._with(map(_as_constraint, certain))
+
+    @cached_property
+    def _certain(self) -> KnowledgeGraph:
+        kg = self.kg
+        if not kg.weak:
+            return kg
+        certain = with_triples(kg, kg.triple_array[~is_weak(kg, kg.triple_array)])
+        certain._weak = {row: each for row, each in kg.weak.items() if not isinstance(row[2], str)}
+        return certain
 
     @cached_property
     def _base(self) -> KnowledgeGraph:
-        """The graph, with the equalities that it entails already."""
-        kg, facts = self.kg, self.facts
+        """The certain triples, with the equalities that they entail already."""
+        kg, facts = self._certain, self.facts
         merging = {rule.head.predicate for rule in self.rules if rule.head and _merges(rule)}
         if facts is None or not merging:
             return kg
-        triples = facts.triple_array[(facts.triple_array[:, ::2] < len(kg.entities)).all(1)]
-        same = np.isin(
-            triples[:, 1], [i for name in merging for i in facts.relations.matches(name)]
-        )
-        return with_triples(kg, np.concatenate([kg.triple_array, triples[same]]), facts.relations)
+        triples, same = facts.triple_array, [i for n in merging for i in facts.relations.matches(n)]
+        kept = np.isin(triples[:, 1], same) & (triples[:, ::2] < len(kg.entities)).all(1)
+        triples = triples[kept & (facts.triple_truth.numpy() == 1)]
+        return with_triples(kg, np.concatenate([kg.triple_array, triples]), facts.relations)
+
+    def warn_if_broken(self) -> None:
+        broken = [each for each in (self.facts.violations if self.facts else ()) if each.truth == 1]
+        if broken:
+            which = broken[0].axiom or broken[0].constraint
+            warnings.warn(
+                f"The graph breaks a constraint already ({which}), so some of what it entails "
+                "is wrong. `graphattn infer --ontology` lists the causes.",
+                stacklevel=3,
+            )
 
     @cached_property
     def _broken_already(self) -> set[tuple[object, ...]]:
@@ -145,7 +176,7 @@ class Entailment:
 
     def _inferred(self, rules: Rules, kg: KnowledgeGraph) -> Facts:
         try:
-            return rules.infer(kg, strict=False)
+            return rules.infer(kg, semiring=self._semiring, strict=False)
         except InputError as error:
             advice = " To leave the ontology out, pass --no-ontology (ontology=False)."
             raise InputError(f"{error}{advice * self._ontology}") from None

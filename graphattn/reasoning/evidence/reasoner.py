@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import with_triples
+from graphattn.datasets.entailed import is_weak, with_triples
 from graphattn.kg import KnowledgeGraph
 from graphattn.logic import Violation
 from graphattn.reasoning.evidence import mixer
@@ -30,7 +30,7 @@ class Shares(NamedTuple):
 
 
 class Reasoner:
-    """Scores for queries over ``graph``: the triples of ``kg`` whose relations the model knows."""
+    """Scores for queries over ``graph``: the certain triples of ``kg`` with a known relation."""
 
     def __init__(
         self, model: Model, kg: KnowledgeGraph, entailment: Entailment | None = None
@@ -46,14 +46,15 @@ class Reasoner:
     def _read(self, kg: KnowledgeGraph, entailment: Entailment | None) -> None:
         model, self.kg = self.model, kg
         renamed = renumbered(kg.triple_array, kg.relations, model.relations)
-        self._usable = np.flatnonzero(renamed[:, 1] >= 0)
+        self._usable = np.flatnonzero((renamed[:, 1] >= 0) & ~is_weak(kg, kg.triple_array))
         self.graph = Graph(renamed[self._usable], len(kg.entities), len(model.relations))
         self.statistics = Statistics(self.graph)
         self.entailment = entailment or Entailment(model.rules, kg, ontology=model.ontology)
         self.derived = self._scored = self.entailment.derived(model.relations)
         self.unchained = model.unchained or self.entailment.paths(model.relations)
-        if model.unchained is not None:
-            self._scored = Entailment(model.rules, kg, ontology=False).derived(model.relations)
+        if model.is_format_1:
+            fuzzy = Entailment(model.rules, kg, ontology=False, semiring="max-product")
+            self._scored = fuzzy.derived(model.relations)
 
     def without(self, rows: np.ndarray, *, still_stated: bool = False) -> "Reasoner":
         """With these rows of ``graph.triples`` gone. Those that are ``still_stated`` only cease to
@@ -72,7 +73,7 @@ class Reasoner:
     @cached_property
     def settled(self) -> Graph:
         """The triples that take no share: the stated ones, and the entailed."""
-        certain = self.derived.certain if self.model.unchained is None else self.graph.triples[:0]
+        certain = self.graph.triples[:0] if self.model.is_format_1 else self.derived.certain
         certain = certain[~self.stated.holds(certain)]
         if not len(certain):
             return self.stated

@@ -49,7 +49,7 @@ def explain(
     found = []
     if reasoner.derived.truth_of(query[None])[0] < 1:  # A proof needs no other reason.
         mined = [*islice(_mined_rules(reasoner, naming, query), top)]
-        mined += _counted_rules(reasoner, naming, query) if model.unchained is None else []
+        mined += [] if model.is_format_1 else _counted_rules(reasoner, naming, query)
         mined.sort(key=lambda reason: -reason.weight)
         rules += [each for each in mined[:top] if each.weight >= _MIN_SHARE * mined[0].weight]
         found = attended_paths(model.network, reasoner.statistics, query)[:top]
@@ -115,7 +115,6 @@ class _Naming:
     def proved(self, proof: Proof, facts: Facts | None) -> RuleReason:
         """Its triples may have relations that the model does not know."""
         assert facts is not None
-        assert proof.rule is not None
         triples = [(h, r, t) for h, r, t in proof.given() if isinstance(t, str)]
         for triple in triples:
             for names, name in zip((facts.entities, facts.relations) * 2, triple, strict=False):
@@ -123,8 +122,9 @@ class _Naming:
                 self.short.setdefault(
                     name, printable(name if found is None else names.short(found))
                 )
-        text, axiom = facts._program.show(proof.rule), proof.axiom or None
-        return RuleReason(text, proof.truth, triples, proof=str(proof), axiom=axiom)
+        rule = proof.rule or Rule(proof.fact, weight=proof.truth)  # A weak fact of the graph.
+        text = facts._program.show(replace(rule, axiom=""))
+        return RuleReason(text, proof.truth, triples, proof=str(proof), axiom=proof.axiom or None)
 
     def path_rule(self, query: np.ndarray, edges: list[int], weight: float) -> RuleReason:
         """The rule that the edges follow, from the query's entity to its answer."""

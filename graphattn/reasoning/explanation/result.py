@@ -9,6 +9,8 @@ from graphattn.kg.notebook import block_html, table_html, text_html
 from graphattn.logic.notebook import proof_html
 from graphattn.reasoning.explanation.chains import Step, Triple, chains
 
+_BREAKS = "It would break a constraint, if it were given"
+
 
 def printable(name: str) -> str:
     """With any control characters as escapes, so that a terminal shows them and obeys none."""
@@ -107,10 +109,11 @@ class Explanation:
     def __str__(self) -> str:
         stated = " The graph states it, so it is scored as if it were missing." * self.known
         sources = ", ".join(f"{source} {lift:+z.1f}" for source, lift in self.sources.items())
+        scored = "Without the constraint it would score" if self.violation else "Score"
         lines = [
             self._fact(self.triple),
-            f"Probability {self.probability:.3g}. "
-            f"Score {self.score:.3g}, rank {self.rank:,} among the new {self.side}s.{stated}",
+            f"Probability {self.probability:.3g}. {scored} {self.score:.3g}, "
+            f"rank {self.rank:,} among the new {self.side}s.{stated}",
             f"Lift in log-odds: {sources}.",
             *self._rule_lines(),
             *self._path_lines(),
@@ -155,7 +158,7 @@ class Explanation:
 
     def _rule_lines(self) -> Iterator[str]:
         broken = [self.violation] if self.violation else []
-        for title, reasons in (("It would break a constraint", broken), ("Rules", self.rules)):
+        for title, reasons in ((_BREAKS, broken), ("Rules", self.rules)):
             yield from ["", title] if reasons else []
             for reason in reasons:
                 yield f"  {reason.rule}  % {reason.origin}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from graphattn.datasets.entailed import is_weak
 from graphattn.datasets.graphs import Data, given_graph, training_part
 from graphattn.errors import InputError, check_count
 from graphattn.kg.atomic import replacing
@@ -98,7 +99,7 @@ def mine(
         max_rules=check_count("top", top),
     )
     kg = given_graph(training_part(data))
-    triples = kg.triple_array
+    triples = kg.triple_array[~is_weak(kg, kg.triple_array)]
     if not len(triples):
         raise InputError("The graph has no triples between entities, so there is nothing to mine.")
     graph = Graph(triples, len(kg.entities), len(kg.relations))

@@ -112,3 +112,34 @@ def test_weighted_paths_that_would_derive_everything_are_applied_once():
         "n1",
         "n2",
     ]
+
+
+def test_weighted_rule_does_not_excuse_what_breaks_a_constraint(tmp_path):
+    kg = graph_of(tmp_path, ":Man owl:disjointWith :Woman .")
+    model = LinkPredictor.pretrained(kg, rules=Rules.parse("0.9 :: 'Man'(X) :- plays(X, rugby)."))
+    forbidden, harmless = model.score([("ann", "a", "Man"), ("ann", "plays", "town")])
+    assert forbidden == 0 < harmless
+
+
+def test_terms_of_the_ontology_are_no_answers_about_the_data(tmp_path):
+    axioms = (
+        ":Man rdfs:subClassOf [ a owl:Restriction ; owl:onProperty :plays ; owl:hasValue :rugby ] ."
+    )
+    model = LinkPredictor.pretrained(graph_of(tmp_path, axioms))
+    names = [each.entity for each in model.predict(head="m0", relation="a", top=99)]
+    names += [each.tail for each in model.complete(999, relation="plays")]
+    assert [name for name in names if name.startswith("_:") or "Restriction" in name] == []
+
+
+def test_graph_that_contradicts_itself_gets_a_warning(tmp_path):
+    kg = graph_of(tmp_path, ":Man owl:disjointWith :Woman . :m0 a :Woman .")
+    with pytest.warns(UserWarning, match="already .*disjointWith"):
+        LinkPredictor.pretrained(kg).complete(1)
+
+
+def test_weak_fact_of_the_graph_stays_weak(tmp_path):
+    weak = Rules.parse("0.4 :: plays(g0, town).").infer(graph_of(tmp_path, ""))
+    train(weak, steps=1).save(tmp_path / "model")
+    for model in (LinkPredictor.pretrained(weak), LinkPredictor.load(tmp_path / "model")):
+        assert model.score([("g0", "plays", "town")]) == pytest.approx([0.4])
+        assert model.explain("g0", "plays", "town").rules[0].weight == pytest.approx(0.4)
