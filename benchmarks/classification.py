@@ -1,52 +1,68 @@
-"""``classify`` on AIFB, with what each part adds, and ``ConceptAttention`` at scale.
+"""``classify`` on AIFB and MUTAG, with what each part adds, and ``ConceptAttention`` at scale.
 
-    GRAPHATTN_DATA=path/to/data python benchmarks/classification.py [--only aifb | concepts]
+    GRAPHATTN_DATA=path/to/data python benchmarks/classification.py [--only aifb | mutag | concepts]
 
-AIFB is by Bloehdorn and Sure 2007, with the split of Ristoski et al. 2016.
+AIFB is by Bloehdorn and Sure 2007, MUTAG is from DL-Learner, and both splits are by Ristoski et al.
+2016.
 """
 
 import argparse
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from statistics import mean, median, pstdev
 
+import numpy as np
 import torch
 from harness import Measurement, duration, isolated, measure, mebibytes, processor, table
 
 from graphattn import ConceptAttention, InputError, KnowledgeGraph
+from graphattn.classification import Classifier, read_labels
 from graphattn.classification.api import Task
+from graphattn.classification.ensemble import MODELS
 from graphattn.datasets.location import external
-from graphattn.reasoning import read_labels
 
+# The options of the network, and the models that the decoder may use.
 VARIANTS = {
-    "default": {},
-    "no concept attention": {"concepts": False},
-    "no rules": {"rules": False},
-    "first guess alone": {"concepts": False, "rules": False, "max_steps": 0},
+    "Default": ({}, MODELS),
+    "No relations in the message": ({"relations": False}, MODELS),
+    "No rules": ({}, ("ridge", "network")),
+    "Ridge alone": ({}, ("ridge",)),
+    "Network alone": ({}, ("network",)),
+    "Network alone, no relations in the message": ({"relations": False}, ("network",)),
+    "Rules alone": ({}, ("rules",)),
 }
 NODES, CONCEPTS, WIDTH, HEADS = 100_000, 1000, 32, 2
 
 
-def aifb(seeds: int) -> str:
-    folder = external("rdf/aifb")
-    kg = KnowledgeGraph.load(folder / "aifb_stripped.nt.gz")
+def accuracy(name: str, seeds: int) -> str:
+    folder = external(f"rdf/{name}")
+    kg = KnowledgeGraph.load(folder / f"{name}_stripped.nt.gz")
     train, test = (read_labels(folder / f"{part}Set.tsv", kg) for part in ("training", "test"))
-    rows = []
-    for name, options in VARIANTS.items():
-        tested, validated, seconds = [], [], []
-        for seed in range(seeds):
-            start = time.process_time()
-            result = Task(kg, train).solve(test, seed=seed, **options)
-            seconds.append(time.process_time() - start)
-            tested.append(result.accuracy(test))
-            validated.append(result.validation_accuracy)
-        rows.append([name, spread(tested), spread(validated), duration(median(seconds))])
+    found, seconds = defaultdict(list), []
+    for seed in range(seeds):
+        trained = {}
+        for variant, (options, models) in VARIANTS.items():
+            if (key := str(options)) not in trained:
+                start = time.process_time()
+                state, held_out = Task(kg, train).train(list(test), seed=seed, **options)
+                classifier = Classifier(state)
+                entities = np.array([kg.entities.index(entity) for entity in test])
+                scores = classifier._models.scores(classifier._graph, entities)
+                trained[key] = held_out, scores
+                seconds.append(time.process_time() - start)
+            held_out, scores = trained[key]
+            predicted = np.array(state.labels)[(scores @ held_out.weights(models)).argmax(axis=1)]
+            tested = float((predicted == list(test.values())).mean())
+            found[variant].append((tested, held_out.accuracy(held_out.comparable, models)))
+    rows = [[variant, *map(spread, zip(*pairs, strict=True))] for variant, pairs in found.items()]
     [(commonest, _)] = Counter(train.values()).most_common(1)
-    rows.append(["commonest label", f"{mean(y == commonest for y in test.values()):.1%}", "", ""])
-    return table([f"AIFB, {seeds} seeds", "test", "cross-validation", "CPU time"], rows)
+    rows.append(["Commonest label", f"{mean(y == commonest for y in test.values()):.1%}", ""])
+    title = f"{name.upper()}, {seeds} seeds, {duration(median(seconds))} of CPU time each"
+    return table([title, "Test", "Cross-validation"], rows)
 
 
-def spread(shares: list[float]) -> str:
+def spread(shares: Sequence[float]) -> str:
     return f"{mean(shares):.1%} ± {pstdev(shares):.1%}"
 
 
@@ -78,14 +94,15 @@ def concepts() -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", choices=("aifb", "concepts"))
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--only", choices=("aifb", "mutag", "concepts"))
+    parser.add_argument("--seeds", type=int, default=5)
     args = parser.parse_args()
     print(f"{processor()}, {torch.get_num_threads()} threads")
     try:
-        if args.only != "concepts":
-            print(f"\n{aifb(args.seeds)}")
+        for name in ("aifb", "mutag"):
+            if args.only in (None, name):
+                print(f"\n{accuracy(name, args.seeds)}", flush=True)
     except InputError as error:
         parser.exit(2, f"{error}\n")
-    if args.only != "aifb":
+    if args.only in (None, "concepts"):
         print(f"\n{concepts()}")

@@ -1,6 +1,5 @@
 """Entity classification: from a graph and some labels to labels for the other entities."""
 
-from graphattn.classification.api import Classification, classify
-from graphattn.classification.labels import read_labels
+import lazy_loader
 
-__all__ = ["Classification", "classify", "read_labels"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

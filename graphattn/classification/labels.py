@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
@@ -42,6 +43,25 @@ def read_labels(
         known_labels: The labels of another file. They help to find the header and the columns.
         encoding: A name such as ``"cp1252"``, for a file that is not Unicode.
     """
+    return read_label_table(path, kg, entity_column, label_column, known_labels, encoding).labels
+
+
+class LabelTable(NamedTuple):
+    """The labels of a file, and the two columns that were read, as a message would name them."""
+
+    labels: dict[str, str]
+    entity_column: str
+    label_column: str
+
+
+def read_label_table(
+    path: str | os.PathLike[str],
+    kg: KnowledgeGraph,
+    entity_column: Column,
+    label_column: Column,
+    known_labels: Iterable[str] = (),
+    encoding: str | None = None,
+) -> LabelTable:
     table = read_table(path, encoding=encoding)
     rows = _without_titles(table, kg)
     known = set(known_labels)
@@ -58,7 +78,8 @@ def read_labels(
     labels = layout.label_column(entities) if labels is None else labels
     if entities == labels:
         raise table.error("the entities and the labels are one column. Choose two.")
-    return _collect(table, rows, kg, entities, labels)
+    found = _collect(table, rows, kg, entities, labels)
+    return LabelTable(found, layout.listed([entities]), layout.listed([labels]))
 
 
 def _cell(row: Row, column: int) -> str:
@@ -158,7 +179,7 @@ class _Layout:
             return int(column) - 1
         raise self._table.error(
             f"there is no column {column!r}.{did_you_mean(str(column), self._names)} The columns "
-            f"are {self._listed(range(self._width))}."
+            f"are {self.listed(range(self._width))}."
         )
 
     def holding(self, known: set[str]) -> int | None:
@@ -175,13 +196,28 @@ class _Layout:
             for column in columns
         }
         best = [column for column in columns if named[column] == max(named.values())]
+        # One mistyped name must not hand the choice to a column of row numbers.
+        best = [
+            column
+            for column in columns
+            if column in best
+            or (2 * named[column] > named[best[0]] and self._competes(kg, column, best[0], sample))
+        ]
         if len(best) > 1 and self._names:  # Row numbers may happen to be names as well.
             best = [column for column in best if self._names[column]] or best
             best = [c for c in best if self._key(c) in _ENTITY_WORDS - {"id"}] or best
             best = [c for c in best if not self._key(c).startswith("label")] or best
-        if len(best) > 1 and max(named.values()) and len(columns) > 2:
+        if len(best) > 1 and max(named.values()) and len(self._filled()) > 2:
             raise self._undecided("entities", best, "entity")
         return best[0]
+
+    def _competes(self, kg: KnowledgeGraph, column: int, best: int, sample: list[Row]) -> bool:
+        """Whether ``column`` too could hold the entities, and would make them other ones."""
+        if len(self._filled()) <= 2 or self._repeats(column):
+            return False
+        names = ((_cell(row, column), _cell(row, best)) for row in sample)
+        same = sum(kg.entities.matches(one) == kg.entities.matches(other) for one, other in names)
+        return 2 * same < len(sample)
 
     def label_column(self, entities: int) -> int:
         columns = [column for column in self._filled() if column != entities]
@@ -196,6 +232,13 @@ class _Layout:
         candidates = headed or repeating or columns
         if len(candidates) > 1:
             raise self._undecided("labels", candidates, "label")
+        others = [column for column in repeating if column != candidates[0]]
+        if others and not self._key(candidates[0]).startswith("label"):
+            warn_about(
+                self._table.name,
+                f"the labels are read from column {self.listed(candidates)}, not from "
+                f"{self.listed(others)}. Choose with --label-column, or label_column= in Python.",
+            )
         return candidates[0]
 
     def _filled(self) -> list[int]:
@@ -211,14 +254,14 @@ class _Layout:
     def _key(self, column: int) -> str:
         return header_key(self._names[column]) if self._names else ""
 
-    def _listed(self, columns: Iterable[int]) -> str:
+    def listed(self, columns: Iterable[int]) -> str:
         return ", ".join(
             f"{c + 1} ({self._names[c]!r})" if self._key(c) else str(c + 1) for c in columns
         )
 
     def _undecided(self, what: str, columns: list[int], option: str) -> InputError:
         return self._table.error(
-            f"the {what} could be in any of the columns {self._listed(columns)}. Choose one with "
+            f"the {what} could be in any of the columns {self.listed(columns)}. Choose one with "
             f"--{option}-column, or {option}_column= in Python."
         )
 

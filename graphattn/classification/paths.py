@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.literals import parse_number
@@ -13,11 +14,13 @@ from graphattn.kg.statements import numbering
 _WORD = re.compile(r"\w+")
 _MAX_WORDS = 64  # Of one literal.
 _THRESHOLDS = 31  # Of one numeric predicate.
+# A value is a node past all entities, so that more entities change no value's number.
+LITERAL, WORD, THRESHOLD = (kind << 40 for kind in (1, 2, 3))
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Walks(NamedTuple):
-    """From start ``row``, a walk along ``path`` ends at ``node`` with this ``chance``.
+    """From start ``row``, a walk along ``path`` ends at ``node`` with this ``probability``.
 
     A path is its steps, each plus one, as the digits of a number in base ``num_steps + 1``.
     """
@@ -25,7 +28,7 @@ class Walks(NamedTuple):
     row: np.ndarray
     path: np.ndarray
     node: np.ndarray
-    chance: np.ndarray
+    probability: np.ndarray
 
     @classmethod
     def starting_at(cls, nodes: np.ndarray) -> "Walks":
@@ -35,14 +38,14 @@ class Walks(NamedTuple):
         return Walks(*(column[chosen] for column in self))
 
     def merged(self) -> "Walks":
-        """Sorted by row, with the chances of equal entries added up. Rows are below 2**16."""
+        """Sorted by row, with the probabilities of equal entries added up. Rows are below 2**16."""
         # One sort of a hash is several times faster than a sort by three columns.
         key = fingerprint(self.path, self.node) >> np.uint64(16)
         key |= self.row.astype(np.uint64) << np.uint64(48)
         order = np.argsort(key)
         first = _run_starts(key[order])
-        chance = np.add.reduceat(self.chance[order], first)
-        return self.where(order[first])._replace(chance=chance)
+        probability = np.add.reduceat(self.probability[order], first)
+        return self.where(order[first])._replace(probability=probability)
 
 
 def fingerprint(path: np.ndarray, node: np.ndarray) -> np.ndarray:
@@ -51,14 +54,24 @@ def fingerprint(path: np.ndarray, node: np.ndarray) -> np.ndarray:
     return ((mixed ^ (mixed >> np.uint64(29))) + node.astype(np.uint64)) * _MIX
 
 
+class Sample(NamedTuple):
+    """Edges from the ``row``-th of some nodes. ``size`` of them share that row and the ``step``."""
+
+    row: np.ndarray
+    step: np.ndarray
+    node: np.ndarray
+    edge: np.ndarray
+    size: np.ndarray
+
+
 class Steps:
     """Edges ``(source, step, target)``, in groups that share the source and the step."""
 
-    def __init__(self, edges: np.ndarray, num_nodes: int) -> None:
-        self.num_steps = int(edges[:, 1].max(initial=0)) + 1
+    def __init__(self, edges: np.ndarray, num_nodes: int, num_steps: int) -> None:
+        self.num_steps = max(num_steps, 1)
         key = edges[:, 0] * self.num_steps + edges[:, 1]
         order = np.argsort(key, kind="stable")
-        self._targets = edges[order, 2]
+        self._edges, self._targets = order, edges[order, 2]
         self._first_edge = _run_starts(key[order])
         self._sizes = np.diff(self._first_edge, append=len(order))
         sources, self._steps = np.divmod(key[order[self._first_edge]], self.num_steps)
@@ -67,10 +80,10 @@ class Steps:
     def choices(self, walks: Walks, budget: int) -> Walks:
         """Each way to go on, up to ``budget`` a row. ``node`` is the group of edges to follow."""
         counts = self._first_group[walks.node + 1] - self._first_group[walks.node]
-        kept = _within(budget, walks.row, walks.chance, counts)
+        kept = _within(budget, walks.row, walks.probability, counts)
         owner, group = _ranges(self._first_group[walks.node[kept]], counts[kept])
-        row, path, _, chance = walks.where(kept[owner])
-        return Walks(row, path * (self.num_steps + 1) + self._steps[group] + 1, group, chance)
+        row, path, _, probability = walks.where(kept[owner])
+        return Walks(row, path * (self.num_steps + 1) + self._steps[group] + 1, group, probability)
 
     def fan_out(self, choices: Walks) -> np.ndarray:
         return self._sizes[choices.node]
@@ -78,69 +91,143 @@ class Steps:
     def follow(self, choices: Walks, budget: int) -> Walks:
         """One step on, along at most ``budget`` edges a row: the likeliest, so hubs drop out."""
         sizes = self.fan_out(choices)
-        choices = choices._replace(chance=choices.chance / sizes)
-        kept = _within(budget, choices.row, choices.chance, sizes)
+        choices = choices._replace(probability=choices.probability / sizes)
+        kept = _within(budget, choices.row, choices.probability, sizes)
         owner, edge = _ranges(self._first_edge[choices.node[kept]], sizes[kept])
         return choices.where(kept[owner])._replace(node=self._targets[edge]).merged()
 
     def last_step(self, paths: np.ndarray) -> np.ndarray:
         return paths % (self.num_steps + 1)
 
+    def steps_of(self, path: int) -> list[int]:
+        before, last = divmod(path, self.num_steps + 1)
+        return [*self.steps_of(before), last - 1] if path else []
+
+    def sample(self, nodes: np.ndarray, limit: int) -> Sample:
+        """The edges of these nodes: of each group up to ``limit``, evenly spaced."""
+        counts = self._first_group[nodes + 1] - self._first_group[nodes]
+        row, group = _ranges(self._first_group[nodes], counts)
+        taken = self._sizes[group].clip(max=limit)
+        owner, place = _ranges(np.zeros_like(taken), taken)
+        group, taken = group[owner], taken[owner]
+        edge = self._first_edge[group] + (2 * place + 1) * self._sizes[group] // (2 * taken)
+        return Sample(row[owner], self._steps[group], self._targets[edge], self._edges[edge], taken)
+
+    def along(self, node: int, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Where this step leads from ``node``, and by which edges."""
+        first, last = self._first_group[node : node + 2]
+        group = first + np.flatnonzero(self._steps[first:last] == step)
+        _, edge = _ranges(self._first_edge[group], self._sizes[group])
+        return self._targets[edge], self._edges[edge]
+
 
 class PathGraph:
     """A knowledge graph to walk in.
 
+    Args:
+        thresholds: Those of the graph that a model was fitted to. By default, they are made anew.
+
     Attributes:
-        typed: A step is a relation, its inverse, or a way to read a value. The nodes after the
-            entities are dead ends: a literal, a word of one, or "above this threshold".
+        typed: A step is a relation, its inverse, or a way to read a value. It leads to an entity
+            or to a dead end: a literal, a word of one, or one side of a threshold.
         untyped: The triples in both directions, as one kind of step.
+        readings: What each step does, and the id of its relation or property.
+        statement: For each edge of ``typed``, its row among the triples and then the attributes.
+        thresholds: By step, the quantiles of a numeric predicate.
     """
 
-    def __init__(self, kg: KnowledgeGraph) -> None:
-        self.num_entities = len(kg.entities)
-        forward = kg._triples
-        backward = forward[:, ::-1] + [0, len(kg.relations), 0]
-        links = np.concatenate([forward, backward])
-        self.untyped = Steps(links * [1, 0, 1], self.num_entities)
+    def __init__(self, kg: KnowledgeGraph, thresholds: dict[int, np.ndarray] | None = None) -> None:
+        self.kg, self.num_entities = kg, len(kg.entities)
+        kinds = steps_by_kind(kg)
+        self.readings = [(kind, predicate) for kind, ids in kinds.items() for predicate in ids]
+        first = dict(zip(kinds, np.cumsum([0, *map(len, kinds.values())]).tolist(), strict=False))
 
-        blocks, first = [links], np.array([0, 2 * len(kg.relations), self.num_entities])
-        for block in _value_edges(kg):
-            blocks.append(block + first)
-            first = first + (block.max(axis=0, initial=-1) + 1) * [0, 1, 1]
-        self.typed = Steps(np.concatenate(blocks), int(first[2]))
+        # Each block has the columns source, step, target and statement.
+        rows = np.concatenate([kg.triple_array, kg.attribute_array])
+        rows = np.column_stack([rows, np.arange(len(rows))])
+        triples, attributes = np.split(rows, [len(kg.triple_array)])
+
+        def read(kind: str, block: np.ndarray, first_node: int = 0) -> np.ndarray:
+            return block + np.array([0, first[kind], first_node, 0])
+
+        links = np.concatenate([triples, read("backward", triples[:, [2, 1, 0, 3]])])
+        texts = [literal.text for literal in kg.literals]
+        self.words, words = _word_edges(read("word", attributes), texts)
+        numbers = np.concatenate([read("number", attributes), read("numeric_name", triples)])
+        named = np.array([parse_number(name) for name in kg.entities], float)
+        values = np.concatenate([kg.literals.numbers[attributes[:, 2]], named[triples[:, 2]]])
+        numbers, values = numbers[np.isfinite(values)], values[np.isfinite(values)]
+        self.thresholds = _quantiles(numbers[:, 1], values) if thresholds is None else thresholds
+
+        sides = _threshold_edges(numbers, values, self.thresholds)
+        edges = np.concatenate([links, read("literal", attributes, LITERAL), words, *sides])
+        self.typed = Steps(edges, self.num_entities, len(self.readings))
+        self.untyped = Steps(links * [1, 0, 1, 0], self.num_entities, 1)
+        self.statement = edges[:, 3].copy()
+
+    def threshold(self, node: int) -> tuple[float, bool]:
+        """The threshold that a node stands for, and whether it is the side above."""
+        step, side = divmod(node - THRESHOLD, 2 * _THRESHOLDS)
+        return float(self.thresholds[step][side // 2]), side % 2 == 1
 
 
-def _value_edges(kg: KnowledgeGraph) -> Iterator[np.ndarray]:
-    """Blocks of edges, each of which numbers its steps and its targets from 0."""
-    texts = [literal.text for literal in kg.literals]
-    yield kg._attributes
-    yield _word_edges(kg._attributes, texts)
-    yield _threshold_edges(kg._attributes, texts)
-    yield _threshold_edges(kg._triples, list(kg.entities))  # In a table, a number is a name.
+def steps_by_kind(kg: KnowledgeGraph) -> dict[str, range]:
+    """The ways to read a statement, in the order of the steps, and the predicates of each."""
+    relations, properties = range(len(kg.relations)), range(len(kg.properties))
+    kinds = dict(forward=relations, backward=relations, literal=properties, word=properties)
+    return kinds | dict(
+        number=properties, numeric_name=relations
+    )  # In a table, a number is a name.
 
 
-def _word_edges(rows: np.ndarray, texts: list[str]) -> np.ndarray:
+def without(kg: KnowledgeGraph, statements: ArrayLike) -> KnowledgeGraph:
+    """The graph less these rows of its triples and then its attributes. Every id stays."""
+    kept = np.ones(len(kg.triple_array) + len(kg.attribute_array), bool)
+    kept[np.asarray(statements, np.int64)] = False
+    if kept.all():
+        return kg
+    triples, attributes = np.split(kept, [len(kg.triple_array)])
+    return KnowledgeGraph(
+        kg.entities,
+        kg.relations,
+        kg.triple_array[triples],
+        properties=kg.properties,
+        literals=kg.literals,
+        attributes=kg.attribute_array[attributes],
+        prefixes=kg.prefixes,
+    )
+
+
+def _word_edges(rows: np.ndarray, texts: list[str]) -> tuple[list[str], np.ndarray]:
     ids = numbering()
-    found = (list(dict.fromkeys(_WORD.findall(text.casefold())))[:_MAX_WORDS] for text in texts)
+    found = (list(dict.fromkeys(_WORD.findall(text.lower())))[:_MAX_WORDS] for text in texts)
     words = [[ids[word] for word in each] if len(each) > 1 else [] for each in found]
     counts = np.array([len(each) for each in words], np.int64)
     flat = np.array([word for each in words for word in each], np.int64)
     owner, place = _ranges((counts.cumsum() - counts)[rows[:, 2]], counts[rows[:, 2]])
-    return np.column_stack([rows[owner, :2], flat[place]])
+    edges = rows[owner]
+    edges[:, 2] = WORD + flat[place]
+    return list(ids), edges
 
 
-def _threshold_edges(rows: np.ndarray, texts: list[str]) -> np.ndarray:
-    """For each quantile of a predicate, an edge to "above" or "not above". Near is then alike."""
-    values = np.array([parse_number(text) for text in texts], float)[rows[:, 2]]
-    rows, values = rows[np.isfinite(values)], values[np.isfinite(values)]
-    blocks = [np.empty((0, 3), np.int64)]
-    for predicate in np.unique(rows[:, 1]):
-        own = rows[:, 1] == predicate
-        shares = np.arange(1, _THRESHOLDS + 1) / (_THRESHOLDS + 1)
-        thresholds = np.unique(np.quantile(values[own], shares, method="lower"))
-        sides = 2 * np.arange(len(thresholds)) + (values[own, None] > thresholds)
-        blocks.append(np.column_stack([rows[own, :2].repeat(len(thresholds), 0), sides.ravel()]))
-    return np.concatenate(blocks)
+def _quantiles(steps: np.ndarray, values: np.ndarray) -> dict[int, np.ndarray]:
+    shares = np.arange(1, _THRESHOLDS + 1) / (_THRESHOLDS + 1)
+    return {
+        step: np.unique(np.quantile(values[steps == step], shares, method="lower"))
+        for step in np.unique(steps).tolist()
+    }
+
+
+def _threshold_edges(
+    rows: np.ndarray, values: np.ndarray, thresholds: dict[int, np.ndarray]
+) -> Iterator[np.ndarray]:
+    """For each threshold of a predicate, an edge to "above" or "not above". Near is then alike."""
+    for step, limits in thresholds.items():
+        own = rows[:, 1] == step
+        sides = 2 * np.arange(len(limits)) + (values[own, None] > limits)
+        edges = rows[own].repeat(len(limits), axis=0)
+        edges[:, 2] = THRESHOLD + step * 2 * _THRESHOLDS + sides.ravel()
+        yield edges
 
 
 def _run_starts(keys: np.ndarray) -> np.ndarray:
@@ -153,11 +240,13 @@ def _ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndar
     return owner, np.arange(len(owner)) + (starts - counts.cumsum() + counts)[owner]
 
 
-def _within(budget: int, rows: np.ndarray, chances: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def _within(
+    budget: int, rows: np.ndarray, probabilities: np.ndarray, costs: np.ndarray
+) -> np.ndarray:
     """The places of each row's likeliest entries, as many as ``budget`` pays for."""
     places = np.flatnonzero((costs > 0) & (costs <= budget))
     # The bits of a positive float sort as it does, and ties do not depend on the other rows.
-    bits = chances[places].astype(np.float32).view(np.int32)
+    bits = probabilities[places].astype(np.float32).view(np.int32)
     places = places[np.argsort((rows[places] << 32) - bits, kind="stable")]
     spent = costs[places].cumsum()
     first = _run_starts(rows[places])

@@ -1,4 +1,4 @@
-"""A first guess: kernel ridge regression on the views that leave-one-out error prefers.
+"""Kernel ridge regression on the views that leave-one-out error prefers.
 
 Leaving one out has a closed form here, so choosing among hundreds of views takes a moment.
 """
@@ -14,12 +14,12 @@ from graphattn.classification.views import View, seen_in
 
 _CANDIDATE_PATHS = 24
 _ROUNDS = 8
-_GAIN = 0.03  # A change must remove this share of the error, or it may only fit the sample.
+_GAIN = 0.08  # A change must remove this share of the error, or it may only fit the sample.
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
 _SHARES = (0.25, 0.6)
 
 
-class Recipe(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The kernel is the weighted sum of the views' cosines, plus one, to the power ``degree``."""
 
     weights: dict[View, float]
@@ -30,11 +30,13 @@ class Recipe(NamedTuple):
 class Ridge:
     """Fitted to the entities that ``views`` describes, whose classes ``targets`` marks with 1."""
 
-    def __init__(self, recipe: Recipe, views: dict[View, Walks], targets: np.ndarray) -> None:
-        self._recipe = recipe
-        self._bags = {view: _Bag(seen_in(views, view), len(targets)) for view in recipe.weights}
+    def __init__(
+        self, settings: Hyperparameters, views: dict[View, Walks], targets: np.ndarray
+    ) -> None:
+        self._settings = settings
+        self._bags = {view: _Bag(seen_in(views, view), len(targets)) for view in settings.weights}
         kernel = self._kernel(views, len(targets))
-        self._dual, self.left_out_scores = _solve(kernel, targets, recipe.penalty)
+        self._dual, _ = _solve(kernel, targets, settings.penalty)
 
     def scores(self, views: dict[View, Walks], count: int) -> np.ndarray:
         """``[count, classes]`` for other entities."""
@@ -43,12 +45,12 @@ class Ridge:
     def _kernel(self, views: dict[View, Walks], count: int) -> np.ndarray:
         total = sum(
             weight * self._bags[view].cosines(seen_in(views, view), count)
-            for view, weight in self._recipe.weights.items()
+            for view, weight in self._settings.weights.items()
         )
-        return _raised(np.asarray(total), self._recipe.degree)
+        return _raised(np.asarray(total), self._settings.degree)
 
 
-def choose_recipe(views: dict[View, Walks], targets: np.ndarray) -> Recipe:
+def tune(views: dict[View, Walks], targets: np.ndarray) -> Hyperparameters:
     """Start from all views alike, and move weight to one at a time while the error falls."""
     count = len(targets)
     kernels, scales = {}, {}
@@ -60,7 +62,7 @@ def choose_recipe(views: dict[View, Walks], targets: np.ndarray) -> Recipe:
             scales[view] = 1 / max(spread, 0.1)
             kernels[view] = kernel * scales[view]
     if not kernels:
-        return Recipe({View("near"): 1.0}, 1, 1.0)
+        return Hyperparameters({View("near"): 1.0}, 1, 1.0)
 
     whole = [view for view in kernels if view.path is None] or list(kernels)
     weights = dict.fromkeys(whole, 1 / len(whole))
@@ -77,7 +79,7 @@ def choose_recipe(views: dict[View, Walks], targets: np.ndarray) -> Recipe:
         weights = {each: (1 - share) * weight for each, weight in weights.items()}
         weights[view] = weights.get(view, 0) + share
         error, degree, penalty = _best_fit(mix, targets)
-    return Recipe({view: w * scales[view] for view, w in weights.items()}, degree, penalty)
+    return Hyperparameters({view: w * scales[view] for view, w in weights.items()}, degree, penalty)
 
 
 class _Bag:
@@ -97,8 +99,8 @@ class _Bag:
         return matrix[:, self._common].toarray() @ self._dense + rare.toarray()
 
     def _matrix(self, features: Walks, count: int) -> sparse.csc_array:
-        totals = np.bincount(features.row, features.chance, count)
-        values = np.sqrt(features.chance / totals[features.row]).astype(np.float32)
+        totals = np.bincount(features.row, features.probability, count)
+        values = np.sqrt(features.probability / totals[features.row]).astype(np.float32)
         keys = fingerprint(features.path, features.node)
         columns = np.searchsorted(self._keys, keys)
         known = np.append(self._keys, np.uint64(0))[columns] == keys
@@ -117,7 +119,7 @@ def _promising_paths(views: dict[View, Walks], targets: np.ndarray) -> list[View
             continue
         keys = fingerprint(features.path, features.node)
         _, first, column = np.unique(keys, return_index=True, return_inverse=True)
-        matrix = sparse.csr_array((np.sqrt(features.chance), (column, features.row)))
+        matrix = sparse.csr_array((np.sqrt(features.probability), (column, features.row)))
         width, squares = matrix.shape[1], matrix.power(2)
         by_class = matrix @ sparse.csr_array(targets[:width])
         shares, sums = targets.mean(axis=0), matrix.sum(axis=1)

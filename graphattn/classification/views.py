@@ -8,7 +8,7 @@ from graphattn.classification.paths import PathGraph, Walks
 
 _DEPTH = 3
 _BATCH = 512  # Entities that are walked from at a time.
-_BUDGET = 1000  # Edges followed per entity and step.
+BUDGET = 1000  # Edges followed per entity and step.
 _NEAR_STEPS, _NEAR_BUDGET = 6, 400
 
 
@@ -26,10 +26,10 @@ class View(NamedTuple):
 
 
 def surroundings(graph: PathGraph, entities: np.ndarray) -> dict[View, Walks]:
-    """The features ``(path, node)`` of each view. A feature's value is the root of its chance."""
+    """The features ``(path, node)`` of each view. Each counts by its probability's root."""
     parts = [_surroundings(graph, batch) for batch in batches(entities)]
     return {
-        view: _joined([p[view]._replace(row=p[view].row + _BATCH * n) for n, p in enumerate(parts)])
+        view: joined([p[view]._replace(row=p[view].row + _BATCH * n) for n, p in enumerate(parts)])
         for view in parts[0]
     }
 
@@ -43,16 +43,16 @@ def _surroundings(graph: PathGraph, entities: np.ndarray) -> dict[View, Walks]:
     views = {View("near"): _near(graph, entities)}
     walks = Walks.starting_at(entities)
     for depth in range(1, _DEPTH + 1):
-        choices = graph.typed.choices(walks, _BUDGET)
-        counted = choices.chance * np.log2(1 + graph.typed.fan_out(choices))
-        shape = choices._replace(node=np.zeros_like(choices.node), chance=counted)
+        choices = graph.typed.choices(walks, BUDGET)
+        counted = choices.probability * np.log2(1 + graph.typed.fan_out(choices))
+        shape = choices._replace(node=np.zeros_like(choices.node), probability=counted)
         views[View("shape", depth)] = shape.merged()
-        walks = graph.typed.follow(choices, _BUDGET)
+        walks = graph.typed.follow(choices, BUDGET)
         views[View("values", depth)] = walks.where(walks.node >= graph.num_entities)
         # A walk that has come home would only repeat the shorter ones.
         walks = walks.where((walks.node < graph.num_entities) & (walks.node != entities[walks.row]))
         views[View("entities", depth)] = walks
-    ends = _joined([walks for view, walks in views.items() if view.kind in ("entities", "values")])
+    ends = joined([walks for view, walks in views.items() if view.kind in ("entities", "values")])
     views[View("ends")] = ends._replace(path=graph.typed.last_step(ends.path)).merged()
     return views
 
@@ -63,7 +63,14 @@ def seen_in(views: dict[View, Walks], view: View) -> Walks:
     return whole if view.path is None else whole.where(whole.path == view.path)
 
 
-def _joined(parts: list[Walks]) -> Walks:
+def of_rows(views: dict[View, Walks], chosen: np.ndarray) -> dict[View, Walks]:
+    """The result of ``surroundings`` for the entities where ``chosen`` is true."""
+    new_row = chosen.cumsum() - 1
+    parts = {view: walks.where(chosen[walks.row]) for view, walks in views.items()}
+    return {view: walks._replace(row=new_row[walks.row]) for view, walks in parts.items()}
+
+
+def joined(parts: list[Walks]) -> Walks:
     return Walks(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -74,4 +81,4 @@ def _near(graph: PathGraph, entities: np.ndarray) -> Walks:
         choices = graph.untyped.choices(visits[-1], _NEAR_BUDGET)
         choices = choices._replace(path=np.zeros_like(choices.path))
         visits.append(graph.untyped.follow(choices, _NEAR_BUDGET))
-    return _joined(visits).merged()
+    return joined(visits).merged()

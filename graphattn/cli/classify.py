@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from textwrap import shorten
+from typing import TYPE_CHECKING, Any
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
@@ -15,75 +17,130 @@ from graphattn.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from graphattn.classification import Classification
+    from graphattn.classification.labels import LabelTable
     from graphattn.kg import KnowledgeGraph
 
-_SHOWN = 10
+_SHOWN, _REASON_WIDTH = 10, 160
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="RDF, or TSV or CSV triples")
-    add("--labels", required=True, metavar="TRAIN", help="a table of entities and their labels")
+    add("files", nargs="*", metavar="FILE", help="RDF, or TSV or CSV triples")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--labels", metavar="TRAIN", help="a table of entities and their labels")
+    source("--model", metavar="DIR", help="a saved classifier; with no FILE, for its own graph")
     add("--test", metavar="TEST", help="another such table, used only to measure the accuracy")
     add("--entity-column", metavar="C", help="a header, or a number from 1 (default: found)")
     add("--label-column", metavar="C", help="the same, for the labels")
     add("-o", "--output", metavar="OUT", help="write the predictions here, as .tsv or .csv")
+    add("--save", metavar="DIR", help="keep the classifier in this folder")
+    add(
+        "--explain", action="append", default=[], metavar="ENTITY", help="show and test the reasons"
+    )
     add("--all", action="store_true", help="also predict entities of other classes")
     add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default: 0)")
     add_loading_options(parser)
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.classification.api import Task
-    from graphattn.classification.labels import read_labels
+    from graphattn.classification.labels import read_label_table
 
-    if args.output is not None:
-        check_output(args.output, [*args.files, args.labels, *filter(None, [args.test])])
-        _check_is_table(args.output)
-    kg = load_graph(args.files, args)
-    columns = {"entity_column": args.entity_column, "label_column": args.label_column}
-    train = read_labels(args.labels, kg, **columns, encoding=args.encoding)
-    test = {}
-    if args.test is not None:
-        test = read_labels(
-            args.test, kg, **columns, known_labels=train.values(), encoding=args.encoding
-        )
-    task = Task(kg, train)
-    entities = sorted({*task.unlabelled(any_class=args.all), *test})
-    if sys.stderr.isatty():
-        print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
-    result = task.solve(entities, seed=args.seed)
+    _check_arguments(args)
+    loaded, classifier = load_graph(args.files, args) if args.files else None, None
+    if args.model is not None:
+        from graphattn.classification import Classifier
+
+        classifier = Classifier.load(args.model)
+    kg: Any = classifier.kg if classifier and loaded is None else loaded
+
+    tables: dict[str, LabelTable] = {}
+    train = classifier.labels if classifier else {}
+    for role, path in (("labels", args.labels), ("test", args.test)):
+        if path is not None:
+            columns = args.entity_column, args.label_column
+            tables[role] = read_label_table(path, kg, *columns, train.values(), args.encoding)
+            train = train or tables[role].labels
+    test = tables["test"].labels if "test" in tables else {}
+    asked = {*test, *(kg.entities[kg.entities.index(name)] for name in args.explain)}
+
+    if classifier:
+        entities = sorted({*classifier.unlabelled(loaded, any_class=args.all), *asked})
+        result = classifier.predict(loaded, entities=entities)
+    else:
+        result = _trained(kg, train, asked, args)
     _warn_of_new_labels(train, test)
     if args.output is not None:
         result.save(args.output)
+    if args.save is not None:
+        result.classifier.save(args.save)
+    return _report(kg, result, tables, args)
 
+
+def _trained(
+    kg: KnowledgeGraph, train: dict[str, str], asked: set[str], args: Namespace
+) -> Classification:
+    from graphattn.classification.api import Task
+
+    task = Task(kg, train)
+    entities = sorted({*task.unlabelled(any_class=args.all), *asked})
+    if sys.stderr.isatty():
+        print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
+    return task.solve(entities, seed=args.seed)
+
+
+def _report(
+    kg: KnowledgeGraph, result: Classification, tables: dict[str, LabelTable], args: Namespace
+) -> Result:
+    train, test = result.classifier.labels, tables["test"].labels if "test" in tables else {}
     counts = {"labelled": len(train), "labels": len(set(train.values()))}
-    counts |= {"predicted": len(entities), "tested": len(test)}
+    counts |= {"predicted": len(result.predictions), "tested": len(test)}
     accuracy = result.accuracy(test) if test else result.validation_accuracy
     source = "test" if test else "cross-validation"
-    lines = [f"{name:<12}{count:>12,}" for name, count in counts.items()]
-    lines += [
-        f"{'accuracy':<12}{accuracy:>12.1%}  ({source})",
-        "",
-        *_shown(kg, result, args.output),
+    explained = [result.explain(entity) for entity in args.explain]
+
+    lines = [
+        f"{getattr(args, role)}: entities in column {t.entity_column}, labels in {t.label_column}"
+        for role, t in tables.items()
     ]
+    lines += [f"{name:<12}{count:>12,}" for name, count in counts.items()]
+    if result.read_off:
+        lines.append(f"{'read off':<12}{len(result.read_off):>12,}  (the accuracy is without that)")
+    lines += [f"{'accuracy':<12}{accuracy:>12.1%}  ({source})", ""]
+    lines += map(str, explained) if explained else _shown(kg, result, args.output)
+    if args.save is not None:
+        lines.append(f"Saved the classifier in {args.save}.")
     data = {
         "accuracy": accuracy,
         "accuracy_on": source,
         "validation_accuracy": result.validation_accuracy,
         **counts,
+        "read_off": len(result.read_off),
+        "columns": {role: [t.entity_column, t.label_column] for role, t in tables.items()},
         "output": args.output,
-        "predictions": [
-            {"entity": entity, "label": label, "confidence": result.confidences[entity]}
-            for entity, label in result.predictions.items()
-        ],
+        "saved": args.save,
+        "predictions": [why.to_dict() for why in (result.reasons() if args.json else ())],
+        "explained": [why.to_dict() for why in explained],
     }
     return Result("\n".join(lines).rstrip(), data)
 
 
-def _check_is_table(output: str) -> None:
-    if Path(output).suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
-        raise InputError(f"Predictions are a table, so {output} should end in .tsv or .csv.")
+def _check_arguments(args: Namespace) -> None:
+    """Before the work, so that a mistake does not waste it."""
+    if not args.files and args.model is None:
+        raise InputError("There is no graph to learn from. Name its FILE.")
+    if args.output is not None:
+        check_output(args.output, [*args.files, *filter(None, [args.labels, args.test])])
+        if Path(args.output).suffix.lower() not in ("", ".tsv", ".csv", ".txt"):
+            raise InputError(
+                f"Predictions are a table, so {args.output} should end in .tsv or .csv."
+            )
+    if args.save is not None:
+        folder = Path(args.save).resolve()
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise InputError(f"Cannot save in {args.save}: {nearest} is not a writable folder.")
+        if args.output is not None and folder.is_relative_to(Path(args.output).resolve()):
+            raise InputError("-o is a file and --save is a folder. Give them different names.")
 
 
 def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
@@ -114,6 +171,9 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
         f"{result.confidences[entity]:>6.1%}  {name}  {label}"
         for entity, name, label in zip(shown, names, labels, strict=True)
     ]
+    for place, why in enumerate(result.reasons(shown, top=1)):
+        if edges := (why.rules[0].edges if why.rules else why.edges):
+            lines[place] += f"  by {shorten(', '.join(edges), _REASON_WIDTH, placeholder=' ...')}"
     if len(surest) > _SHOWN:
         lines.append(f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all.")
     return lines

@@ -8,13 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError
-from graphattn.classification import fitted, views
+from graphattn.classification import ensemble, ridge, views
 from graphattn.classification.api import Task
-from graphattn.classification.network import Cases, Committee
 from graphattn.classification.paths import PathGraph, Walks
-from graphattn.classification.ridge import Recipe, Ridge
+from graphattn.classification.ridge import Hyperparameters, Ridge
 from graphattn.classification.views import View, surroundings
-from graphattn.classification.votes import Voters
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.reasoning import classify
 
@@ -44,51 +42,77 @@ def task(clue, count=100):
 def test_defaults_find_each_kind_of_clue(clue):
     kg, train, test = task(CLUES[clue])
     least = 0.9 if "number" in clue else 0.95  # Numbers count by rank, which blurs their border.
-    assert Task(kg, train).solve(test, max_steps=0).accuracy(test) >= least
+    assert Task(kg, train).solve(test, steps=0).accuracy(test) >= least
 
 
-def test_labels_without_a_clue_earn_chance_on_new_entities():
+def test_labels_without_a_clue_earn_chance_and_are_reported_so():
     kg, train, test = task(lambda n, k: [], count=300)
-    assert 0.4 < Task(kg, train).solve(test, max_steps=5).accuracy(test) < 0.6
+    result = Task(kg, train).solve(test, steps=2)
+    assert 0.4 < result.accuracy(test) < 0.6
+    assert 0.3 < result.validation_accuracy < 0.7
+
+
+def test_label_of_an_entity_takes_no_part_in_its_held_out_scores(monkeypatch):
+    kg, train, test = task(CLUES["two steps"], count=70)
+    scores = []
+    for label in "ab":  # The first entity of "b" is the last of "a", so all keep their folds.
+        work = Task(kg, train | {"e0": label})
+        ends = [np.flatnonzero(work._classes == k) for k in (0, 1)]
+        order = np.array(
+            [*ends[0][ends[0] != (own := kg.entities.index("e0"))], own, *ends[1][ends[1] != own]]
+        )
+        monkeypatch.setattr(ensemble, "_sample", lambda *_, order=order: order)
+        _, held_out = work.train(list(set(test) - {"e0"}), steps=3)
+        scores.append(held_out.scores[held_out.fold == held_out.fold[order == own]])
+    np.testing.assert_allclose(*scores, atol=1e-6)
 
 
 def test_one_seed_gives_one_result_whatever_else_is_asked(monkeypatch):
     kg, train, test = task(CLUES["two steps"])
     state = torch.get_rng_state()
-    first = Task(kg, train).solve(test, max_steps=2)
+    first = Task(kg, train).solve(test, steps=2)
     assert torch.equal(torch.get_rng_state(), state)
-    monkeypatch.setattr(views, "_BATCH", 16)
     with torch.inference_mode():
         other = Task(kg, dict(reversed(train.items())))
-        second = other.solve(other.unlabelled(), max_steps=2)
+        classifier = other.solve([*test, "x0"], steps=2).classifier
+        monkeypatch.setattr(views, "_BATCH", 16)
+        second = classifier.predict()
     assert first.predictions.items() < second.predictions.items()
     for entity in test:
         assert first.confidences[entity] == pytest.approx(second.confidences[entity], abs=1e-5)
 
 
 def test_more_labels_than_are_fitted_keep_their_rare_class(monkeypatch):
-    monkeypatch.setattr(fitted, "_MAX_FITTED", 40)
-    monkeypatch.setattr(fitted, "_MAX_CHOOSING", 30)
+    monkeypatch.setattr(ensemble, "_MAX_FITTED", 40)
+    monkeypatch.setattr(ensemble, "_MAX_TUNED", 30)
     kg, train, test = task(CLUES["neighbour"])
-    assert Task(kg, train | {"group0": "c"}).solve(test, max_steps=0).accuracy(test) == 1
+    assert Task(kg, train | {"group0": "c"}).solve(test, steps=0).accuracy(test) == 1
     classes = np.array([0] * 500 + [-1, 1])
-    assert Counter(classes[fitted._sample(classes, 5)]) == {0: 4, 1: 1}
+    assert Counter(classes[ensemble._sample(classes, 5)]) == {0: 4, 1: 1}
 
 
 def test_entities_with_nothing_around_them_get_the_commonest_label():
     kg = KnowledgeGraph(list("abcdefg"), [], [])
-    result = Task(kg, dict(zip("abcdef", "xxxxxy", strict=True))).solve("g", max_steps=0)
+    result = Task(kg, dict(zip("abcdef", "xxxxxy", strict=True))).solve("g", steps=0)
     assert result.predictions == {"g": "x"}
 
 
-@pytest.mark.parametrize("rules", [False, True])
-def test_network_learns_which_path_to_trust_where_the_first_guess_is_blind(rules):
-    y = torch.arange(60) % 2
-    votes = torch.eye(2)[torch.stack([torch.randint(2, (60,)), y], dim=1)]
-    cases = Cases(torch.zeros(60, 2), votes)
-    committee = Committee(cases, y, ["a", "b"], None, rules=rules, max_steps=25)
-    assert committee.steps > 0
-    assert committee.accuracy >= 0.95
+def test_network_alone_tells_two_relations_to_the_same_entities_apart():
+    def clue(n, k):
+        return [(f"e{n}", "likes", ["tea", "ale"][k]), (f"e{n}", "shuns", ["ale", "tea"][k])]
+
+    kg, train, test = task(clue)
+    _, held_out = Task(kg, train).train(list(test))
+    assert held_out.accuracy(held_out.scores, ["network"]) >= 0.95
+
+
+def test_decoder_follows_the_model_that_is_right():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    scores = rng.normal(size=(200, 2, 3))
+    scores[:, :, 1] = 2 * np.eye(2)[y]
+    held_out = ensemble.HeldOut(y, np.arange(200) % 5, scores, scores)
+    assert held_out.accuracy(scores) == 1
+    assert held_out.accuracy(scores, ["ridge", "rules"]) < 0.6
 
 
 @settings(max_examples=25)
@@ -103,10 +127,10 @@ def test_walks_equal_those_counted_one_by_one(triples):
     for (start, first), middles in onward.items():
         for (middle, second), ends in onward.items():
             for end in ends if middle in middles and middle != start else ():
-                path = (first + 1) * (2 * relations + 1) + second + 1
+                path = (first + 1) * (3 * relations + 1) + second + 1
                 expected[start, path, end] += 1 / len(middles) / len(ends)
     walks = surroundings(PathGraph(kg), np.arange(len(kg.entities)))[View("entities", 2)]
-    found = {(row, path, node): chance for row, path, node, chance in zip(*walks, strict=True)}
+    found = {(row, path, node): p for row, path, node, p in zip(*walks, strict=True)}
     assert found == pytest.approx({key: p for key, p in expected.items() if key[0] != key[2]})
 
 
@@ -122,19 +146,28 @@ def test_left_out_scores_equal_a_fit_without_that_entity():
     kg, train, _ = task(CLUES["neighbour"])
     graph, entities = PathGraph(kg), np.array([kg.entities.index(name) for name in train])
     targets = np.eye(2)[["ab".index(label) for label in train.values()]]
-    recipe = Recipe({View("near"): 1.0, View("entities", 2): 0.5}, 2, 0.3)
-    everyone = Ridge(recipe, surroundings(graph, entities), targets)
-    others = Ridge(recipe, surroundings(graph, entities[1:]), targets[1:])
+    chosen = Hyperparameters({View("near"): 1.0, View("entities", 2): 0.5}, 2, 0.3)
+    around = surroundings(graph, entities)
+    kernel = Ridge(chosen, around, targets)._kernel(around, len(targets))
+    others = Ridge(chosen, surroundings(graph, entities[1:]), targets[1:])
     expected = others.scores(surroundings(graph, entities[:1]), 1)
-    np.testing.assert_allclose(everyone.left_out_scores[:1], expected, atol=1e-4)
+    np.testing.assert_allclose(ridge._solve(kernel, targets, 0.3)[1][:1], expected, atol=1e-4)
 
 
-def test_votes_leave_out_the_entity_itself():
-    kg = KnowledgeGraph.from_triples((who, "in", "z") for who in "abcd")
-    first = np.array([0])
-    around = surroundings(PathGraph(kg), first)
-    votes = Voters(np.array([0, 1, 1, 2, -1])).votes(around, first, [View("near")])
-    np.testing.assert_allclose(votes, [[[0, 2 / 3, 1 / 3]]], rtol=1e-6)
+def test_two_labelled_entities_are_enough():
+    kg = KnowledgeGraph.from_triples([("a", "in", "x"), ("b", "in", "y"), ("c", "in", "y")])
+    assert Task(kg, {"a": "p", "b": "q"}).solve(["c"], steps=2).predictions == {"c": "q"}
+
+
+def test_instances_of_subclasses_are_predicted_too():
+    rows = [
+        ("ann", "a", "Player"),
+        ("bo", "a", "Player"),
+        ("cy", "a", "Keeper"),
+        ("di", "a", "Fan"),
+    ]
+    rows += [("Keeper", "rdfs:subClassOf", "Goalie"), ("Goalie", "rdfs:subClassOf", "Player")]
+    assert Task(KnowledgeGraph.from_triples(rows), {"ann": "x", "bo": "y"}).unlabelled() == ["cy"]
 
 
 def test_default_entities_are_those_like_the_labelled():

@@ -81,6 +81,11 @@ def test_names_and_labels_stay_text(read):
     }
 
 
+def test_column_that_is_taken_for_the_labels_by_a_vague_name_is_named(read):
+    with pytest.warns(UserWarning, match=r"from column 2 \('type'\), not from 3 \('side'\)"):
+        assert read("name,type,side\nann,red,x\nbo,blue,x\nZoë,red,y\n") == LABELS
+
+
 @pytest.mark.parametrize(("entity", "label"), [("who", "Team"), (3, 2), ("3", "2"), (None, "team")])
 def test_columns_are_chosen_by_name_or_number(read, entity, label):
     text = "town,team,who\nEly,red,ann\nEly,blue,bo\nRye,red,Zoë\n"
@@ -112,6 +117,8 @@ def test_columns_are_chosen_by_name_or_number(read, entity, label):
         ("who,town,team\nann,Ely,red\nbo,Ely,red\n", {}, "'town'.*'team'.*--label-column"),
         ("who,friend,team\nann,bo,x\nbo,ann,x\n", {}, "'who'.*'friend'.*--entity-column"),
         ("who,team\n" + ROWS, {"label_column": "teem"}, "Did you mean 'team'"),
+        ("id,entity,label\n0,2,x\n1,0,y\n2,11,x\n7,1,y\n", {}, "line 4: '11' is not"),
+        ("a,b,label\n0,2,x\n1,0,y\n2,11,x\n7,1,y\n", {}, "'a'.*'b'.*--entity-column"),
         (ROWS, {"label_column": 0}, "no column 0"),
         (ROWS, {"entity_column": 1, "label_column": 1}, "one column"),
     ],

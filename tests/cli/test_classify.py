@@ -3,12 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from graphattn.classification import network
 from graphattn.cli import main
 
 
 @pytest.fixture(autouse=True)
 def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(network.Network.__init__.__kwdefaults__, "steps", 2)
     people = "".join(f":p{n} a :Person ; :playsFor :team{n % 2} .\n" for n in range(12))
     Path("people.ttl").write_text(f"@prefix : <http://example.org/> .\n{people}")
     rows = "".join(f"p{n}\tEly\t{['=north', 'south'][n % 2]}\n" for n in range(8))
@@ -56,8 +58,39 @@ def test_without_a_test_file_it_shows_predictions_and_says_how_it_measured(capsy
     assert run("--label-column", "3", "--all") == 0
     text = capsys.readouterr().out
     assert "100.0%  (cross-validation)" in text
-    assert "p9  south" in text
+    assert "train.tsv: entities in column 1 ('who'), labels in 3 ('side')" in text
+    assert "p9  south  by playsFor(p9, team1)" in text
     assert "team0" in text
+
+
+def test_saved_classifier_labels_and_explains_the_entities_of_another_file(capsys):
+    assert run("--label-column", "side", "--save", "kept/model", "--json") == 0
+    first = json.loads(capsys.readouterr().out)
+    assert main(["classify", "--model", "kept/model", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["predictions"] == first["predictions"]
+    assert first["predictions"][0]["rules"][0]["edges"] == ["playsFor(p10, team0)"]
+
+    Path("new.ttl").write_text(
+        "@prefix : <http://example.org/> . :q a :Person ; :playsFor :team1 ."
+    )
+    assert main(["classify", "new.ttl", "--model", "kept/model", "--explain", "q"]) == 0
+    text = capsys.readouterr().out
+    assert "q: south" in text
+    assert "label(X, south) :- playsFor(X, team1).  % right for 4 of 4" in text
+    assert "without these edges" in text
+
+
+def test_labels_that_are_read_off_do_not_count_as_predicted(capsys):
+    with open("people.ttl", "a") as file:
+        file.writelines(
+            f":p{n} :side '{'xy'[n % 2 if n < 8 else 1 - n % 2]}' .\n" for n in range(12)
+        )
+    Path("train.tsv").write_text("".join(f"p{n}\t{'xy'[n % 2]}\n" for n in range(8)))
+    Path("test.tsv").write_text("p8\ty\np9\tx\n")
+    assert run("--test", "test.tsv", "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["accuracy"], result["read_off"]) == (0, 4)
+    assert result["predictions"][2]["edges"] == ['side(p8, "y")']
 
 
 @pytest.mark.parametrize(
@@ -68,6 +101,8 @@ def test_without_a_test_file_it_shows_predictions_and_says_how_it_measured(capsy
         (["--label-column", "side", "--test", "absent.tsv"], "absent.tsv"),
         (["-o", "train.tsv"], "would be lost"),
         (["-o", "nowhere/out.tsv"], "no folder"),
+        (["--save", "train.tsv/model"], "not a writable folder"),
+        (["--label-column", "side", "--explain", "p99"], "'p99' is not an entity"),
         (["-o", "out.xlsx"], ".tsv or .csv"),
     ],
 )

@@ -22,13 +22,13 @@ MODULES = [
     f"graphattn{suffix}"
     for suffix in [
         *("", ".ops", ".transforms", ".bias", ".nn", ".sequence", ".sequence.masks", ".kg"),
-        *(".logic", ".symbolic", ".datasets", ".reasoning", ".testing", ".viz"),
+        *(".logic", ".symbolic", ".datasets", ".classification", ".reasoning", ".testing", ".viz"),
     ]
 ]
 # Only the library makes these, so their constructors are not promised.
 RESULTS = {
     *("Classification", "Explanation", "Facts", "LinkPredictor", "MinedRules", "Proof"),
-    *("ScoreBreakdown", "Suggestion"),
+    *("Classifier", "Reasons", "ScoreBreakdown", "Suggestion"),
 }
 # What users are handed where no annotation says so, with the members that the manual names.
 HANDED_OUT = {

@@ -13,7 +13,8 @@ from torch_geometric.nn import GATv2Conv
 
 import graphattn as ga
 from graphattn import bias, nn, sequence
-from graphattn.reasoning import train
+from graphattn.kg import Literal
+from graphattn.reasoning import classify, train
 
 X = torch.arange(48.0).sin().view(6, 8)
 EDGES = torch.tensor([[0, 1, 2, 3, 4, 5, 0, 2], [1, 2, 0, 0, 3, 3, 3, 1]])
@@ -73,6 +74,25 @@ def answers(model):
     return {answer.entity: answer.score for answer in found}
 
 
+def labelled(classifier):
+    """For the entities of its own graph, and for a new one."""
+    new = ga.KnowledgeGraph.from_triples(player(20))
+    results = classifier.predict(), classifier.predict(new)
+    return {f"{e} {r.predictions[e]}": p for r in results for e, p in r.confidences.items()}
+
+
+def player(n):
+    values = [("height", 170 + n % 7), ("motto", Literal(f"go w{n % 3}"))]
+    return [(f"p{n}", *rest) for rest in [("a", "Player"), ("playsFor", f"t{n % 4}"), *values]]
+
+
+def save_classifier(folder):
+    kg = ga.KnowledgeGraph.from_triples([row for n in range(20) for row in player(n)])
+    classifier = classify(kg, {f"p{n}": "ab"[n % 4 > 1 or n == 5] for n in range(14)}).classifier
+    classifier.save(folder / "classifier")
+    (folder / "labelled.json").write_text(json.dumps(labelled(classifier), indent=1) + "\n")
+
+
 def save(folder):
     folder.mkdir()
     torch.manual_seed(0)
@@ -90,6 +110,7 @@ def save(folder):
     model = train(ga.KnowledgeGraph.from_triples(rows), rules=rules, steps=10)
     model.save(folder / "model")
     (folder / "answers.json").write_text(json.dumps(answers(model), indent=1) + "\n")
+    save_classifier(folder)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from graphattn import EdgeBias
+from graphattn.classification import Classifier
 from graphattn.reasoning import LinkPredictor
 from tests.released import api, stored
 
@@ -32,6 +33,12 @@ def test_model_folder_gives_the_saved_answers(path):
     model = LinkPredictor.load(path.with_name("model"))
     assert stored.answers(model) == pytest.approx(json.loads(path.read_text()), rel=1e-3)
     assert model.explain("a0", "aunt", "c0").rules
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("format_*/labelled.json")), ids=short)
+def test_classifier_folder_gives_the_saved_labels(path):
+    found = stored.labelled(Classifier.load(path.with_name("classifier")))
+    assert found == pytest.approx(json.loads(path.read_text()), rel=1e-3)
 
 
 def test_every_exported_module_is_stored():

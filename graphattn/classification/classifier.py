@@ -1,0 +1,224 @@
+"""A trained classifier, and the labels that it gives."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from graphattn.classification import storage
+from graphattn.classification.ensemble import Models
+from graphattn.classification.given import by_entity, to_predict
+from graphattn.classification.paths import PathGraph, without
+from graphattn.classification.population import unlabelled
+from graphattn.classification.reasons import Explainer, Reasons, edge_text
+from graphattn.errors import InputError, check_count
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.graph import check_graph
+from graphattn.kg.write.results import write_table
+
+
+class Classifier:
+    """What ``classify`` has learned, with the graph and the labels that it learned from.
+
+    Attributes:
+        kg: That graph.
+        labels: Each training entity's label.
+    """
+
+    def __init__(self, state: storage.State) -> None:
+        self._state, self.kg = state, state.kg
+        labelled = np.flatnonzero(state.classes >= 0).tolist()
+        self.labels = {self.kg.entities[e]: state.labels[state.classes[e]] for e in labelled}
+        self._graph = PathGraph(state.leaks.hidden_in(state.kg, state.classes))
+        self._models = Models.of(state.learned, self._graph, state.classes)
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Classifier":
+        """Open a folder that ``save`` wrote. No code is run."""
+        with torch.inference_mode(False):
+            return cls(storage.load(folder))
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``classifier.safetensors`` into ``folder``, which is made if need be."""
+        storage.save(folder, self._state)
+
+    def predict(
+        self, kg: KnowledgeGraph | None = None, *, entities: Iterable[str] | None = None
+    ) -> "Classification":
+        """Label entities, with no more training.
+
+        Args:
+            kg: By default the graph of the training. Another one takes its place: entities are
+                matched by name and may be new, and predicates that are new are not read.
+            entities: By default, as for ``classify``.
+        """
+        state, graph = self._state, self._graph
+        named, classes = self._numbered(kg)
+        if kg is not None:
+            graph = PathGraph(state.leaks.hidden_in(named, classes), graph.thresholds)
+        entities = self.unlabelled(kg) if entities is None else entities
+        wanted = to_predict(named, classes, entities)
+        probabilities = self._probabilities(graph, wanted)
+
+        stated, answers = state.leaks.stated(named), {}
+        for entity, row in zip(wanted.tolist(), probabilities, strict=True):
+            rows = stated.get(entity, {})
+            allowed = list(rows) or list(range(len(row)))
+            shares = row[allowed].clip(min=1e-30)
+            best = allowed[shares.argmax()]
+            answer = _Answer(
+                entity, best, shares.max() / shares.sum(), row.argmax(), rows.get(best)
+            )
+            answers[named.entities[entity]] = answer
+        return Classification(
+            {name: state.labels[answer.label] for name, answer in answers.items()},
+            {name: float(answer.confidence) for name, answer in answers.items()},
+            state.validation_accuracy,
+            [name for name, answer in answers.items() if answer.stated_in is not None],
+            self,
+            named,
+            graph,
+            answers,
+        )
+
+    def unlabelled(self, kg: KnowledgeGraph | None = None, *, any_class: bool = False) -> list[str]:
+        """The entities that ``predict`` labels by default, or with ``any_class`` all it can."""
+        named, classes = self._numbered(kg)
+        found = unlabelled(named, classes, self._state.types[: 0 if any_class else None])
+        names = (named.entities[entity] for entity in found.tolist())
+        return [name for name in names if kg is None or kg.entities.exact(name) is not None]
+
+    def _numbered(self, kg: KnowledgeGraph | None) -> tuple[KnowledgeGraph, np.ndarray]:
+        """The graph with the ids of the training, and the class of each of its entities."""
+        named, classes = self.kg if kg is None else _with_ids_of(self.kg, kg), self._state.classes
+        return named, np.pad(classes, (0, len(named.entities) - len(classes)), constant_values=-1)
+
+    def _probabilities(self, graph: PathGraph, entities: np.ndarray) -> np.ndarray:
+        return self._models.probabilities(graph, entities, self._state.learned.weights)
+
+    def __repr__(self) -> str:
+        return f"Classifier(labelled={len(self.labels)}, kg={self.kg!r})"
+
+
+@dataclass(frozen=True)
+class _Answer:
+    entity: int
+    label: int
+    confidence: float
+    predicted: int  # The model's own label, which a stated one overrules.
+    stated_in: int | None  # The row of that statement.
+
+
+@dataclass(frozen=True)
+class Classification:
+    """What ``classify`` returns.
+
+    Attributes:
+        predictions: A label for each entity that was asked about, by its full name.
+        confidences: The probability of each of those labels.
+        validation_accuracy: Cross-validated, every choice included, with only the kinds of
+            statement that the entities to predict have too.
+        read_off: The entities whose label the graph states.
+        classifier: To save, and to label other entities with.
+    """
+
+    predictions: dict[str, str] = field(repr=False)
+    confidences: dict[str, float] = field(repr=False)
+    validation_accuracy: float
+    read_off: list[str] = field(repr=False)
+    classifier: Classifier = field(repr=False, compare=False)
+    _kg: KnowledgeGraph = field(repr=False, compare=False)
+    _graph: PathGraph = field(repr=False, compare=False)
+    _answers: dict[str, _Answer] = field(repr=False, compare=False)
+
+    def accuracy(self, labels: Mapping[str, str]) -> float:
+        """The share of these entities whose label the model predicts, with nothing read off."""
+        expected, names = by_entity(self._kg, labels), self.classifier._state.labels
+        hits = (names[self._answer(each).predicted] == label for each, label in expected.items())
+        return sum(hits) / len(expected)
+
+    def reasons(self, entities: Iterable[str] | None = None, *, top: int = 3) -> list[Reasons]:
+        """Up to ``top`` rules and edges behind the label of each entity: by default, of all."""
+        names = self.predictions if entities is None else entities
+        names = [names] if isinstance(names, str) else names
+        answers = [self._answer(self._kg.entities.index(name)) for name in names]
+        return [reasons for reasons, _ in self._reasons(answers, top)]
+
+    def explain(self, entity: str, *, top: int = 3) -> Reasons:
+        """The reasons for one label, put to a test: how sure is the model without those edges?"""
+        answer = self._answer(self._kg.entities.index(entity))
+        [(reasons, rows)] = self._reasons([answer], top)
+        graph = PathGraph(without(self._graph.kg, rows), self._graph.thresholds)
+        left = self.classifier._probabilities(graph, np.array([answer.entity]))
+        return replace(reasons, confidence_without=float(left[0, answer.label]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write entity, label and confidence: as CSV if the name ends in ``.csv``, else as TSV."""
+        rows = ((e, label, f"{self.confidences[e]:.4f}") for e, label in self.predictions.items())
+        write_table(path, [("entity", "label", "confidence"), *rows])
+
+    def _answer(self, entity: int) -> _Answer:
+        if (name := self._kg.entities[entity]) not in self._answers:
+            raise InputError(f"{name!r} has no prediction. List it in classify's entities=.")
+        return self._answers[name]
+
+    def _reasons(self, answers: list[_Answer], top: int) -> list[tuple[Reasons, list[int]]]:
+        """With the rows of the model's graph that each names."""
+        asked = np.array([(each.entity, each.label) for each in answers], np.int64).reshape(-1, 2)
+        with torch.inference_mode(False):
+            evidence = list(
+                self._explainer.evidence(asked[:, 0], asked[:, 1], check_count("top", top))
+            )
+        found = []
+        for answer, (rules, edges, rows) in zip(answers, evidence, strict=True):
+            name, is_stated = self._kg.entities[answer.entity], answer.stated_in is not None
+            if answer.stated_in is not None:
+                rules, edges, rows = [], [edge_text(self._kg, answer.stated_in)], []
+            label, confidence = self.predictions[name], self.confidences[name]
+            found.append((Reasons(name, label, confidence, is_stated, rules, edges), rows))
+        return found
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        state = self.classifier._state
+        return Explainer(self.classifier._models, self._graph, state.classes, state.labels)
+
+
+def _with_ids_of(old: KnowledgeGraph, kg: KnowledgeGraph) -> KnowledgeGraph:
+    """``kg`` with the ids of ``old``, and only its predicates. New entities and values follow."""
+    check_graph(kg)
+    entities = {
+        name: place for place, name in enumerate(dict.fromkeys([*old.entities, *kg.entities]))
+    }
+    literals = {
+        each: place for place, each in enumerate(dict.fromkeys([*old.literals, *kg.literals]))
+    }
+    entity = np.array([entities[name] for name in kg.entities], np.int64)
+    literal = np.array([literals[each] for each in kg.literals], np.int64)
+    tables = []
+    for rows, names, known, tails in (
+        (kg.triple_array, kg.relations, old.relations, entity),
+        (kg.attribute_array, kg.properties, old.properties, literal),
+    ):
+        places = {name: place for place, name in enumerate(known)}
+        predicate = np.array([places.get(name, -1) for name in names], np.int64)[rows[:, 1]]
+        tables.append(
+            np.column_stack([entity[rows[:, 0]], predicate, tails[rows[:, 2]]])[predicate >= 0]
+        )
+    if not any(map(len, tables)):
+        raise InputError(
+            "The graph has none of the predicates that the classifier learned from, such as "
+            f"{[*old.relations, *old.properties][:3]}. Spell them as the training graph does."
+        )
+    return KnowledgeGraph(
+        entities,
+        old.relations,
+        tables[0],
+        properties=old.properties,
+        literals=literals,
+        attributes=tables[1],
+        prefixes=old.prefixes | kg.prefixes,
+    )
