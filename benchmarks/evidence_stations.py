@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.nn import GATv2Conv, TransformerConv
 
-from graphattn import ElevationBias, GraphBiasAttention, datasets
+from graphattn import ElevationBias, GraphBiasAttention, RadialBias, datasets
 
 NEIGHBOURS = 12
 MONTHS_A_BATCH = 8
@@ -56,17 +56,25 @@ def readings(data: Data, known: Tensor, wanted: Tensor, months: Tensor) -> Readi
 
 
 def batch(data: Data, nodes: Readings, view: str) -> Batch:
+    """As edge features, ``"plain"`` has the distance, and ``"features"`` the climb too.
+
+    ``"features"`` and ``"nodes"`` have the elevation in ``x``. ``"nodes"`` and ``"bare"`` have no
+    edge features.
+    """
     targets = len(nodes.neighbours)
     source, target = nodes.neighbours.flatten(), torch.arange(targets).repeat_interleave(NEIGHBOURS)
     shown = torch.cat([torch.zeros(targets), nodes.anomaly[targets:]])
     angle, z = nodes.month * torch.pi / 6, data.elevation[nodes.station]
     x, edge_attr = [shown / 4, angle.sin(), angle.cos()], [nodes.km.flatten() / 50]
+    if view in ("features", "nodes"):
+        x.append((z - 2000) / 500)
     if view == "features":
         drop = (z[source] - z[target]) / 500
-        x.append((z - 2000) / 500)
         edge_attr += [drop, drop.abs()]
-    inputs = {"elevation": (z, z[:targets])}
-    hop = Hop(torch.stack([source, target]), targets, torch.stack(edge_attr, 1), inputs)
+    pos = data.pos[nodes.station].flip(1)
+    inputs = {"elevation": (z, z[:targets]), "pos": (pos, pos[:targets])}
+    features = None if view in ("nodes", "bare") else torch.stack(edge_attr, 1)
+    hop = Hop(torch.stack([source, target]), targets, features, inputs)
     return Batch(torch.stack(x, 1), [hop], nodes.anomaly[:targets, None])
 
 
@@ -99,6 +107,7 @@ def baselines(data: Data, seed: int) -> dict[str, float]:
 
 ONE_SIDED = [ElevationBias(per_head=True)]
 TWO_SIDED = [ElevationBias(penalize="both", per_head=True)]
+IN_SPACE = [RadialBias(150, num_basis=8, metric="haversine"), *TWO_SIDED]
 
 TASK = Task(
     title="Colorado stations, RMSE in °C",
@@ -109,6 +118,9 @@ TASK = Task(
         "No bias": Row(GraphBiasAttention, "plain"),
         "One-sided bias": Row(GraphBiasAttention, "plain", ONE_SIDED),
         "Two-sided bias": Row(GraphBiasAttention, "plain", TWO_SIDED),
+        "Radial and two-sided bias": Row(GraphBiasAttention, "bare", IN_SPACE),
+        "Elevation in x, no bias": Row(GraphBiasAttention, "nodes"),
+        "Elevation in x, both biases": Row(GraphBiasAttention, "nodes", IN_SPACE),
         "Features and two-sided bias": Row(GraphBiasAttention, "features", TWO_SIDED),
         "TransformerConv, features": Row(TransformerConv, "features"),
         "GATv2Conv, features": Row(GATv2Conv, "features"),
@@ -118,6 +130,18 @@ TASK = Task(
         "Two-sided bias, against none": ("Two-sided bias", "No bias"),
         "Two-sided bias, against TransformerConv": ("Two-sided bias", "TransformerConv, features"),
         "Two-sided bias, against GATv2Conv": ("Two-sided bias", "GATv2Conv, features"),
+        "Both biases, against TransformerConv": (
+            "Radial and two-sided bias",
+            "TransformerConv, features",
+        ),
+        "With elevation in x: both biases, against none": (
+            "Elevation in x, both biases",
+            "Elevation in x, no bias",
+        ),
+        "With elevation in x: both biases, against TransformerConv": (
+            "Elevation in x, both biases",
+            "TransformerConv, features",
+        ),
         "Two-sided bias on top of features": (
             "Features and two-sided bias",
             "TransformerConv, features",

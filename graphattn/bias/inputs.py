@@ -20,6 +20,7 @@ from graphattn.ops.values import checked_edges, checked_range
 
 _SIDES = {"_j": 0, "_i": 1}  # A suffix, and its place in edge_index and in a (source, target) pair.
 _SIDE_NAMES = ("source", "target")
+_LAYER_FEATURES = {"x", "query", "key"}
 _HALVES = (torch.float16, torch.bfloat16)
 _USUAL_CURES = {
     "edge_attr": " Set edge_dim, or add a bias that reads it.",
@@ -107,21 +108,24 @@ class BiasList(ModuleList):
 
         ``given`` are the user's inputs, which must all be used if ``strict``. ``offered`` are the
         layer's own. The biases see only the edges to ``keep``; the others get 0.
+
+        Layers that share their biases get one dictionary as ``shared_terms``, for the length of a
+        call. The first fills it with the terms that do not depend on a layer's own features.
         """
         given = {name: value for name, value in given.items() if not is_absent(value)}
+        shared = given.pop("shared_terms", {})
         wanted = [_arguments(bias) for bias in self]
         if strict:
             _check_all_used(given, [a.input for arguments in wanted for a in arguments])
-        biases: Any = self
-        if chosen is not None:
-            biases, wanted = [self[n] for n in chosen], [wanted[n] for n in chosen]
+        places = range(len(self)) if chosen is None else chosen
+        biases, wanted = [self[n] for n in places], [wanted[n] for n in places]
         for name, value in given.items():
             if is_edge_input(name, value):
                 check_edge_input(name, value, edges.index)
         if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
             edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
 
-        inputs = {**offered, **given}
+        inputs, num_edges = {**offered, **given}, edges.index.size(1)
         kept = Kept.of(keep) if wanted else None
         if kept is not None:
             for name in {a.input: None for each in wanted for a in each if a.side is None}:
@@ -131,13 +135,18 @@ class BiasList(ModuleList):
             edges = Edges(kept.edges(edges.index), edges.sizes)
         inputs["edge_index"] = edges.index
         terms = []
-        for bias, arguments in zip(biases, wanted, strict=True):
+        for place, bias, arguments in zip(places, biases, wanted, strict=True):
+            if place in shared:
+                terms.append(shared[place][:num_edges])  # Trimming leaves out the last edges.
+                continue
             collected = _collect(type(bias).__name__, arguments, inputs, edges)
             name = f"The result of {type(bias).__name__}"
             term = as_term(name, _in_float32(bias, collected, edges.index.device), edges, heads)
             term = term if kept is None else kept.spread(term)
             checks_its_inputs = type(bias).__module__.startswith("graphattn.")
             terms.append(term if checks_its_inputs else checked_scores(name, term))
+            if not any(argument.input in _LAYER_FEATURES for argument in arguments):
+                shared[place] = terms[-1]
         return terms
 
 

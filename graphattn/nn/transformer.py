@@ -42,6 +42,8 @@ class GraphBiasTransformer(Module):
         out_channels: The width of the result. By default it stays ``hidden_channels``.
         heads: The number of heads.
         biases: Each block gets a copy of its own.
+        share_biases: All blocks use one copy instead, as in Graphormer. A bias is then computed
+            once for each call, unless it reads ``x``, ``query`` or ``key``.
         dropout: Applied to what each attention and feed-forward layer adds.
         attention_dropout: Applied to the attention weights.
         **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``num_relations``.
@@ -56,6 +58,7 @@ class GraphBiasTransformer(Module):
         *,
         heads: int = 1,
         biases: Iterable[EdgeBias] = (),
+        share_biases: bool = False,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         **kwargs: Any,
@@ -72,7 +75,8 @@ class GraphBiasTransformer(Module):
             "out_channels", width if out_channels is None else out_channels
         )
         self.num_layers = check_count("num_layers", num_layers)
-        templates: Any = list(BiasList(biases))
+        templates: Any = deepcopy(list(BiasList(biases)))
+        self.share_biases = share_biases
 
         def attention() -> GraphBiasAttention:
             return GraphBiasAttention(
@@ -81,7 +85,7 @@ class GraphBiasTransformer(Module):
                 heads,
                 dropout=attention_dropout,
                 root_weight=False,
-                biases=deepcopy(templates),
+                biases=templates if share_biases else deepcopy(templates),
                 **kwargs,
             )
 
@@ -123,6 +127,10 @@ class GraphBiasTransformer(Module):
         hops = _pop_hops(inputs, x, edge_index)
         inputs.update(edge_attr=edge_attr, edge_type=edge_type, edge_distance=edge_distance)
         inputs.update(elevation=elevation, edge_bias=edge_bias, edge_keep=edge_keep)
+        if self.share_biases:
+            if isinstance(x, Proxy):
+                raise InputError("to_hetero copies each block's biases. Set share_biases=False.")
+            inputs["shared_terms"] = {}
         sources, h = self._embed(x)
         block: Any
         for depth, block in enumerate(self.blocks):

@@ -109,8 +109,10 @@ def relation_keys():
     return GraphBiasAttention(*SIZES, biases=[RelationKeyBias(3, CHANNELS)])
 
 
-def transformer():
-    return GraphBiasTransformer(WIDTH, WIDTH, 2, heads=HEADS, biases=biases(), edge_dim=3)
+def transformer(**options):
+    return GraphBiasTransformer(
+        WIDTH, WIDTH, 2, heads=HEADS, biases=biases(), edge_dim=3, **options
+    )
 
 
 def mixed():
@@ -141,6 +143,7 @@ GRAPH_LAYERS = [
     Layer("attention, relations, mean", lambda: ours(num_relations=3, aggr="mean")),
     Layer("attention, samples", lambda: ours(num_relations=3), call=call_on_samples),
     Layer("transformer", transformer),
+    Layer("transformer, shared biases", lambda: transformer(share_biases=True)),
     Layer("mixed", mixed, call=call_on_one_graph),
     Layer("symbolic", symbolic),
     Layer("GATConv", lambda: fused(GATConv), adds_loops=True),

@@ -53,8 +53,10 @@ def modules():
         return [bias.RelationBias(3), bias.ElevationBias()]
 
     in_space = [bias.RadialBias(3), bias.RadialBias(400, metric="haversine"), bias.PathBias(3, 2)]
+    shared = ga.GraphBiasTransformer(8, 4, 2, 3, heads=2, biases=two(), share_biases=True)
     places = dict(pos=X[:, :2], edge_path=torch.stack([TYPES, TYPES.flip(0)], dim=1))
     return {
+        "shared_biases": (shared, graph, inputs),
         "space_and_paths": (ga.GraphBiasAttention(8, 4, heads=2, biases=in_space), graph, places),
         "attention": (conv, (*graph, X[EDGES[0]]), inputs | hops),
         "transformer": (ga.GraphBiasTransformer(8, 4, 2, 3, heads=2, biases=two()), graph, inputs),

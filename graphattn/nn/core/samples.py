@@ -113,7 +113,8 @@ class Samples:
         (terms,) = self._shared_terms
         total = terms._replace(keep=None).total(dtype)
         if own:
-            given = {name: value for name, value in given.items() if name not in self.inputs}
+            per_sample = {*self.inputs, "shared_terms"}  # No sample may reuse another's term.
+            given = {name: value for name, value in given.items() if name not in per_sample}
             sums = []
             for sample in samples:
                 values = biases.terms(
