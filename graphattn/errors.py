@@ -3,10 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from heapq import nlargest
 from importlib import import_module
 from numbers import Real
 from types import ModuleType
 from typing import Any
+
+_MAX_COMPARED = 2000  # difflib takes a minute over a million names.
 
 
 class InputError(ValueError):
@@ -20,7 +23,13 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     " Did you mean 'parent'?"
     """
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    name = name.casefold()
+    pairs = {name[i : i + 2] for i in range(len(name) - 1)}
+
+    def likeness(other: str) -> int:
+        return 2 * sum(map(other.__contains__, pairs)) - abs(len(other) - len(name))
+
+    nearest = get_close_matches(name, nlargest(_MAX_COMPARED, by_folded, key=likeness), n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 

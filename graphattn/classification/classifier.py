@@ -15,9 +15,9 @@ from graphattn.classification.paths import PathGraph, without
 from graphattn.classification.population import unlabelled
 from graphattn.classification.reasons import Explainer, Reasons, edge_text
 from graphattn.errors import InputError, check_count
+from graphattn.files.table import write_table
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
-from graphattn.kg.write.results import write_table
 
 
 class Classifier:

@@ -8,11 +8,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphattn.errors import InputError, did_you_mean
+from graphattn.files.source import warn_about
+from graphattn.files.spelling import normalized
+from graphattn.files.table import FORMULA, Row, Table, header_key, read_table
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.names import normalized
-from graphattn.kg.read.triple_table import FORMULA
-from graphattn.kg.source import warn_about
-from graphattn.kg.table import Row, Table, header_key, read_table
 from graphattn.logic.binding.schema import Schema
 
 Column = str | int | None

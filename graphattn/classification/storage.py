@@ -21,8 +21,8 @@ from graphattn.classification.network import Network
 from graphattn.classification.ridge import Hyperparameters
 from graphattn.classification.views import View
 from graphattn.errors import InputError
+from graphattn.files.atomic import replacing
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.atomic import replacing
 
 FILE, _FORMAT = "classifier.safetensors", 1
 _MISFITS = (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError)

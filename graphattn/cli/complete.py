@@ -93,16 +93,16 @@ def _score(args: Namespace) -> Result:
 
 
 def _check_output(args: Namespace, *more_inputs: str) -> None:
-    from graphattn.kg.write.results import result_format
+    from graphattn.kg.write.save import output_format
 
     if args.output is not None:
-        result_format(args.output)
+        output_format(args.output)
         check_output(args.output, [*input_files(args), *more_inputs])
 
 
 def _listed(model: LinkPredictor, found: list[Suggestion], output: str | None) -> Result:
     from graphattn.cli.terminal import captions
-    from graphattn.kg.write.results import save_probable
+    from graphattn.kg.write.save import save_probable
 
     data = {"facts": [each._asdict() for each in found], "output": output}
     if output is not None:

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from graphattn.kg.table import header_key, read_table
+from graphattn.files.table import header_key, read_table
 
 _MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
 _WHOLE = re.compile(r"\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?")  # Not 1.000, which may be a thousand.

@@ -18,7 +18,7 @@ from graphattn.datasets.split_files import PARTS, file_for, required_file, split
 from graphattn.errors import InputError, check_count, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.iris import is_blank
-from graphattn.kg.read.look_alikes import warn_of_look_alikes
+from graphattn.kg.read.joining import warn_of_look_alikes
 
 BUNDLED = ("kinship", "nations", "umls")
 MIN_TRIPLES = 20

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphattn.errors import InputError
+from graphattn.files.atomic import FilePath as Path
 from graphattn.kg import rows as id_rows
 from graphattn.kg.convert.with_rows import from_rows
 from graphattn.kg.formats import format_named
@@ -30,8 +31,6 @@ if TYPE_CHECKING:
     import rdflib
     from torch import Tensor, dtype
     from torch_geometric.data import Data, HeteroData
-
-Path = str | os.PathLike[str]
 
 
 class KnowledgeGraph:
@@ -200,13 +199,8 @@ class KnowledgeGraph:
         """For the triples, then the attributes: probabilities, and which are approximate."""
         if not self._weak:
             return None
-        certain = Truth(1.0)
-        probabilities, approximate, _ = (
-            np.array([self._weak.get(row, certain) for row in self._spelled(slice(None))], float)
-            .reshape(-1, 3)
-            .T
-        )
-        return probabilities, approximate > 0
+        truths = np.array([self._weak.get(row, (1, 0, 0)) for row in self._spelled(slice(None))])
+        return truths.reshape(-1, 3)[:, 0].astype(float), truths.reshape(-1, 3)[:, 1] > 0
 
     def _spelled(self, rows: slice | np.ndarray) -> Iterator[Statement]:
         """Some of the triples and, numbered after those, of the attributes."""
@@ -280,19 +274,11 @@ class KnowledgeGraph:
         save(self._statements(), path, format)
 
     def _statements(self) -> Statements:
-        return Statements(
-            list(self.entities),
-            list(self.relations),
-            self._triples,
-            list(self.properties),
-            list(self.literals),
-            self._attributes,
-            self.prefixes,
-            self.graphs,
-            {row: self.weak[row] for row in self._spelled(slice(None)) if row in self.weak}
-            if self.weak
-            else {},
-        )
+        rows = self._spelled(slice(None)) if self.weak else ()
+        weak = {row: self.weak[row] for row in rows if row in self.weak}
+        links = list(self.entities), list(self.relations), self._triples
+        values = list(self.properties), list(self.literals), self._attributes
+        return Statements(*links, *values, self.prefixes, self.graphs, weak)
 
     def _repr_html_(self) -> str:
         return graph_html(self)

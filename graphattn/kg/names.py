@@ -1,22 +1,16 @@
 """The names of a graph's terms, and the ways in which a person may spell one."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from heapq import nlargest
 from typing import overload
 
 from graphattn.errors import InputError, did_you_mean
+from graphattn.files.spelling import as_it_looks
 from graphattn.kg.vocabulary import COMMON_PREFIXES
 
 _LOCAL = re.compile(r"[A-Za-z][\w+.-]*:(?:\S.*[/#:]|[/#:])?([^/#:\s][^/#:]*)/?", re.DOTALL)
-_MAX_COMPARED = 2000
-# Curly quotes and dashes to their ASCII signs, and the characters that show as nothing.
-_TYPED = str.maketrans(
-    "\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---", "\xad\u200b\u200e\u200f\u2060\ufeff"
-)
 
 
 def local_name(name: str) -> str:
@@ -27,21 +21,6 @@ def local_name(name: str) -> str:
     """
     match = _LOCAL.fullmatch(name)
     return match[1] if match else name
-
-
-def as_it_looks(name: str) -> str:
-    """One spelling for texts that look the same, as a Mac's and a Windows machine's accents do."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
-
-
-def as_typed(name: str) -> str:
-    """Looser than ``as_it_looks``: it also undoes what word processors and web pages do to text."""
-    return name if name.isascii() else unicodedata.normalize("NFKC", name).translate(_TYPED)
-
-
-def normalized(word: str) -> str:
-    """Looser still, for the few words of a vocabulary: no case, extra spaces or last full stop."""
-    return " ".join(as_typed(word).casefold().split()).removesuffix(".")
 
 
 class Names(Sequence[str]):
@@ -113,17 +92,7 @@ class Names(Sequence[str]):
     def suggest(self, name: str) -> str:
         """A sentence that offers the name nearest to ``name``, or "" when none is near."""
         wanted = local_name(name.removeprefix("<").removesuffix(">"))
-        known = [*self._by_local_name, *self._by_label]
-        if len(known) > _MAX_COMPARED:  # difflib takes a minute over a million names.
-            folded = wanted.casefold()
-            pairs = {folded[i : i + 2] for i in range(len(folded) - 1)}
-
-            def likeness(other: str) -> int:
-                shared = sum(map(other.casefold().__contains__, pairs))
-                return 2 * shared - abs(len(other) - len(folded))
-
-            known = nlargest(_MAX_COMPARED, known, key=likeness)
-        return did_you_mean(wanted, known)
+        return did_you_mean(wanted, [*self._by_local_name, *self._by_label])
 
     def _spellings(self, name: str) -> Iterator[str]:
         yield name

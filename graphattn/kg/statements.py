@@ -114,6 +114,18 @@ class Collector:
         return replace(found, prefixes=prefixes or {})
 
 
+def collected(rows: Iterable[Statement], prefixes: Mapping[str, str] | None = None) -> Statements:
+    collector = Collector()
+    for row in rows:
+        collector.add(*row)
+    return collector.finish(dict(prefixes or {}))
+
+
+def add_likeliest(weak: dict[Statement, Truth], statement: Statement, truth: Truth) -> None:
+    """The same claim twice is not two causes."""
+    weak[statement] = max(truth, weak.get(statement, truth))
+
+
 def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -> Statements:
     """Triples and attributes, from rows whose ends index ``nodes``: names and literals."""
     is_literal = np.fromiter(map(isinstance, nodes, repeat(Literal)), bool, len(nodes))
@@ -150,17 +162,8 @@ def merge(parts: Sequence[Statements]) -> Statements:
     for part in parts if any(part.graphs for part in parts) else ():
         for name, rows in (part.graphs or {"": list(part)}).items():
             graphs.setdefault(name, []).extend(rows)
-    return Statements(
-        entities,
-        relations,
-        triples,
-        properties,
-        literals,
-        attributes,
-        prefixes,
-        graphs,
-        _weak(parts),
-    )
+    ids = entities, relations, triples, properties, literals, attributes
+    return Statements(*ids, prefixes, graphs, _weak(parts))
 
 
 def _weak(parts: Sequence[Statements]) -> dict[Statement, Truth]:
@@ -168,7 +171,7 @@ def _weak(parts: Sequence[Statements]) -> dict[Statement, Truth]:
     weak: dict[Statement, Truth] = {}
     for part in parts:
         for statement, truth in part.weak.items():
-            weak[statement] = max(truth, weak.get(statement, truth))
+            add_likeliest(weak, statement, truth)
     for part in parts if weak and len(parts) > 1 else ():
         for statement in part:
             if statement not in part.weak:

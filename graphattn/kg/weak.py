@@ -7,7 +7,7 @@ from typing import Any
 from graphattn.errors import InputError
 from graphattn.kg.iris import blank_labels, new_blanks
 from graphattn.kg.literals import Literal
-from graphattn.kg.statements import Collector, Statement, Statements, Truth
+from graphattn.kg.statements import Statement, Statements, Truth, add_likeliest, collected
 from graphattn.kg.vocabulary import RDF, RDF_TYPE
 
 # The columns of a table. As RDF they are <urn:graphattn:probability> and so on.
@@ -23,29 +23,20 @@ def truth_of(probability: str, approximate: str) -> Truth:
     return Truth(value, approximate.lower() in ("true", "1"))
 
 
-def add_likeliest(weak: dict[Statement, Truth], statement: Statement, truth: Truth) -> None:
-    """The same claim twice is not two causes."""
-    weak[statement] = max(truth, weak.get(statement, truth))
-
-
 def described(graph: Statements) -> Statements:
     """For RDF: without the weak statements that are not ``stated``, and with all described."""
     if not graph.weak:
         return graph
-    collector = Collector()
-    for statement in graph:
-        if statement not in graph.weak or graph.weak[statement].stated:
-            collector.add(*statement)
+    rows = [row for row in graph if row not in graph.weak or graph.weak[row].stated]
     nodes = new_blanks(map(str, range(len(graph.weak))), set(blank_labels(graph))).values()
     for node, ((head, relation, tail), truth) in zip(nodes, graph.weak.items(), strict=True):
-        collector.add(node, RDF_TYPE, RDF + "Statement")
         is_type = relation == "a" and isinstance(tail, str)  # As `as_terms` reads it.
-        for role, term in zip(_ROLES, (head, RDF_TYPE if is_type else relation, tail), strict=True):
-            collector.add(node, role, term)
-        collector.add(node, PROBABILITY, Literal.of(truth.probability))
-        if truth.approximate:
-            collector.add(node, APPROXIMATE, Literal.of(True))
-    return replace(collector.finish(graph.prefixes), graphs=graph.graphs)
+        said: list[tuple[str, Any]] = [(RDF_TYPE, RDF + "Statement")]
+        said += zip(_ROLES, (head, RDF_TYPE if is_type else relation, tail), strict=True)
+        said += [(PROBABILITY, Literal.of(truth.probability))]
+        said += [(APPROXIMATE, Literal.of(True))] * truth.approximate
+        rows += [(node, predicate, value) for predicate, value in said]
+    return replace(collected(rows, graph.prefixes), graphs=graph.graphs)
 
 
 def undescribed(graph: Statements) -> Statements:
@@ -72,15 +63,8 @@ def undescribed(graph: Statements) -> Statements:
             raise InputError(
                 f"the probability of {head} {relation} {tail} must be a number from 0 to 1."
             ) from None
-
-    collector = Collector()
-    for statement in graph:
-        if statement[0] not in nodes:
-            collector.add(*statement)
-            if statement in weak:
-                weak[statement] = weak[statement]._replace(stated=True)
-    for statement, truth in weak.items():
-        if truth.probability:
-            collector.add(*statement)
-    weak = {statement: truth for statement, truth in weak.items() if truth.is_weak}
-    return replace(collector.finish(graph.prefixes), graphs=graph.graphs, weak=weak)
+    rows = [row for row in graph if row[0] not in nodes]
+    weak |= {row: weak[row]._replace(stated=True) for row in rows if row in weak}
+    rows += [row for row, truth in weak.items() if truth.probability]
+    weak = {row: truth for row, truth in weak.items() if truth.is_weak}
+    return replace(collected(rows, graph.prefixes), graphs=graph.graphs, weak=weak)

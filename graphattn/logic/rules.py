@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from graphattn.files.atomic import write_text
+from graphattn.files.source import open_source
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.atomic import replacing
 from graphattn.kg.graph import check_graph
-from graphattn.kg.source import open_source
 from graphattn.kg.vocabulary import OWL, RDFS
 from graphattn.logic.language.parser import Parsed, parse_rules
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
@@ -61,8 +61,7 @@ class Rules(RuleSet):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write ``str(self)`` as UTF-8. A failure leaves the old file."""
-        with replacing(path) as file:
-            file.write(f"{self}\n".encode())
+        write_text(path, [f"{self}\n"])
 
     @classmethod
     def from_ontology(cls, kg: KnowledgeGraph, *, axioms: Iterable[str] | None = None) -> Rules:

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from graphattn import __version__
 from graphattn.errors import InputError
-from graphattn.kg.atomic import replacing
+from graphattn.files.atomic import replacing
 from graphattn.logic.notebook import proof_html
 from graphattn.reasoning.explanation.chains import chains
 from graphattn.reasoning.explanation.result import Explanation, adds_to

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph
-from graphattn.kg.write.results import write_table
+from graphattn.files.table import write_table
 from graphattn.reasoning import read_labels
 
 EX = "http://example.org/"

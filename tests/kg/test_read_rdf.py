@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import KnowledgeGraph
-from graphattn.kg import Literal, source
+from graphattn.files import source
+from graphattn.kg import Literal
 from graphattn.kg.formats import Format
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
 from graphattn.kg.read.plain_lines import read_plain_lines

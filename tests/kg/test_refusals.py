@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
-from graphattn.kg import Literal, source
+from graphattn.files import source
+from graphattn.kg import Literal
 from tests.kg.graphs import EX, PARSERS, PREFIXES, XML_OPEN, load, refusal, statements, write
 
 LINE = f"<{EX}a> <{EX}p> <{EX}b> .\n"
@@ -243,7 +244,7 @@ def test_entity_limit_can_be_raised(tmp_path):
     [
         ('<!DOCTYPE r [<!ENTITY e SYSTEM "other.txt">]>', "external entity 'e'"),
         ('<!DOCTYPE r SYSTEM "other.dtd">', "external DTD"),
-        ('<!DOCTYPE r [<!ENTITY e "&f;"><!ENTITY f "&e;">]>', "contains itself"),
+        ('<!DOCTYPE r [<!ENTITY e "&f;"><!ENTITY f "&e;">]>', "recursive entity"),
     ],
 )
 def test_entity_that_cannot_be_read_is_not_dropped(tmp_path, doctype, what):

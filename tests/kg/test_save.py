@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from rdflib.compare import isomorphic
 
 from graphattn import InputError, KnowledgeGraph
+from graphattn.files.atomic import replacing
 from graphattn.kg import Literal
-from graphattn.kg.atomic import replacing
 from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, statements, write
 
 RDF_SUFFIXES = ["nt", "nq", "ttl", "trig", "n3", "rdf", "jsonld"]

@@ -5,8 +5,9 @@ from ast import literal_eval
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
-from graphattn.kg import Literal, source
-from graphattn.kg.table import read_table
+from graphattn.files import source
+from graphattn.files.table import read_table
+from graphattn.kg import Literal
 from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, refusal, statements, write
 
 ROWS = {("Zoë Li", "born in", "Köln"), ("007", "knows", "7")}

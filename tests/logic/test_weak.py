@@ -4,7 +4,7 @@ import torch
 
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
 from graphattn.kg import Literal
-from graphattn.kg.write.results import save_probable
+from graphattn.kg.write.save import save_probable
 from graphattn.logic.inference import truths
 
 PARENTS = KnowledgeGraph.from_triples([("ann", "parent", "bo"), ("bo", "a", "kid")])

@@ -6,31 +6,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import rdflib
 
 from graphattn.errors import InputError
 from graphattn.kg.iris import as_terms, is_blank
 from graphattn.kg.literals import Literal
-from graphattn.kg.statements import Collector, Statement, Statements
+from graphattn.kg.statements import Statement, Statements, collected
 
 
 def from_rdflib(graph: rdflib.Graph) -> Statements:
     """The graph's terms, as IRIs and ``_:label``."""
     if not isinstance(graph, rdflib.Graph):
         raise InputError(f"Expected an rdflib Graph or Dataset, but got a {type(graph).__name__}.")
-    collector, graphs = Collector(), {}
+    graphs = {}
     # A Dataset's triples() leaves out its named graphs.
     is_dataset = isinstance(graph, rdflib.ConjunctiveGraph)
     for part in list(graph.store.contexts()) if is_dataset else [graph]:
         is_named = is_dataset and part.identifier != graph.default_context.identifier  # type: ignore[attr-defined]
-        rows = graphs[_node(part.identifier) if is_named else ""] = list(map(statement_of, part))
-        for row in rows:
-            collector.add(*row)
-    terms = collector.finish()
-    return replace(
-        terms, prefixes=_own_prefixes(graph, terms), graphs=graphs if any(graphs) else {}
-    )
+        graphs[_node(part.identifier) if is_named else ""] = list(map(statement_of, part))
+    terms = collected(chain(*graphs.values()))
+    named = graphs if any(graphs) else {}
+    return replace(terms, prefixes=_own_prefixes(graph, terms), graphs=named)
 
 
 def statement_of(triple: tuple[object, object, object]) -> Statement:
@@ -67,12 +65,8 @@ def exact_literal(text: str, datatype: str | None, language: str | None = None) 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Stops rdflib's complaints about odd IRIs and ill-typed literals, which are kept anyway."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
     logger = logging.getLogger("rdflib.term")
-    logger.addFilter(drop)
+    logger.addFilter(drop := lambda record: False)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"rdflib\.")

@@ -17,10 +17,10 @@ import numpy as np
 import pyoxigraph as ox
 
 from graphattn.errors import InputError
+from graphattn.files.source import FileError, Source, line_at, warn_about
 from graphattn.kg.formats import LINE_FORMATS, Format
 from graphattn.kg.iris import is_absolute
 from graphattn.kg.literals import Literal
-from graphattn.kg.source import FileError, Source, line_at, warn_about
 from graphattn.kg.statements import Statements, numbering, split_by_object
 from graphattn.kg.vocabulary import XSD
 
@@ -67,7 +67,7 @@ def _parse(source: Source, format: Format, blocks: Iterable[str], dialect: str =
     return ox.parse(
         _Stream(_marked(block, format).encode() for block in blocks),  # type: ignore[arg-type]
         getattr(ox.RdfFormat, dialect + format.name),
-        base_iri=None if format in LINE_FORMATS else source.base,
+        base_iri=None if format in LINE_FORMATS else source.base or None,
         lenient=True,  # Real files have IRIs with spaces in them.
     )
 

@@ -5,6 +5,7 @@ Its parser is driven directly, because ``Graph.parse`` opens URLs and normalises
 
 import io
 import re
+from types import SimpleNamespace
 from typing import Any
 from xml.etree.ElementTree import canonicalize
 from xml.sax.expatreader import ExpatParser
@@ -15,16 +16,18 @@ import pyoxigraph as ox
 import rdflib
 from rdflib.plugins.parsers import rdfxml
 
+from graphattn.files.source import Source
 from graphattn.kg.convert.with_rdflib import exact_literal, silenced, statement_of
 from graphattn.kg.iris import is_absolute
-from graphattn.kg.source import Source
 from graphattn.kg.statements import Collector, Statements
 
 _ESCAPES = {code: f"\\u{code:04X}" for code in b"<>\\"}
 
 
 def read_xml(source: Source, text: str) -> Statements:
-    sink, parser = _Sink(), _XmlParser()
+    collector, parser = Collector(), _XmlParser()
+    # Stands in for a graph, and keeps the file's order.
+    sink = SimpleNamespace(add=lambda t: collector.add(*statement_of(t)), bind=lambda *_, **__: 0)
     handler: Any = _XmlHandler(sink)  # type: ignore[arg-type]
     handler.preserve_bnode_ids = True
     parser.setFeature(feature_namespaces, True)
@@ -39,20 +42,7 @@ def read_xml(source: Source, text: str) -> Statements:
     except Exception as error:  # On a broken file, rdflib raises whatever its code runs into.
         message = re.sub(r"^\S+:\d+:\d+: ", "", str(error))[:300]
         raise source.error(f"this is not RDF/XML: {message}", parser.getLineNumber() or 0) from None
-    return sink.collector.finish()
-
-
-class _Sink:
-    """Stands in for a graph, and keeps the file's order."""
-
-    def __init__(self) -> None:
-        self.collector = Collector()
-
-    def add(self, triple: Any) -> None:
-        self.collector.add(*statement_of(triple))
-
-    def bind(self, *_: object, **__: object) -> None:
-        pass
+    return collector.finish()
 
 
 class _XmlParser(ExpatParser):

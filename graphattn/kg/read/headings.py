@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from graphattn.kg.table import header_key
+from graphattn.files.table import header_key
 
 ROLES = ("head", "relation", "tail")
 LITERAL_COLUMNS = ("datatype", "language")

@@ -1,11 +1,14 @@
 """Files that are loaded together: which of their names are one, and which stay apart."""
 
+from collections import ChainMap
 from collections.abc import Sequence
+from itertools import chain
+from typing import Any
 
+from graphattn.files.source import file_error, warn_about
+from graphattn.files.spelling import as_typed, normalized
 from graphattn.kg.iris import blank_labels, changes, expanded, new_blanks
 from graphattn.kg.names import Names
-from graphattn.kg.read.look_alikes import warn_of_look_alikes
-from graphattn.kg.source import file_error, warn_about
 from graphattn.kg.statements import Statements
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
 
@@ -32,6 +35,21 @@ def joined(tables: Files, graphs: Files) -> list[Statements]:
         taken.update(renamed.values())
         parts[place] = part.renamed(renamed, {})
     return parts
+
+
+def warn_of_look_alikes(files: Sequence[tuple[str, Any]], *, between: bool = False) -> None:
+    """Among the ``entities``, and the ``relations``, of tables; or only ``between`` two of them."""
+    # "Apple" and "apple" may well be two entities, but are hardly two relations.
+    for kind, plain in (("entities", as_typed), ("relations", normalized)):
+        file_of = ChainMap(*(dict.fromkeys(getattr(part, kind), file) for file, part in files))
+        seen: dict[str, str] = {}
+        for name in chain(*file_of.maps):
+            other = seen.setdefault(plain(name), name)
+            if other != name and not (between and file_of[other] == file_of[name]):
+                where = " and ".join(dict.fromkeys([file_of[other], file_of[name]]))
+                message = f"{other!a} and {name!a} look alike, but are two names. If they are one,"
+                warn_about(where, f"{message} spell them the same.")
+                break
 
 
 def _with_iris(file: str, table: Statements, graphs: Files) -> Statements:

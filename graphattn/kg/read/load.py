@@ -11,6 +11,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from graphattn.errors import InputError
+from graphattn.files.columns import header_with
+from graphattn.files.source import FileError, Source, file_error, open_source
+from graphattn.files.table import table_of
 from graphattn.kg.formats import LINE_FORMATS, TABLE_FORMATS, Format, format_by_suffix
 from graphattn.kg.iris import as_names
 from graphattn.kg.read.by_oxigraph import read_with_oxigraph
@@ -19,13 +22,10 @@ from graphattn.kg.read.json_checks import checked_json_ld
 from graphattn.kg.read.options import Options
 from graphattn.kg.read.plain_lines import read_plain_lines
 from graphattn.kg.read.sniff import sniff
-from graphattn.kg.read.table_layout import header_with
 from graphattn.kg.read.triple_table import triples_of
 from graphattn.kg.read.turtle_checks import checked_blocks
 from graphattn.kg.read.xml_checks import checked_xml
-from graphattn.kg.source import FileError, Source, file_error, open_source
 from graphattn.kg.statements import Statements
-from graphattn.kg.table import table_of
 from graphattn.kg.vocabulary import BASE
 from graphattn.kg.weak import undescribed
 

@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 
 from graphattn.errors import InputError, check_choice, check_count
-from graphattn.kg.source import FileError, Source
+from graphattn.files.source import FileError, Source
 
 MAX_DEPTH = 256
 MAX_EXPANSION = 10

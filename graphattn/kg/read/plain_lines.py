@@ -10,11 +10,11 @@ from sys import intern
 
 import numpy as np
 
+from graphattn.files.source import Source
 from graphattn.kg.iris import SCHEME
 from graphattn.kg.literals import Literal
 from graphattn.kg.read.by_oxigraph import unescaped
 from graphattn.kg.read.token_ids import PADDING, TokenIds
-from graphattn.kg.source import Source
 from graphattn.kg.statements import Statements, split_by_object
 
 _IRI = rf'<({SCHEME}[^\x00-\x1f<>"]*+)>'

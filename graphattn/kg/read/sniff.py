@@ -2,8 +2,8 @@
 
 import re
 
+from graphattn.files.source import Source
 from graphattn.kg.formats import LINE_FORMATS, TABLE_FORMATS, Format, format_by_suffix
-from graphattn.kg.source import Source
 
 _COMMENTS = re.compile(r"(?:\s++|#.*+)*+")
 _HTML = re.compile(

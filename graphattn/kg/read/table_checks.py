@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
+from graphattn.files.source import warn_about
 from graphattn.kg.literals import Literal
 from graphattn.kg.read.headings import LITERAL_COLUMNS
 from graphattn.kg.read.table_layout import Layout
-from graphattn.kg.source import warn_about
 from graphattn.kg.statements import Statements
 from graphattn.kg.weak import APPROXIMATE, PROBABILITY
 

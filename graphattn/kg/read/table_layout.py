@@ -9,18 +9,16 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 
-from graphattn.errors import InputError, did_you_mean
+from graphattn.errors import InputError
+from graphattn.files.columns import MAX_TITLE_ROWS, Columns, Sheet, header_with
+from graphattn.files.source import FileError
+from graphattn.files.table import Row, Table
 from graphattn.kg.read.headings import Headings, headings_of
-from graphattn.kg.source import FileError
-from graphattn.kg.table import Row, Table, header_key
 
-MAX_TITLE_ROWS = 30
 _SAMPLE_ROWS = 1000
 _GEPHI_TYPES = ("Directed", "Undirected")  # There, Label names the relation.
-Columns = Sequence[str | int]
 
 
 class NoSuchColumns(InputError):
@@ -28,26 +26,10 @@ class NoSuchColumns(InputError):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """``header`` has a cell for each column. ``sample`` is the first rows that may be triples."""
+class Layout(Sheet):
+    """``sample`` is the first rows that may be triples."""
 
-    table: Table
-    header: Row | None
-    columns: tuple[int, ...]
-    sample: list[Row]
-
-    @cached_property
-    def names(self) -> list[str]:
-        """The header's cells, with the one that R's ``write.table`` omits above its row numbers."""
-        if self.header is None:
-            return []
-        numbers = {row.cells[0] for row in self.sample if len(row.cells) > len(self.header.raw)}
-        is_numbered = len(numbers) == len(self.sample) > 0 and all(map(str.isdecimal, numbers))
-        return [""] * is_numbered + [cell.strip() for cell in self.header.raw]
-
-    @cached_property
-    def keys(self) -> list[str]:
-        return list(map(header_key, self.names))
+    columns: tuple[int, ...] = ()
 
     def doubt(self, problem: str, line: int = 0) -> FileError:
         """The error that shows the first rows, and the option that reads them by this layout."""
@@ -65,7 +47,7 @@ class Layout:
 def layout_of(table: Table, chosen: Columns = ()) -> Layout:
     rows = list(islice(table, _SAMPLE_ROWS))
     if header := header_with(table, chosen):
-        layout = Layout(table, header, (), _triples_below(header, rows))
+        layout = Layout(table, header, _triples_below(header, rows))
     elif not all(str(each).lstrip("-").isdecimal() for each in chosen):
         problem = f"no row has the names {list(chosen)}. Give the header's, or numbers from 1."
         first = [row.cells[:15] for row in rows[:2]]
@@ -74,7 +56,7 @@ def layout_of(table: Table, chosen: Columns = ()) -> Layout:
         layout = _under_header(table, rows, chosen) or _without_header(table, rows, chosen)
     if not chosen:
         return layout
-    columns = tuple(_place(layout, each) for each in chosen)
+    columns = tuple(map(layout.place, chosen))
     if len(set(columns)) < 3:
         raise table.error(f"columns is {list(chosen)}, but must be three different ones.")
     layout = replace(layout, columns=columns)
@@ -83,29 +65,6 @@ def layout_of(table: Table, chosen: Columns = ()) -> Layout:
     if not (layout.header or is_settled):
         _check_first_row(layout)
     return layout
-
-
-def header_with(table: Table, chosen: Columns) -> Row | None:
-    """The first row that has the most of the names among ``chosen``, if any has one."""
-    keys = {header_key(each) for each in map(str, chosen) if not each.isdecimal()}
-    rows = islice(table, MAX_TITLE_ROWS if keys else 0)
-    counted = [(len(keys & set(map(header_key, row.cells))), -row.line, row) for row in rows]
-    return max(counted)[2] if counted and max(counted)[0] else None
-
-
-def _place(layout: Layout, column: str | int) -> int:
-    names, text = layout.names, str(column)
-    width = max([len(names), *(len(row.cells) for row in layout.sample)])
-    if text.isdecimal() and 1 <= int(text) <= width:
-        return int(text) - 1
-    for among, wanted in ((names, text), (layout.keys, header_key(text))):
-        if among.count(wanted) == 1 and not text.isdecimal():
-            return among.index(wanted)
-    first = names or [cell for row in layout.sample[:1] for cell in row.cells]
-    raise layout.table.error(
-        f"no one column is {column!r}.{did_you_mean(text, set(first) - {text})} Give a name from "
-        f"the header, or a number from 1 to {width}. The first row is {first}."
-    )
 
 
 def _triples_below(top: Row | None, rows: Iterable[Row]) -> list[Row]:
@@ -128,7 +87,7 @@ def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | No
         if (headings := headings_of(row.cells)) is None:
             continue
         above = _triples_below(None, rows[:place])
-        layout = Layout(table, row, headings.columns, _triples_below(row, rows))
+        layout = Layout(table, row, _triples_below(row, rows))
         shift = len(layout.names) - len(row.raw)
         layout = replace(layout, columns=tuple(column + shift for column in headings.columns))
         has_row_numbers = not layout.names[0] and any(each.cells[0] for each in layout.sample)
@@ -166,7 +125,7 @@ def _is_header(layout: Layout, headings: Headings, above: list[Row]) -> bool:
 def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
     sample = _triples_below(None, rows)
     indent = min((next(i for i, cell in enumerate(r.cells) if cell) for r in sample), default=0)
-    layout = Layout(table, None, (indent, indent + 1, indent + 2), sample)
+    layout = Layout(table, None, sample, (indent, indent + 1, indent + 2))
     if chosen or not sample:
         return layout
     if 2 * sum(row.filled > 3 for row in sample) > len(sample):
@@ -182,7 +141,7 @@ def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
 
 def _with_header(layout: Layout) -> Layout:
     first, *below = layout.sample
-    return Layout(layout.table, first, (headings_of(first.cells) or layout).columns, below)
+    return Layout(layout.table, first, below, (headings_of(first.cells) or layout).columns)
 
 
 def _check_first_row(layout: Layout) -> None:

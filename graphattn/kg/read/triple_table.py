@@ -4,23 +4,23 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice, takewhile
 
 from graphattn.errors import InputError
+from graphattn.files.columns import MAX_TITLE_ROWS, Columns
+from graphattn.files.source import FileError, warn_about
+from graphattn.files.table import Row, Table, without_apostrophe
 from graphattn.kg.iris import SCHEME, as_names, expanded
 from graphattn.kg.literals import Literal
 from graphattn.kg.read.exports import add_node, distinct_names, has_typed_tails, literal_of
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.table_checks import check_reading
-from graphattn.kg.read.table_layout import MAX_TITLE_ROWS, Columns, Layout, layout_of
-from graphattn.kg.source import FileError, warn_about
-from graphattn.kg.statements import Collector, Statement, Statements, Truth
-from graphattn.kg.table import Row, Table
+from graphattn.kg.read.table_layout import Layout, layout_of
+from graphattn.kg.statements import Collector, Statement, Statements, Truth, add_likeliest
 from graphattn.kg.vocabulary import COMMON_PREFIXES
-from graphattn.kg.weak import APPROXIMATE, PROBABILITY, add_likeliest, truth_of
+from graphattn.kg.weak import APPROXIMATE, PROBABILITY, truth_of
 
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
-# A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
-FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
 _REQUOTED = re.compile(r'^"|\t"""')  # As a spreadsheet saves cells that hold quotes.
 _BRACKETED = re.compile(rf"<{SCHEME}[^<>]*>")
@@ -45,7 +45,7 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
 
     collector = Collector()
     for row in rows:
-        cells = list(map(_without_apostrophe, row.cells)) if has_apostrophes else row.cells
+        cells = list(map(without_apostrophe, row.cells)) if has_apostrophes else row.cells
         cells = cells if len(cells) >= needed else cells + [""] * (needed - len(cells))
         cells = completed(cells) if completed else cells
         head, relation, tail = cells[h], cells[r], cells[t]
@@ -104,27 +104,14 @@ def _content(table: Table, header: Row | None) -> Iterator[Row]:
 
 def _below_titles(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
     """Without a header, only a gap tells a title from a first row that is broken."""
-    titles: list[Row] = []
-    for row in rows:
-        if row.filled < 3 and len(titles) < MAX_TITLE_ROWS:
-            titles.append(row)
-            continue
-        if row.filled < 3:
-            break
-        is_count = (
-            len(titles) == 1 and "".join(titles[0].cells).isdecimal() and titles[0].filled == 1
-        )
-        if titles and titles[-1].line + 1 == row.line and not is_count:
-            raise _misshapen(table, titles[0], None, " If it is a title, begin it with #.")
-        yield row
-        yield from rows
-        return
-    if titles:
+    top = list(islice(rows, MAX_TITLE_ROWS + 1))
+    titles = list(takewhile(lambda row: row.filled < 3, top))
+    if titles and not (top := top[len(titles) :]):
         raise _misshapen(table, titles[0], None)
-
-
-def _without_apostrophe(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+    is_count = [cell.isdecimal() for row in titles for cell in row.cells if cell] == [True]
+    if titles and titles[-1].line + 1 == top[0].line and not is_count:
+        raise _misshapen(table, titles[0], None, " If it is a title, begin it with #.")
+    return chain(top, rows)
 
 
 def _tagged(layout: Layout, row: Row) -> Literal | None:
@@ -134,7 +121,7 @@ def _tagged(layout: Layout, row: Row) -> Literal | None:
     if not (datatype or language):
         return None
     text = "".join(row.raw[layout.columns[2] :][:1])
-    text = _without_apostrophe(text) if layout.table.separator == "," else text
+    text = without_apostrophe(text) if layout.table.separator == "," else text
     datatype = "" if datatype == PLAIN_TEXT else expanded(datatype, COMMON_PREFIXES)
     try:
         return Literal(text, datatype, language)._checked()

@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator
 from operator import add
 
+from graphattn.files.source import Source
 from graphattn.kg.formats import Format
 from graphattn.kg.read.options import depth_after
-from graphattn.kg.source import Source
 
 # Each alternative is a piece of text in which brackets and quotes mean nothing. The groups take a
 # long string, its opening quotes, and its closing ones unless the block's end comes first.

@@ -1,13 +1,11 @@
-"""A first pass over XML, before anything is expanded: is it RDF/XML, whole, and within limits?"""
+"""A first pass over XML, which keeps none of it: is it RDF/XML, whole, and within limits?"""
 
 import re
-from collections import Counter
-from graphlib import CycleError, TopologicalSorter
 from xml.parsers import expat
 
 from graphattn.errors import did_you_mean
+from graphattn.files.source import FileError, Source, line_at, warn_about
 from graphattn.kg.read.options import Options, too_deep
-from graphattn.kg.source import FileError, Source, line_at, warn_about
 from graphattn.kg.vocabulary import OWL, RDF
 
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*\?>")
@@ -33,14 +31,12 @@ class _Check:
         self._source, self._options, self._text = source, options, text
         self.prefixes: dict[str, str] = {}
         self._entities: dict[str, str] = {}
-        self._defaults: Counter[str] = Counter()
         self._has_external_dtd = False
-        self._depth = 0
+        self._depth = self._size = 0
         self._attribute_names: set[str] = set()
         self._parser = parser = expat.ParserCreate(namespace_separator=" ")
         parser.StartDoctypeDeclHandler = self._start_doctype
         parser.EntityDeclHandler = self._declare_entity
-        parser.AttlistDeclHandler = self._declare_attribute
         parser.EndDoctypeDeclHandler = self._end_doctype
         parser.StartNamespaceDeclHandler = self._declare_prefix
         parser.StartElementHandler = self._start_element
@@ -52,6 +48,8 @@ class _Check:
         except expat.ExpatError as error:
             at_end = error.lineno >= line_at(self._text, len(self._text.rstrip()))
             hint = " Is the file cut off?" if at_end else ""
+            if "amplification" in str(error):
+                hint = " Its entities pass the parser's own limit, which max_expansion cannot lift."
             message = f"the XML is broken ({expat.ErrorString(error.code)}).{hint}"
             raise self._source.error(message, error.lineno) from None
 
@@ -67,49 +65,27 @@ class _Check:
             raise self._error(f"the {kind} entity {name!r} is not read. Write its text in place.")
         self._entities[name] = value
 
-    def _declare_attribute(
-        self, element: str, name: str, kind: str, default: str | None, required: bool
-    ) -> None:
-        self._defaults[element] += len(default or "")
-
     def _end_doctype(self) -> None:
-        uses = Counter(_REFERENCE.findall(self._text))
-        unknown = sorted(uses.keys() - self._entities.keys() - _PREDEFINED)
+        unknown = set(_REFERENCE.findall(self._text)) - self._entities.keys() - _PREDEFINED
         if self._has_external_dtd and unknown:  # The parser would silently drop them.
             raise self._error(
-                f"&{unknown[0]}; is defined in an external DTD, which is not read. "
+                f"&{min(unknown)}; is defined in an external DTD, which is not read. "
                 "Copy its declaration into this file."
             )
+        # expat expands by native recursion, which only entities inside entities can deepen.
+        inner = set(_REFERENCE.findall(" ".join(self._entities.values())))
+        if sum("&" in self._entities.get(name, "") for name in inner) > self._options.max_depth:
+            raise self._too_deep()
+        self._parser.buffer_text, self._parser.CharacterDataHandler = True, self._count
+
+    def _count(self, expanded: str) -> None:
+        self._size += len(expanded)
         limit = _FREE_CHARACTERS + self._options.max_expansion * len(self._text)
-        added = sum(size * uses[name] for name, size in self._entity_sizes(limit).items())
-        if self._defaults:
-            elements = Counter(re.findall(r"<([^\s/>]+)", self._text))
-            added += sum(size * elements[name] for name, size in self._defaults.items())
-        if added > limit:
+        if self._size > len(self._text) + limit:
             raise self._error(
                 f"its XML entities expand to more than the limit of {limit:,.0f} characters. "
                 "If you trust the file, raise max_expansion (--max-expansion)."
             )
-
-    def _entity_sizes(self, limit: float) -> dict[str, float]:
-        """Each entity's expanded length, counting references too, since empty ones take time."""
-        parts = {
-            name: [part for part in _REFERENCE.findall(value) if part in self._entities]
-            for name, value in self._entities.items()
-        }
-        sizes: dict[str, float] = {}
-        depths: dict[str, int] = {}
-        try:
-            order = list(TopologicalSorter(parts).static_order())
-        except CycleError as error:
-            raise self._error(f"the XML entity {error.args[1][0]!r} contains itself.") from None
-        for name in order:
-            size = len(self._entities[name]) + sum(sizes[part] for part in parts[name])
-            sizes[name] = min(size, limit + 1)
-            depths[name] = 1 + max((depths[part] for part in parts[name]), default=0)
-            if depths[name] > self._options.max_depth:
-                raise self._too_deep()
-        return sizes
 
     def _declare_prefix(self, prefix: str | None, namespace: str | None) -> None:
         if namespace:
@@ -118,10 +94,10 @@ class _Check:
     def _start_element(self, name: str, attributes: dict[str, str]) -> None:
         if self._depth == 0:
             self._check_root(name, attributes)
-        for attribute in attributes:
-            if attribute not in self._attribute_names:
-                self._attribute_names.add(attribute)
-                self._check_spelling(attribute)
+        self._count("".join(attributes.values()))
+        for attribute in sorted(attributes.keys() - self._attribute_names):
+            self._attribute_names.add(attribute)
+            self._check_spelling(attribute)
         self._depth += 1
         if self._depth > self._options.max_depth:
             raise self._too_deep()

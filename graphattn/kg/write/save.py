@@ -1,23 +1,20 @@
-"""From statements to a file: choose the writer, compress, and replace the old file last."""
+"""From statements to a file, in the format that its name gives."""
 
-import bz2
-import gzip
-import lzma
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from graphattn.errors import InputError
-from graphattn.kg.atomic import replacing
+from graphattn.files.atomic import FilePath, write_text
+from graphattn.files.source import warn_about
+from graphattn.files.table import write_table
 from graphattn.kg.formats import SUFFIXES, TABLE_FORMATS, Format, format_by_suffix, format_named
 from graphattn.kg.iris import as_terms, is_absolute
-from graphattn.kg.source import warn_about
-from graphattn.kg.statements import Statements
-from graphattn.kg.weak import described
+from graphattn.kg.read.headings import ROLES
+from graphattn.kg.statements import Statement, Statements, Truth, collected
+from graphattn.kg.weak import PROBABILITY, described
 from graphattn.kg.write.json_ld import json_ld
 from graphattn.kg.write.rdf_xml import rdf_xml
 from graphattn.kg.write.tables import table
@@ -35,15 +32,9 @@ _WRITERS: dict[Format, Callable[[Statements], Iterator[str]]] = {
     Format.TSV: partial(table, separator="\t"),
     Format.CSV: partial(table, separator=","),
 }
-_COMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    # Without a name and a time in its header, the same graph gives the same bytes.
-    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
-    ".bz2": lambda file: bz2.BZ2File(file, "wb"),
-    ".xz": lambda file: lzma.LZMAFile(file, "wb", preset=3),  # noqa: SIM115
-}
 
 
-def output_format(path: str | os.PathLike[str], format: str | None = None) -> Format:
+def output_format(path: FilePath, format: str | None = None) -> Format:
     """The format that ``save`` would write. Call it early, to fail before long work."""
     found = format_by_suffix(os.fspath(path)) if format is None else format_named(format)
     if found is None:
@@ -51,7 +42,7 @@ def output_format(path: str | os.PathLike[str], format: str | None = None) -> Fo
     return found
 
 
-def save(graph: Statements, path: str | os.PathLike[str], format: str | None) -> None:
+def save(graph: Statements, path: FilePath, format: str | None) -> None:
     chosen = output_format(path, format)
     if graph.graphs and chosen not in (Format.N_QUADS, Format.TRIG, Format.JSON_LD):
         warn_about(str(path), "its format merges the named graphs. TriG (.trig) keeps them apart.")
@@ -62,13 +53,14 @@ def save(graph: Statements, path: str | os.PathLike[str], format: str | None) ->
             k: v for k, v in graph.prefixes.items() if _PREFIX.fullmatch(k) and is_absolute(v)
         }
         graph = replace(as_terms(described(graph)), prefixes=usable)
-    compressed = _COMPRESSORS.get(os.path.splitext(path)[1].lower(), nullcontext)
-    with replacing(path) as file, compressed(file) as out:
-        try:
-            for piece in _WRITERS[chosen](graph):
-                out.write(piece.encode())
-        except UnicodeEncodeError as error:
-            bad = error.object[max(error.start - 20, 0) : error.end]
-            raise InputError(
-                f"{path}: {bad!r} is not valid Unicode, and cannot be saved."
-            ) from None
+    write_text(path, _WRITERS[chosen](graph))
+
+
+def save_probable(
+    rows: Sequence[tuple[str, str, str, float]], path: FilePath, prefixes: Mapping[str, str]
+) -> None:
+    """A table, or RDF in which each triple is an ``rdf:Statement``: described, and not stated."""
+    if output_format(path) in TABLE_FORMATS:
+        return write_table(path, [(*ROLES, PROBABILITY), *((*r[:3], repr(r[3])) for r in rows)])
+    weak: dict[Statement, Truth] = {row[:3]: Truth(row[3]) for row in rows}
+    save(replace(collected(weak, prefixes), weak=weak), path, None)

@@ -72,12 +72,7 @@ def _spellings(graph: Statements, spell: Callable[[str], str]) -> dict[str | Lit
             return f"{quoted}@{term.language}"
         return f"{quoted}^^{spell_datatype(term.datatype)}" if term.datatype else quoted
 
-    terms: list[str | Literal] = [
-        *graph.entities,
-        *graph.predicates,
-        *graph.graphs,
-        *graph.literals,
-    ]
+    terms = graph.entities + graph.predicates + [*graph.graphs] + graph.literals
     return {term: spelled(term) for term in terms}
 
 

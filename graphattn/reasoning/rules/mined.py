@@ -8,7 +8,7 @@ from typing import Any
 from graphattn.datasets.entailed import is_weak
 from graphattn.datasets.graphs import Data, given_graph, training_part
 from graphattn.errors import InputError, check_count
-from graphattn.kg.atomic import replacing
+from graphattn.files.atomic import write_text
 from graphattn.kg.vocabulary import RDF, RDFS
 from graphattn.logic import Rule, Rules
 from graphattn.logic.language.printing import Printer
@@ -52,8 +52,7 @@ class MinedRules:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write ``str(self)`` as UTF-8. A failure leaves the old file."""
-        with replacing(path) as file:
-            file.write(f"{self}\n".encode())
+        write_text(path, [f"{self}\n"])
 
     def __iter__(self) -> Iterator[MinedRule]:
         return iter(self._mined)

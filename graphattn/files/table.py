@@ -1,20 +1,23 @@
-"""Rows of text from a TSV or CSV file as people save it. Cells are never turned into numbers."""
+"""TSV and CSV files as people save and open them. Cells are never turned into numbers."""
 
 import csv
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
-from graphattn.kg.source import FileError, Source, file_error, line_at, open_source
+from graphattn.files.atomic import FilePath, write_text
+from graphattn.files.source import FileError, Source, file_error, line_at, open_source
 
 _SEPARATORS = "\t,;|"
 _SAMPLE_ROWS = 200
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[\t,;]*(?=\r?\n)', re.IGNORECASE)
 _QUOTED_CELLS = re.compile(r'"[^"\t\n]+"([,;])"[^"\t\n]+"\1"[^\t\n]*\n')
+# A spreadsheet would run such a cell, unless an apostrophe stands before it. Numbers are safe.
+FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?!\d++\.?\d*+(?:[eE][+-]?\d+)?\Z))")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
@@ -91,7 +94,7 @@ class Table:
         return next(row for row in rows if row.filled >= least), rows
 
 
-def read_table(path: str | os.PathLike[str], *, encoding: str | None = None) -> Table:
+def read_table(path: FilePath, *, encoding: str | None = None) -> Table:
     """Open a table, finding its compression, encoding, separator and quoting from the content."""
     with open_source(path, encoding=encoding, spare_unicode=True) as source:
         return table_of(source, min_columns=2)
@@ -112,6 +115,34 @@ def table_of(source: Source, *, min_columns: int, separator: str | None = None) 
     if table.separator == " ":  # A comment would be cut into words, and might have three.
         table = replace(table, text=re.sub(r"(?m)^# .*", "", text))
     return replace(table, quoted=_uses_quotes(table))
+
+
+def write_table(path: FilePath, rows: Sequence[Sequence[str]]) -> None:
+    """For a spreadsheet: CSV if the name ends in ``.csv``, else TSV."""
+    is_csv = re.search(r"(?i)\.csv(\.(gz|bz2|xz))?$", os.fspath(path))
+    text = table_text(rows, "," if is_csv else "\t", for_spreadsheet=True)
+    # Excel reads a CSV file as UTF-8 only after a byte-order mark.
+    write_text(path, ["\ufeff" * bool(is_csv and not text.isascii()), text])
+
+
+def table_text(
+    rows: Sequence[Sequence[str]], separator: str, *, for_spreadsheet: bool = False
+) -> str:
+    """In CSV, and in TSV ``for_spreadsheet``, no cell can run as a formula."""
+    cells = {text: text for text in chain.from_iterable(rows)}
+    if for_spreadsheet or separator == ",":
+        cells = {text: "'" + text if FORMULA.match(text) else text for text in cells}
+    # A spreadsheet may split at another sign, and then a cell's middle must not start a formula.
+    signs = ",;" if for_spreadsheet else separator
+    # A reader can tell quoting from a stray quote only if all cells are quoted.
+    if any(map(re.compile(rf'["\r\n\t{signs}]|^(?:[ \ufeff]|# )').search, cells)):
+        cells = {text: '"' + cell.replace('"', '""') + '"' for text, cell in cells.items()}
+    return "".join(separator.join(map(cells.__getitem__, row)) + "\n" for row in rows)
+
+
+def without_apostrophe(cell: str) -> str:
+    """Takes off what ``table_text`` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def header_key(cell: str) -> str:

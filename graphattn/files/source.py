@@ -19,7 +19,6 @@ from typing import IO, Any
 import chardet
 
 from graphattn.errors import InputError, did_you_mean
-from graphattn.kg.vocabulary import BASE
 
 BLOCK_BYTES = 1 << 18  # Small enough for what is made of a block to stay in the processor's cache.
 _HEAD_BYTES = 1 << 16
@@ -79,7 +78,7 @@ class Source:
 
     name: str
     file: IO[bytes]
-    base: str = BASE
+    base: str = ""
 
     def error(self, message: str, line: int = 0) -> FileError:
         return file_error(self.name, message, line)
@@ -160,7 +159,7 @@ def _open_file(name: str) -> IO[bytes]:
         raise InputError(f"Expected a file's path, but got its content: {name[:40]!r}...")
     folder, base = os.path.split(name)
     siblings = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
-    raise FileNotFoundError(f"{name}: there is no such file.{did_you_mean(base, siblings[:2000])}")
+    raise FileNotFoundError(f"{name}: there is no such file.{did_you_mean(base, siblings)}")
 
 
 def _by_signature(file: IO[bytes], table: dict[bytes, Any]) -> Any:
