@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell(args.command, f"warning: {message}")
             result = args.command.run(args)
-        print(json.dumps(result.data, indent=2) if args.json else result.text, flush=True)
+        print(json.dumps(result.data, indent=2) if args.json else result, flush=True)
     except BrokenPipeError:  # The reader, `head` for one, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:

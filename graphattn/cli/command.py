@@ -3,15 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-
-@dataclass(frozen=True)
-class Result:
-    """A command's answer: ``text`` for people, ``data`` for ``--json``."""
-
-    text: str
-    data: dict[str, Any]
+from graphattn.render import Result as Result
 
 
 @dataclass(frozen=True)

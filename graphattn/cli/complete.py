@@ -11,6 +11,7 @@ from graphattn.cli.loading import add_triples_arguments, load_rows
 from graphattn.cli.output import check_output
 from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
 from graphattn.errors import InputError, check_count
+from graphattn.render import Table, fact
 
 if TYPE_CHECKING:
     from graphattn.reasoning import LinkPredictor
@@ -63,8 +64,9 @@ def _complete(args: Namespace) -> Result:
         print(f"Wrote {args.html}", file=sys.stderr)
     if not args.why:
         return result
-    text = "\n\n\n".join([result.text, *map(str, whys)])
-    return Result(text, result.data | {"explanations": [why.to_dict() for why in whys]})
+    shown = [why._shown for why in whys]
+    reasons = [Result(str(each)) for each in shown]
+    return Result([result, *reasons], {"explanations": [each.data for each in shown]})
 
 
 def _add_score_arguments(parser: ArgumentParser) -> None:
@@ -112,11 +114,8 @@ def _listed(model: LinkPredictor, found: list[Suggestion], output: str | None) -
         return Result("No missing triple is that likely.", data)
     kg, names = model.graph, (model.graph.entities, model._model.relations, model.graph.entities)
     columns = [captions(kg, names[n], [each[n] for each in found]) for n in range(3)]  # type: ignore[misc]
-    lines = [
-        f"{each.probability:11.3f}  {relation}({head}, {tail})"
-        for each, head, relation, tail in zip(found, *columns, strict=True)
-    ]
-    return Result("\n".join(["probability  triple", *lines]), data)
+    rows = [(each.probability, fact(*names)) for each, *names in zip(found, *columns, strict=True)]
+    return Result([Table({"probability": "{:11.3f}", "triple": "{}"}, rows, headed=True)], data)
 
 
 COMPLETE = Command(

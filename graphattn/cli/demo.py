@@ -40,7 +40,7 @@ def _run(args: Namespace) -> Result:
 
     report = run(seed=seed, quick=args.quick)
     report.save_page(path)
-    return Result(f"{report}\n\nThe pictures are in {path}", report.to_dict() | {"html": str(path)})
+    return Result([report.shown, f"The pictures are in {path}"], {"html": str(path)})
 
 
 DEMO = Command(

@@ -11,8 +11,9 @@ from graphattn.cli.predictor import (
     trained_model,
 )
 from graphattn.errors import InputError
+from graphattn.render import counts
 
-_SHOWN = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
+_SHOWN = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank", "queries")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -36,8 +37,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.reasoning import evaluate
 
     metrics = evaluate(model, splits, progress=True)
-    lines = [f"{name:<10}{metrics[name]:>12,.4f}" for name in _SHOWN]
-    return Result("\n".join([*lines, f"{'queries':<10}{metrics['queries']:>12,}"]), metrics)
+    return Result([counts({name: metrics[name] for name in _SHOWN})], metrics)
 
 
 EVALUATE = Command(

@@ -28,7 +28,7 @@ def _run(args: Namespace) -> Result:
     if args.html is not None:
         save_page(why, args.html)
         print(f"Wrote {args.html}", file=sys.stderr)
-    return Result(str(why), why.to_dict())
+    return why._shown
 
 
 EXPLAIN = Command(

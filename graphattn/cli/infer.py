@@ -12,6 +12,7 @@ from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph, load_rules
 from graphattn.cli.output import check_output
 from graphattn.errors import InputError
+from graphattn.render import Table, Tree, counts, legend
 
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
@@ -51,7 +52,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.cli.terminal import legend
+    from graphattn.cli.terminal import labelled
     from graphattn.kg import KnowledgeGraph
     from graphattn.kg.write.save import output_format
     from graphattn.logic.probability.options import checked_k
@@ -85,9 +86,8 @@ def _run(args: Namespace) -> Result:
     parts.append(_probabilities(outcome))
     if args.query is not None:
         parts.append(_answers(outcome.answers, args.why))
-    parts.append(Result(legend(kg, _terms_shown(outcome, args.why)), {}))
-    text = "\n\n".join(part.text for part in parts if part.text)
-    return Result(text, {key: value for part in parts for key, value in part.data.items()})
+    terms = dict.fromkeys(_terms_shown(outcome, args.why))
+    return Result([*parts, legend(labelled(kg, kg.entities, term) for term in terms)])
 
 
 class _Outcome(NamedTuple):
@@ -133,9 +133,8 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
 
 def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | None) -> Result:
     given, found = len(kg.triple_array) + len(kg.attribute_array), outcome.violations
-    counts = {"rules": len(rules), "given": given, "derived": outcome.derived}
-    lines = [f"{name:<12}{count:>12,}" for name, count in counts.items()]
-    lines[-1] += " for this query" * (outcome.graph is None)
+    numbers = {"rules": len(rules), "given": given, "derived": outcome.derived}
+    lines: list[str | Table] = [counts(numbers, derived="for this query" * (outcome.graph is None))]
     if found is None:
         lines.append("Violations were not looked for, which takes long: leave out --query.")
     elif rules.left_out and not found:
@@ -143,7 +142,7 @@ def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | N
             "No violation was found among the axioms within OWL 2 RL. Others may hide one."
         )
     else:
-        lines.append(f"{'violations':<12}{len(found):>12,}")
+        lines.append(counts({"violations": len(found)}))
     graph = kg if outcome.graph is None else outcome.graph
     triples, attributes = len(graph.triple_array), len(graph.attribute_array)
     if output is not None:
@@ -151,7 +150,7 @@ def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | N
         if graph.weak:
             lines.append(f"{len(graph.weak):,} of them are weak, and keep their probabilities.")
     totals = {"triples": triples, "attributes": attributes, "output": output}
-    return Result("\n".join(lines), counts | totals)
+    return Result(lines, numbers | totals)
 
 
 def _probabilities(outcome: _Outcome) -> Result:
@@ -165,21 +164,21 @@ def _probabilities(outcome: _Outcome) -> Result:
             "proofs, and not their probability."
         )
     data = {"probabilities": facts.probabilities, "approximate": facts.approximate}
-    return Result("\n".join(lines), data | {"num_approximate": facts.num_approximate})
+    return Result(lines, data | {"num_approximate": facts.num_approximate})
 
 
 def _left_out(rules: Rules) -> Result:
-    lines = [f"{count:>12,}  {kind}" for kind, count in rules.left_out.items()]
+    table = Table({"axioms": "{:>12,}", "kind": "{}"}, [(n, k) for k, n in rules.left_out.items()])
     title = "axioms left out, in whole or in part, as they lie outside OWL 2 RL"
-    return Result("\n".join([title, *lines] if lines else []), {"left_out": rules.left_out})
+    return Result([table], {"left_out": rules.left_out}, title=title)
 
 
 def _violations(outcome: _Outcome) -> Result:
     if (found := outcome.violations) is None:
         return Result("", {"violations": None})
-    shown = [str(violation) for violation in found[:_SHOWN_VIOLATIONS]]
+    shown = [Result([Tree(str(violation))]) for violation in found[:_SHOWN_VIOLATIONS]]
     if len(found) > len(shown):
-        shown.append(f"and {len(found) - len(shown):,} more; --json lists them all.")
+        shown.append(Result(f"and {len(found) - len(shown):,} more; --json lists them all."))
     listed = [
         {
             "constraint": str(replace(violation.constraint, axiom="")),
@@ -190,7 +189,7 @@ def _violations(outcome: _Outcome) -> Result:
         | _mark(violation)
         for violation in found
     ]
-    return Result("\n\n".join(shown), {"violations": listed})
+    return Result(shown, {"violations": listed})
 
 
 def _answers(answers: list[Answer], why: bool) -> Result:

@@ -6,8 +6,6 @@ from pathlib import Path
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
 
-_SHOWN = 10
-
 
 def _add_arguments(parser: ArgumentParser) -> None:
     about = "RDF, or TSV or CSV triples; or umls, kinship or nations"
@@ -16,26 +14,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.cli.terminal import captions
-    from graphattn.kg.summary import summarize
+    from graphattn.kg.summary import summary
 
-    kg = load_graph([file for name in args.files for file in _files(name)], args)
-    summary = summarize(kg)
-    lines = [f"{name:<12}{count:>12,}" for name, count in summary.totals.items()]
-    data: dict[str, object] = {**summary.totals, "prefixes": kg.prefixes}
-    for title, key, names, counts in (
-        ("triples by relation", "relation_counts", kg.relations, summary.by_relation),
-        ("attributes by property", "property_counts", kg.properties, summary.by_property),
-        ("instances by class", "class_counts", kg.entities, summary.by_class),
-    ):
-        data[key] = {names[i]: count for i, count in counts}
-        if counts:
-            shown = captions(kg, names, [names[i] for i, _ in counts[:_SHOWN]])
-            rows = zip(counts, shown, strict=False)
-            lines += ["", title, *(f"{count:>12,}  {name}" for (_, count), name in rows)]
-        if len(counts) > _SHOWN:
-            lines.append(f"{'':12}  and {len(counts) - _SHOWN:,} more")
-    return Result("\n".join(lines), data)
+    return summary(load_graph([file for name in args.files for file in _files(name)], args))
 
 
 def _files(name: str) -> list[str]:

@@ -6,6 +6,9 @@ from typing import Any
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.predictor import add_model_arguments, load_predictor
+from graphattn.render import Table
+
+_COLUMNS = {"rank": "{:>4}", "probability": "{:11.3f}", "score": "{}", "answer": "{}"}
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -27,18 +30,16 @@ def _run(args: Namespace) -> Result:
     relation = model._relation_name(args.relation)
     question: dict[str, Any] = {"head": head, "relation": relation, "tail": tail}
     answers = model.predict(**question, top=args.top, known=not args.new)
-    shown, lines = captions(model.graph, entities, [answer.entity for answer in answers]), []
-    for rank, (answer, name) in enumerate(zip(answers, shown, strict=True), 1):
-        score = "known" if answer.known else f"{answer.score:.3f}"
-        lines.append(f"{rank:>4}  {answer.probability:11.3f}  {score}  {name}")
-    if not answers:
-        lines.append("Every other answer is stated already, or would break a constraint.")
-    elif answers[-1].known:
-        lines.append("These are all known. Pass --new to see what is missing.")
+    shown = captions(model.graph, entities, [answer.entity for answer in answers])
+    rows = [
+        (rank, answer.probability, "known" if answer.known else f"{answer.score:.3f}", name)
+        for rank, (answer, name) in enumerate(zip(answers, shown, strict=True), 1)
+    ]
+    note = "Every other answer is stated already, or would break a constraint."
+    if answers:
+        note = "These are all known. Pass --new to see what is missing." * answers[-1].known
     listed = [{"rank": rank, **asdict(answer)} for rank, answer in enumerate(answers, 1)]
-    return Result(
-        "\n".join(["rank  probability  score  answer", *lines]), {**question, "answers": listed}
-    )
+    return Result([Table(_COLUMNS, rows, headed=True), note], {**question, "answers": listed})
 
 
 PREDICT = Command(

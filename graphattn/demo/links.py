@@ -7,6 +7,7 @@ import numpy as np
 
 from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import Explanation, LinkPredictor, Suggestion, evaluate
+from graphattn.render import Table, fact
 
 CREDIT = "UMLS semantic network, McCray 2003; split of Dettmers et al. 2018"
 _SUGGESTED, _SHOWN = 100, 5
@@ -33,8 +34,10 @@ class Links:
         )
 
     @property
-    def shown(self) -> list[tuple[Suggestion, bool]]:
-        return list(zip(self.suggestions, self.held_out, strict=True))[:_SHOWN]
+    def table(self) -> Table:
+        pairs = list(zip(self.suggestions, self.held_out, strict=True))[:_SHOWN]
+        rows = [(each.probability, fact(*each[:3]), "[held out]" * held) for each, held in pairs]
+        return Table({"probability": "{:.3f}", "triple": "{}", "note": "{}"}, rows, margin=2)
 
 
 def complete() -> Links:

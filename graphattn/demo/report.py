@@ -4,7 +4,6 @@ import base64
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -13,6 +12,7 @@ from torch_geometric.data import Data
 from graphattn import viz
 from graphattn.bias import EdgeBias
 from graphattn.demo import links, speed, terrain
+from graphattn.render import Result, Table
 from graphattn.viz.canvas import png
 from graphattn.viz.page import write_page
 
@@ -28,52 +28,54 @@ class Report:
     links: links.Links
 
     @property
-    def errors(self) -> dict[str, float]:
-        """In metres, at the held-out points."""
-        return dict(
-            mean_of_surveyed=terrain.error_of_the_mean(self.data),
-            without_biases=self.plain.error,
-            with_biases=self.biased.error,
-        )
+    def errors(self) -> Table:
+        """At the held-out points."""
+        rows = [
+            ("mean of the surveyed points", terrain.error_of_the_mean(self.data)),
+            ("attention without biases", self.plain.error),
+            ("with distance and elevation biases", self.biased.error),
+        ]
+        return Table({"model": "{:<38}", "error": "{:6.1f} m"}, rows, margin=2)
+
+    @property
+    def times(self) -> Table:
+        rows = [
+            ("PyG's TransformerConv", 1000 * self.timing.pyg),
+            ("GraphBiasAttention, with a bias", 1000 * self.timing.graphattn),
+        ]
+        return Table({"layer": "{:<38}", "time": "{:6.0f} ms"}, rows, margin=2)
 
     @property
     def speedup(self) -> float:
         return self.timing.pyg / self.timing.graphattn
 
-    def to_dict(self) -> dict[str, Any]:
-        return dict(
-            rmse=self.errors,
-            edges=self.timing.edges,
-            seconds=dict(graphattn=self.timing.graphattn, pyg=self.timing.pyg),
+    @property
+    def shown(self) -> Result:
+        surveyed, timing, found = int(self.data.surveyed.sum()), self.timing, self.links
+        held_out = self.data.num_nodes - surveyed
+        errors = Result(
+            [f"{surveyed:,} points surveyed; RMSE at the {held_out:,} held out:", self.errors],
+            title=f"Height above the valley floor, on real terrain ({_TERRAIN_CREDIT})",
+        )
+        times = Result(
+            [self.times, f"  {self.speedup:.1f}x faster"],
+            title=f"One training step of one layer, on {timing.edges:,} edges:",
+        )
+        missing = Result(
+            [textwrap.fill(found.summary, 100), found.table],
+            title=f"Missing facts in a medical graph ({links.CREDIT})",
+        )
+        keys = ("mean_of_surveyed", "without_biases", "with_biases")
+        data = dict(
+            rmse={key: error for key, (_, error) in zip(keys, self.errors.rows, strict=True)},
+            edges=timing.edges,
+            seconds=dict(graphattn=timing.graphattn, pyg=timing.pyg),
             speedup=self.speedup,
-            umls=self.links.metrics,
-            suggestions=[each._asdict() for each in self.links.suggestions],
-            prediction=self.links.why.to_dict(),
+            umls=found.metrics,
+            suggestions=[each._asdict() for each in found.suggestions],
+            prediction=found.why.to_dict(),
         )
-
-    def __str__(self) -> str:
-        surveyed, errors = int(self.data.surveyed.sum()), self.errors
-        suggested = "\n".join(
-            f"  {p:.3f}  {relation}({head}, {tail}){'  [held out]' * held_out}"
-            for (head, relation, tail, p), held_out in self.links.shown
-        )
-        pyg_ms, our_ms = 1000 * self.timing.pyg, 1000 * self.timing.graphattn
-        return f"""\
-Height above the valley floor, on real terrain ({_TERRAIN_CREDIT})
-{surveyed:,} points surveyed; error (RMSE) at the {self.data.num_nodes - surveyed:,} held out:
-  mean of the surveyed points             {errors["mean_of_surveyed"]:6.1f} m
-  attention without biases                {errors["without_biases"]:6.1f} m
-  with distance and elevation biases      {errors["with_biases"]:6.1f} m
-
-One training step of one layer, on {self.timing.edges:,} edges:
-  PyG's TransformerConv                   {pyg_ms:6.0f} ms
-  GraphBiasAttention, with a bias         {our_ms:6.0f} ms   {self.speedup:.1f}x faster
-
-Missing facts in a medical graph ({links.CREDIT})
-{textwrap.fill(self.links.summary, 100)}
-{suggested}
-
-{self.links.why}"""
+        return Result([errors, times, missing, str(found.why)], data)
 
     def save_page(self, path: Path) -> None:
         node = roughest_point(self.data)

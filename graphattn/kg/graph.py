@@ -20,9 +20,9 @@ from graphattn.kg.formats import format_named
 from graphattn.kg.iris import as_names
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
-from graphattn.kg.notebook import graph_html
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
 from graphattn.kg.statements import Statement, Statements, Truth, merge
+from graphattn.kg.summary import summary
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
 from graphattn.kg.weak import described, undescribed
 
@@ -281,7 +281,7 @@ class KnowledgeGraph:
         return Statements(*links, *values, self.prefixes, self.graphs, weak)
 
     def _repr_html_(self) -> str:
-        return graph_html(self)
+        return summary(self)._repr_html_()
 
     def __repr__(self) -> str:
         return (

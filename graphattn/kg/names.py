@@ -46,7 +46,7 @@ class Names(Sequence[str]):
         """``kind`` words the errors; ``labels`` gives (name, label) pairs, the best first."""
         self._names = list(names)
         self._kind = kind
-        self._prefixes = dict(prefixes or {})
+        self._prefixes = COMMON_PREFIXES | dict(prefixes or {})
         self._labels = labels
 
     def index(self, name: str) -> int:  # type: ignore[override]
@@ -101,15 +101,15 @@ class Names(Sequence[str]):
             yield name
         prefix, colon, local = name.partition(":")
         if colon:
-            if prefix in self._all_prefixes:
-                yield self._all_prefixes[prefix] + local
+            if prefix in self._prefixes:
+                yield self._prefixes[prefix] + local
             yield f"<{name}>"
             yield from self._abbreviations(name)  # A table may hold the text "rdfs:subClassOf".
 
     def _abbreviations(self, iri: str) -> list[str]:
         fitting = (
             f"{prefix}:{iri[len(namespace) :]}"
-            for prefix, namespace in self._all_prefixes.items()
+            for prefix, namespace in self._prefixes.items()
             if iri.startswith(namespace)
         )
         return sorted(fitting, key=len)
@@ -117,10 +117,6 @@ class Names(Sequence[str]):
     def _prefixed(self, index: int) -> str:
         name = self._names[index]
         return next((short for short in self._abbreviations(name) if short not in self._ids), name)
-
-    @cached_property
-    def _all_prefixes(self) -> dict[str, str]:
-        return COMMON_PREFIXES | self._prefixes
 
     @cached_property
     def _ids(self) -> dict[str, int]:

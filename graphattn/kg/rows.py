@@ -27,25 +27,19 @@ def as_rows(rows: ArrayLike, sizes: Sizes, what: str) -> np.ndarray:
 
 def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
     """The distinct rows in lexicographic order, in a new array."""
-    keys = _keys(rows, sizes)
+    bits = [size.bit_length() for size in sizes]
+    if sum(bits) > 63:
+        return np.unique(rows, axis=0).astype(np.int64)
+    keys = rows[:, 0].astype(np.int64)  # One number a row sorts much faster.
+    for column in (1, 2):
+        keys <<= bits[column]
+        keys += rows[:, column]
     keys.sort()
     first = np.ones(len(keys), bool)
     first[1:] = keys[1:] != keys[:-1]
     keys = keys if first.all() else keys[first]
     unique = np.empty((len(keys), 3), np.int64)
-    for column in (2, 1):
-        mask = 2 ** sizes[column].bit_length() - 1
-        np.bitwise_and(keys, mask, out=unique[:, column], casting="unsafe")
-        keys >>= sizes[column].bit_length()
-    unique[:, 0] = keys
+    for column in (2, 1, 0):
+        np.bitwise_and(keys, 2 ** bits[column] - 1, out=unique[:, column])
+        keys >>= bits[column]
     return unique
-
-
-def _keys(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
-    """One number a row, in the rows' order. Python's integers take over past 63 bits."""
-    bits = [size.bit_length() for size in sizes]
-    keys = rows[:, 0].astype(np.int64 if sum(bits) <= 63 else object)
-    for column in (1, 2):
-        keys <<= bits[column]
-        keys += rows[:, column]
-    return keys

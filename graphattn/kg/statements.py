@@ -140,9 +140,7 @@ def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -
             selected[:, column] = ids[selected[:, column]]
         return list(compress(predicates, used.tolist())), selected
 
-    entities, literals = (
-        list(compress(nodes, is_it.tolist())) for is_it in (~is_literal, is_literal)
-    )
+    entities, literals = (list(compress(nodes, m.tolist())) for m in (~is_literal, is_literal))
     properties, attributes = select(is_attribute := is_literal[rows[:, 2]])
     return Statements(entities, *select(~is_attribute), properties, literals, attributes)
 

@@ -1,39 +1,33 @@
 """What a graph holds, in counts."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from graphattn.kg.graph import KnowledgeGraph
+from graphattn import render
 from graphattn.kg.iris import is_blank
+from graphattn.kg.names import Names
+from graphattn.kg.view import GraphView
+
+_SHOWN = 10
 
 
-@dataclass(frozen=True)
-class Summary:
-    """The lists hold (id, count), the most frequent first."""
-
-    totals: dict[str, int]
-    by_relation: list[tuple[int, int]]
-    by_property: list[tuple[int, int]]
-    by_class: list[tuple[int, int]]
-
-
-def summarize(kg: KnowledgeGraph) -> Summary:
+def summary(kg: GraphView) -> render.Result:
     triples, attributes = kg.triple_array, kg.attribute_array
-    by_class = _counts(triples[triples[:, 1] == kg.type_relation, 2])
-    totals = {
-        "entities": len(kg.entities),
-        "relations": len(kg.relations),
-        "triples": len(triples),
-        "attributes": len(attributes),
-        "properties": len(kg.properties),
-        "classes": len(by_class),
-        "blank_nodes": sum(map(is_blank, kg.entities)),
-    }
-    return Summary(totals, _counts(triples[:, 1]), _counts(attributes[:, 1]), by_class)
+    classes = triples[triples[:, 1] == kg.type_relation, 2]
+    totals = dict(entities=len(kg.entities), relations=len(kg.relations), triples=len(triples))
+    totals |= dict(attributes=len(attributes), properties=len(kg.properties))
+    totals |= dict(classes=len(np.unique(classes)), blank_nodes=sum(map(is_blank, kg.entities)))
+    sections = [
+        _commonest("triples", "relation", kg.relations, triples[:, 1]),
+        _commonest("attributes", "property", kg.properties, attributes[:, 1]),
+        _commonest("instances", "class", kg.entities, classes),
+    ]
+    return render.Result([render.counts(totals), *sections], totals | {"prefixes": kg.prefixes})
 
 
-def _counts(ids: np.ndarray) -> list[tuple[int, int]]:
-    counts = np.bincount(ids)
-    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    return list(zip(order.tolist(), counts[order].tolist(), strict=True))
+def _commonest(what: str, kind: str, names: Names, ids: np.ndarray) -> render.Result:
+    counts = np.bincount(ids).tolist()
+    order = sorted(np.flatnonzero(counts).tolist(), key=counts.__getitem__, reverse=True)
+    rows = [(counts[i], render.caption(names.short(i), names.label(i))) for i in order[:_SHOWN]]
+    table = render.Table({what: "{:>12,}", kind: "{}"}, rows, len(order))
+    data = {f"{kind}_counts": {names[i]: counts[i] for i in order}}
+    return render.Result([table], data, title=f"{what} by {kind}")

@@ -1,4 +1,4 @@
-"""What the converters and the notebook read of a ``KnowledgeGraph``, which imports them."""
+"""What the converters and the summary read of a ``KnowledgeGraph``, which imports them."""
 
 from typing import Protocol
 
@@ -13,6 +13,7 @@ class GraphView(Protocol):
     relations: Names
     properties: Names
     literals: Literals
+    prefixes: dict[str, str]
 
     @property
     def triple_array(self) -> np.ndarray: ...

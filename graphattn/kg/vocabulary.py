@@ -25,14 +25,6 @@ COMMON_PREFIXES = {
 # How a graph says "is an instance of", most explicit first. Tables use the later spellings.
 TYPE_NAMES = (RDF_TYPE, f"<{RDF_TYPE}>", "rdf:type", "a", "type")
 
-LABEL_PROPERTIES = frozenset(
-    {
-        RDFS + "label",
-        SKOS + "prefLabel",
-        COMMON_PREFIXES["foaf"] + "name",
-        "http://schema.org/name",
-        "https://schema.org/name",
-        "rdfs:label",
-        "label",
-    }
-)
+LABEL_PROPERTIES = {RDFS + "label", SKOS + "prefLabel", "rdfs:label", "label"}
+LABEL_PROPERTIES |= {COMMON_PREFIXES[prefix] + "name" for prefix in ("foaf", "schema")}
+LABEL_PROPERTIES |= {"http://schema.org/name"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from graphattn.files.atomic import write_text
@@ -12,11 +13,12 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
 from graphattn.kg.vocabulary import OWL, RDFS
 from graphattn.logic.language.parser import Parsed, parse_rules
+from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import RDF
-from graphattn.logic.notebook import rules_html
 from graphattn.logic.ontology.translation import concludes_equality, equality_rules, translate
 from graphattn.logic.values.builtins import BUILTINS
+from graphattn.render import Result, Table
 
 if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
@@ -152,4 +154,14 @@ class Rules(RuleSet):
         return both
 
     def _repr_html_(self) -> str:
-        return rules_html(self)
+        text = Printer(self.prefixes).condition
+        rows = [
+            (
+                f"{rule.weight:.4g}{' (learned)' * rule.learned}",
+                "(never)" if rule.head is None else text(rule.head),
+                ", ".join(map(text, rule.body)),
+            )
+            for rule in islice(self, 30)
+        ]
+        table = Table(dict.fromkeys(("weight", "then", "if"), "{}"), rows, len(self), headed=True)
+        return Result([table], title=repr(self))._repr_html_()

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from graphattn import __version__
 from graphattn.errors import InputError
 from graphattn.files.atomic import replacing
-from graphattn.logic.notebook import proof_html
 from graphattn.reasoning.explanation.chains import chains
-from graphattn.reasoning.explanation.result import Explanation, adds_to
+from graphattn.reasoning.explanation.result import BREAKS, Explanation
+from graphattn.render import Tree, adds_to
 
 PathLike = str | os.PathLike[str]
 _START = b"<!doctype html"
@@ -74,7 +74,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["version"] = __version__
-    for function in (adds_to, chains, proof_html):
-        environment.globals[function.__name__] = function
+    environment.globals |= dict(
+        version=__version__, adds_to=adds_to, chains=chains, Tree=Tree, BREAKS=BREAKS
+    )
     return environment

@@ -22,27 +22,28 @@ def text(tree):
 
 def test_graph_shows_its_commonest_relations_and_attributes():
     triples = [
-        (SCRIPT, "knows", MATH),
+        (SCRIPT, SCRIPT, MATH),
         (SCRIPT, "likes", "b"),
         ("b", "likes", "c"),
         ("b", "age", 7),
     ]
     tree = shown(KnowledgeGraph.from_triples(triples))
-    assert "4 entities, 3 triples, 1 attributes" in text(tree)
-    assert rows(tree) == [
-        ["likes", "2", f"{SCRIPT} → b"],
-        ["knows", "1", f"{SCRIPT} → {MATH}"],
-        ["age", "1", "b → 7"],
+    assert [row[:2] for row in rows(tree)[:3]] == [
+        ["entities", "4"],
+        ["relations", "2"],
+        ["triples", "3"],
     ]
+    assert rows(tree)[7:] == [["2", "likes"], ["1", SCRIPT], ["1", "age"]]
 
 
 def test_large_and_empty_graphs_and_rules_stay_short():
-    kg = KnowledgeGraph.from_triples(("a" * 10_000, f"r{i}", "b") for i in range(50))
+    kg = KnowledgeGraph.from_triples(("a", f"{i}" * 10_000, "b") for i in range(50))
     assert "and 40 more" in text(shown(kg))
     assert len(kg._repr_html_()) < 10_000
     rules = Rules.parse("".join(f"p{i}(X) :- q(X)." for i in range(100)))
     assert (len(rows(shown(rules))), "and 70 more" in text(shown(rules))) == (30, True)
-    assert rows(shown(KnowledgeGraph([], [], []))) == rows(shown(Rules())) == []
+    assert {row[1] for row in rows(shown(KnowledgeGraph([], [], [])))} == {"0"}
+    assert rows(shown(Rules())) == []
 
 
 def test_rules_show_weight_head_and_body():
@@ -66,9 +67,8 @@ def test_proof_is_indented_by_depth():
 
 def test_explanation_shows_paths_rules_proofs_and_its_test():
     tree = shown(awkward())
-    first_path, _, mined, own = rows(tree)
-    assert first_path == ["70%", f"{SCRIPT} —{IMAGE}→ {WIDE} ←likes— {MATH}"]
-    assert (mined[1], own[1]) == ("support 1,200, confidence 0.60", "your rule")
+    assert rows(tree)[0] == ["70%", f"{SCRIPT} -{IMAGE}-> {WIDE} <-likes- {MATH}"]
+    assert "% support 1,200, confidence 0.60" in text(tree)
     assert f"kin({MATH})" in text(tree)
     assert text(tree).endswith("is 0.25; without as many others nearby, 0.5.")
 
@@ -76,4 +76,4 @@ def test_explanation_shows_paths_rules_proofs_and_its_test():
 def test_path_to_a_head_starts_at_the_tail():
     why = awkward(side="head")
     why.paths[0].triples.reverse()
-    assert rows(shown(why))[0][1] == f"{MATH} —likes→ {WIDE} ←{IMAGE}— {SCRIPT}"
+    assert rows(shown(why))[0][1] == f"{MATH} -likes-> {WIDE} <-{IMAGE}- {SCRIPT}"

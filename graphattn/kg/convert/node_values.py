@@ -26,9 +26,8 @@ def numbers_named(kg: GraphView, name: str) -> np.ndarray:
     predicate, attributes, triples = predicate_named(kg, name), kg.attribute_array, kg.triple_array
     attributes = attributes[attributes[:, 1] == kg.properties.exact(predicate)]
     triples = triples[triples[:, 1] == kg.relations.exact(predicate)]
-    texts = [kg.literals[i].text for i in attributes[:, 2]] + [
-        kg.entities[i] for i in triples[:, 2]
-    ]
+    texts = [kg.literals[i].text for i in attributes[:, 2]]
+    texts += [kg.entities[i] for i in triples[:, 2]]
     numbers = np.array(list(map(parse_number, texts)))
     if texts and np.isnan(numbers).all():
         raise InputError(f"{name!r} has no numbers: its values are like {texts[0][:60]!r}.")
@@ -43,10 +42,9 @@ def chosen_numbers(kg: GraphView, names: Iterable[str] | None) -> Iterator[tuple
         for i in np.unique(properties[np.isfinite(numbers)]).tolist():
             chosen = properties == i
             yield kg.properties[i], _means(len(kg.entities), subjects[chosen], numbers[chosen])
-    for name in dict.fromkeys(
-        [names] if isinstance(names, str) else () if names is None else names
-    ):
-        yield predicate_named(kg, name), numbers_named(kg, name)
+    else:
+        for name in dict.fromkeys([names] if isinstance(names, str) else names):
+            yield predicate_named(kg, name), numbers_named(kg, name)
 
 
 def as_tensors(

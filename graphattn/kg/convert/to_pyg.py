@@ -37,11 +37,8 @@ def to_data(
         node_name=list(kg.entities),
         relation_names=dict(enumerate(kg.relations)),
     )
-    property_names = {}
-    for key, name, values, mask in _node_tensors(kg, numbers, fill, dtype):
-        data[key], data[key + MASK_SUFFIX], property_names[key] = values, mask, name
-    if property_names:
-        data.property_names = property_names
+    for key, values, mask in _node_tensors(data, kg, numbers, fill, dtype):
+        data[key], data[key + MASK_SUFFIX] = values, mask
     return data
 
 
@@ -57,15 +54,11 @@ def to_hetero_data(
         store.node_name = [kg.entities[member] for member in members.tolist()]
         local_ids[members] = torch.arange(len(members))
 
-    property_names = {}
-    for key, name, values, mask in _node_tensors(kg, numbers, fill, dtype):
-        property_names[key] = name
+    for key, values, mask in _node_tensors(data, kg, numbers, fill, dtype):
         for store in data.node_stores:
             if mask[store.entity_id].any():
                 store[key] = values[store.entity_id]
                 store[key + MASK_SUFFIX] = mask[store.entity_id]
-    if property_names:
-        data.property_names = property_names
 
     taken: set[str] = set()
     relation_keys = [_unique(_identifier(name), taken) for name in kg.relations]
@@ -78,8 +71,9 @@ def to_hetero_data(
 
 
 def _node_tensors(
-    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
-) -> Iterator[tuple[str, str, Tensor, Tensor]]:
+    data: Data, kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+) -> Iterator[tuple[str, Tensor, Tensor]]:
+    """Each attribute's key, values and mask. The keys also go into ``data.property_names``."""
     taken: set[str] = set()
     for name, values in chosen_numbers(kg, numbers):
         # PyG shifts what has "index" or "batch" in its key, and takes "edge" for an edge's.
@@ -87,7 +81,9 @@ def _node_tensors(
         is_reserved = hasattr(Data, key) or hasattr(NodeStorage, key) or key in _OWN_KEYS + _SPLITS
         if is_reserved or key.endswith(MASK_SUFFIX):
             key += "_value"
-        yield _unique(key, taken), name, *as_tensors(values, fill, dtype)
+        key = _unique(key, taken)
+        data.property_names = getattr(data, "property_names", {}) | {key: name}
+        yield key, *as_tensors(values, fill, dtype)
 
 
 def _node_types(kg: GraphView) -> tuple[Tensor, list[str]]:

@@ -31,9 +31,7 @@ def literal_of(value: Any) -> Literal | None:
     """The literal for a text, number or truth value of Python or NumPy; else None."""
     if isinstance(value, Literal):
         return value._checked()
-    if isinstance(value, np.generic):
-        value = value.item()
-    return Literal.of(value) if isinstance(value, str | int | float) else None
+    return Literal.of(value) if isinstance(value, str | np.bool_ | Real) else None
 
 
 def _statement(row: Any) -> tuple[str, str, str | Literal]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from functools import partial
 from typing import Any
 from urllib.parse import urljoin
@@ -21,7 +22,11 @@ _MISSPELLED = re.compile(
 def checked_json_ld(source: Source, options: Options) -> str:
     """The text with the user's local copy of each context that it refers to."""
     text = source.text()
-    document = _Reader(options).parsed(source, text)
+    sys.setrecursionlimit((limit := sys.getrecursionlimit()) + 2 * options.max_depth)
+    try:
+        whole = json.dumps(_Reader(options).parsed(source, text))
+    finally:
+        sys.setrecursionlimit(limit)
     if not _KEYWORD.search(text):
         raise source.error(
             'this is plain JSON, not JSON-LD: it has no "@context" or "@id". '
@@ -30,7 +35,7 @@ def checked_json_ld(source: Source, options: Options) -> str:
     if found := _MISSPELLED.search(text):
         message = f"{found[1]!r} is no keyword of JSON-LD, so it is not read."
         warn_about(source.name, message, line_at(text, found.start()))
-    return json.dumps(document)
+    return whole
 
 
 class _Reader:

@@ -2,9 +2,8 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -29,7 +28,6 @@ from graphattn.kg.statements import Statements
 from graphattn.kg.vocabulary import BASE
 from graphattn.kg.weak import undescribed
 
-_FRAMES_PER_LEVEL = 4
 _N3_ONLY = re.compile(r"=>|<=|\s(?:=|has|is\s+\S+\s+of)\s")
 # Strings, IRIs, the text of XML elements and comments, in which any character may stand.
 _TEXT = re.compile(r'"[^"]*+"|<[^\s<>]*+>(?:[^<>]*+(?=</))?|>[^<>]*+(?=</)|#.*')
@@ -118,18 +116,7 @@ def _read(source: Source, format: Format, options: Options) -> Statements:
 
         return replace(read_xml(source, text), prefixes=prefixes)
     if format is Format.JSON_LD:
-        with _room_to_recurse(options.max_depth):
-            return read_with_oxigraph(source, format, [checked_json_ld(source, options)])
+        return read_with_oxigraph(source, format, [checked_json_ld(source, options)])
     plain = read_plain_lines(source) if format in LINE_FORMATS else None
     blocks = checked_blocks(source, format, options.max_depth)
     return plain or read_with_oxigraph(source, format, blocks)
-
-
-@contextmanager
-def _room_to_recurse(max_depth: int) -> Iterator[None]:
-    old = sys.getrecursionlimit()
-    sys.setrecursionlimit(old + _FRAMES_PER_LEVEL * max_depth)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(old)

@@ -132,9 +132,8 @@ def _tagged(layout: Layout, row: Row) -> Literal | None:
 def _misshapen(table: Table, row: Row, header: Row | None, advice: str = "") -> FileError:
     if row.filled > 3:
         advice = " Quote a name that holds the separator."
-        advice += (
-            "" if header else " To leave columns out, pass columns=[1, 2, 3] (--columns 1,2,3)."
-        )
+        if not header:
+            advice += " To leave columns out, pass columns=[1, 2, 3] (--columns 1,2,3)."
     shown = [cell[:60] for cell in row.cells[:6]]
     expected = "a head, a relation and a tail" + (" under the header" if header else "")
     separator = {"\t": "tabs", " ": "spaces"}.get(table.separator, repr(table.separator))

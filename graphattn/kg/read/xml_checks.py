@@ -21,15 +21,13 @@ def checked_xml(source: Source, options: Options) -> tuple[str, dict[str, str]]:
     text = source.text()
     if declaration := _DECLARATION.match(text):
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
-    check = _Check(source, options, text)
-    check.run()
-    return text, check.prefixes
+    return text, _Check(source, options, text).run()
 
 
 class _Check:
     def __init__(self, source: Source, options: Options, text: str) -> None:
         self._source, self._options, self._text = source, options, text
-        self.prefixes: dict[str, str] = {}
+        self._prefixes: dict[str, str] = {}
         self._entities: dict[str, str] = {}
         self._has_external_dtd = False
         self._depth = self._size = 0
@@ -42,7 +40,7 @@ class _Check:
         parser.StartElementHandler = self._start_element
         parser.EndElementHandler = self._end_element
 
-    def run(self) -> None:
+    def run(self) -> dict[str, str]:
         try:
             self._parser.Parse(self._text, True)
         except expat.ExpatError as error:
@@ -52,6 +50,7 @@ class _Check:
                 hint = " Its entities pass the parser's own limit, which max_expansion cannot lift."
             message = f"the XML is broken ({expat.ErrorString(error.code)}).{hint}"
             raise self._source.error(message, error.lineno) from None
+        return self._prefixes
 
     def _error(self, message: str) -> FileError:
         return self._source.error(message, self._parser.CurrentLineNumber)
@@ -89,7 +88,7 @@ class _Check:
 
     def _declare_prefix(self, prefix: str | None, namespace: str | None) -> None:
         if namespace:
-            self.prefixes.setdefault(prefix or "", namespace)
+            self._prefixes.setdefault(prefix or "", namespace)
 
     def _start_element(self, name: str, attributes: dict[str, str]) -> None:
         if self._depth == 0:

@@ -28,7 +28,7 @@ from graphattn.logic.language.syntax import (
     Variable,
     variables_of,
 )
-from graphattn.logic.notebook import proof_html
+from graphattn.render import Tree
 
 _MAX_AGGREGATED = 20  # The facts that are printed for one aggregate.
 _MAX_INDENT = 16
@@ -201,7 +201,7 @@ class Proof:
                     pending.append((child, indent + twig, indent + trunk))
 
     def _repr_html_(self) -> str:
-        return proof_html(str(self))
+        return Tree(str(self))._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Proof: {self._headline()}>"

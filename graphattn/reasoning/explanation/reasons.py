@@ -12,12 +12,13 @@ from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.explanation.attribution import attended_paths
 from graphattn.reasoning.explanation.chains import Triple
-from graphattn.reasoning.explanation.result import Explanation, PathReason, RuleReason, printable
+from graphattn.reasoning.explanation.result import Explanation, PathReason, RuleReason
 from graphattn.reasoning.graph import votes
 from graphattn.reasoning.graph.index import Graph, edges_to, forwards, inverse
 from graphattn.reasoning.graph.labels import labels_of
 from graphattn.reasoning.graph.statistics import DOUBT
 from graphattn.reasoning.rules.text import as_rule
+from graphattn.render import printable
 
 _CONTROLS = 5  # Random sets of other triples to compare the reasons with.
 _MIN_SHARE = 0.1  # Of the best path's, or of the best rule's weight.

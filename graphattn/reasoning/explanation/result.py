@@ -1,26 +1,13 @@
 """The reasons for a score, as data and as text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from textwrap import indent
 from typing import Any
 
-from graphattn.kg.notebook import block_html, table_html, text_html
-from graphattn.logic.notebook import proof_html
 from graphattn.reasoning.explanation.chains import Step, Triple, chains
+from graphattn.render import Result, Table, Tree, fact, legend
 
-_BREAKS = "It would break a constraint, if it were given"
-
-
-def printable(name: str) -> str:
-    """With any control characters as escapes, so that a terminal shows them and obeys none."""
-    return name if name.isprintable() else repr(name)
-
-
-def adds_to(label: str | None, name: str) -> bool:
-    """Whether the label says more than the name, as "Has part" beside ``hasPart`` does not."""
-    spelled = ["".join(filter(str.isalnum, text.casefold())) for text in (label or name, name)]
-    return spelled[0] != spelled[1]
+BREAKS = "It would break a constraint, if it were given"
 
 
 @dataclass(frozen=True)
@@ -107,78 +94,68 @@ class Explanation:
         return fields | {"triples": self.triples}
 
     def __str__(self) -> str:
-        stated = " The graph states it, so it is scored as if it were missing." * self.known
-        sources = ", ".join(f"{source} {lift:+z.1f}" for source, lift in self.sources.items())
-        scored = "Without the constraint it would score" if self.violation else "Score"
-        lines = [
-            self._fact(self.triple),
-            f"Probability {self.probability:.3g}. {scored} {self.score:.3g}, "
-            f"rank {self.rank:,} among the new {self.side}s.{stated}",
-            f"Lift in log-odds: {sources}.",
-            *self._rule_lines(),
-            *self._path_lines(),
-            *self._label_lines(),
-            "",
-        ]
-        if not (self.rules or self.paths):
-            lines.append("No rule or attended path joins the two.")
-        elif self.score_without_others is not None:
-            lines.append(
-                f"Without these triples the score is {self.score_without_reasons:.3g}; "
-                f"without as many others nearby, {self.score_without_others:.3g}."
-            )
-        return "\n".join(lines).rstrip()
+        return str(self._shown)
 
     def _repr_html_(self) -> str:
-        paths = [(f"{p.weight:.0%}", self._arrows(self._start, p.triples)) for p in self.paths]
-        reasons = [*filter(None, [self.violation]), *self.rules]
-        rules = [(r.rule, r.origin, self._arrows(self.triple[0], r.triples)) for r in reasons]
-        title, *lines = str(self).split("\n")  # Two lines open it, and one may end it.
-        verdict = lines[-1] if len(lines) > 2 and not lines[-1].startswith(" ") else ""
-        return block_html(
-            title,
-            f"<p>{text_html(lines[0])}<br/>{text_html(lines[1])}</p>",
-            table_html(("share", "attended path"), paths, len(paths)),
-            table_html(("rule", "evidence", "holds through"), rules, len(rules)),
-            *(proof_html(reason.proof) for reason in reasons if reason.proof),
-            f"<p>{text_html(verdict)}</p>",
-        )
+        return self._shown._repr_html_()
 
-    def _arrows(
-        self, start: str, triples: list[Triple], ahead: str = " —{}→ ", back: str = " ←{}— "
-    ) -> str:
+    @property
+    def _shown(self) -> Result:
+        stated = " The graph states it, so it is scored as if it were missing." * self.known
+        scored = "Without the constraint it would score" if self.violation else "Score"
+        lifts = ", ".join(map(" ".join, self._lifts.cells))
+        paths = [(path.weight, self._arrows(path.triples)) for path in self.paths]
+        names = dict.fromkeys(name for triple in (self.triple, *self.triples) for name in triple)
+        parts: list[str | Result] = [
+            f"Probability {self.probability:.3g}. {scored} {self.score:.3g}, "
+            f"rank {self.rank:,} among the new {self.side}s.{stated}",
+            f"Lift in log-odds: {lifts}.",
+            self._rules(BREAKS, [self.violation] if self.violation else []),
+            self._rules("Rules", self.rules),
+            Result([Table({"share": "{:6.0%}", "path": "{}"}, paths)], title="Attended paths"),
+            legend((self._short[name], self.labels.get(name)) for name in names),
+            Result(self._verdict),
+        ]
+        return Result(parts, self.to_dict(), title=self._fact(self.triple))
+
+    @property
+    def _lifts(self) -> Table:
+        return Table({"source": "{}", "lift": "{:+z.1f}"}, list(self.sources.items()))
+
+    @property
+    def _ablation(self) -> Table:
+        rows = [
+            ("with the whole graph", self.score),
+            ("without the triples above", self.score_without_reasons),
+            ("without as many others nearby", self.score_without_others),
+        ]
+        return Table({"graph": "{}", "score": "{:.3g}"}, rows)
+
+    @property
+    def _verdict(self) -> str:
+        if not (self.rules or self.paths):
+            return "No rule or attended path joins the two."
+        if self.score_without_others is None:
+            return ""
+        _, (_, low), (others, high) = self._ablation.cells
+        return f"Without these triples the score is {low}; {others}, {high}."
+
+    def _rules(self, title: str, reasons: list[RuleReason]) -> Result:
+        parts: list[str | Tree] = []
+        for reason in reasons:
+            grounds = reason.proof or ", ".join(map(self._fact, reason.triples))
+            parts += [f"  {reason.rule}  % {reason.origin}", Tree(grounds, margin=6)]
+        return Result(parts, title=title)
+
+    def _arrows(self, triples: list[Triple]) -> str:
         def onwards(step: Step) -> str:
-            arrow = ahead if step.forwards else back
+            arrow = " -{}-> " if step.forwards else " <-{}- "
             return arrow.format(self._short[step.triple[1]]) + self._short[step.end]
 
         return "; ".join(
             self._short[chain[0].start] + "".join(map(onwards, chain))
-            for chain in chains(start, triples)
+            for chain in chains(self._start, triples)
         )
 
-    def _rule_lines(self) -> Iterator[str]:
-        broken = [self.violation] if self.violation else []
-        for title, reasons in ((_BREAKS, broken), ("Rules", self.rules)):
-            yield from ["", title] if reasons else []
-            for reason in reasons:
-                yield f"  {reason.rule}  % {reason.origin}"
-                yield indent(reason.proof or ", ".join(map(self._fact, reason.triples)), " " * 6)
-
-    def _path_lines(self) -> Iterator[str]:
-        yield from ["", "Attended paths"] if self.paths else []
-        for path in self.paths:
-            arrows = self._arrows(self._start, path.triples, " -{}-> ", " <-{}- ")
-            yield f"  {path.weight:4.0%}  {arrows}"
-
-    def _label_lines(self) -> Iterator[str]:
-        shown = (self.triple, *self.triples)
-        lines = [
-            f"  {self._short[name]}  {printable(self.labels[name])}"
-            for name in dict.fromkeys(name for triple in shown for name in triple)
-            if adds_to(self.labels.get(name), self._short[name])
-        ]
-        yield from ["", "Labels", *lines] if lines else []
-
     def _fact(self, triple: Triple) -> str:
-        head, relation, tail = map(self._short.__getitem__, triple)
-        return f"{relation}({head}, {tail})"
+        return fact(*map(self._short.__getitem__, triple))
