@@ -18,7 +18,7 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build
+	$(BIN)/zensical build --strict --clean
 
 # Remakes the reasoner's weights from the public graphs under GRAPHATTN_DATA.
 pretrain: $(VENV)/.base

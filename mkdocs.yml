@@ -1,6 +1,6 @@
+# Zensical builds the site from this file: `make docs`.
 site_name: graphattn
 site_description: Fused graph attention with edge biases, rules and RDF, for PyTorch Geometric
-strict: true
 use_directory_urls: false  # So that site/index.html opens without a server.
 exclude_docs: "*.py*"
 
@@ -30,14 +30,7 @@ nav:
   - Architecture: architecture.md
   - API reference: api.md
 
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
-
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 

@@ -73,3 +73,8 @@ def test_files_and_make_targets_that_the_pages_name_exist():
     assert [path for path in paths if not (ROOT / path).exists()] == []
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     assert set(re.findall(r"`make ([\w-]+)", text)) <= set(targets)
+
+
+def test_site_lists_every_page():
+    listed = re.findall(r": (\w+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(page.name for page in (ROOT / "docs").glob("*.md"))
