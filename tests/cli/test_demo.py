@@ -10,6 +10,7 @@ from graphattn.cli import main
 from graphattn.cli.demo import _page_path
 from graphattn.datasets.location import bundled
 from graphattn.demo import speed, terrain
+from tests.released.json_keys import keys, recorded
 from tests.viz.pages import chromium, opened
 
 
@@ -26,6 +27,10 @@ def test_demo_learns_the_terrain_and_reports_its_timing(result):
     assert errors["with_biases"] < errors["without_biases"] < 0.7 * errors["mean_of_surveyed"]
     assert result["speedup"] == pytest.approx(seconds["pyg"] / seconds["graphattn"])
     assert (set(seconds), result["edges"]) == ({"graphattn", "pyg"}, 40_000)
+
+
+def test_json_keys_are_the_recorded_ones(result):
+    assert keys(result, "demo") == {key for key in recorded() if key.startswith("demo.")}
 
 
 def test_progress_in_a_log_is_plain_lines(capsys):

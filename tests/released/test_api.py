@@ -1,13 +1,20 @@
 import re
 from pathlib import Path
 
-from tests.released import api
+from tests.released import api, json_keys
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_names_signatures_and_flags_are_the_recorded_ones():
     assert api.current() == api.RECORD.read_text().splitlines()
+
+
+def test_json_keys_are_the_recorded_ones():
+    recorded = json_keys.recorded()
+    assert json_keys.printed() == {key for key in recorded if not key.startswith("demo.")}
+    commands = {line.split()[1] for line in api.command_lines() if line.startswith("graphattn")}
+    assert {key.partition(".")[0] for key in recorded} == commands
 
 
 def test_reference_lists_each_export_once_and_nothing_else():
