@@ -24,7 +24,7 @@ def checked_json_ld(source: Source, options: Options) -> str:
     text = source.text()
     sys.setrecursionlimit((limit := sys.getrecursionlimit()) + 2 * options.max_depth)
     try:
-        whole = json.dumps(_Reader(options).parsed(source, text))
+        whole = json.dumps(_Reader(source, options).parsed(source, text))
     finally:
         sys.setrecursionlimit(limit)
     if not _KEYWORD.search(text):
@@ -41,8 +41,8 @@ def checked_json_ld(source: Source, options: Options) -> str:
 class _Reader:
     """Puts in place all that a parser would fetch: any ``@context`` or ``@import``."""
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, source: Source, options: Options) -> None:
+        self._error, self._options = source.error, options
         self._paths = {url.rstrip("/"): path for url, path in options.contexts.items()}
         self._loaded: dict[str, Any] = {}  # None while it loads.
 
@@ -65,24 +65,24 @@ class _Reader:
             if members[key] != value:
                 raise source.error(f"an object has {key!r} twice. Put the values in one list.")
         if "@context" in members:
-            members["@context"] = self._context(source, base, members["@context"])
+            members["@context"] = self._context(base, members["@context"])
         if isinstance(items := members.get("@list"), list):  # pyoxigraph would flatten inner lists.
             members["@list"] = list(map(_as_list, items))
         if "@import" not in members:
             return members
-        if not isinstance(imported := self._context(source, base, members.pop("@import")), dict):
+        if not isinstance(imported := self._context(base, members.pop("@import")), dict):
             raise source.error('"@import" must name a context that is one object.')
         return imported | members
 
-    def _context(self, source: Source, base: str, value: Any) -> Any:
+    def _context(self, base: str, value: Any) -> Any:
         if isinstance(value, list):
-            contexts = (self._context(source, base, each) for each in value)
+            contexts = (self._context(base, each) for each in value)
             return [x for each in contexts for x in (each if isinstance(each, list) else [each])]
         if not isinstance(value, str):
             return value
         if (url := urljoin(base, value)) not in self._loaded:
             if (path := self._paths.get(url.rstrip("/"))) is None:
-                raise source.error(
+                raise self._error(
                     f"it needs the remote JSON-LD context {url}, and nothing is fetched. "
                     f"Download it and pass contexts={{{url!r}: FILE}} (--context URL=FILE)."
                 )
@@ -92,7 +92,7 @@ class _Reader:
             if not isinstance(document, dict) or "@context" not in document:
                 raise file.error('this is not a JSON-LD context: it has no "@context".')
         if self._loaded[url] is None:
-            raise source.error(f"the JSON-LD context {url} includes itself.")
+            raise self._error(f"the JSON-LD context {url} includes itself.")
         return self._loaded[url]["@context"]
 
 
