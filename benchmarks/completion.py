@@ -22,9 +22,9 @@ from graphattn.datasets.graphs import BUNDLED, link_splits
 from graphattn.datasets.location import external
 from graphattn.reasoning import LinkPredictor, ranking
 from graphattn.reasoning.graph.index import both_ways
+from graphattn.reasoning.limits import limit_of
+from graphattn.reasoning.machine import Team
 from graphattn.reasoning.network import encoder
-from graphattn.reasoning.training.limits import limit_of
-from graphattn.reasoning.training.machine import Team
 from graphattn.reasoning.training.stages import Training
 
 FAMILIES = ("fb237", "WN18RR", "nell")

@@ -27,8 +27,8 @@ from graphattn.reasoning import LinkPredictor, ranking
 from graphattn.reasoning.evaluation import rank_test
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
-from graphattn.reasoning.training.limits import limit_of
-from graphattn.reasoning.training.machine import Team
+from graphattn.reasoning.limits import limit_of
+from graphattn.reasoning.machine import Team
 from graphattn.reasoning.training.stages import Training
 
 MINUTES = {"WN18RR_v1": 2.5, "fb237_v1": 5, "umls": 1.5, "kinship": 1.5, "family": 2.5}

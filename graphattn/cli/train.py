@@ -41,8 +41,11 @@ def _run(args: Namespace) -> Result:
     target = check_writable(args.output)
     rules = load_rules(args.rules)
     splits = link_splits(args.data, test=False, load=loader(args))
-    from graphattn.reasoning import train  # After the checks: torch is slow to load.
-    from graphattn.reasoning.training import limits, machine
+    from graphattn.reasoning import (
+        limits,
+        machine,
+        train,  # After the checks: torch is slow to load.
+    )
 
     spent = (time.monotonic() - started + _SECONDS_TO_SAVE) / 60
     model = train(

@@ -51,7 +51,7 @@ class GraphBiasAttention(DotProductLayer):
         heads: The number of heads.
         concat: Concatenate the heads, or else average them.
         beta: Mix the skip connection in through a learned gate.
-        dropout: The chance that an attention weight is dropped in training.
+        dropout: The probability that an attention weight is dropped in training.
         edge_dim: The width of ``edge_attr``. Without it, ``edge_attr`` goes to the biases only.
         bias: Whether the linear maps have an additive term.
         root_weight: Whether there is a skip connection.

@@ -20,20 +20,20 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
 from graphattn.progress import Progress
+from graphattn.reasoning import machine
 from graphattn.reasoning.calibration import probabilities
-from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.calibration.completion import likeliest
 from graphattn.reasoning.calibration.queries import is_asked
+from graphattn.reasoning.evidence.calibrator import Calibrator
 from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
+from graphattn.reasoning.evidence.model import Model
 from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.explanation.reasons import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
 from graphattn.reasoning.graph.index import edges_to, forwards
 from graphattn.reasoning.graph.labels import labels_of, relation_names
-from graphattn.reasoning.model import Model
 from graphattn.reasoning.network.pretrained import pretrained_network
 from graphattn.reasoning.storage import saved
-from graphattn.reasoning.training import machine
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import queries as asking
-from graphattn.reasoning.calibration.calibrator import Calibrator, query_features
 from graphattn.reasoning.calibration.probabilities import Guesses
+from graphattn.reasoning.evidence.calibrator import Calibrator, query_features
 from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.graph.index import forwards
 from graphattn.reasoning.ranking import batches

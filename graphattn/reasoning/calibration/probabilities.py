@@ -9,7 +9,7 @@ from graphattn.datasets.entailed import Schema
 from graphattn.datasets.graphs import fingerprints
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import queries as asking
-from graphattn.reasoning.calibration.calibrator import Calibrator, query_features
+from graphattn.reasoning.evidence.calibrator import Calibrator, query_features
 from graphattn.reasoning.evidence.reasoner import Reasoner, Shares
 from graphattn.reasoning.graph.index import Graph, both_ways, find_all, ids_among
 from graphattn.reasoning.ranking import batches
@@ -95,16 +95,16 @@ class _Queries(NamedTuple):
         self, fold: Fold, calibrator: Calibrator, budget: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Of those without a hidden answer, the ones that seem to lack one are likelier."""
-        is_asked, chance = asking.is_asked(fold.reasoner.statistics)[self.queries[:, 1]], 0
+        is_asked, inclusion = asking.is_asked(fold.reasoner.statistics)[self.queries[:, 1]], 0
         seeming = np.exp(calibrator.log_lacking(self.features) / 2) * self.weight
         for stratum, merit, share in (
             (self.lacking > 0, self.lacking**0.5, _WITH_ANSWER),
             (self.lacking == 0, seeming, 1 - _WITH_ANSWER),
         ):
             merit = merit * (stratum & is_asked)
-            chance += (merit * share * budget / max(merit.sum(), 1e-9)).clip(max=1)
-        kept = rng.random(len(self.queries)) < chance
-        return self.queries[kept], self.weight[kept] / np.asarray(chance)[kept]
+            inclusion += (merit * share * budget / max(merit.sum(), 1e-9)).clip(max=1)
+        kept = rng.random(len(self.queries)) < inclusion
+        return self.queries[kept], self.weight[kept] / np.asarray(inclusion)[kept]
 
 
 def _in_examples(weight: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
@@ -122,10 +122,10 @@ def _examples(
     """(features, whether hidden, weight) for a sample of the queries' candidates."""
     found = Guesses.of(fold.reasoner, calibrator, queries)
     is_hidden = fold.hidden.holds(found.edges)
-    chance = np.where(is_hidden, 1, (found.rough / _ALWAYS_KEPT).clip(_LEAST_KEPT, 1))
-    kept = rng.random(len(chance)) < chance
+    inclusion = np.where(is_hidden, 1, (found.rough / _ALWAYS_KEPT).clip(_LEAST_KEPT, 1))
+    kept = rng.random(len(inclusion)) < inclusion
     features = found.features(fold.reasoner, calibrator, kept)
-    return features, is_hidden[kept], (weight[found.query] / chance)[kept]
+    return features, is_hidden[kept], (weight[found.query] / inclusion)[kept]
 
 
 class Guesses(NamedTuple):

@@ -29,13 +29,13 @@ def sample(
     """
     size, found, weights = statistics.graph.num_entities, [np.empty((0, 2), int)], [np.empty(0)]
     sources = [_telling(statistics, relation) for relation in relations.tolist()]
-    chance = min(1.0, most / (1 + sum(statistics.num_heads[each].sum() for each in sources)))
+    inclusion = min(1.0, most / (1 + sum(statistics.num_heads[each].sum() for each in sources)))
     draws = min(size, 1 + _UNLIKELY // max(len(relations), 1))
     for relation, telling in zip(relations.tolist(), sources, strict=True):
         plausible = np.unique(np.concatenate([*map(statistics.heads, telling.tolist())]))
         others = np.setdiff1d(rng.choice(size, draws, replace=False), plausible, assume_unique=True)
-        plausible = plausible[rng.random(len(plausible)) < chance]
-        for entities, weight in ((plausible, 1 / chance), (others, size / draws)):
+        plausible = plausible[rng.random(len(plausible)) < inclusion]
+        for entities, weight in ((plausible, 1 / inclusion), (others, size / draws)):
             found.append(np.stack([entities, np.full(len(entities), relation)], 1))
             weights.append(np.full(len(entities), weight))
     return np.concatenate(found), np.concatenate(weights)

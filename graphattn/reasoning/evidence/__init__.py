@@ -1,1 +1,1 @@
-"""The sources of evidence for an answer, and the mixer that joins them into a score."""
+"""The model: the sources of evidence for an answer, their mixer, and its calibrator."""

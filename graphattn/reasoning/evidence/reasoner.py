@@ -13,10 +13,10 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.logic import Violation
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.entailment import Entailment
+from graphattn.reasoning.evidence.model import Model
 from graphattn.reasoning.graph.candidates import Candidates
 from graphattn.reasoning.graph.index import Graph, edges_to, forwards, ids_among, places, renumbered
 from graphattn.reasoning.graph.statistics import Statistics
-from graphattn.reasoning.model import Model
 
 _BY_EMBEDDINGS = 128  # Their best answers become candidates.
 _CERTAIN = 1e4  # A score that no evidence reaches.

@@ -11,9 +11,9 @@ import numpy as np
 from graphattn.progress import Progress
 from graphattn.reasoning.graph.index import Graph, find_all, inverse, spans
 from graphattn.reasoning.graph.statistics import DOUBT
+from graphattn.reasoning.limits import Limit
 from graphattn.reasoning.rules import walks
 from graphattn.reasoning.rules.paths import Walker
-from graphattn.reasoning.training.limits import Limit
 
 MAX_LENGTH = 3
 _SAMPLED_PAIRS = 512
@@ -100,8 +100,8 @@ class _Miner:
             found = np.unique(np.ravel_multi_index(steps, shape) * _SAMPLED_PAIRS + pair)
             codes, hits = np.unique(found // _SAMPLED_PAIRS, return_counts=True)
             bodies = np.stack(np.unravel_index(codes, shape), 1)
-            by_chance = self._frequency[bodies].prod(1)
-            orders = [np.argsort(-merit, kind="stable") for merit in (hits, hits**2 / by_chance)]
+            expected = self._frequency[bodies].prod(1)
+            orders = [np.argsort(-merit, kind="stable") for merit in (hits, hits**2 / expected)]
             best = dict.fromkeys(np.stack(orders, 1)[:_CANDIDATES].ravel().tolist())
             yield from (body for body in bodies[list(best)] if body.tolist() != [head])
 

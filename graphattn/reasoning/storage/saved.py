@@ -21,11 +21,11 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names
 from graphattn.kg.statements import Truth
 from graphattn.logic import Rules
-from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.evidence import mixer
+from graphattn.reasoning.evidence.calibrator import Calibrator
 from graphattn.reasoning.evidence.embeddings import Embeddings
+from graphattn.reasoning.evidence.model import Model
 from graphattn.reasoning.graph.labels import relation_names
-from graphattn.reasoning.model import Model
 from graphattn.reasoning.network.attention import PathAttention, Shape
 from graphattn.reasoning.network.encoder import Encoder
 from graphattn.reasoning.network.lookup import LookupEncoder

@@ -14,9 +14,9 @@ from graphattn.reasoning.evidence import embeddings
 from graphattn.reasoning.evidence.embeddings import Embeddings, Hyperparameters
 from graphattn.reasoning.graph.index import Graph, both_ways
 from graphattn.reasoning.graph.statistics import Statistics
+from graphattn.reasoning.limits import Limit
+from graphattn.reasoning.machine import Team
 from graphattn.reasoning.network.attention import PathAttention
-from graphattn.reasoning.training.limits import Limit
-from graphattn.reasoning.training.machine import Team
 
 BATCH_SIZE = 32
 _SAME_RELATION = 4  # Queries in a row. The encoder's cost grows with a batch's relations.

@@ -14,10 +14,11 @@ import safetensors.torch
 from graphattn.datasets.graphs import given_graph
 from graphattn.datasets.location import external
 from graphattn.progress import Progress
+from graphattn.reasoning import machine
 from graphattn.reasoning.graph.index import Graph
+from graphattn.reasoning.limits import limit_of
 from graphattn.reasoning.network.pretrained import WEIGHTS, new_network
-from graphattn.reasoning.training import fitting, machine
-from graphattn.reasoning.training.limits import limit_of
+from graphattn.reasoning.training import fitting
 
 # Taken in turn, each with the least share of its triples that an episode sees. Thinning a graph at
 # random makes many unlike graphs of it.

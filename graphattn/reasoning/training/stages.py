@@ -16,23 +16,23 @@ from graphattn.kg.iris import is_blank
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
 from graphattn.progress import Progress
-from graphattn.reasoning import ranking
+from graphattn.reasoning import machine, ranking
 from graphattn.reasoning.calibration import probabilities
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.embeddings import Embeddings
 from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
+from graphattn.reasoning.evidence.model import Model
 from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
 from graphattn.reasoning.graph.labels import relation_names
-from graphattn.reasoning.model import Model
+from graphattn.reasoning.limits import Limit, limit_of, noting_interrupts
 from graphattn.reasoning.network.encoder import depth_for
 from graphattn.reasoning.network.pretrained import pretrained_network
 from graphattn.reasoning.predictor import LinkPredictor
 from graphattn.reasoning.rules.mining import mine_paths
 from graphattn.reasoning.rules.paths import PathRules
 from graphattn.reasoning.rules.text import as_path
-from graphattn.reasoning.training import fitting, machine
-from graphattn.reasoning.training.limits import Limit, limit_of, noting_interrupts
+from graphattn.reasoning.training import fitting
 
 # At most, of the time that is left. Calibration takes as long again as the weighing.
 _MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.1, 0.3, 0.06

@@ -11,10 +11,10 @@ from graphattn.datasets.graphs import link_splits
 from graphattn.progress import Progress
 from graphattn.reasoning import LinkPredictor, train
 from graphattn.reasoning.graph.statistics import Statistics
+from graphattn.reasoning.limits import Limit, limit_of
+from graphattn.reasoning.machine import Team
 from graphattn.reasoning.network.pretrained import new_network, pretrained_network
 from graphattn.reasoning.training import fitting
-from graphattn.reasoning.training.limits import Limit, limit_of
-from graphattn.reasoning.training.machine import Team
 from graphattn.reasoning.training.stages import Training
 from tests.reasoning.families import family, family_rows, named, random_graph, write
 

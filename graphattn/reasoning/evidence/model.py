@@ -8,8 +8,8 @@ from graphattn.datasets.graphs import fingerprints
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
-from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.evidence import mixer
+from graphattn.reasoning.evidence.calibrator import Calibrator
 from graphattn.reasoning.evidence.embeddings import Embeddings
 from graphattn.reasoning.network.attention import PathAttention
 from graphattn.reasoning.rules.paths import PathRules

@@ -5,7 +5,7 @@ answers a query lacks, from counts alone. The other corrects that number times t
 
 A triple that was not hidden may be true all the same, so this is learning from positive and
 unlabelled examples (Elkan and Noto 2008): a true triple outside the visible graph is among the
-hidden ones with some chance ``c``, which is fitted too. It shows in the surest predictions, of
+hidden ones with some probability ``c``, which is fitted too. It shows in the surest predictions, of
 which only that share turn out to be hidden.
 """
 
@@ -25,7 +25,7 @@ _USUALLY_MISSING = 1 / 6  # Of a graph's true triples, until the data says other
 _LEAST_MISSING = 0.1  # Of as many as were hidden. Or a complete graph would have no suggestions.
 # Gaussian priors on the weights, and on the log-odds of `c`. The second is strong, because a graph
 # with no sure predictions says little about `c`.
-_PULL, _CHANCE_PULL = 0.5, 30.0
+_PULL, _PROPENSITY_PULL = 0.5, 30.0
 _CHUNK = 64  # Relations whose statistics are in memory at once.
 
 
@@ -105,16 +105,16 @@ class Calibrator(nn.Module):
         expected = -math.log(
             _USUALLY_MISSING / (1 - _USUALLY_MISSING) / hidden_share + also_withheld
         )
-        chance = x.new_full((), expected).requires_grad_()  # The log-odds of `c`.
+        propensity = x.new_full((), expected).requires_grad_()  # The log-odds of `c`.
 
         def objective() -> Tensor:
-            log_hidden = F.logsigmoid(self._log_odds(x)) + F.logsigmoid(chance)
+            log_hidden = F.logsigmoid(self._log_odds(x)) + F.logsigmoid(propensity)
             log_not = torch.log1p(-log_hidden.exp().clamp(max=1 - 1e-6))
-            pull = self.odds.pull() + _CHANCE_PULL * (chance - expected) ** 2
+            pull = self.odds.pull() + _PROPENSITY_PULL * (propensity - expected) ** 2
             return (pull - w @ (y * log_hidden + (1 - y) * log_not)) / (1 + w @ y)
 
-        minimize(objective, [*self.odds.parameters(), chance], steps=80)
-        c = float(chance.detach().sigmoid())
+        minimize(objective, [*self.odds.parameters(), propensity], steps=80)
+        c = float(propensity.detach().sigmoid())
         self.shift.fill_(math.log(max(1 - c * (1 + also_withheld), c * _LEAST_MISSING)))
 
     def _log_lacking(self, features: Tensor) -> Tensor:
