@@ -31,7 +31,8 @@ def literal_of(value: Any) -> Literal | None:
     """The literal for a text, number or truth value of Python or NumPy; else None."""
     if isinstance(value, Literal):
         return value._checked()
-    return Literal.of(value) if isinstance(value, str | np.bool_ | Real) else None
+    is_plain = isinstance(value, (str, Real, np.bool_))
+    return Literal.of(value) if is_plain else None
 
 
 def _statement(row: Any) -> tuple[str, str, str | Literal]:
