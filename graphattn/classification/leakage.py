@@ -11,8 +11,9 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from graphattn.classification.paths import without
+from graphattn.files.spelling import normalized
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.names import local_name, normalized
+from graphattn.kg.names import local_name
 
 _VALUES = 1 << 32  # A kind is predicate * _VALUES + value + 1, with a value of -1 for any.
 _AGREEMENT = 0.95  # Of the labelled entities with a statement of their label.
