@@ -24,10 +24,11 @@ COMMANDS = [
     "explain village.tsv cy parent ann --rules rules.pl",
     "complete village.tsv --top 2 --why",
     "score village.tsv village.tsv",
-    "classify family.ttl --labels labels.csv --all",
+    "classify family.ttl --labels labels.csv --test test.csv --all --explain cy",
 ]
 FILES = {
     "labels.csv": "person,generation\nann,elder\nabe,elder\nbo,middle\nbea,middle\n",
+    "test.csv": "cy,middle\n",
     "rules.pl": ":- parent(X, Y), parent(Y, Z), parent(Z, X).",
     "village.tsv": "ann\tparent\tbo\nbo\tparent\tcy\n"
     + "".join(
