@@ -16,6 +16,7 @@ COMMANDS = [
     "info family.ttl",
     "infer family.ttl --rules family.pl --ontology --query aunt(X,cy) --why",
     "infer family.ttl --rules family.pl --ontology -o all.ttl",
+    "infer weak.csv --rules never.pl --query likes(X,Y)",
     "mine village.ttl",
     "train village.ttl --steps 2 -o model",
     "evaluate model village.ttl",
@@ -29,6 +30,8 @@ COMMANDS = [
 FILES = {
     "labels.csv": "person,generation\nann,elder\nabe,elder\nbo,middle\nbea,middle\n",
     "test.csv": "cy,middle\n",
+    "weak.csv": "head,relation,tail,probability,approximate\nann,likes,bo,0.5,true\n",
+    "never.pl": ":- likes(_, _).",
     "rules.pl": ":- parent(X, Y), parent(Y, Z), parent(Z, X).",
     "village.tsv": "ann\tparent\tbo\nbo\tparent\tcy\n"
     + "".join(
