@@ -118,11 +118,16 @@ def _derive(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) ->
 
 
 def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
-    from graphattn.logic.engine.rounds import SizeError
+    from graphattn.logic.engine.rounds import SizeError, WeakRecursionError
     from graphattn.logic.inference.on_demand import OnDemand
 
     reasoner = OnDemand(rules, kg, semiring=args.semiring, k=args.k)
-    answers = reasoner.answers(args.query, max_size)
+    try:
+        answers = reasoner.answers(args.query, max_size)
+    except WeakRecursionError:
+        if not args.min_truth:
+            raise
+        return _derive(rules, kg, args, max_size)
     derived = reasoner.num_derived(args.min_truth)
     try:
         violations = reasoner.violations(min(max_size, _SIZE_BESIDE_A_QUERY))

@@ -102,6 +102,7 @@ class Rules(RuleSet):
             k: how many proofs ``"top-k"`` keeps for each fact; 3 by default.
             min_truth: a fact that is less true can be asked for, but does not become a triple.
                 Above 0, it also lets saved RDF state the weak facts that remain as plain triples.
+                Where many weighted rules have too many proofs, the weaker proofs are left out.
             strict: with False, a predicate that the graph lacks is empty, and no error.
             max_size: refuse to derive more facts than this.
         """

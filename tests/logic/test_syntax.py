@@ -207,8 +207,8 @@ def test_errors_in_a_file_name_it(tmp_path):
     with pytest.raises(InputError, match=r"family\.pl:2:13: expected a name"):
         Rules.load(path)
     path.write_bytes(CLEAN.encode("cp1252"))
-    with pytest.raises(InputError, match=r"family\.pl, line 3: .* save it as UTF-8"):
-        Rules.load(path)
+    with pytest.warns(UserWarning, match=r"family\.pl: read as .*São Paulo"):
+        assert Rules.load(path) == Rules.parse(CLEAN)
 
 
 def test_reading_rules_loads_neither_torch_nor_numba():

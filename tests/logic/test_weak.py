@@ -1,3 +1,7 @@
+import random
+import re
+from itertools import product
+
 import pytest
 import rdflib
 import torch
@@ -103,3 +107,40 @@ def test_what_rests_on_an_approximate_fact_is_approximate(suffix, tmp_path, monk
     facts = (MORE + "0.5 :: tall(ann).").infer(KnowledgeGraph.load(tmp_path / f"weak.{suffix}"))
     assert facts.is_approximate("bo", "alike", "ann")
     assert not facts.is_approximate("ann", "tall")
+
+
+def tangle():
+    """Like mined rules: 27 that feed each other, which a ``max_size`` of 100,000 does not allow."""
+    rng = random.Random(0)
+    triples = [(f"n{rng.randrange(40)}", name, f"n{rng.randrange(40)}") for name in "pqr" * 25]
+    rules = (
+        f"{rng.uniform(0.2, 0.8):.3f} :: {head}(X, Z) :- {a}(X, Y), {b}(Y, Z)."
+        for head, a, b in product("pqr", repeat=3)
+    )
+    return KnowledgeGraph.from_triples(triples), Rules.parse("\n".join(rules))
+
+
+@pytest.mark.parametrize("semiring", ["exact", "max-product"])
+def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring):
+    kg, rules = tangle()
+    with pytest.raises(InputError, match="feed on each other") as refusal:
+        rules.infer(kg, semiring=semiring, max_size=100_000)
+    floor = float(re.search(r"--min-truth (0\.\d)", str(refusal.value))[1])
+    with pytest.warns(UserWarning, match="were left out"):
+        facts = rules.infer(kg, semiring=semiring, min_truth=floor, max_size=100_000)
+
+    whole = rules.infer(kg, semiring="max-product")
+    expected = {s: t.probability for s, t in whole.weak.items() if t.probability >= floor}
+    assert expected
+    assert {s: t.probability for s, t in facts.weak.items()} == pytest.approx(expected)
+    assert facts.num_approximate == (len(expected) if semiring == "exact" else 0)
+    head, relation, tail = left_out = next(s for s in whole.weak if s not in expected)
+    assert facts.truth(*left_out) == 0
+    assert facts.is_approximate(*left_out)
+    assert facts.query(f"\\+ {relation}({head}, {tail})")[0].approximate
+
+
+def test_no_proof_is_left_out_where_a_rule_could_deny_it():
+    kg, rules = tangle()
+    with pytest.raises(InputError, match=r"allows\. Use fewer rules"):
+        (rules + "s(X, Y) :- p(X, Y), \\+ q(X, Y).").infer(kg, min_truth=0.5, max_size=100_000)

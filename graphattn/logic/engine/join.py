@@ -1,7 +1,7 @@
 """A plan's steps as nested loops over batches, so that no large result is held whole."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -38,7 +38,8 @@ class TooLarge(Exception):
 class Join:
     """Facts before ``first_new`` are old, and those from ``stop`` on are not seen.
 
-    A match's truth is the product of its parts, or with ``weakest`` their minimum.
+    A match's truth is the product of its parts, or with ``weakest`` their minimum. One that falls
+    below ``floor`` is dropped. ``report`` hears how many facts have been tried.
     """
 
     def __init__(
@@ -50,6 +51,8 @@ class Join:
         first_new: int = 0,
         stop: int | None = None,
         weakest: bool = False,
+        floor: float = 0,
+        report: Callable[[int], None] = lambda tries: None,
     ) -> None:
         self._program = program
         self._clause = clause
@@ -57,11 +60,14 @@ class Join:
         self._first_new = first_new
         self._stop = program.store.size if stop is None else stop
         self._weakest = weakest
+        self._floor = floor
+        self._report = report
         self._steps_left = _STEPS_PER_ITEM * (max_size + self._stop)
         self._max_terms = program.terms.new_size + max_size
         self._calculator = Calculator(program, clause, self._spend)
 
     def _spend(self, steps: int) -> None:
+        self._report(steps)
         self._steps_left -= steps
         if self._steps_left < 0:
             raise TooLarge("a join tries too many combinations")
@@ -131,7 +137,7 @@ class Join:
     def _extend(self, step: Match, batch: Batch, facts: np.ndarray) -> Batch:
         store = self._program.store
         truth = kernels.conjoined(batch.truth, store.truth, facts, self._weakest)
-        fits = truth > 0
+        fits = truth >= self._floor if self._floor else truth > 0
         for term, column in zip(step.terms, store.terms(facts, len(step.terms)).T, strict=True):
             if isinstance(term, int) or term in batch.values:
                 fits &= column == batch[term]

@@ -1,5 +1,6 @@
 """Semi-naive evaluation: each round joins only what the last one found."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -21,6 +22,8 @@ _LARGEST_MAX_SIZE = 100_000_000  # Keeps every id within 31 bits.
 _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
 # A counter makes one fact a round, and would take an hour to reach the limit on facts.
 _ITEMS_PER_ROUND, _LEAST_ROUNDS = 200, 60_000
+# Mined rules prove each fact in thousands of ways, and would take hours to reach that limit.
+_MANY_WEAK_RULES, _TRIES_PER_FACT, _TRIES_PER_JOIN = 20, 200, 1000
 
 Matches = Iterator[tuple[np.ndarray, Batch]]
 
@@ -29,14 +32,23 @@ class SizeError(InputError):
     """The rules derive more than ``max_size`` allows."""
 
 
+class WeakRecursionError(SizeError):
+    """Many weighted rules feed on each other's conclusions."""
+
+
 class Engine:
     """Runs a program's clauses, within ``max_size``.
 
     A match is as true as the product of its weight and its parts, or with ``weakest`` as the least
     of them. A fact is as true as its best match.
+
+    With a ``floor``, weaker matches are dropped, and a recursion through many weighted rules is
+    given up early. Without one, the weights only stand in for those that a layer will get.
     """
 
-    def __init__(self, program: Program, max_size: int, *, weakest: bool = False) -> None:
+    def __init__(
+        self, program: Program, max_size: int, *, weakest: bool = False, floor: float | None = None
+    ) -> None:
         if not (isinstance(max_size, Real) and 1 <= max_size <= _LARGEST_MAX_SIZE):
             raise InputError(
                 f"max_size is {max_size!r}, but must be from 1 to {_LARGEST_MAX_SIZE:,}."
@@ -44,6 +56,8 @@ class Engine:
         self._program: Program = program
         self._max_size: int = max_size
         self._weakest: bool = weakest
+        self._floor: float | None = floor
+        self._tries_left: float = math.inf
         self._num_derived: int = 0
         self._num_cells: int = 0
         self._tables: dict[Signature, Best] = {}
@@ -74,13 +88,21 @@ class Engine:
             kinds = np.unique(program.store.terms(program.store.facts_of(types), 2)[:, 1])
             self._inhabited = {str(program.terms[kind]) for kind in kinds.tolist()}
         for stratum in strata:
-            running = {numbers[i]: weights[numbers[i]] for i in stratum if weights[numbers[i]]}
+            running = {numbers[i]: weights[numbers[i]] for i in stratum}
+            running = {n: w for n, w in running.items() if w and w >= (self._floor or 0)}
             readers = defaultdict(list)
             for number in running:
                 for place, atom in enumerate(program.clauses[number].atoms):
                     for source in dependencies.sources(atom.signature):
                         readers[source].append((number, place))
+            heads = {program.clauses[number].head.signature for number in running}
+            recursive = {number for head in heads for number, _ in readers.get(head, ())}
+            num_weak = sum(running[number] < 1 for number in recursive)
+            if self._floor is not None and num_weak > _MANY_WEAK_RULES:
+                tries = self._max_size + _TRIES_PER_FACT * program.store.size
+                self._tries_left = 3 * tries if self._floor else tries
             self._run_stratum(running, readers)
+            self._tries_left = math.inf
 
     def _run_stratum(
         self, weights: dict[int, float], readers: dict[Signature, list[tuple[int, int]]]
@@ -90,11 +112,12 @@ class Engine:
         jobs: Sequence[tuple[int, int | None]] = [(number, None) for number in weights]
         first_new, rounds_left = 0, max(self._max_size // _ITEMS_PER_ROUND, _LEAST_ROUNDS)
         while jobs:
-            stop, grown, inventor = store.size, set(), None
+            stop, grown, inventor = store.size, defaultdict[Signature, float](float), None
             for number, new in jobs:
                 clause = program.clauses[number]
                 if any(map(self._is_empty, clause.atoms)):
                     continue
+                self._count_tries(_TRIES_PER_JOIN)
                 if (number, new) not in plans:
                     keep = clause.kept
                     plans[number, new] = plan(program, clause, keep=keep, new=new, number=number)
@@ -102,15 +125,44 @@ class Engine:
                 for rows, batch in self._join(clause, steps, weights[number], first_new, stop):
                     self._add(clause, number, rows, batch.truth)
                 if store.size > before:
-                    grown.add(clause.head.signature)
+                    best = store.truth[before : store.size].max() if self._floor else 1
+                    grown[clause.head.signature] = max(grown[clause.head.signature], best)
                     self._note_members(clause.head)
                 if program.terms.new_size > terms:
                     inventor = clause
                     self._num_derived += program.terms.new_size - terms
             if inventor and (rounds_left := rounds_left - 1) < 0:
                 raise self._too_large(inventor, "a recursion keeps computing new values")
-            jobs = sorted({job for head in grown for job in readers.get(head, ())})
+            jobs = sorted(
+                {
+                    (number, place)
+                    for head, best in grown.items()
+                    for number, place in readers.get(head, ())
+                    if self._weakest or weights[number] * best >= (self._floor or 0)
+                }
+            )
             first_new = stop
+
+    def _count_tries(self, tries: int) -> None:
+        self._tries_left -= tries
+        if self._tries_left < 0:
+            raise WeakRecursionError(
+                "These weighted rules feed on each other's conclusions, and have more proofs than "
+                f"max_size={self._max_size:,} allows. {self._cure()}"
+            )
+
+    def _cure(self) -> str:
+        """Names the least tenth above which the rules have not yet doubled the facts."""
+        program, store = self._program, self._program.store
+        truths, given = store.truth[: store.size], store.size - self._num_derived
+        tenths = [tenth / 10 for tenth in range(1, 10) if tenth / 10 > (self._floor or 0)]
+        floors = [floor for floor in tenths if (truths >= floor).sum() <= 2 * given] or tenths[-1:]
+        if not (floors and program.rules.is_monotonic):
+            return "Use fewer rules, or raise max_size."
+        return (
+            f"Leave out the weak proofs with infer(kg, min_truth={floors[0]}) or --min-truth "
+            f"{floors[0]}. Or use fewer rules, or raise max_size."
+        )
 
     def _is_empty(self, atom: Atom) -> bool:
         """Most rules of an ontology have nothing to act on, and so need no plan."""
@@ -157,6 +209,8 @@ class Engine:
             first_new=first_new,
             stop=stop,
             weakest=self._weakest,
+            floor=self._floor or 0,
+            report=self._count_tries,
         )
         try:
             yield from join.run(steps, Batch({}, {}, np.full(1, weight)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
@@ -11,6 +12,7 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.statements import Statement, Truth
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
+from graphattn.logic.engine.rounds import WeakRecursionError
 from graphattn.logic.inference.export import given_rows, grown_graph, row_truths, weak_statements
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
@@ -48,18 +50,35 @@ class Facts(KnowledgeGraph):
     ) -> None:
         if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
             raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
-        program = Program(rules, kg)
-        self._program: Program = program
-        self._truths: Truths = Truths(program, semiring, k)
+        self._truths: Truths = Truths(Program(rules, kg), semiring, k)
         self._strict: bool = strict
         self._min_truth: float = min_truth
         if strict:
-            program.check()
-        self._truths.engine(max_size).saturate(
-            {n: clause.resolved.weight for n, clause in enumerate(program.clauses)}
-        )
-        self._truths.weigh(list(program.clauses), max_size)
+            self._program.check()
+        try:
+            self._derive(max_size)
+        except WeakRecursionError:
+            if not (min_truth and rules.is_monotonic):
+                raise
+            self._truths = Truths(Program(rules, kg), semiring, k, floor=min_truth)
+        if self._truths.floor:
+            self._derive(max_size)
+            warnings.warn(
+                f"These rules have too many proofs, so those below min_truth={min_truth} were left "
+                "out, and each fact has the truth of its best proof.",
+                stacklevel=3,
+            )
         super().__init__(**grown_graph(self._truths, min_truth))
+
+    def _derive(self, max_size: int) -> None:
+        clauses = list(self._program.clauses)
+        weights = {number: clause.resolved.weight for number, clause in enumerate(clauses)}
+        self._truths.engine(max_size).saturate(weights)
+        self._truths.weigh(clauses, max_size)
+
+    @property
+    def _program(self) -> Program:
+        return self._truths.program
 
     @property
     def num_derived(self) -> int:
@@ -95,7 +114,8 @@ class Facts(KnowledgeGraph):
         fact = self._find(subject, predicate, objects)
         if fact == END:
             atom = self._program.show(_atom(subject, predicate, objects))
-            raise InputError(f"{atom} has no proof: it is not given, and no rule derives it.")
+            why = "none reaches min_truth" if self._truths.floor else "no rule derives it"
+            raise InputError(f"{atom} has no proof: it is not given, and {why}.")
         return Proof(self._truths, fact)
 
     def query(self, text: str) -> list[Answer]:

@@ -29,12 +29,21 @@ Weighed = tuple[np.ndarray, np.ndarray]  # Truths, and which of them are approxi
 
 
 class Truths:
-    """With ``on_demand``, the store has only some of the facts, but all proofs of those."""
+    """With ``on_demand``, the store has only some of the facts, but all proofs of those.
+
+    With a ``floor``, it lacks the proofs that are weaker, and each fact keeps that of its best.
+    """
 
     def __init__(
-        self, program: Program, semiring: str, k: int | None, *, on_demand: bool = False
+        self,
+        program: Program,
+        semiring: str,
+        k: int | None,
+        *,
+        on_demand: bool = False,
+        floor: float = 0,
     ) -> None:
-        self.program, self._on_demand = program, on_demand
+        self.program, self._on_demand, self.floor = program, on_demand, floor
         self._semiring, self._k = semiring, options.checked_k(semiring, k)
         if program.rules._evidence and semiring not in options.PROBABILISTIC:
             raise options.no_evidence(semiring)
@@ -45,7 +54,7 @@ class Truths:
         self._overruns = 0
 
     def engine(self, max_size: int) -> Engine:
-        return Engine(self.program, max_size, weakest=self._semiring == "max-min")
+        return Engine(self.program, max_size, weakest=self._semiring == "max-min", floor=self.floor)
 
     def weigh(self, clauses: Sequence[Clause], max_size: int) -> None:
         """Call it once the engine has run these clauses."""
@@ -57,7 +66,9 @@ class Truths:
             return
         best = store.truth[: store.size]
         uncertain = np.flatnonzero((best > 0) & (best < 1))
-        if not (len(uncertain) or observed):
+        if self.floor:
+            self._values, self._approximate = best.clip(0), (best > 0) & (best < 1)
+        if self.floor or not (len(uncertain) or observed):
             return
         may_give_up = self._semiring in options.PROBABILISTIC
         self._max_size = min(max_size, _MAX_GROUND_RULES) if may_give_up else max_size
@@ -112,7 +123,7 @@ class Truths:
     def of(self, facts: np.ndarray) -> Weighed:
         """For facts that the store has now. One that a table has dropped has the truth 0."""
         values, approximate = self.program.store.truth[facts].clip(0), np.zeros(len(facts), bool)
-        if self._grounder is not None:
+        if len(self._values):
             known = facts < len(self._values)
             values[known] = self._values[facts[known]]
             approximate[known] = self._approximate[facts[known]]
@@ -122,7 +133,7 @@ class Truths:
         """Also for END, and for a record that a better proof has replaced."""
         store = self.program.store
         if fact == END:
-            return 0.0, False
+            return 0.0, self.floor > 0
         facts = np.array([fact])
         if store.truth[fact] < 0:
             facts = store.find(store.predicate(fact), store.terms(facts, store.width - 1))
@@ -156,6 +167,9 @@ class Truths:
         """For the answers ``ids`` of a query, which ``found`` has with their best proofs."""
         values, approximate = found.truth[ids], np.zeros(len(ids), bool)
         grounder = self._grounder
+        if self.floor:  # What a query denies may have a proof below the floor.
+            denies = any(why for clause in clauses for _, why in clause.reads())
+            return values, denies | ((values < 1) & self._approximate.any())
         if grounder is None or (values == 1).all():
             return values, approximate
         try:
