@@ -107,7 +107,7 @@ def baselines(data: Data, seed: int) -> dict[str, float]:
 
 ONE_SIDED = [ElevationBias(per_head=True)]
 TWO_SIDED = [ElevationBias(penalize="both", per_head=True)]
-IN_SPACE = [RadialBias(150, num_basis=8, metric="haversine"), *TWO_SIDED]
+IN_SPACE = [RadialBias(300, num_basis=4, metric="haversine"), *TWO_SIDED]
 
 TASK = Task(
     title="Colorado stations, RMSE in °C",

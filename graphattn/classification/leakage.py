@@ -112,7 +112,7 @@ class Comparison:
         by_predicate: dict[int, dict[int, int]] = {}
         for kind, label in candidates.items():
             by_predicate.setdefault(kind // _VALUES, {})[kind] = label
-        stating = {}
+        stating: dict[int, int] = {}
         for own in by_predicate.values():
             said = self._pairs[:, np.isin(self._pairs[0], list(own))].T.tolist()
             right = {entity for kind, entity in said if own[kind] == self._classes[entity]}

@@ -147,10 +147,10 @@ class AddGraphDistance(BaseTransform):
         walked = np.arange(count) if keep is None else np.flatnonzero(keep.cpu().numpy())
         paths = np.full((len(source), self.max_distance or _LONGEST_PATH), -1, np.int32)
         paths[:count, 0] = np.where(source[:count] != target[:count], types, -1)
+        start, edge_ids = search.group_by_source(source[walked], walked, data.num_nodes)
+        longest, new = self.max_distance or data.num_nodes, slice(count, None)
         search.find_paths(
-            *search.group_by_source(source[walked], walked, data.num_nodes),
-            *(target, types, self.max_distance or data.num_nodes),
-            *(source[count:], target[count:], paths[count:]),
+            start, edge_ids, target, types, longest, source[new], target[new], paths[new]
         )
         return torch.from_numpy(paths)
 

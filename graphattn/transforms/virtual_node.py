@@ -26,8 +26,8 @@ def add_virtual_nodes(data: Data, graph_start: np.ndarray, node_attrs: list[str]
             data[key] = real.to(value)[value]
     if data.batch is not None:
         data.batch = data.batch[torch.from_numpy(graph_start[:-1])][graph]
-    if "ptr" in data:
-        data.ptr = torch.searchsorted(data.batch, torch.arange(len(data.ptr)).to(data.batch))
+        if "ptr" in data:
+            data.ptr = torch.searchsorted(data.batch, torch.arange(len(data.ptr)).to(data.batch))
     data.num_nodes, data.virtual_node_mask = len(graph), is_virtual.to(device)
     hub = virtual[graph[real]]
     return torch.stack([torch.cat([hub, real, virtual]), torch.cat([real, hub, virtual])])
