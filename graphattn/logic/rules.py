@@ -108,15 +108,14 @@ class Rules(RuleSet):
         """
         from graphattn.logic.inference.facts import Facts  # It loads Numba.
 
-        kg = KnowledgeGraph([], [], []) if kg is None else kg
-        check_graph(kg)
+        kg = graph_or_empty(kg)
         return Facts(
             self, kg, semiring=semiring, k=k, min_truth=min_truth, strict=strict, max_size=max_size
         )
 
     def query(
         self,
-        kg: KnowledgeGraph,
+        kg: KnowledgeGraph | None,
         text: str,
         *,
         semiring: str = "exact",
@@ -132,7 +131,7 @@ class Rules(RuleSet):
         """
         from graphattn.logic.inference.on_demand import OnDemand  # It loads Numba.
 
-        check_graph(kg)
+        kg = graph_or_empty(kg)
         return OnDemand(self, kg, semiring=semiring, k=k, strict=strict).answers(text, max_size)
 
     def __add__(self, more: Rules | str) -> Rules:
@@ -166,3 +165,9 @@ class Rules(RuleSet):
         ]
         table = Table(dict.fromkeys(("weight", "then", "if"), "{}"), rows, len(self), headed=True)
         return Result([table], title=repr(self))._repr_html_()
+
+
+def graph_or_empty(kg: KnowledgeGraph | None) -> KnowledgeGraph:
+    kg = KnowledgeGraph([], [], []) if kg is None else kg
+    check_graph(kg)
+    return kg

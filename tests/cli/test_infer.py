@@ -5,6 +5,7 @@ import pytest
 import rdflib
 
 from graphattn.cli import main
+from tests.logic.test_weak import tangle
 
 EX = rdflib.Namespace("http://example.org/")
 GRAPH = """
@@ -72,6 +73,15 @@ def test_query_needs_no_rules(infer):
 def test_min_truth_leaves_out_weak_facts(infer):
     infer("--rules", "family.pl", "--min-truth", "0.6", "-o", "sure.ttl")
     assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
+
+
+def test_query_follows_the_advice_on_too_many_proofs(infer, tmp_path):
+    kg, rules = tangle()
+    kg.save(tmp_path / "tangle.tsv")
+    rules.save(tmp_path / "tangle.pl")
+    ask = ["infer", "tangle.tsv", "--rules", "tangle.pl", "--query", "p(X, Y)", "--max-size=100000"]
+    assert main(ask) == 2
+    assert main([*ask, "--min-truth", "0.4"]) == 0
 
 
 def test_only_derived_writes_the_new_statements_alone(infer):

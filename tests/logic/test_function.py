@@ -179,3 +179,8 @@ def test_result_has_the_type_of_the_input(dtype):
 def test_bad_argument_is_explained(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_an_output_that_can_never_hold_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"such as t\(1\): it is always 0\. .* t\('.'\)"):
+        RuleFunction("t(S) :- a(S).", {"a": ["1", "2"]}, {"t": [1, 2]})

@@ -79,12 +79,25 @@ def test_conjunctive_queries_equal_problog(seed):
         "n(2). n(4). P::a(N) :- n(N), P is 1 / N. query(a(N)) :- n(N).",
         "n(1). n(2). 0.4::a(N) :- n(N). evidence(a(N), false) :- n(N), N > 1. query(a(_)).",
         "0.5::likes('New York', 7). query(likes(X, Y)).",
+        "0.5::on(true). 0.3::on(false). query(on(_)).",
+        "0.5::root(X) :- X is sqrt(0.25). query(root(_)).",
+        "weight(skis, 6). 1/W::pack(I) :- weight(I, W). query(pack(skis)).",
+        "w(a, 0.2). P::x(Weight1); 1-P::y(Weight1) :- w(Weight1, P). z :- x(a); y(a). query(z).",
+        "w(0.2). w(0.6). (P/2)::a :- w(P). query(a).",
         grid(3),
     ],
 )
 def test_programs_as_people_write_them_equal_problog(text):
     assert probabilities(text) == pytest.approx(by_problog(text), abs=1e-9)
     assert Rules.parse(str(Rules.parse(text))) == Rules.parse(text)
+
+
+def test_a_proposition_needs_no_graph_and_no_subject():
+    rules = Rules.parse("0.5::rain. 0.5::hose. wet :- rain; hose.")
+    facts = rules.infer()
+    assert facts.truth("wet") == facts.proof("wet").truth == 0.75
+    assert not facts.is_approximate("wet")
+    assert rules.query(None, "wet")[0].truth == 0.75
 
 
 @pytest.mark.parametrize(
@@ -96,6 +109,11 @@ def test_programs_as_people_write_them_equal_problog(text):
         ("w(2). P::a :- w(P).", "between 0 and 1, but it is 2"),
         ("w(2). P::a :- w(_).", "nothing gives the weight P a value"),
         ("1/0::a.", "a weight is a number"),
+        ("w(1). t(1-P)::a :- w(P).", "a weight is a number"),
+        ("w(1). 1-P::a :- w(_).", "variable P is unsafe"),
+        ("0.6::heads(_).", r"non-ground probabilistic fact .* p\(X\) :- thing\(X\)\.$"),
+        ("a(0). 0.5::a(T) :- S is T - 1, a(S).", r"between\(0, 9, T\)"),
+        ("a(1). n(N) :- aggregate(count, a(_), N).", "Write aggregate_all"),
         ("0.5::a([1, 2]).", "no lists"),
         ("0.5::a(f(1)).", "do not nest"),
         ("b. a :- b, !.", "no cut"),

@@ -70,6 +70,13 @@ def test_values_without_an_order_are_reported(values):
         assert pairs(values, "A =< B") == set()
 
 
+def test_a_date_beside_a_number_names_the_year_function():
+    values = [*typed("gYear", "1950"), 1990]
+    with pytest.warns(UserWarning, match=r"write year\(D\)"):
+        assert pairs(values, "A < B") == set()
+    assert len(pairs(values, "number(B), \\+ number(A), year(A) < B")) == 1
+
+
 def test_random_moments_are_ordered_and_subtracted_as_python_does():
     rng, start = random.Random(0), datetime(1900, 2, 27, tzinfo=UTC)
     moments = [

@@ -31,7 +31,16 @@ from graphattn.logic.language.syntax import (
 )
 from graphattn.logic.values import arithmetic
 from graphattn.logic.values.builtins import BUILTINS, Constant, text_of
-from graphattn.logic.values.reading import Value, compare, identity, kind_of, read, sort_key
+from graphattn.logic.values.reading import (
+    Value,
+    compare,
+    identity,
+    is_number,
+    kind_of,
+    read,
+    sort_key,
+)
+from graphattn.logic.values.time import Moment
 
 _ORDERINGS = {
     "<": np.less,
@@ -109,6 +118,8 @@ class Calculator:
         if self.program.is_first_warning((test, test.position)):
             cure = " Write numbers like 1234.5, and dates like 2020-01-31."
             cure *= isinstance(one, Literal) or isinstance(other, Literal)
+            if any(isinstance(a, Moment) and is_number(b) for a, b in ((one, other), (other, one))):
+                cure = " To compare years, write year(D)."
             message = (
                 f"`{self._shown(test, binding)}` compares {kind_of(one)} with {kind_of(other)}. "
                 f"These two have no order, so neither is less or equal.{cure}"

@@ -86,11 +86,11 @@ class Facts(KnowledgeGraph):
         before = sum(map(len, given_rows(self._truths, self._min_truth)))
         return len(self.triple_array) + len(self.attribute_array) - before
 
-    def truth(self, subject: Value, predicate: str, *objects: Value) -> float:
-        """The probability of ``truth("ann", "parent", "bo")``, or of ``truth("ann", "orphan")``."""
+    def truth(self, subject: Value, predicate: str | None = None, *objects: Value) -> float:
+        """As in ``truth("ann", "parent", "bo")``, ``truth("ann", "orphan")``, ``truth("rain")``."""
         return self._truths.of_one(self._find(subject, predicate, objects))[0]
 
-    def is_approximate(self, subject: Value, predicate: str, *objects: Value) -> bool:
+    def is_approximate(self, subject: Value, predicate: str | None = None, *objects: Value) -> bool:
         """Whether a fact's ``truth`` comes from its best proofs, and is not its probability."""
         return self._truths.of_one(self._find(subject, predicate, objects))[1]
 
@@ -109,7 +109,7 @@ class Facts(KnowledgeGraph):
         """Those of ``probabilities`` that have only the value of their best proofs."""
         return [atom for atom, _, approximate in self._truths.queried() if approximate]
 
-    def proof(self, subject: Value, predicate: str, *objects: Value) -> Proof:
+    def proof(self, subject: Value, predicate: str | None = None, *objects: Value) -> Proof:
         """The best proof of a fact. One that does not hold raises an ``InputError``."""
         fact = self._find(subject, predicate, objects)
         if fact == END:
@@ -148,17 +148,21 @@ class Facts(KnowledgeGraph):
     def _row_truths(self) -> Weighed | None:
         return row_truths(self._truths, self)
 
-    def _find(self, subject: Value, predicate: str, objects: tuple[Value, ...]) -> int:
+    def _find(self, subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> int:
         program = self._program
         question = Question(program, (_atom(subject, predicate, objects),), strict=self._strict)
         if not question.clauses[0].atoms:
-            raise InputError(f"{predicate!r} is a built-in, which has no facts. Use query().")
+            raise InputError(
+                f"{predicate or subject!r} is a built-in, which has no facts. Use query()."
+            )
         number, terms = program.pattern(question.clauses[0].atoms[0])
         facts = self._truths.possible(matching(program, number, terms))
         return int(facts[0]) if len(facts) else END
 
 
-def _atom(subject: Value, predicate: str, objects: tuple[Value, ...]) -> Atom:
+def _atom(subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> Atom:
+    if predicate is None:
+        return Atom(str(subject))
     terms = []
     for value in (subject, *objects):
         if not isinstance(value, str | Literal | Real):

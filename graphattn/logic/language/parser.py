@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
@@ -15,6 +16,7 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg.literals import Literal
 from graphattn.logic.language import spelling
+from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.mistakes import NO_NESTING, describe
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.safety import check_safety
@@ -33,7 +35,9 @@ from graphattn.logic.language.syntax import (
     Table,
     Term,
     Variable,
+    leaves,
     located,
+    mentions,
     starts_a_variable,
 )
 from graphattn.logic.values.arithmetic import FUNCTIONS, calculate
@@ -48,7 +52,8 @@ table: _TABLE product ("," product)* "."
 rule: head (";" head)* [IF disjunction] "."
     | [weight "::"] IF disjunction "." -> constraint
 head: [weight "::"] atom
-?weight: atom | "(" sum ")" | numeral | numeral (ADD | MULTIPLY | POWER) numeral -> operation
+?weight: atom | "(" sum ")" | numeral
+    | numeral (ADD | MULTIPLY | POWER) (numeral | atom) -> operation
 numeral: NUMBER -> value
 ?disjunction: conjunction (";" conjunction)*
 ?conjunction: condition ("," condition)*
@@ -81,7 +86,7 @@ LANGUAGE: /@[A-Za-z]+(-[A-Za-z0-9]+)*/
 _TERMINALS = ("WORD", "PREFIX", "PREFIXED.2", "IRI", "NUMBER.2", "QUOTED", "STRING")
 _SYNONYMS = {"==": "=", "\\==": "\\=", "!=": "\\=", "<=": "=<"}
 _OPPOSITES = {"=": "\\=", "\\=": "="}
-_COLLECTING = ("findall", "bagof", "setof")
+_COLLECTING = ("findall", "bagof", "setof", "aggregate")
 _DIRECTIVES: dict[tuple[Any, ...], bool | None] = {
     ("query",): None,
     ("evidence",): True,
@@ -103,7 +108,7 @@ def parse_rules(text: str, file: str = "") -> Parsed:
     return _Reader(file, {}).statements(_parse(text, "rules", file))
 
 
-def parse_query(text: str, prefixes: Mapping[str, str]) -> tuple[Condition, ...]:
+def parse_query(text: str, prefixes: Mapping[str, str]) -> Body:
     """The conditions of a query, which is written like the body of a rule."""
     return _Reader("", prefixes).body(_parse(text, "query", "").children[0])
 
@@ -156,7 +161,7 @@ class _Reader:
                 body = () if parts[-1] is None else self.body(parts[-1])
                 if statement.data == "constraint":
                     position = _position(self._file, parts[1])
-                    weight = self._weight(parts[0])
+                    (weight,), body = self._weights(parts[:1], body)
                     parsed.rules.append(Rule(None, body, position=position, **weight))
                 elif directive := self._directive(parts[:-2], body):
                     parsed.directives.append(directive)
@@ -164,8 +169,8 @@ class _Reader:
                     parsed.rules.extend(self._rules(parts[:-2], body))
         return parsed
 
-    def _rules(self, heads: list[Any], body: tuple[Condition, ...]) -> Iterator[Rule]:
-        weights = [self._weight(head.children[0]) for head in heads]
+    def _rules(self, heads: list[Any], body: Body) -> Iterator[Rule]:
+        weights, body = self._weights([head.children[0] for head in heads], body)
         if len(heads) > 1 and not all(weights):
             problem = (
                 "a rule has one head, unless each has a weight: 0.3 :: a ; 0.5 :: b. "
@@ -180,7 +185,7 @@ class _Reader:
             weight = {"weight": share} | weight if weight.get("learned") else weight
             yield Rule(atom, body, alternative=place, position=atom.position, **weight)
 
-    def _directive(self, heads: list[Any], body: tuple[Condition, ...]) -> Directive | None:
+    def _directive(self, heads: list[Any], body: Body) -> Directive | None:
         """None for a rule, such as ``query(X) :- ...`` or ``evidence(a, b).``"""
         weight, head = heads[0].children
         name, *arguments = head.children
@@ -212,7 +217,7 @@ class _Reader:
             raise self._error(node, "a table has one min or max, and else _: distance(_, _, min).")
         return Table(*atom.signature, moded[0][0], str(moded[0][1])) if moded else None
 
-    def body(self, node: Node) -> tuple[Condition, ...]:
+    def body(self, node: Node) -> Body:
         if node.data == "conjunction":
             return tuple(part for child in node.children for part in self.body(child))
         return (self._condition(node),)
@@ -234,7 +239,7 @@ class _Reader:
             exception = _negation(self.body(parts[2]), position)
             return _negation((*self.body(parts[1]), exception), position)
         if node.data == "atom" and parts[0] in _COLLECTING and any(map(_is_goal, parts[1:])):
-            problem = "there are no lists. Count or sum with aggregate_all(count, Goal, N)."
+            problem = f"there is no {parts[0]}, and no lists. Write aggregate_all(count, Goal, N)."
             raise self._error(node, problem)
         if node.data == "atom" and parts[0] == "aggregate_all" and len(parts) == 4:
             return self._aggregate(*parts[1:])
@@ -312,6 +317,17 @@ class _Reader:
             problem = f"\\{error.args[0]} is not an escape. Write a backslash as \\\\."
             raise self._error(token, problem) from None
 
+    def _weights(self, nodes: list[Any], body: Body) -> tuple[list[dict[str, Any]], Body]:
+        """A weight such as ``1 - P`` becomes a new variable, which the body computes last."""
+        weights = list(map(self._weight, nodes))
+        names = (Variable(f"Weight{number}") for number in count(1))
+        unused = (name for name in names if name not in mentions(body))
+        for node, weight in zip(nodes, weights, strict=True):
+            if isinstance(formula := weight.get("weight_from"), Expression):
+                weight["weight_from"] = result = next(unused)
+                body += (Comparison(result, "is", formula, position=_position(self._file, node)),)
+        return weights, body
+
     def _weight(self, node: Node | None) -> dict[str, Any]:
         if node is None:
             return {}
@@ -319,13 +335,15 @@ class _Reader:
         is_learned = node.data == "atom" and name == "t" and len(arguments) == 1
         try:
             weight = self._expression(arguments[0] if is_learned else node)
-            if isinstance(weight, Variable) and is_learned == (weight == ANY):
+            if any(isinstance(t, Variable) for t in leaves(weight)) and is_learned == (
+                weight == ANY
+            ):
                 return {"learned": True} if is_learned else {"weight_from": weight}
             value = float(read(calculate(_constant, weight)))  # type: ignore[arg-type]
         except ValueError:
             problem = (
-                "a weight is a number such as 0.9 or 1/6, a variable that the body binds or "
-                "computes with 'is', or t(0.5) to learn it from 0.5."
+                "a weight is a number such as 0.9 or 1/6, a formula such as (1 - P) whose "
+                "variables the body binds, or t(0.5) to learn it from 0.5."
             )
             raise self._error(node, problem) from None
         return {"weight": value, "learned": is_learned}
@@ -353,7 +371,7 @@ def _constant(node: Term | Expression) -> Any:
     return value
 
 
-def _negation(body: tuple[Condition, ...], position: Position) -> Condition:
+def _negation(body: Body, position: Position) -> Condition:
     match body:
         case (Comparison(operator=operator) as test,) if operator in _OPPOSITES:
             return replace(test, operator=_OPPOSITES[operator])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Protocol, cast
 
 from graphattn.kg.literals import Literal
+from graphattn.kg.vocabulary import XSD
 from graphattn.logic.language import spelling
 from graphattn.logic.language.syntax import (
     NONE,
@@ -173,6 +174,9 @@ class Printer:
     def _literal(self, literal: Literal) -> str:
         if _NUMBER(literal.text) and spelling.number(literal.text) == literal:
             return literal.text
+        is_bare = _NUMBER(literal.text) or literal.text in ("true", "false")
+        if self._shorten and is_bare and literal.datatype in (XSD + "double", XSD + "boolean"):
+            return literal.text  # It reads back with the same value, if not the same type.
         text = spelling.quote(literal.text, '"')
         if literal.language:
             return f"{text}@{literal.language}"

@@ -90,10 +90,10 @@ def _checked(body: Body, given: Sequence[Variable], rule: Rule) -> set[Variable]
 def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
     name = variable.name
     aggregates = (each for each in rule.body if isinstance(each, Aggregate))
-    if not rule.body and rule.is_weighted:
-        cure = f"For a non-ground probabilistic fact, list its instances: ':- thing({name})'."
-    elif not rule.body:
-        cure = f"A fact has no variables; if it is a name, quote it: '{name}'."
+    if not rule.body:
+        kind = "probabilistic fact" if rule.is_weighted else "fact"
+        cure = f"A non-ground {kind} needs a body that lists its instances: p(X) :- thing(X)."
+        cure += f" If it is a name, quote it: '{name}'." * (variable != ANY)
     elif variable == ANY:
         cure = "It can stand only in an atom of the body."
     elif isinstance(part, Atom) and part.negated:
@@ -102,6 +102,8 @@ def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
         cure = "To aggregate for each of its values, use it in an atom before aggregate_all."
     elif any(isinstance(each, Disjunction) and not each.negated for each in rule.body):
         cure = "Use it in an atom that is not negated, on each side of the ';'."
+    elif isinstance(part, Comparison) and variable in (rule.head.terms if rule.head else ()):
+        cure = f"A caller gives it none. Bind it in the body, as by between(0, 9, {name})."
     else:
         cure = "Use it in an atom of the body that is not negated."
     message = f"variable {name} is unsafe, as nothing gives it a value in `{rule}` {cure}"

@@ -4,6 +4,7 @@ The engine runs once with two degrees of truth: certain, and "maybe" for whateve
 or a weight. What is certain is folded away; each "maybe" becomes a node of the circuit.
 """
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -25,7 +26,8 @@ from graphattn.logic.language.syntax import (
     reads,
     variables_of,
 )
-from graphattn.logic.probability.grounder import Grounder, instances
+from graphattn.logic.probability.ground import FALSE
+from graphattn.logic.probability.grounder import Grounder, instances, matching
 
 _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certainty.
 
@@ -105,7 +107,22 @@ class FactGrounding(Grounding):
             leaves, first = np.arange(first, first + len(atoms)), first + len(atoms)
             self.grounder.give(self._store.find(*rows[name]), leaves, exclusive=name in exclusive)
         self.roots = [self._nodes(self._rows(*output)) for output in wanted.items()]
+        for atoms, nodes in zip(wanted.values(), self.roots, strict=True):
+            if strict and (nodes == FALSE).all():
+                self._warn_of_zeros(atoms[0])
         self.roots.append(self._violations())
+
+    def _warn_of_zeros(self, atom: Atom) -> None:
+        """Most often the name ``'1'`` is there, and the number 1 is asked for."""
+        program = self._program
+        facts = matching(program, *program.pattern(Atom(atom.predicate, (ANY,) * len(atom.terms))))
+        other = (
+            f" One that can is {program.show(program.decode(int(facts[0])))}."
+            if len(facts)
+            else ""
+        )
+        message = f"No fact of this output can hold, such as {program.show(atom)}: it is always 0."
+        warnings.warn(message + other, stacklevel=4)
 
     def _rows(self, name: str, atoms: list[Atom], *, distinct: bool = False) -> Rows:
         predicates, terms = zip(*map(self._program.pattern, atoms), strict=True)

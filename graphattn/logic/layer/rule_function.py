@@ -9,10 +9,9 @@ from torch import Tensor
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.graph import check_graph
 from graphattn.logic.language.syntax import Atom
 from graphattn.logic.layer.rule_module import EDGE, RuleModule, at_least_single
-from graphattn.logic.rules import MAX_SIZE, Rules
+from graphattn.logic.rules import MAX_SIZE, Rules, graph_or_empty
 
 
 class RuleFunction(RuleModule):
@@ -57,8 +56,7 @@ class RuleFunction(RuleModule):
         from graphattn.logic.layer.grounding import FactGrounding  # It loads Numba.
 
         super().__init__(rules, semiring, k, max_rounds)
-        kg = KnowledgeGraph([], [], []) if kg is None else kg
-        check_graph(kg)
+        kg = graph_or_empty(kg)
         self.inputs, self.outputs = _listed(inputs, "inputs"), _listed(outputs, "outputs")
         self.exclusive = (exclusive,) if isinstance(exclusive, str) else tuple(exclusive)
         for name in self.exclusive:
@@ -98,7 +96,7 @@ class RuleFunction(RuleModule):
             if (totals > 1 + slack).any():
                 raise InputError(
                     f"{name} is exclusive, but a row of it adds up to {totals.max():g}. Pass it "
-                    "through softmax first, or leave it out of exclusive."
+                    "through softmax first. If it holds several choices, give each an input."
                 )
         return self._solve(given)
 
