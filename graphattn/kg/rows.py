@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from graphattn.errors import InputError
 
 Sizes = tuple[int, int, int]
+_BLOCK = 16384  # Rows that stay in the cache from one column to the next.
 
 
 def as_rows(rows: ArrayLike, sizes: Sizes, what: str) -> np.ndarray:
@@ -30,16 +31,24 @@ def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
     bits = [size.bit_length() for size in sizes]
     if sum(bits) > 63:
         return np.unique(rows, axis=0).astype(np.int64)
-    keys = rows[:, 0].astype(np.int64)  # One number a row sorts much faster.
-    for column in (1, 2):
-        keys <<= bits[column]
-        keys += rows[:, column]
+    keys = np.empty(len(rows), np.int64)  # One number a row sorts much faster.
+    for some, key in _blocks(rows, keys):
+        key[:] = some[:, 0]
+        for column in (1, 2):
+            key <<= bits[column]
+            key += some[:, column]
     keys.sort()
     first = np.ones(len(keys), bool)
     first[1:] = keys[1:] != keys[:-1]
     keys = keys if first.all() else keys[first]
     unique = np.empty((len(keys), 3), np.int64)
-    for column in (2, 1, 0):
-        np.bitwise_and(keys, 2 ** bits[column] - 1, out=unique[:, column])
-        keys >>= bits[column]
+    for some, key in _blocks(unique, keys):
+        for column in (2, 1):
+            np.bitwise_and(key, 2 ** bits[column] - 1, out=some[:, column])
+            key >>= bits[column]
+        some[:, 0] = key
     return unique
+
+
+def _blocks(rows: np.ndarray, keys: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [(rows[at : at + _BLOCK], keys[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)]

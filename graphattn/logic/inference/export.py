@@ -26,7 +26,7 @@ def grown_graph(
     kg, store, growth = program.kg, program.store, _Growth(program)
     if given:
         triples, attributes = given_rows(truths, min_truth)
-        growth.triples, growth.attributes = [triples], [attributes]
+        growth.triples, growth.attributes = [triples.T], [attributes]
     for (name, arity), number in program.predicates.items():
         if is_relation((name, arity)):
             facts = store.facts_of(number, not_by={None, *not_by})
@@ -34,13 +34,21 @@ def grown_graph(
     return {
         "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
         "relations": growth.relations,
-        "triples": np.concatenate([rows.T for rows in growth.triples], axis=1, dtype=np.int32).T,
+        "triples": _joined(growth.triples),
         "properties": growth.properties,
         "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
         "attributes": np.concatenate(growth.attributes),
         "prefixes": program.rules.prefixes | kg.prefixes,
         "graphs": kg.graphs,
     }
+
+
+def _joined(blocks: list[Any]) -> np.ndarray:
+    """``[n, 3]`` from blocks of three columns, with one copy."""
+    columns = np.empty((3, sum(len(block[0]) for block in blocks)), np.int32)
+    for place, column in enumerate(columns):
+        np.concatenate([block[place] for block in blocks], out=column)
+    return columns.T
 
 
 def given_rows(truths: Truths, min_truth: float) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +107,8 @@ class _Growth:
         self._program = program
         self.entities, self.literals = list(kg.entities), list(kg.literals)
         self.relations, self.properties = list(kg.relations), list(kg.properties)
-        self.triples, self.attributes = [kg.triple_array[:0]], [kg.attribute_array[:0]]
+        self.triples: list[Any] = [kg.triple_array[:0].T]
+        self.attributes = [kg.attribute_array[:0]]
         new = range(terms.first_new, len(terms))
         self._is_name = np.arange(len(terms)) < terms.num_entities
         self._is_name[terms.first_new :] = [isinstance(terms[term], str) for term in new]
@@ -112,12 +121,13 @@ class _Growth:
     def add(self, name: str, facts: np.ndarray) -> None:
         heads, tails = self._program.store.terms(facts, 2).T
         if len(facts) and max(heads.max(), tails.max()) < self._program.terms.num_entities:
-            relation = np.full_like(heads, _id(self.relations, name))
-            self.triples.append(np.stack([heads, relation, tails]).T)
+            relation = np.broadcast_to(np.int32(_id(self.relations, name)), len(heads))
+            self.triples.append((heads, relation, tails))
             return
         about_entity, to_entity = self._is_name[heads], self._is_name[tails]
         if (chosen := about_entity & to_entity).any():
-            self.triples.append(self._rows(heads[chosen], _id(self.relations, name), tails[chosen]))
+            rows = self._rows(heads[chosen], _id(self.relations, name), tails[chosen])
+            self.triples.append(rows.T)
         if (chosen := about_entity & ~to_entity).any():
             facts, values = facts[chosen], tails[chosen]
             rows = self._rows(heads[chosen], _id(self.properties, name), values)

@@ -117,9 +117,7 @@ class FactGrounding(Grounding):
         program = self._program
         facts = matching(program, *program.pattern(Atom(atom.predicate, (ANY,) * len(atom.terms))))
         other = (
-            f" One that can is {program.show(program.decode(int(facts[0])))}."
-            if len(facts)
-            else ""
+            f" One that can is {program.show(program.decode(int(facts[0])))}." if len(facts) else ""
         )
         message = f"No fact of this output can hold, such as {program.show(atom)}: it is always 0."
         warnings.warn(message + other, stacklevel=4)
