@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError, check_count
+from graphattn.ops.cache import Attached
 from graphattn.ops.eager import autocasts
 from graphattn.ops.values import checked_range
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
-_wrapper_versions: WeakIdKeyDictionary = WeakIdKeyDictionary()
+_wrapper_versions = Attached()
 
 
 class Tensors(NamedTuple):

@@ -1,10 +1,14 @@
-"""A bounded, thread-safe store for plans: the sorted forms of graphs."""
+"""Stores for what is known about a tensor, such as a plan: the sorted form of a graph.
 
-import os
-import threading
-from collections import OrderedDict
+They need no lock, as each step is one atomic dict call. What they do when a tensor is freed is a
+call of C code alone: Python would discard a Ctrl-C that arrived in a callback written in Python.
+"""
+
+import weakref
 from collections.abc import Hashable
-from typing import Generic, Protocol, TypeVar
+from functools import partial
+from operator import itemgetter
+from typing import Any, Generic, Protocol, TypeVar
 
 import xxhash
 from torch import Tensor
@@ -13,6 +17,26 @@ from torch import Tensor
 def digest(tensor: Tensor) -> int:
     """A key for the content of a contiguous CPU tensor."""
     return xxhash.xxh3_128_intdigest(tensor.numpy().data)
+
+
+class Attached:
+    """A value for each tensor or storage, which goes when its owner does."""
+
+    def __init__(self) -> None:
+        self._values: dict[int, tuple[Any, weakref.ref]] = {}
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __setitem__(self, owner: object, value: Any) -> None:
+        self._values[id(owner)] = value, weakref.ref(owner, partial(self._values.pop, id(owner)))
+
+    def get(self, owner: object, default: Any = None) -> Any:
+        return self._values.get(id(owner), (default,))[0]
+
+    def setdefault(self, owner: object, default: Any) -> Any:
+        self[owner] = value = self.get(owner, default)
+        return value
 
 
 class _Sized(Protocol):
@@ -29,42 +53,34 @@ class PlanCache(Generic[Plan]):
     The newest two stay whatever their size: a training step needs both sides of its graph.
     """
 
-    def __init__(self, max_plans: int = 256, max_bytes: int = 256 * 2**20) -> None:
+    def __init__(self, max_plans: int = 64, max_bytes: int = 64 * 2**20) -> None:
         self.max_plans, self.max_bytes = max_plans, max_bytes
-        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
-        self._bytes = 0
-        self._renew_lock()
-        if hasattr(os, "register_at_fork"):  # Another thread may hold the lock during a fork.
-            os.register_at_fork(after_in_child=self._renew_lock)
+        self._plans: dict[Hashable, tuple[int, Plan]] = {}  # With their sizes, oldest first.
 
     def __len__(self) -> int:
         return len(self._plans)
 
     def get(self, key: Hashable) -> Plan | None:
-        with self._lock:
-            plan = self._plans.get(key)
-            if plan is not None:
-                self._plans.move_to_end(key)
-            return plan
+        entry = self._plans.pop(key, None)
+        if entry is None:
+            return None
+        self._plans[key] = entry
+        return entry[1]
 
     def put(self, key: Hashable, plan: Plan) -> None:
-        with self._lock:
-            self.discard(key)
-            self._plans[key] = plan
-            self._bytes += plan.nbytes
-            while len(self) > 2 and (len(self) > self.max_plans or self._bytes > self.max_bytes):
-                self.discard(next(iter(self._plans)))
+        self._plans.pop(key, None)
+        self._plans[key] = plan.nbytes, plan
+        held = self._plans.copy()
+        count, size = len(held), sum(map(itemgetter(0), held.values()))
+        for oldest, (nbytes, _) in held.items():
+            if count <= 2 or (count <= self.max_plans and size <= self.max_bytes):
+                break
+            self._plans.pop(oldest, None)
+            count, size = count - 1, size - nbytes
 
-    def discard(self, key: Hashable) -> None:
-        with self._lock:
-            plan = self._plans.pop(key, None)
-            if plan is not None:
-                self._bytes -= plan.nbytes
+    def discard_with(self, owner: object, key: Hashable) -> weakref.ref:
+        """A reference to ``owner``. While it is kept, the death of ``owner`` discards the plan."""
+        return weakref.ref(owner, partial(self._plans.pop, key))
 
     def clear(self) -> None:
-        with self._lock:
-            self._plans.clear()
-            self._bytes = 0
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.RLock()
+        self._plans.clear()

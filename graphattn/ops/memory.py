@@ -4,13 +4,14 @@ The first write to each 4 KiB page of a new tensor is a page fault, and together
 much as computing it. So a freed block is kept for the next tensor of its size, and Linux is asked
 for 2 MiB pages. Live and kept blocks together never exceed the most that was live at once, and at
 most ``MAX_IDLE`` bytes are kept.
+
+No Python code runs when a tensor is freed: Python would discard a Ctrl-C that arrived there.
 """
 
 import contextlib
 import math
 import mmap
 import weakref
-from collections import deque
 
 import torch
 from torch import Tensor
@@ -20,9 +21,9 @@ MAX_IDLE = 2**28
 _CPU = torch.device("cpu")
 _PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
-# Oldest first. There is no lock, as a finalizer may run anywhere: each deque call is atomic, and
-# a block belongs to whoever took it out.
-_idle: deque[mmap.mmap] = deque()
+# The blocks that were leased last, oldest first, each with its lease. A block is idle once its
+# lease is dead. There is no lock: each dict call is atomic, and a block belongs to whoever pops it.
+_blocks: dict[mmap.mmap, weakref.ref] = {}
 
 
 def empty(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -33,7 +34,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     step = 1 << (size.bit_length() - 5)  # Sizes within a few percent share their blocks.
     block = _take(-(-size // step) * step)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
-    weakref.finalize(lease, _keep, block).atexit = False
+    _keep(block, lease)
     # Not a view, which autograd would not let a caller change in place.
     return torch.frombuffer(lease, dtype=dtype, count=math.prod(shape)).resize_(shape)
 
@@ -46,12 +47,11 @@ def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _take(size: int) -> mmap.mmap:
-    for block in reversed(_idle.copy()):
-        if len(block) == size:
-            with contextlib.suppress(ValueError):  # Another thread was faster.
-                _idle.remove(block)
-                return block
-    _release(size)
+    idle = [block for block, lease in _blocks.copy().items() if lease() is None]
+    for block in reversed(idle):
+        if len(block) == size and (lease := _blocks.pop(block, None)) and lease() is None:
+            return block
+    _forget(idle, size)
     try:
         block = mmap.mmap(-1, size, **_PRIVATE)
     except OSError as error:
@@ -61,13 +61,15 @@ def _take(size: int) -> mmap.mmap:
     return block
 
 
-def _keep(block: mmap.mmap) -> None:
-    _idle.append(block)
-    _release(sum(map(len, _idle.copy())) - MAX_IDLE)
+def _keep(block: mmap.mmap, lease: memoryview) -> None:
+    if len(block) <= MAX_IDLE:
+        _blocks[block] = weakref.ref(lease)
+        kept = list(_blocks)
+        _forget(kept, sum(map(len, kept)) - MAX_IDLE)
 
 
-def _release(size: int) -> None:
-    """Give at least ``size`` bytes back to the system, if that many are idle."""
-    with contextlib.suppress(IndexError):
-        while size > 0:
-            size -= len(_idle.popleft())
+def _forget(blocks: list[mmap.mmap], size: int) -> None:
+    """Let the first ``size`` bytes of ``blocks`` go back to the system, once nothing uses them."""
+    while blocks and size > 0:
+        size -= len(blocks[0])
+        _blocks.pop(blocks.pop(0), None)

@@ -2,13 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from graphattn.errors import InputError
+from graphattn.ops.cache import Attached
 from graphattn.ops.sync import is_capturing, may_read
 
 # Under assume_static_graphs, a tensor on an accelerator is checked once per version.
-_passed: WeakIdKeyDictionary = WeakIdKeyDictionary()
+_passed = Attached()
 
 
 def checked_range(values: Tensor, low: float, high: float, name: str, complaint: str) -> Tensor:

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
         return sum(t.nbytes for t in self if isinstance(t, Tensor))
 
 
-_layouts: PlanCache[Layout] = PlanCache(max_plans=32)
+_layouts: PlanCache[Layout] = PlanCache(max_plans=32, max_bytes=2**28)
 
 
 @torch.compiler.disable

@@ -1,16 +1,23 @@
-from collections import deque
+import gc
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from graphattn.ops import memory
+from graphattn.ops.cache import Attached, PlanCache
 
 SIZE = memory.LARGE
 
 
 @pytest.fixture(autouse=True)
 def _no_idle_blocks(monkeypatch):
-    monkeypatch.setattr(memory, "_idle", deque())
+    monkeypatch.setattr(memory, "_blocks", {})
+
+
+def idle():
+    return sum(lease() is None for lease in memory._blocks.values())
 
 
 def new(size=SIZE):
@@ -27,7 +34,7 @@ def test_block_is_reused_only_once_nothing_sees_it(keep):
     other = new()
     assert other.data_ptr() != address
     del held
-    assert len(memory._idle) == 1
+    assert idle() == 1
     assert new().data_ptr() == address
 
 
@@ -35,14 +42,14 @@ def test_idle_blocks_make_way_for_another_size():
     blocks = [new() for _ in range(4)]
     del blocks
     larger = new(3 * SIZE)
-    assert (larger.nbytes, len(memory._idle)) == (3 * SIZE, 1)
+    assert (larger.nbytes, idle()) == (3 * SIZE, 1)
 
 
 def test_idle_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(memory, "MAX_IDLE", 2 * SIZE)
     blocks = [new() for _ in range(5)]
     del blocks
-    assert len(memory._idle) == 2
+    assert idle() == 2
 
 
 def test_tensor_saves_and_moves_to_shared_memory(tmp_path):
@@ -52,3 +59,15 @@ def test_tensor_saves_and_moves_to_shared_memory(tmp_path):
     new().fill_(0)
     assert torch.equal(torch.load(tmp_path / "saved.pt"), tensor)
     assert tensor.eq(7).all()
+
+
+def test_freeing_a_tensor_runs_no_python_that_could_swallow_ctrl_c():
+    tensor, attached, plans, calls = new(), Attached(), PlanCache(), []
+    attached[tensor] = attached[tensor.untyped_storage()] = "known"
+    plans.put("key", SimpleNamespace(nbytes=1, owner=plans.discard_with(tensor, "key")))
+    assert (attached.get(tensor), len(attached), len(plans)) == ("known", 2, 1)
+    gc.collect()
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    del tensor
+    sys.setprofile(None)
+    assert (calls, len(attached), len(plans), idle()) == ([], 0, 0, 1)

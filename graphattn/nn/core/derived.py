@@ -8,14 +8,12 @@ from collections.abc import Hashable
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
+from graphattn.ops.cache import Attached
 from graphattn.ops.sync import may_read
 
 _PER_ORIGIN = 16  # Slices of one tensor, such as mini-batches, must not pile up.
-_cache: WeakIdKeyDictionary = (
-    WeakIdKeyDictionary()
-)  # An origin's storage -> {key: (version, tensor)}
+_cache = Attached()  # An origin's storage -> {key: (version, tensor)}
 _lock = threading.Lock()
 
 

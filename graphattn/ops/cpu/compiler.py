@@ -9,6 +9,7 @@ import struct
 import threading
 from array import array
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cache, update_wrapper
 from types import SimpleNamespace
 from typing import Any
@@ -27,6 +28,7 @@ _HEADER = 3  # The words before the arguments: next chunk, next worker, number o
 
 _compiling = threading.Lock()
 _engines: list[Any] = []  # An engine owns its machine code, so it must outlive every call.
+_threads: list[threading.Thread] = []  # Freeing a thread runs a finalizer too.
 if hasattr(os, "register_at_fork"):  # LLVM's state must not be copied half changed.
     os.register_at_fork(
         before=_compiling.acquire,
@@ -46,18 +48,18 @@ class Pack:
         for value in arguments.values():
             if value is None:
                 kinds.append(None)
-            elif isinstance(value, float):
-                kinds.append(float)
-                words.frombytes(struct.pack("d", value))
             elif isinstance(value, int):
                 kinds.append(int)
                 words.append(value)
+            elif isinstance(value, float):
+                kinds.append(float)
+                words.frombytes(struct.pack("d", value))
             else:
                 assert value.is_contiguous()
                 dtype = value.dtype
                 kinds.append((dtype, tuple(value.shape)[1:] if dtype.is_floating_point else None))
                 words.append(value.data_ptr())
-        self.kinds = tuple(zip(arguments, kinds, strict=True))
+        self.kinds = (tuple(arguments), tuple(kinds))
 
 
 class kernel:
@@ -71,7 +73,7 @@ class kernel:
 
     def __init__(self, body: Callable[[Any], None]) -> None:
         update_wrapper(self, body)
-        self._body = body
+        self.body = body
         self._addresses: dict[tuple, int] = {}
 
     def __call__(
@@ -85,10 +87,26 @@ class kernel:
             key += pack.kinds
         address = self._addresses.get(key)
         if address is None:
-            module = _write(self._body, dict(key))
-            with _compiling:
-                address = self._addresses[key] = _compile(module)
+            kinds = dict(zip(sum(key[::2], ()), sum(key[1::2], ()), strict=True))
+            address = self._addresses[key] = _build(self.body, kinds)
         threads.run(address, words.buffer_info()[0], min(num_threads, num_chunks), (words, packs))
+
+
+def _build(body: Callable[[Any], None], kinds: dict[str, Any]) -> int:
+    """On a thread of its own, which gets no Ctrl-C: llvmlite's finalizers would swallow it."""
+    address: Future[int] = Future()
+
+    def work() -> None:
+        try:
+            module = _write(body, kinds)
+            with _compiling:
+                address.set_result(_compile(module))
+        except BaseException as error:
+            address.set_exception(error)
+
+    _threads.append(thread := threading.Thread(target=work))
+    thread.start()
+    return address.result()
 
 
 def _write(body: Callable[[Any], None], kinds: dict[str, Any]) -> ir.Module:

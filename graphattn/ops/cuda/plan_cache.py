@@ -8,7 +8,6 @@ device compares: a difference turns the results into NaN, and sets an alarm for 
 
 import warnings
 import weakref
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -16,9 +15,8 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
-from graphattn.ops.cache import PlanCache
+from graphattn.ops.cache import Attached, PlanCache
 from graphattn.ops.contract import Settings
 from graphattn.ops.cuda.plan import Plan
 from graphattn.ops.cuda.tiles import Pointer, flat_block, flat_grid
@@ -37,9 +35,9 @@ class _Entry:
         return self.plan.nbytes
 
 
-_entries: PlanCache[_Entry] = PlanCache(max_bytes=2**31)
+_entries: PlanCache[_Entry] = PlanCache(max_plans=256, max_bytes=2**31)
 # A CUDA graph reads its plans at each replay, so they live as long as its edge_index does.
-_captured: WeakIdKeyDictionary = WeakIdKeyDictionary()
+_captured = Attached()
 
 
 def plan_for(edge_index: Tensor, num_sources: int, settings: Settings) -> Plan:
@@ -58,7 +56,7 @@ def plan_for(edge_index: Tensor, num_sources: int, settings: Settings) -> Plan:
         unchanged = not is_capturing(edge_index) and entry.plan.describes(edge_index)
         entry = entry if unchanged else None
     if entry is None:
-        entry = _Entry(Plan(edge_index, *sizes), version, _discard_with(storage, key))
+        entry = _Entry(Plan(edge_index, *sizes), version, _entries.discard_with(storage, key))
         _entries.put(key, entry)
     entry.version = version
     _keep_while_in_use(entry, edge_index)
@@ -81,11 +79,6 @@ def _must_compare(edge_index: Tensor, settings: Settings) -> bool:
     """
     wanted = may_read(edge_index) or edge_index.is_inference() or settings.compiled
     return wanted and not is_capturing(edge_index)
-
-
-def _discard_with(storage: torch.UntypedStorage, key: Hashable) -> weakref.ref:
-    discard = _entries.discard  # Bound now: at exit, the globals may go before the storage.
-    return weakref.ref(storage, lambda _: discard(key))
 
 
 def _keep_while_in_use(entry: _Entry, edge_index: Tensor) -> None:

@@ -20,7 +20,7 @@ def test_plan_is_the_stable_sort(side, threads, monkeypatch):
     (plan,) = plans(edge_index, sizes, side)
     order = edge_index[side].argsort(stable=True)
     assert torch.equal(
-        plan.links[: len(order)], torch.stack([edge_index[1 - side, order], order], 1)
+        plan.links.view(-1, 2)[: len(order)], torch.stack([edge_index[1 - side, order], order], 1)
     )
     degree = edge_index[side].bincount(minlength=sizes[side])
     assert torch.equal(plan.start.diff(), degree)
