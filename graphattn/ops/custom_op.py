@@ -28,7 +28,7 @@ _EDGE_INDEX = Operands._fields.index("relation_key")
 _SETTINGS = _EDGE_INDEX + 2
 _RELATIONS = _SETTINGS + len(Settings._fields) + 1
 # torch.compile's own CUDA graphs would replay one graph's plan on the next graph's edges.
-_TAGS = (torch.Tag.cudagraph_unsafe,)
+_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 torch.library.define("graphattn::attend", f"({_INPUTS}) -> (Tensor, Tensor, Tensor)", tags=_TAGS)
 torch.library.define(

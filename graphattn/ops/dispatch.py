@@ -97,12 +97,22 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
         return None
     why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
     record(name, why)
-    return cast(Kernels, import_module(_PACKAGES[name]))
+    return cast(Kernels, _import(name))
 
 
 def has_cpu_kernels(backend: str, tensor: torch.Tensor) -> bool:
     """Whether a further step of an eager call may take a CPU kernel."""
-    return backend in ("auto", "cpu") and tensor.is_cpu and is_eager(tensor) and not _cpu_fault()
+    return tensor.is_cpu and is_eager(tensor) and cpu_kernels(backend) is not None
+
+
+def cpu_kernels(backend: str) -> ModuleType | None:
+    """``graphattn.ops.cpu``, if this backend may use it and it works here."""
+    return _import("cpu") if backend in ("auto", "cpu") and not _cpu_fault() else None
+
+
+@cache
+def _import(backend: str) -> ModuleType:
+    return import_module(_PACKAGES[backend])
 
 
 @cache

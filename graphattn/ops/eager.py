@@ -35,10 +35,11 @@ def autocasts(device: torch.device) -> bool:
     return device.type != "meta" and torch.is_autocast_enabled(device.type)
 
 
-def is_plain_cpu(*tensors: Tensor) -> bool:
+def is_plain_cpu(*tensors: Tensor | None) -> bool:
     """Whether these are eager, full-precision CPU tensors, outside autocast."""
-    return (
-        is_eager(*tensors)
-        and not torch.is_autocast_enabled("cpu")
-        and all(t.is_cpu and t.dtype in _FULL_PRECISION for t in tensors)
-    )
+    if not is_eager(*tensors) or torch.is_autocast_enabled("cpu"):
+        return False
+    for t in tensors:  # noqa: SIM110 (A generator costs more than the test.)
+        if t is not None and not (t.is_cpu and t.dtype in _FULL_PRECISION):
+            return False
+    return True

@@ -2,8 +2,8 @@
 
 The first write to each 4 KiB page of a new tensor is a page fault, and together they can cost as
 much as computing it. So a freed block is kept for the next tensor of its size, and Linux is asked
-for 2 MiB pages. Live and kept blocks together never exceed the most that was live at once, and at
-most ``MAX_IDLE`` bytes are kept.
+for 2 MiB pages. Live and kept blocks together exceed the most that was live at once by no more than
+``SLACK`` bytes, and at most ``MAX_IDLE`` are kept.
 
 No Python code runs when a tensor is freed: Python would discard a Ctrl-C that arrived there.
 """
@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 LARGE = 2**18  # Bytes below which malloc does as well.
-MAX_IDLE = 2**28
+MAX_IDLE, SLACK = 2**28, 2**25
 _CPU = torch.device("cpu")
 _PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
 
@@ -51,7 +51,7 @@ def _take(size: int) -> mmap.mmap:
     for block in reversed(idle):
         if len(block) == size and (lease := _blocks.pop(block, None)) and lease() is None:
             return block
-    _forget(idle, size)
+    _forget(idle, min(size, sum(map(len, idle)) - SLACK))
     try:
         block = mmap.mmap(-1, size, **_PRIVATE)
     except OSError as error:

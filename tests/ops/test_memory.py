@@ -38,7 +38,8 @@ def test_block_is_reused_only_once_nothing_sees_it(keep):
     assert new().data_ptr() == address
 
 
-def test_idle_blocks_make_way_for_another_size():
+def test_idle_blocks_make_way_for_another_size(monkeypatch):
+    monkeypatch.setattr(memory, "SLACK", 0)
     blocks = [new() for _ in range(4)]
     del blocks
     larger = new(3 * SIZE)

@@ -109,7 +109,7 @@ class AdditiveLayer(AcceleratedLayer):
             maps["target"] = lin_target, x_target
         for linear, rows in maps.values():
             check_features("x", rows, linear, "in_channels")
-        found = dict(zip(maps, project(list(maps.values())), strict=True))
+        found = dict(zip(maps, project(list(maps.values()), self.backend), strict=True))
         skip = found.pop("skip", None)
         found = {name: t.unflatten(1, (self.heads, -1)) for name, t in found.items()}
         return found["source"], found.get("target" if has_own_map else "source"), skip

@@ -56,7 +56,13 @@ def is_plain_linear(module: Module) -> bool:
 
 def has_global_hooks() -> bool:
     """Whether a hook is registered for every module at once."""
-    return bool(torch.nn.modules.module._has_any_global_hook())
+    home = torch.nn.modules.module
+    return bool(
+        home._global_forward_hooks
+        or home._global_forward_pre_hooks
+        or home._global_backward_hooks
+        or home._global_backward_pre_hooks
+    )
 
 
 def has_hooks(module: Module) -> bool:

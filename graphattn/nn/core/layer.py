@@ -123,7 +123,7 @@ class DotProductLayer(BiasedLayer):
         maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
         skips = [(self.lin_skip, x_target)] if self.root_weight else []
         size_lazy_maps([*maps, (self.lin_edge, edge_attr), *skips])
-        projected = project(maps + skips)
+        projected = project(maps + skips, self.backend)
         query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
 
         offered.update(query=query, key=key)

@@ -13,7 +13,8 @@ from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms
 from graphattn.ops import dispatch, dropout, graph_attention
 from graphattn.ops.contract import repeat_heads, sum_dtype
-from graphattn.ops.reference import blank
+from graphattn.ops.eager import is_plain_cpu
+from graphattn.ops.reference import blank, is_masked
 from graphattn.ops.values import checked_edges
 from graphattn.ops.weighted_sum import weighted_sum
 
@@ -72,6 +73,21 @@ class Operation(NamedTuple):
         edges = Edges(index, (key.size(0), self.edges.sizes[1]))
         return self._replace(key=key, value=value, edges=edges, relations=None)
 
+    def without_features(self) -> "Operation":
+        """The same operation, with a source for each edge that holds the edge's key and value."""
+        op = self.without_relations()
+        assert op.edge_attr is not None
+        source, target = op.checked_index
+        key, value = op.key.index_select(0, source), op.value.index_select(0, source)
+        term = op.lin_edge(blank_features(op.edge_attr, is_masked(op.bias))).view_as(key)
+        own = torch.arange(source.size(0), device=source.device)
+        return op._replace(
+            key=key.add_(term),
+            value=value.add_(term) if op.att is None else value,
+            edges=Edges(torch.stack([own, target]), (own.size(0), op.edges.sizes[1])),
+            edge_attr=None,
+        )
+
     def only(self, edges: Tensor) -> "Operation":
         """The operation, which has no relations, on the edges where the mask ``edges`` is true."""
         return self._replace(
@@ -84,6 +100,8 @@ class Operation(NamedTuple):
         """The summed messages and, if wanted, the weights before a dropout of ``p``."""
         if self.relations is not None and not self.relations.is_diagonal:
             return self.without_relations().run(backend, wants_weights, p)
+        if self.edge_attr is not None and backend == "auto" and self._has_wide_features():
+            return self.without_features().run(backend, wants_weights, p)
         edge_type, relation_key, relation_value = self.relations or (None, None, None)
         matrix = None if self.edge_attr is None else self._edge_matrix(self.edge_attr)
         result = graph_attention(
@@ -141,6 +159,15 @@ class Operation(NamedTuple):
         if self.att is None:
             return self.scale * (query_i * key_j).sum(-1)
         return self.scale * (self.att * F.leaky_relu(query_i + key_j, self.negative_slope)).sum(-1)
+
+    def _has_wide_features(self) -> bool:
+        """Whether it is less work to map each edge's features than to carry them in the kernel."""
+        if self.edge_attr is None or not is_plain_cpu(self.edge_attr, self.key, self.value):
+            return False
+        (edges, features), channels = self.edge_attr.shape, self.key.size(2)
+        if self.att is not None:  # The kernel maps them itself, in each of its passes.
+            return channels > 1 and features >= 32
+        return features * (2 * self.edges.sizes[1] + edges // 4) > 4 * edges * channels
 
     def _edge_matrix(self, edge_attr: Tensor) -> Tensor:
         """``lin_edge`` as a ``[key heads, channels, D]`` matrix.

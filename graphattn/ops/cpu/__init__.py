@@ -5,7 +5,8 @@ written in ``language`` and ``tables``, turned into machine code by ``compiler``
 ``threads``.
 """
 
+from graphattn.ops.cpu import linear
 from graphattn.ops.cpu.passes import backward, forward
 from graphattn.ops.cpu.plan import try_compiler
 
-__all__ = ["backward", "forward", "try_compiler"]
+__all__ = ["backward", "forward", "linear", "try_compiler"]

@@ -68,7 +68,7 @@ class kernel:
     The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
     a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and
     ``None`` as itself. ``t.chunk`` and ``t.worker`` say where it is. Tensors must be contiguous,
-    and one that is written to must overlap no other.
+    and one that is written to must overlap no other. ``keep`` owns what is passed by its address.
     """
 
     def __init__(self, body: Callable[[Any], None]) -> None:
@@ -77,7 +77,13 @@ class kernel:
         self._addresses: dict[tuple, int] = {}
 
     def __call__(
-        self, num_chunks: int, num_threads: int, /, *packs: Pack, **arguments: Argument
+        self,
+        num_chunks: int,
+        num_threads: int,
+        /,
+        *packs: Pack,
+        keep: object = None,
+        **arguments: Argument,
     ) -> None:
         packs = (*packs, Pack(**arguments))
         words = array("q", (0, 0, num_chunks))
@@ -89,7 +95,9 @@ class kernel:
         if address is None:
             kinds = dict(zip(sum(key[::2], ()), sum(key[1::2], ()), strict=True))
             address = self._addresses[key] = _build(self.body, kinds)
-        threads.run(address, words.buffer_info()[0], min(num_threads, num_chunks), (words, packs))
+        threads.run(
+            address, words.buffer_info()[0], min(num_threads, num_chunks), (words, packs, keep)
+        )
 
 
 def _build(body: Callable[[Any], None], kinds: dict[str, Any]) -> int:

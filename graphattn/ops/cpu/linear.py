@@ -1,0 +1,214 @@
+"""Several linear maps of one input, and all their gradients, each in one pass over its rows.
+
+A layer's weights fit in the cache, so a block of rows is read from memory once for all products.
+The widths are arguments, and one compiled kernel serves every layer.
+"""
+
+import math
+from array import array
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from graphattn.ops import memory
+from graphattn.ops.cpu.compiler import kernel
+from graphattn.ops.cpu.language import BUILDER, F32, I64, Value, loop, where
+from graphattn.ops.cpu.tables import Integers, Row, Tile, local
+
+_STEP, _MAX_WIDTH = 16, 256  # On wider maps, torch's products are as fast.
+_BLOCK = 192  # The rows that stay in the cache together. At most _MAX_WIDTH.
+_MAX_CHUNKS = 32
+_VECTORS = torch.backends.cpu.get_cpu_capability()
+
+
+def takes(widths: Sequence[int]) -> bool:
+    """Whether the kernels are made for this processor, and for maps between these widths."""
+    fits = min(widths) > 0 and max(widths) <= _MAX_WIDTH and math.gcd(*widths) % _STEP == 0
+    return fits and _VECTORS in ("AVX2", "AVX512")
+
+
+def forward(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> list[Tensor]:
+    """``x @ weight.T + bias`` for each map. All tensors are contiguous and float32."""
+    rows, maps, outs = x.size(0), array("q"), []
+    for weight, bias in zip(weights, biases, strict=True):
+        outs.append(out := memory.empty(rows, width := weight.size(0), dtype=torch.float32))
+        maps.extend((width, weight.data_ptr(), out.data_ptr(), _address(bias), 0))
+    _run(_forward, x, maps, (weights, biases, outs), -(-rows // _BLOCK))
+    return outs
+
+
+def backward(
+    x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor], wants_x: bool
+) -> tuple[Tensor | None, list[Tensor]]:
+    """The gradient of ``x``, and those of each weight and its bias in turn."""
+    (rows, channels), maps, found = x.shape, array("q"), []
+    # Each chunk sums its own share. Their number follows from the rows, so the bits always agree.
+    chunks = min(_MAX_CHUNKS, 1 << (rows // 64).bit_length() // 2)
+    shares = (chunks,) if chunks > 1 else ()
+    for weight, grad in zip(weights, grads, strict=True):
+        d_weight = memory.empty(*shares, width := weight.size(0), channels, dtype=torch.float32)
+        d_bias = memory.empty(*shares, width, dtype=torch.float32)
+        found += d_weight, d_bias
+        maps.extend(
+            (width, weight.data_ptr(), grad.data_ptr(), d_bias.data_ptr(), d_weight.data_ptr())
+        )
+    d_x = memory.empty(rows, channels, dtype=torch.float32) if wants_x else None
+    _run(_backward, x, maps, (weights, grads, found, d_x), chunks, _address(d_x))
+    return d_x, [share.sum(0) for share in found] if shares else found
+
+
+class _Map(NamedTuple):
+    """The width and the addresses of one map. In the backward pass, all but one are gradients."""
+
+    width: Value
+    weight: Value
+    out: Value
+    bias: Value
+    d_weight: Value
+
+
+def _address(tensor: Tensor | None) -> int:
+    return 0 if tensor is None else tensor.data_ptr()
+
+
+def _run(body: kernel, x: Tensor, maps: array, owners: Any, chunks: int, d_x: int = 0) -> None:
+    rows, channels = x.shape
+    widths = maps[:: len(_Map._fields)]
+    is_wide = _VECTORS == "AVX512" and math.gcd(channels, *widths) % (2 * _STEP) == 0
+    body(
+        chunks,
+        torch.get_num_threads(),
+        keep=(x, maps, owners),
+        x=x.data_ptr(),
+        d_x=d_x,
+        maps=maps.buffer_info()[0],
+        num_words=len(maps),
+        rows=rows,
+        channels=channels,
+        chunks=chunks,
+        wide=1 if is_wide else None,
+    )
+
+
+@kernel
+def _forward(t: Any) -> None:
+    for first, count in _blocks(t, t.chunk * _BLOCK, _least((t.chunk + 1) * _BLOCK, t.rows)):
+        x = _Matrix(t.x, t.channels).below(first)
+        for _, m in _maps(t):
+            out, bias = _Matrix(m.out, m.width).below(first), _Matrix(m.bias, m.width.like(0))
+            weight = _Matrix(m.weight, t.channels, transposed=True)
+            _multiply(t, out, bias, x, weight, count, t.channels, m.width)
+
+
+@kernel
+def _backward(t: Any) -> None:
+    start = t.chunk * t.rows // t.chunks
+    for first, count in _blocks(t, start, (t.chunk + 1) * t.rows // t.chunks):
+        x, d_x = (_Matrix(address, t.channels).below(first) for address in (t.x, t.d_x))
+        for place, m in _maps(t):
+            grad = _Matrix(m.out, m.width).below(first)
+            for _ in _only_if(t.d_x):
+                weight = _Matrix(m.weight, t.channels)
+                _multiply(
+                    t, d_x, d_x.unless(place.equals(0)), grad, weight, count, m.width, t.channels
+                )
+            d_weight = _Matrix(m.d_weight, t.channels).below(t.chunk * m.width)
+            so_far, by_channel = (
+                d_weight.unless(first.equals(start)),
+                grad._replace(transposed=True),
+            )
+            _multiply(t, d_weight, so_far, by_channel, x, m.width, count, t.channels)
+            d_bias = _Matrix(m.bias, m.width).below(t.chunk)
+            _sum_rows(d_bias, d_bias.unless(first.equals(start)), grad, count)
+
+
+class _Matrix(NamedTuple):
+    """Floats from ``address`` on, in rows of ``stride``. The address 0 stands for zeros."""
+
+    address: Value
+    stride: Value
+    transposed: bool = False
+
+    def below(self, rows: Value) -> "_Matrix":
+        return self._replace(address=self.address + rows * self.stride * 4)
+
+    def unless(self, condition: Value) -> "_Matrix":
+        return self._replace(address=where(condition, 0, self.address))
+
+    def at(self, row: Any, column: Any, width: int = 1) -> Row:
+        """``width`` floats that follow each other in memory."""
+        row, column = (column, row) if self.transposed else (row, column)
+        builder = BUILDER.get()
+        start = builder.inttoptr(self.address.ir, F32.as_pointer())
+        return Row(builder.gep(start, [(self.stride * row + column).ir]), F32, (1, width))
+
+
+def _multiply(
+    t: Any,
+    out: _Matrix,
+    plus: _Matrix,
+    a: _Matrix,
+    b: _Matrix,
+    rows: Value,
+    inner: Value,
+    columns: Value,
+) -> None:
+    """``out = plus + a @ b``, in tiles whose sums fill the vector registers."""
+    height, width = (6, _STEP) if t.wide is None else (8, 2 * _STEP)
+    whole = Tile(1, 0, 0, (1, width))
+    panel = local(F32, (_MAX_WIDTH, width))  # Some columns of b, packed so that they stay cached.
+    for column in loop(0, columns, width):
+        for k in loop(0, inner):
+            for c, n in [(c, 1) for c in range(width)] if b.transposed else [(0, width)]:
+                panel[Tile(_MAX_WIDTH, k, c, (1, n))] = b.at(k, column + c, n)[
+                    Tile(1, 0, 0, (1, n))
+                ]
+        done = rows.like(0)
+        for size in height, 4, 1:
+            stop = done + (rows - done) // size * size
+            for row in loop(done, stop, size):
+                sums = [local(F32, whole.shape).fill(0) for _ in range(size)]
+                for r in range(size):
+                    out.at(row + r, column, width).prefetch()
+                for k in loop(0, inner):
+                    b_k = panel[Tile(_MAX_WIDTH, k, 0, whole.shape)]
+                    for r, total in enumerate(sums):
+                        total[whole] += a.at(row + r, k)[Tile(1, 0, 0, (1, 1))] * b_k
+                for _ in _only_if(plus.address):
+                    for r, total in enumerate(sums):
+                        total[whole] += plus.at(row + r, column, width)[whole]
+                for r, total in enumerate(sums):
+                    out.at(row + r, column, width)[whole] = total[whole]
+            done = stop
+
+
+def _sum_rows(out: _Matrix, plus: _Matrix, a: _Matrix, rows: Value) -> None:
+    whole = Tile(1, 0, 0, (1, _STEP))
+    for column in loop(0, a.stride, _STEP):
+        total = local(F32, whole.shape).fill(0)
+        for row in loop(0, rows):
+            total[whole] += a.at(row, column, _STEP)[whole]
+        for _ in _only_if(plus.address):
+            total[whole] += plus.at(0, column, _STEP)[whole]
+        out.at(0, column, _STEP)[whole] = total[whole]
+
+
+def _maps(t: Any) -> Iterator[tuple[Value, _Map]]:
+    words = Integers(BUILDER.get().inttoptr(t.maps.ir, I64.as_pointer()), I64)
+    for place in loop(0, t.num_words, len(_Map._fields)):
+        yield place, _Map._make(words[place + n] for n in range(len(_Map._fields)))
+
+
+def _blocks(t: Any, start: Value, stop: Value) -> Iterator[tuple[Value, Value]]:
+    for first in loop(start, stop, _BLOCK):
+        yield first, _least(stop - first, first.like(_BLOCK))
+
+
+def _least(a: Value, b: Value) -> Value:
+    return where(a < b, a, b)
+
+
+def _only_if(address: Value) -> Iterator[Value]:
+    return loop(0, _least(address, address.like(1)))
