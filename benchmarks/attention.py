@@ -61,7 +61,7 @@ def row(case: Case, runs: dict[str, list[Measurement | None]]) -> list[str]:
     cells = [case.name, f"{duration(ours.seconds)} ±{ours.spread / 2:.0%}"]
     for peer in PEERS:
         if result := results.get(peer):
-            cells.append(f"**{result.seconds / ours.seconds:.1f}x** ({duration(result.seconds)})")
+            cells.append(f"**{result.seconds / ours.seconds:.3g}x** ({duration(result.seconds)})")
         else:
             cells.append("out of memory" if peer in results else "")
     if case.edges < 10**5:  # The peak would be the allocator's noise.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn import TransformerConv
 
-from graphattn import GraphBiasAttention, RelationBias
+from graphattn import GraphBiasAttention, RelationBias, accelerate
 
 RELATIONS = 12
 ALL = ("ours", "eager", "compiled", "dgl")
@@ -31,6 +31,7 @@ class Case:
     shuffled: bool = False  # Otherwise sorted by target, the order that suits every layer best.
     new_graph: bool = False  # Whether every step has a graph that no plan is cached for.
     huge_pages: bool = False  # Whether torch puts every large tensor on huge pages.
+    accelerated: bool = False  # Whether ours is TransformerConv after accelerate, with no bias.
     layers: tuple[str, ...] = ALL[:2]
 
 
@@ -50,7 +51,17 @@ CASES = {
         replace(
             SMALL, name="128 new small graphs", nodes=3200, edges=6912, graphs=128, new_graph=True
         ),
-        replace(SMALL, name="one tiny graph", nodes=25, edges=54),
+        replace(SMALL, name="one new tiny graph", nodes=25, edges=54, new_graph=True),
+        Case(
+            "accelerated, edge_dim=192",
+            nodes=4000,
+            edges=6000,
+            in_channels=96,
+            heads=6,
+            channels=16,
+            edge_dim=192,
+            accelerated=True,
+        ),
         replace(SMALL, name="fewer edges than nodes", nodes=20_000, edges=2000),
         replace(SMALL, name="one head of one channel", heads=1, channels=1),
     ],
@@ -92,7 +103,9 @@ def make_step(case: Case, name: str, device: str) -> Callable[[], None]:
 
     shape = (case.in_channels, case.channels, case.heads)
     options = {"edge_dim": case.edge_dim, "dropout": case.dropout}
-    if name == "ours":
+    if name == "ours" and case.accelerated:
+        layer = accelerate(TransformerConv(*shape, **options))
+    elif name == "ours":
         backend = "cpu" if device == "cpu" else "triton"  # By name, so that no fallback is timed.
         layer = GraphBiasAttention(
             *shape, **options, biases=[RelationBias(RELATIONS)], backend=backend
@@ -109,6 +122,7 @@ def make_step(case: Case, name: str, device: str) -> Callable[[], None]:
     steps = count(1)
 
     def step() -> None:
+        # Rolled edges come round again only after the cache has forgotten them.
         edges = graph.roll(next(steps), 1) if case.new_graph else graph
         with torch.set_grad_enabled(case.train):
             out = call(x, edges, **inputs)

@@ -1,12 +1,10 @@
 """A score for each kind of edge."""
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.bias.table import TableBias, as_ids
 from graphattn.errors import check_count
-from graphattn.ops.gather import gather
-from graphattn.ops.values import checked_range
+from graphattn.ops.gather import look_up
 
 
 class RelationBias(TableBias):
@@ -27,15 +25,13 @@ class RelationBias(TableBias):
     def forward(self, edge_type: Tensor) -> Tensor:
         self._require_setup()
         last = self.num_relations - 1
-        edge_type = checked_range(
+        return look_up(
+            self.weight,
             as_ids("edge_type", edge_type),
-            -1,
-            last,
             "edge_type",
             f"but RelationBias has {self.num_relations} relations (0 to {last}, and -1 for none). "
             "Number them from 0, and pass num_relations={next}.",
         )
-        return gather(F.pad(self.weight, (0, 0, 1, 0)), edge_type + 1)
 
     def extra_repr(self) -> str:
         return f"num_relations={self.num_relations}"

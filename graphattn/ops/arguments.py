@@ -235,9 +235,10 @@ def _expect(name: str, tensor: Tensor | None, **sizes: int | None) -> None:
     """Raise unless ``tensor`` has these dimensions; ``None`` stands for any size."""
     if tensor is None:
         return
-    if tensor.dim() != len(sizes) or any(
-        size is not None and size != actual
-        for size, actual in zip(sizes.values(), tensor.shape, strict=True)
-    ):
+    shape = tensor.shape
+    fits = len(shape) == len(sizes)
+    for size, actual in zip(sizes.values(), shape, strict=False):
+        fits = fits and (size is None or size == actual)
+    if not fits:
         wanted = ", ".join(dim if size is None else f"{dim}={size}" for dim, size in sizes.items())
         raise InputError(f"{name} has shape {list(tensor.shape)}, but it must be [{wanted}].")

@@ -121,7 +121,8 @@ def _operands(given: arguments.Tensors, heads: int) -> Operands:
     """The tensors as the backends take them."""
     v, q, k, bias, edge_attr, edge_key, _, att = given
     if bias is not None:
-        bias = (bias.unsqueeze(1) if bias.dim() == 1 else bias).to(sum_dtype(v.dtype))
+        bias, dtype = bias.unsqueeze(1) if bias.dim() == 1 else bias, sum_dtype(v.dtype)
+        bias = bias if bias.dtype == dtype else bias.to(dtype)
     edge_query = None
     if edge_key is not None:
         edge_key = repeat_heads(edge_key, heads, 0)

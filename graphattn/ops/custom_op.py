@@ -5,7 +5,8 @@ Plans are looked up inside the ops, where ``torch.compile`` does not trace. An o
 without the dispatcher, which on a small graph takes longer than the kernels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from graphattn.ops import dispatch, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, check_contract, sum_dtype
-from graphattn.ops.eager import is_eager
+from graphattn.ops.eager import EagerFunction, is_eager
 from graphattn.ops.values import check_edges
 
 _INPUTS = (
@@ -43,14 +44,21 @@ def attend(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> Outputs:
     """Run the fused operation."""
-    run: Callable[..., Any] = torch.ops.graphattn.attend
     if is_eager(*x, edge_index, seed):
-        run = _Attend.apply if torch.is_grad_enabled() else _forward
-    relations = () if x.edge_type is None else x[_EDGE_INDEX:]
-    out, edge_out, weights = run(*x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *relations)
-    return Outputs(
-        out, edge_out if settings.sum_edges else None, weights if settings.keep_weights else None
+        if torch.is_grad_enabled():
+            return Outputs(*_Attend.apply(*x, edge_index, seed, settings, backend))
+        return _forward(x, edge_index, seed, settings, backend)
+    return _wanted(
+        torch.ops.graphattn.attend(*_pack(x, edge_index, seed, settings, backend)), settings
     )
+
+
+def _pack(
+    x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
+) -> tuple[Any, ...]:
+    """The arguments as the ops take them."""
+    relations = () if x.edge_type is None else x[_EDGE_INDEX:]
+    return *x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *relations
 
 
 def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Settings, str]:
@@ -59,19 +67,24 @@ def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Setti
     return x, edge_index, seed, Settings(*settings), backend
 
 
-def _forward(*args: Any) -> tuple[Tensor, ...]:
-    x, edge_index, seed, settings, backend = _unpack(args)
+def _forward(
+    x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
+) -> Outputs:
     kernels = dispatch.kernels_for(backend, x, settings)
     if edge_index.size(1) == 0:
-        return tuple(t.zero_() for t in _empty_outputs(*args))
-    if kernels is None:
-        check_edges(edge_index, x.v.size(0), settings.num_targets)
-        outputs = reference.attend(x, edge_index, seed, settings)
-        if not settings.keep_weights:
-            outputs = outputs._replace(weights=None)
-    else:
-        outputs = kernels.forward(x, edge_index, seed, settings)
-    return tuple(x.v.new_empty(0) if t is None else t for t in outputs)
+        empty = _empty_outputs(*_pack(x, edge_index, seed, settings, backend))
+        return _wanted([t.zero_() for t in empty], settings)
+    if kernels is not None:
+        return kernels.forward(x, edge_index, seed, settings)
+    check_edges(edge_index, x.v.size(0), settings.num_targets)
+    return _wanted(reference.attend(x, edge_index, seed, settings), settings)
+
+
+def _wanted(results: Sequence[Any], settings: Settings) -> Outputs:
+    out, edge_out, weights = results
+    return Outputs(
+        out, edge_out if settings.sum_edges else None, weights if settings.keep_weights else None
+    )
 
 
 def _empty_outputs(*args: Any) -> tuple[Tensor, ...]:
@@ -85,12 +98,18 @@ def _empty_outputs(*args: Any) -> tuple[Tensor, ...]:
     return x.v.new_empty(*rows, x.v.size(2)), edge_out, weights
 
 
-def _backward(*args: Any) -> list[Tensor]:
-    grad, (weights, wanted) = Outputs(*args[:3]), args[3:5]
-    x, edge_index, seed, settings, backend = _unpack(args[5:])
-    names = [name for name, want in zip(Operands._fields, wanted, strict=False) if want]
+def _backward(
+    grad: Outputs,
+    weights: Tensor,
+    names: list[str],
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    backend: str,
+) -> list[Tensor]:
     if edge_index.size(1) == 0:
-        return [t.zero_() for t in _empty_gradients(*args)]
+        return [getattr(x, name).new_zeros(getattr(x, name).shape) for name in names]
     kernels = dispatch.kernels_for(backend, x, settings)
     if kernels is None:
         gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
@@ -131,34 +150,40 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+def _differentiate_op(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
     weights, *tensors = ctx.saved_tensors
-    inputs = (*tensors[:_SETTINGS], *ctx.constants, *tensors[_SETTINGS:])
-    x, edge_index, seed, settings, backend = _unpack(inputs)
+    call = _unpack((*tensors[:_SETTINGS], *ctx.constants, *tensors[_SETTINGS:]))
     needs = ctx.needs_input_grad
     wanted = [*needs[:_EDGE_INDEX], *needs[_RELATIONS:]]
-    names = [name for name, want in zip(Operands._fields, wanted, strict=False) if want]
-    grad_out, grad_edge_out, grad_weights = grads
-    if grad_out is None:
-        grad_out = x.v.new_zeros(settings.num_targets, settings.heads, x.v.size(2))
-    grad = Outputs(
-        grad_out,
-        grad_edge_out if settings.sum_edges else None,
-        grad_weights if settings.keep_weights else None,
-    )
+    found = iter(_gradients(_wanted(grads, call[3]), weights, wanted, *call))
+    return tuple([next(found) if need else None for need in needs])
 
+
+def _gradients(
+    grad: Outputs,
+    weights: Any,
+    wanted: Sequence[bool],
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    backend: str,
+) -> Sequence[Tensor]:
+    """Those of the operands that are ``wanted``."""
+    names = list(compress(Operands._fields, wanted))
+    if grad.out is None:
+        grad = grad._replace(out=x.v.new_zeros(settings.num_targets, settings.heads, x.v.size(2)))
     obstacle = _backward_obstacle(grad)
     if obstacle is not None:
         dispatch.fall_back(backend, obstacle)
-        gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
-    else:
-        if not settings.keep_weights:  # Exported for inference, and differentiated after all.
-            settings = settings._replace(keep_weights=True)
-            weights = attend(x, edge_index, seed, settings, backend).weights
-        run = _backward if is_eager(*grad, *tensors) else torch.ops.graphattn.attend_backward
-        gradients = run(*grad, weights, wanted, *inputs)
-    found = iter(gradients)
-    return tuple([next(found) if need else None for need in needs])
+        return _reference_gradients(x, edge_index, seed, settings, grad, names)
+    if not settings.keep_weights:  # Exported for inference, and differentiated after all.
+        settings = settings._replace(keep_weights=True)
+        weights = attend(x, edge_index, seed, settings, backend).weights
+    call = x, edge_index, seed, settings, backend
+    if is_eager(*grad, *x, edge_index, seed):
+        return _backward(grad, weights, names, *call)
+    return torch.ops.graphattn.attend_backward(*grad, weights, list(wanted), *_pack(*call))
 
 
 def _backward_obstacle(grad: Outputs) -> str | None:
@@ -171,29 +196,38 @@ def _backward_obstacle(grad: Outputs) -> str | None:
     return None
 
 
-class _Attend(torch.autograd.Function):
+class _Attend(EagerFunction):
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
-        output = _forward(*inputs)
-        _save(ctx, inputs, output)
-        return output
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor | None, ...]:
+        *operands, edge_index, seed, ctx.settings, ctx.backend = inputs
+        outputs = _forward(Operands(*operands), edge_index, seed, ctx.settings, ctx.backend)
+        ctx.save_for_backward(outputs.weights, edge_index, seed, *operands)
+        ctx.set_materialize_grads(False)
+        return tuple(outputs)
 
-    backward = staticmethod(_differentiate)
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        (weights, edge_index, seed, *operands), needs = ctx.saved_tensors, ctx.needs_input_grad
+        call = Operands(*operands), edge_index, seed, ctx.settings, ctx.backend
+        found = iter(_gradients(Outputs(*grads), weights, needs[: len(operands)], *call))
+        return tuple([next(found) if need else None for need in needs])
 
 
 @torch.library.impl("graphattn::attend", "default")
 def _checked_forward(*args: Any) -> tuple[Tensor, ...]:
     """A saved program calls the ops directly, and need not have kept the checks in front."""
-    check_contract(*_unpack(args)[:4])
-    return _forward(*args)
+    call = _unpack(args)
+    check_contract(*call[:4])
+    return tuple(call[0].v.new_empty(0) if t is None else t for t in _forward(*call))
 
 
 @torch.library.impl("graphattn::attend_backward", "default")
 def _checked_backward(*args: Any) -> list[Tensor]:
-    check_contract(*_unpack(args[5:])[:4], Outputs(*args[:3]), weights=args[3])
-    return _backward(*args)
+    grad, (weights, wanted), call = Outputs(*args[:3]), args[3:5], _unpack(args[5:])
+    check_contract(*call[:4], grad, weights)
+    return _backward(grad, weights, list(compress(Operands._fields, wanted)), *call)
 
 
 torch.library.register_fake("graphattn::attend", _empty_outputs)
 torch.library.register_fake("graphattn::attend_backward", _empty_gradients)
-torch.library.register_autograd("graphattn::attend", _differentiate, setup_context=_save)
+torch.library.register_autograd("graphattn::attend", _differentiate_op, setup_context=_save)

@@ -44,13 +44,13 @@ def last_path() -> Path | None:
     >>> last_path()
     Path(backend='cpu', reason='the fused kernel for tensors on cpu')
     """
-    return getattr(_latest, "path", None)
+    return Path(*_latest.path) if hasattr(_latest, "path") else None
 
 
 def record(backend: str, reason: str) -> None:
     """Note the path for ``last_path``. Compiled code notes it only from inside a kernel."""
     if not torch.compiler.is_compiling():
-        _latest.path = Path(backend, reason)
+        _latest.path = backend, reason
 
 
 def check_backend(backend: str) -> None:
@@ -168,7 +168,7 @@ def _warn_once(cause: str) -> None:
 
 
 def _obstacle(x: Operands) -> str | None:
-    if x.v.device.type not in _FUSED_ON:
+    if not x.v.is_cpu and x.v.device.type not in _FUSED_ON:
         return f"there is no fused kernel for {x.v.device.type}"
     if torch.jit.is_tracing():
         return "a TorchScript trace would fix the sizes of a fused kernel"

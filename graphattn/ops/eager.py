@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
+_ORDINARY, _has_storage = (Tensor, Parameter), torch._C._has_storage
 _FULL_PRECISION = (torch.float32, torch.float64)
 
 
@@ -20,8 +21,8 @@ def is_eager(*tensors: Tensor | None) -> bool:
         return False
     for t in tensors:
         if t is not None and (
-            type(t) not in (Tensor, Parameter)
-            or not torch._C._has_storage(t)  # Sparse, or a batch of gradients.
+            type(t) not in _ORDINARY
+            or not _has_storage(t)  # Sparse, or a batch of gradients.
             or t.is_neg()
             or t._is_zerotensor()
             or t.is_meta
@@ -32,14 +33,21 @@ def is_eager(*tensors: Tensor | None) -> bool:
 
 def autocasts(device: torch.device) -> bool:
     """Whether autocast is on for this device."""
-    return device.type != "meta" and torch.is_autocast_enabled(device.type)
+    kind = device.type
+    return kind != "meta" and torch.is_autocast_enabled(kind)
 
 
 def is_plain_cpu(*tensors: Tensor | None) -> bool:
     """Whether these are eager, full-precision CPU tensors, outside autocast."""
     if not is_eager(*tensors) or torch.is_autocast_enabled("cpu"):
         return False
-    for t in tensors:  # noqa: SIM110 (A generator costs more than the test.)
+    for t in tensors:  # A generator would cost more than the test.
         if t is not None and not (t.is_cpu and t.dtype in _FULL_PRECISION):
             return False
     return True
+
+
+class EagerFunction(torch.autograd.Function):
+    """A function for tensors that are ``is_eager``. It skips what ``apply`` does for the others."""
+
+    apply = vars(torch._C._FunctionBase)["apply"]

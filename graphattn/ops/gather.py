@@ -3,12 +3,14 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.ops import memory
 from graphattn.ops.eager import is_eager, is_plain_cpu
+from graphattn.ops.values import checked_range
 
-_MANY_ROWS = 4096
+_FEW_ROWS, _MANY_ROWS = 512, 4096
 _COPIES = 256
 
 
@@ -19,6 +21,16 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
     if table.is_cuda and is_eager(table) and table.requires_grad and _is_crowded(table, index):
         return _gather_from_copies(table, index)
     return table.index_select(0, index)
+
+
+def look_up(table: Tensor, ids: Tensor, name: str, complaint: str) -> Tensor:
+    """The rows of ``table`` at the int64 ``ids``, and zeros at -1. See ``checked_range``."""
+    if is_eager(ids) and ids.is_cpu and 0 < ids.size(0) < _FEW_ROWS:
+        listed = ids.tolist()  # For so few, quicker than any operation of torch's.
+        if min(listed) >= 0 and max(listed) < table.size(0):
+            return table.index_select(0, ids)
+    ids = checked_range(ids, -1, table.size(0) - 1, name, complaint)
+    return gather(F.pad(table, (0, 0, 1, 0)), ids + 1)
 
 
 def _is_crowded(table: Tensor, index: Tensor) -> bool:

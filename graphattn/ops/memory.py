@@ -30,7 +30,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     """``torch.empty`` on the CPU. The storage of a large tensor cannot be resized."""
     size = math.prod(shape) * dtype.itemsize
     if size < LARGE:
-        return torch.empty(shape, dtype=dtype, device=_CPU)
+        return torch.empty(*shape, dtype=dtype, device=_CPU)
     step = 1 << (size.bit_length() - 5)  # Sizes within a few percent share their blocks.
     block = _take(-(-size // step) * step)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
@@ -52,6 +52,11 @@ def _take(size: int) -> mmap.mmap:
         if len(block) == size and (lease := _blocks.pop(block, None)) and lease() is None:
             return block
     _forget(idle, min(size, sum(map(len, idle)) - SLACK))
+    return mapped(size)
+
+
+def mapped(size: int) -> mmap.mmap:
+    """New pages of their own, outside malloc's heap."""
     try:
         block = mmap.mmap(-1, size, **_PRIVATE)
     except OSError as error:

@@ -3,6 +3,8 @@
 It holds ``[E, H, C]`` tensors, as eager PyG does.
 """
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -43,6 +45,11 @@ def is_masked(bias: Tensor | None) -> Tensor | None:
     return None if is_eager(bias) and bias.is_cpu and not masked.any() else masked
 
 
+def is_finite(values: Tensor) -> bool:
+    """Whether one quick look shows that there is no NaN or infinity to keep out."""
+    return is_eager(values) and values.is_cpu and math.isfinite(values.detach().sum())
+
+
 def blank(rows: Tensor, masked: Tensor | None) -> Tensor:
     """``[E, H, C]`` rows with zeros at the masked edges. A weight of 0 would let a NaN through."""
     return rows if masked is None else torch.where(masked.unsqueeze(-1), 0, rows)
@@ -58,6 +65,8 @@ def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: in
 def times(weights: Tensor, rows: Tensor) -> Tensor:
     """``[E, H]`` weights times ``[E, H, C]`` rows, where 0 times NaN is 0."""
     weights = weights.unsqueeze(-1)
+    if is_finite(rows):
+        return weights * rows
     return weights * torch.where((weights == 0) & ~rows.isfinite(), 0, rows)
 
 

@@ -109,9 +109,9 @@ class AdditiveLayer(AcceleratedLayer):
             maps["target"] = lin_target, x_target
         for linear, rows in maps.values():
             check_features("x", rows, linear, "in_channels")
-        found = dict(zip(maps, project(list(maps.values()), self.backend), strict=True))
-        skip = found.pop("skip", None)
-        found = {name: t.unflatten(1, (self.heads, -1)) for name, t in found.items()}
+        projected = project(list(maps.values()), self.out_channels, self.backend)
+        found = dict(zip(maps, projected, strict=True))
+        skip = found["skip"].flatten(1) if "skip" in found else None
         return found["source"], found.get("target" if has_own_map else "source"), skip
 
     def _attend(

@@ -10,6 +10,11 @@ from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
+from graphattn.ops import dispatch
+from graphattn.ops.eager import is_eager, is_plain_cpu
+
+# Edges times channels below which PyG's own code is quicker than getting a call to the kernel.
+FEW_MESSAGES = 2**17
 
 
 class Accelerated(FusedLayer):
@@ -78,6 +83,29 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
             return False
         self._leave_kernel(reason)
         return True
+
+    def _on_small_graph(
+        self, pyg: Any, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
+    ) -> Tensor | None:
+        """The result of PyG's class ``pyg``, if fusing cannot win and nothing else calls for it."""
+        few = FEW_MESSAGES if edge_attr is None else 2 * FEW_MESSAGES
+        if (
+            self.backend != "auto"
+            or inputs
+            or type(edge_index) is not Tensor
+            or not is_plain_cpu(*sides(x), edge_attr)
+            or not is_eager(edge_index)
+            or edge_index.numel() // 2 * max(self.heads * self.out_channels, 32) >= few
+            or self.biases
+            or (self._handovers and handover.current(self) is not None)
+        ):
+            return None
+        try:
+            out = pyg.forward(self, x, edge_index, edge_attr)
+        except (AssertionError, AttributeError, IndexError, RuntimeError, ValueError):
+            return None  # The fused path names the mistake.
+        dispatch.record("message", "on so small a graph PyG's own code is quicker")
+        return out
 
     def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model's inputs for these edges, less those that this call was ``given``."""

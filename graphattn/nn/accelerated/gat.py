@@ -23,6 +23,10 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         **inputs: Any,
     ) -> Any:
         """``GATConv.forward``, which also takes the inputs of the biases."""
+        if return_attention_weights is None and size is None:
+            out = self._on_small_graph(GATConv, x, edge_index, edge_attr, inputs)
+            if out is not None:
+                return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return GATConv.forward(self, x, edge_index, edge_attr, size, return_attention_weights)
         return self._attend(x, edge_index, edge_attr, size, bool(return_attention_weights), inputs)

@@ -21,6 +21,10 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
         **inputs: Any,
     ) -> Any:
         """``GATv2Conv.forward``, which also takes the inputs of the biases."""
+        if return_attention_weights is None:
+            out = self._on_small_graph(GATv2Conv, x, edge_index, edge_attr, inputs)
+            if out is not None:
+                return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return GATv2Conv.forward(self, x, edge_index, edge_attr, return_attention_weights)
         return self._attend(x, edge_index, edge_attr, None, bool(return_attention_weights), inputs)

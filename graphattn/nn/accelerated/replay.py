@@ -15,8 +15,11 @@ from torch_geometric.data.data import BaseData
 
 def may_run_again() -> bool:
     """Whether, within a call that has gradients, a checkpoint may lie around this point."""
-    hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
-    return hooks is not None or not torch.is_grad_enabled()
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("Raised if there are any."):
+            return not torch.is_grad_enabled()
+    except RuntimeError:
+        return True
 
 
 def is_second_run() -> bool:

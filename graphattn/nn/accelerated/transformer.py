@@ -28,6 +28,10 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         **inputs: Any,
     ) -> Any:
         """``TransformerConv.forward``, which also takes the inputs of the biases."""
+        if return_attention_weights is None and edge_attr is not None:
+            out = self._on_small_graph(TransformerConv, x, edge_index, edge_attr, inputs)
+            if out is not None:
+                return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return TransformerConv.forward(self, x, edge_index, edge_attr, return_attention_weights)
         wants_weights = isinstance(return_attention_weights, bool)  # In PyG, False asks too.

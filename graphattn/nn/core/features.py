@@ -14,6 +14,8 @@ from graphattn.ops.eager import autocasts
 
 def source_and_target(x: Any) -> tuple[Tensor, Tensor]:
     """The features of both sides, from a tensor or a pair."""
+    if isinstance(x, Tensor):
+        return x, x
     pair = tuple(x) if isinstance(x, (tuple, list)) else (x, x)
     if len(pair) != 2 or not all(isinstance(side, Tensor) for side in pair):
         kind = (
@@ -35,7 +37,7 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
     weight = linear._parameters.get("weight")  # A quantised or adapted map has none.
     if weight is None:
         return
-    if isinstance(weight, UninitializedParameter):
+    if type(weight) is UninitializedParameter:
         weight = torch.empty(0, x.size(1), dtype=weight.dtype, device=x.device)
     check_fit(name, x, weight, option)
 
@@ -71,5 +73,5 @@ def size_lazy_maps(maps: Iterable[tuple[Any, Tensor | None]]) -> None:
     for linear, x in maps:
         if linear is None or x is None:
             continue
-        if isinstance(linear._parameters.get("weight"), UninitializedParameter):
+        if type(linear._parameters.get("weight")) is UninitializedParameter:
             linear(torch.zeros(0, x.size(1), dtype=x.dtype, device=x.device))

@@ -29,8 +29,11 @@ def departure(layer: MessagePassing, defined_by: type) -> str | None:
         return f"aggr={layer.aggr!r} is not a sum"
     if layer.decomposed_layers != 1:
         return "decomposed_layers splits the messages"
+    own, cls = layer.__dict__, type(layer)
     for step in _STEPS:
-        if step in layer.__dict__ or getattr(type(layer), step) is not getattr(defined_by, step):
+        if step in own or (
+            cls is not defined_by and getattr(cls, step) is not getattr(defined_by, step)
+        ):
             return f"{type(layer).__name__} overrides {step}()"
     for step in ("propagate", "edge_updater"):
         # PyG swaps these for methods that it generates, in modules that it names after them.
@@ -78,7 +81,8 @@ def has_hooks(module: Module) -> bool:
 def _watcher(layer: MessagePassing) -> str | None:
     if layer.explain:
         return "an explainer masks the messages"
-    if any(getattr(layer, hooks) for hooks in _HOOKS) or has_hooks(layer.aggr_module):
+    hooks = [getattr(layer, name) for name in _HOOKS]
+    if any(hooks) or has_hooks(layer.aggr_module):
         return "a hook watches the messages"
     lin_edge: Any = getattr(layer, "lin_edge", None)
     if lin_edge is not None and (has_global_hooks() or not _only_updates_its_weight(lin_edge)):

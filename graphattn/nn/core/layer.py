@@ -99,19 +99,21 @@ class DotProductLayer(BiasedLayer):
         **inputs: Any,
     ) -> Operation:
         x_source, x_target = source_and_target(x)
-        check_features("x", x_source, self.lin_key, "in_channels")
-        check_features("x", x_target, self.lin_query, "in_channels")
+        lin_query, lin_key, lin_edge = self.lin_query, self.lin_key, self.lin_edge
+        check_features("x", x_source, lin_key, "in_channels")
+        if x_target is not x_source or not isinstance(self.in_channels, int):
+            check_features("x", x_target, lin_query, "in_channels")
         sizes = (x_source.size(0), x_target.size(0)) if _samples is None else _samples.sizes
         edges = read_edges(edge_index, self.flow, sizes)
         offered = {"x": x, "edge_attr": edge_attr}
-        if self.lin_edge is None:
+        if lin_edge is None:
             inputs["edge_attr"], edge_attr = edge_attr, None
         else:
             edge_attr = stored_features(edge_index) if edge_attr is None else edge_attr
             if edge_attr is None:
                 raise InputError(f"The layer has edge_dim={self.edge_dim}. Pass edge_attr to it.")
             offered["edge_attr"] = edge_attr
-            edge_attr = edge_features(edge_attr, edges, self.lin_edge)
+            edge_attr = edge_features(edge_attr, edges, lin_edge)
 
         if self._has_relations:
             offered["edge_type"] = inputs.pop("edge_type", None)
@@ -120,11 +122,10 @@ class DotProductLayer(BiasedLayer):
                     f"The layer has num_relations={self.num_relations}. Pass edge_type to it."
                 )
 
-        maps = [(self.lin_query, x_target), (self.lin_key, x_source), (self.lin_value, x_source)]
+        maps = [(lin_query, x_target), (lin_key, x_source), (self.lin_value, x_source)]
         skips = [(self.lin_skip, x_target)] if self.root_weight else []
-        size_lazy_maps([*maps, (self.lin_edge, edge_attr), *skips])
-        projected = project(maps + skips, self.backend)
-        query, key, value = (t.unflatten(1, (-1, self.out_channels)) for t in projected[:3])
+        size_lazy_maps([*maps, (lin_edge, edge_attr), *skips])
+        query, key, value, *skip = project(maps + skips, self.out_channels, self.backend)
 
         offered.update(query=query, key=key)
         if _samples is None:
@@ -134,8 +135,8 @@ class DotProductLayer(BiasedLayer):
         if self.temperature != 1:
             dtype = sum_dtype(value.dtype)
             terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
-        skip = projected[3] if skips else None
-        op = Operation(query, key, value, edges, terms, skip, edge_attr, self.lin_edge, self._scale)
+        root = skip[0].flatten(1) if skip else None
+        op = Operation(query, key, value, edges, terms, root, edge_attr, lin_edge, self._scale)
         if not self._has_relations:
             return op
         types = checked_types(offered["edge_type"], edges.index, self.num_relations, terms.keep)

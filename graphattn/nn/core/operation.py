@@ -14,14 +14,18 @@ from graphattn.nn.core.scores import Terms
 from graphattn.ops import dispatch, dropout, graph_attention
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.eager import is_plain_cpu
-from graphattn.ops.reference import blank, is_masked
+from graphattn.ops.reference import blank, is_finite, is_masked
 from graphattn.ops.values import checked_edges
 from graphattn.ops.weighted_sum import weighted_sum
 
+CARRYING_OVERHEAD = 400_000  # Nanoseconds that the kernel's edge features add to any step.
+
 
 def blank_features(edge_attr: Tensor, masked: Tensor | None) -> Tensor:
-    """``edge_attr`` with zeros at the edges that are masked in every head."""
-    return edge_attr if masked is None else edge_attr.masked_fill(masked.all(1, keepdim=True), 0)
+    """``edge_attr``, with no NaN at the edges that are masked in every head."""
+    if masked is None or is_finite(edge_attr):
+        return edge_attr
+    return edge_attr.masked_fill(masked.all(1, keepdim=True), 0)
 
 
 def dropped(weights: Tensor, p: float) -> Tensor:
@@ -30,6 +34,15 @@ def dropped(weights: Tensor, p: float) -> Tensor:
         return weights
     seed = dropout.draw_seed(weights.device)
     return weights * dropout.factors(seed, weights.size(0), weights.size(1), p, weights.dtype)
+
+
+def _narrowed(edge_attr: Any, matrix: Any, bias: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Features and their ``[H, 1, D]`` map with the same product, and at most ``2 H`` columns."""
+    heads, _, features = matrix.shape
+    if features <= 2 * heads:
+        return edge_attr, matrix
+    scores = F.linear(blank_features(edge_attr, is_masked(bias)), matrix.squeeze(1))
+    return scores, torch.eye(heads, dtype=scores.dtype, device=scores.device).unsqueeze(1)
 
 
 class Operation(NamedTuple):
@@ -100,10 +113,18 @@ class Operation(NamedTuple):
         """The summed messages and, if wanted, the weights before a dropout of ``p``."""
         if self.relations is not None and not self.relations.is_diagonal:
             return self.without_relations().run(backend, wants_weights, p)
-        if self.edge_attr is not None and backend == "auto" and self._has_wide_features():
+        edge_attr = self.edge_attr
+        may_choose = (
+            edge_attr is not None
+            and backend in ("auto", "cpu")
+            and is_plain_cpu(edge_attr, self.key)
+        )
+        if may_choose and self._is_quicker_per_edge():
             return self.without_features().run(backend, wants_weights, p)
         edge_type, relation_key, relation_value = self.relations or (None, None, None)
-        matrix = None if self.edge_attr is None else self._edge_matrix(self.edge_attr)
+        matrix = None if edge_attr is None else self._edge_matrix(edge_attr)
+        if may_choose and self.att is not None and self.key.size(2) == 1:
+            edge_attr, matrix = _narrowed(edge_attr, matrix, self.bias)
         result = graph_attention(
             self.query,
             self.key,
@@ -114,7 +135,7 @@ class Operation(NamedTuple):
             dropout=p,
             return_weights=wants_weights,
             backend=backend,
-            edge_attr=self.edge_attr,
+            edge_attr=edge_attr,
             edge_key=matrix,
             edge_value=matrix if self.att is None else None,
             att=self.att,
@@ -160,14 +181,16 @@ class Operation(NamedTuple):
             return self.scale * (query_i * key_j).sum(-1)
         return self.scale * (self.att * F.leaky_relu(query_i + key_j, self.negative_slope)).sum(-1)
 
-    def _has_wide_features(self) -> bool:
-        """Whether it is less work to map each edge's features than to carry them in the kernel."""
-        if self.edge_attr is None or not is_plain_cpu(self.edge_attr, self.key, self.value):
-            return False
-        (edges, features), channels = self.edge_attr.shape, self.key.size(2)
+    def _is_quicker_per_edge(self) -> bool:
+        """Whether mapping each edge's features beats carrying them through the kernel."""
+        assert self.edge_attr is not None
+        (edges, features), (nodes, heads, channels) = self.edge_attr.shape, self.query.shape
         if self.att is not None:  # The kernel maps them itself, in each of its passes.
             return channels > 1 and features >= 32
-        return features * (2 * self.edges.sizes[1] + edges // 4) > 4 * edges * channels
+        # Rough nanoseconds a head, for the products and for the passes over memory.
+        per_node = features * (channels / 5 + 4) + 5 * channels
+        carried = nodes * per_node + edges * features / 4 + CARRYING_OVERHEAD / heads
+        return edges * channels * (features / 25 + 4) < carried
 
     def _edge_matrix(self, edge_attr: Tensor) -> Tensor:
         """``lin_edge`` as a ``[key heads, channels, D]`` matrix.

@@ -12,44 +12,46 @@ from torch import Tensor
 
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
 from graphattn.ops import dispatch, memory
-from graphattn.ops.eager import is_plain_cpu
+from graphattn.ops.eager import EagerFunction, is_plain_cpu
 
 
-def project(maps: Sequence[tuple[Any, Tensor]], backend: str = "auto") -> list[Tensor]:
-    """``[linear(x) for linear, x in maps]``."""
+def project(maps: Sequence[tuple[Any, Tensor]], channels: int, backend: str) -> list[Tensor]:
+    """``linear(x)`` for each ``linear, x`` of ``maps``, as ``[N, heads, channels]``."""
     if torch.compiler.is_compiling() or has_global_hooks():
-        return [linear(x) for linear, x in maps]
+        return [linear(x).unflatten(1, (-1, channels)) for linear, x in maps]
     groups: dict[int, list[Any]] = {}
     for linear, x in maps:
         groups.setdefault(id(x), [x]).append(linear)
-    results = {key: iter(_project(backend, *group)) for key, group in groups.items()}
+    results = {key: iter(_project(channels, backend, *group)) for key, group in groups.items()}
     return [next(results[id(x)]) for _, x in maps]
 
 
-def _project(backend: str, x: Tensor, *linears: Any) -> Sequence[Tensor]:
-    parameters, widths = [], [x.size(1)]
+def _project(channels: int, backend: str, x: Tensor, *linears: Any) -> Sequence[Tensor]:
+    parameters = _bare_parameters(x, linears, channels)
+    if parameters and is_plain_cpu(x, *parameters):
+        widths = [linear.out_channels for linear in linears]
+        kernels = dispatch.cpu_kernels(backend)
+        if kernels and kernels.linear.takes(x, widths):
+            return _SharedInput.apply(kernels.linear, channels, x, *parameters)
+        if _is_large(x, min(widths)):
+            return _SharedInput.apply(None, channels, x, *parameters)
+    return [linear(x).unflatten(1, (-1, channels)) for linear in linears]
+
+
+def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[Tensor | None]:
+    """Each weight and bias, or none unless they fit ``x`` and the maps do no more than use them."""
+    parameters = []
     for linear in linears:
         own = linear._parameters
         if not is_plain_linear(linear) or has_hooks(linear) or own.keys() != {"weight", "bias"}:
-            return [linear(x) for linear in linears]
-        parameters += own["weight"], own["bias"]
-        widths.append(linear.out_channels)
-    if is_plain_cpu(x, *parameters):
-        kernels = dispatch.cpu_kernels(backend)
-        if kernels and kernels.linear.takes(widths) and _are_packed(widths, x, *parameters):
-            return _SharedInput.apply(kernels.linear, x, *parameters)
-        if _is_large(x, min(widths[1:])):
-            return _SharedInput.apply(None, x, *parameters)
-    return [linear(x) for linear in linears]
-
-
-def _are_packed(widths: list[int], x: Tensor, *parameters: Tensor | None) -> bool:
-    """Whether a kernel can read these by their addresses."""
-    shapes = [shape for width in widths[1:] for shape in ((width, widths[0]), (width,))]
-    for t, shape in zip(parameters, shapes, strict=True):
-        if t is not None and not (t.shape == shape and t.dtype is x.dtype and t.is_contiguous()):
-            return False
-    return x.dtype is torch.float32 and x.size(0) > 0
+            return []
+        weight, bias, width = own["weight"], own["bias"], linear.out_channels
+        if weight.shape != (width, x.size(1)) or weight.dtype is not x.dtype or width % channels:
+            return []
+        if bias is not None and (bias.shape != (width,) or bias.dtype is not x.dtype):
+            return []
+        parameters += weight, bias
+    return parameters
 
 
 def add_skip(out: Tensor, skip: Tensor) -> Tensor:
@@ -73,7 +75,7 @@ def batched_product(a: Tensor, b: Tensor) -> Tensor:
     return torch.bmm(a, b)
 
 
-class _Swap(torch.autograd.Function):
+class _Swap(EagerFunction):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         x = x.transpose(0, 1)
@@ -84,7 +86,7 @@ class _Swap(torch.autograd.Function):
         return swapped(grad)
 
 
-class _BatchedProduct(torch.autograd.Function):
+class _BatchedProduct(EagerFunction):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
         ctx.save_for_backward(a, b)
@@ -96,7 +98,7 @@ class _BatchedProduct(torch.autograd.Function):
         return batched_product(grad, b.mT) if wants_a else None, a.mT @ grad if wants_b else None
 
 
-class _Sum(torch.autograd.Function):
+class _Sum(EagerFunction):
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
         return torch.add(a, b, out=memory.empty(*a.shape, dtype=a.dtype))
@@ -113,32 +115,38 @@ def _is_large(x: Tensor, width: int) -> bool:
     )
 
 
-class _SharedInput(torch.autograd.Function):
-    """``x @ weight.T + bias`` for each ``weight, bias`` that follows ``x``.
+class _SharedInput(EagerFunction):
+    """``x @ weight.T + bias``, cut into heads, for each ``weight, bias`` that follows ``x``.
 
     ``kernels`` is ``graphattn.ops.cpu.linear``, or ``None`` for torch's products.
     """
 
     @staticmethod
-    def forward(ctx: Any, kernels: Any, x: Tensor, *parameters: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        ctx: Any, kernels: Any, channels: int, x: Tensor, *parameters: Tensor
+    ) -> tuple[Tensor, ...]:
         weights, biases = parameters[::2], parameters[1::2]
         ctx.save_for_backward(x, *weights)
         ctx.set_materialize_grads(False)
         ctx.kernels = kernels
+        rows = x.size(0)
+        results = tuple(
+            [memory.empty(rows, w.size(0) // channels, channels, dtype=x.dtype) for w in weights]
+        )
         if kernels is not None:
-            return tuple(kernels.forward(x.contiguous(), weights, biases))
-        results = tuple(memory.empty(x.size(0), w.size(0), dtype=x.dtype) for w in weights)
+            kernels.forward(x, weights, biases, results)
+            return results
         for weight, bias, result in zip(weights, biases, results, strict=True):
             if bias is None:
-                torch.mm(x, weight.t(), out=result)
+                torch.mm(x, weight.t(), out=result.flatten(1))
             else:
-                torch.addmm(bias, x, weight.t(), out=result)
+                torch.addmm(bias, x, weight.t(), out=result.flatten(1))
         return results
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
         x, *weights = ctx.saved_tensors
-        _, wants_x, *wanted = ctx.needs_input_grad
+        _, _, wants_x, *wanted = ctx.needs_input_grad
         is_first_order = not torch.is_grad_enabled() and is_plain_cpu(*grads)
         if (
             ctx.kernels
@@ -146,10 +154,13 @@ class _SharedInput(torch.autograd.Function):
             and all(wanted[::2])
             and not any(g is None for g in grads)
         ):
-            packed = [memory.contiguous(t, torch.float32) for t in (x, *weights, *grads)]
-            count = 1 + len(weights)
-            d_x, found = ctx.kernels.backward(packed[0], packed[1:count], packed[count:], wants_x)
-            return None, d_x, *[d if want else None for d, want in zip(found, wanted, strict=True)]
+            d_x, found = ctx.kernels.backward(x, weights, grads, wants_x)
+            return (
+                None,
+                None,
+                d_x,
+                *[d if want else None for d, want in zip(found, wanted, strict=True)],
+            )
         d_x = None
         d_parameters: list[Tensor | None] = []
         for place, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
@@ -158,6 +169,7 @@ class _SharedInput(torch.autograd.Function):
                 continue
             if is_first_order:
                 grad = memory.contiguous(grad, grad.dtype)
+            grad = grad.reshape(x.size(0), -1)
             wants_weight, wants_bias = wanted[2 * place : 2 * place + 2]
             d_parameters += [
                 grad.t() @ x if wants_weight else None,
@@ -171,4 +183,4 @@ class _SharedInput(torch.autograd.Function):
                 d_x = torch.mm(grad, weight, out=memory.empty(*x.shape, dtype=x.dtype))
             else:
                 d_x.addmm_(grad, weight)
-        return None, d_x, *d_parameters
+        return None, None, d_x, *d_parameters

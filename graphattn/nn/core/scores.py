@@ -23,7 +23,8 @@ class Terms(NamedTuple):
         """The sum, with ``-inf`` at removed edges, or ``None`` when there is nothing to add."""
         total = None
         for term in self.values:
-            total = term.to(dtype) if total is None else total + term.to(dtype)
+            term = term if term.dtype == dtype else term.to(dtype)
+            total = term if total is None else total + term
         if self.keep is None:
             return total
         if total is None:
@@ -45,10 +46,9 @@ def bias_terms(
     Every layer gets its scores here, so this is where a removed edge loses its effect: no bias
     sees it, and the operation ignores an edge at ``-inf``.
     """
-    inputs = {**offered, **{name: value for name, value in given.items() if value is not None}}
-    direct = {name: inputs.get(name) for name in DIRECT_INPUTS}
-    edge_bias, keep = direct_inputs(inputs, edges, heads)
-    others = {name: value for name, value in given.items() if name not in direct}
+    others = {name: value for name, value in given.items() if value is not None}
+    direct = {name: others.pop(name, offered.get(name)) for name in DIRECT_INPUTS}
+    edge_bias, keep = direct_inputs(direct, edges, heads)
     names = [type(bias).__name__ for bias in biases]
     names = names if chosen is None else [names[place] for place in chosen]
     values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep, chosen)

@@ -37,6 +37,10 @@ if hasattr(os, "register_at_fork"):  # LLVM's state must not be copied half chan
     )
 
 
+class Int32s(int):
+    """The address of 32-bit integers, which a kernel sees as it would a tensor of them."""
+
+
 class Pack:
     """Arguments as native code takes them. On a small graph, packing costs more than a kernel, so
     those that several calls share are packed once."""
@@ -49,7 +53,7 @@ class Pack:
             if value is None:
                 kinds.append(None)
             elif isinstance(value, int):
-                kinds.append(int)
+                kinds.append((torch.int32, None) if type(value) is Int32s else int)
                 words.append(value)
             elif isinstance(value, float):
                 kinds.append(float)
@@ -85,7 +89,8 @@ class kernel:
         keep: object = None,
         **arguments: Argument,
     ) -> None:
-        packs = (*packs, Pack(**arguments))
+        if arguments:
+            packs = (*packs, Pack(**arguments))
         words = array("q", (0, 0, num_chunks))
         key: tuple = ()
         for pack in packs:

@@ -52,18 +52,21 @@ def sum_values(t: Any) -> None:
 
 @kernel
 def backward_values(t: Any) -> None:
-    """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``."""
+    """By source: ``d_v[j] = sum of weight[e] * d_out[i]``, ``d_kept[e] = <d_out[i], v[j]>``.
+
+    ``d_kept`` goes into ``t.d_score``.
+    """
     for j in _nodes(t):
         _clear(j, t.d_v)
-        for i, e, r, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_kept]):
+        for i, e, r, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_score]):
             kept = _dropout(t, e, t.weights[e])
             if t.d_v:
                 _add_scaled(t, t.d_v[j], kept, _related(t.d_out[i], t.relation_value, r))
             if t.d_relation_value:
                 own = t.d_relation_value[t.chunk * t.num_relations + r]
                 _add_scaled(t, own, kept, Product(t.d_out[i], t.v[j]))
-            if t.d_kept:
-                _add_dots(t.d_kept[e].fill(0), _related(t.d_out[i], t.relation_value, r), t.v[j])
+            if t.d_score:
+                _add_dots(t.d_score[e].fill(0), _related(t.d_out[i], t.relation_value, r), t.v[j])
 
 
 @kernel

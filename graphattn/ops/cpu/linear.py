@@ -23,39 +23,45 @@ _MAX_CHUNKS = 32
 _VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
-def takes(widths: Sequence[int]) -> bool:
-    """Whether the kernels are made for this processor, and for maps between these widths."""
-    fits = min(widths) > 0 and max(widths) <= _MAX_WIDTH and math.gcd(*widths) % _STEP == 0
-    return fits and _VECTORS in ("AVX2", "AVX512")
+def takes(x: Tensor, widths: Sequence[int]) -> bool:
+    """Whether the kernels are made for this processor, and for maps from ``x`` to these widths."""
+    widths = x.size(1), *widths
+    fits = min(x.size(0), *widths) > 0 and max(widths) <= _MAX_WIDTH
+    is_whole = math.gcd(*widths) % _STEP == 0
+    return fits and is_whole and x.dtype is torch.float32 and _VECTORS in ("AVX2", "AVX512")
 
 
-def forward(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> list[Tensor]:
-    """``x @ weight.T + bias`` for each map. All tensors are contiguous and float32."""
-    rows, maps, outs = x.size(0), array("q"), []
-    for weight, bias in zip(weights, biases, strict=True):
-        outs.append(out := memory.empty(rows, width := weight.size(0), dtype=torch.float32))
-        maps.extend((width, weight.data_ptr(), out.data_ptr(), _address(bias), 0))
-    _run(_forward, x, maps, (weights, biases, outs), -(-rows // _BLOCK))
-    return outs
+def forward(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None], outs: Sequence[Tensor]
+) -> None:
+    """Fill each of the contiguous ``outs`` with ``x @ weight.T + bias``."""
+    maps, owners = array("q"), list[Any](outs)
+    for weight, bias, out in zip(weights, biases, outs, strict=True):
+        weight, bias = weight.contiguous(), None if bias is None else bias.contiguous()
+        maps.extend((weight.size(0), weight.data_ptr(), out.data_ptr(), _address(bias), 0))
+        owners.append((weight, bias))
+    _run(_forward, x, maps, owners, -(-x.size(0) // _BLOCK))
 
 
 def backward(
     x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor], wants_x: bool
 ) -> tuple[Tensor | None, list[Tensor]]:
     """The gradient of ``x``, and those of each weight and its bias in turn."""
-    (rows, channels), maps, found = x.shape, array("q"), []
+    (rows, channels), maps, found, owners = x.shape, array("q"), list[Tensor](), []
     # Each chunk sums its own share. Their number follows from the rows, so the bits always agree.
     chunks = min(_MAX_CHUNKS, 1 << (rows // 64).bit_length() // 2)
     shares = (chunks,) if chunks > 1 else ()
     for weight, grad in zip(weights, grads, strict=True):
         d_weight = memory.empty(*shares, width := weight.size(0), channels, dtype=torch.float32)
         d_bias = memory.empty(*shares, width, dtype=torch.float32)
+        weight, grad = weight.contiguous(), memory.contiguous(grad, torch.float32)
+        owners.append((weight, grad))
         found += d_weight, d_bias
         maps.extend(
             (width, weight.data_ptr(), grad.data_ptr(), d_bias.data_ptr(), d_weight.data_ptr())
         )
     d_x = memory.empty(rows, channels, dtype=torch.float32) if wants_x else None
-    _run(_backward, x, maps, (weights, grads, found, d_x), chunks, _address(d_x))
+    _run(_backward, x, maps, (owners, found, d_x), chunks, _address(d_x))
     return d_x, [share.sum(0) for share in found] if shares else found
 
 
@@ -74,26 +80,26 @@ def _address(tensor: Tensor | None) -> int:
 
 
 def _run(body: kernel, x: Tensor, maps: array, owners: Any, chunks: int, d_x: int = 0) -> None:
-    rows, channels = x.shape
+    (rows, channels), x = x.shape, memory.contiguous(x, torch.float32)
     widths = maps[:: len(_Map._fields)]
     is_wide = _VECTORS == "AVX512" and math.gcd(channels, *widths) % (2 * _STEP) == 0
-    body(
-        chunks,
-        torch.get_num_threads(),
-        keep=(x, maps, owners),
-        x=x.data_ptr(),
-        d_x=d_x,
-        maps=maps.buffer_info()[0],
-        num_words=len(maps),
-        rows=rows,
-        channels=channels,
-        chunks=chunks,
-        wide=1 if is_wide else None,
+    words = array("q", (x.data_ptr(), d_x, rows, channels, chunks, len(maps))) + maps
+    address, wide = words.buffer_info()[0], 1 if is_wide else None
+    body(chunks, torch.get_num_threads(), keep=(x, words, owners), words=address, wide=wide)
+
+
+def _read(t: Any) -> None:
+    """Put what ``_run`` packed on ``t``."""
+    words = BUILDER.get().inttoptr(t.words.ir, I64.as_pointer())
+    t.x, t.d_x, t.rows, t.channels, t.chunks, t.num_words = (
+        Integers(words, I64)[n] for n in range(6)
     )
+    t.maps = Integers(BUILDER.get().gep(words, [I64(6)]), I64)
 
 
 @kernel
 def _forward(t: Any) -> None:
+    _read(t)
     for first, count in _blocks(t, t.chunk * _BLOCK, _least((t.chunk + 1) * _BLOCK, t.rows)):
         x = _Matrix(t.x, t.channels).below(first)
         for _, m in _maps(t):
@@ -104,6 +110,7 @@ def _forward(t: Any) -> None:
 
 @kernel
 def _backward(t: Any) -> None:
+    _read(t)
     start = t.chunk * t.rows // t.chunks
     for first, count in _blocks(t, start, (t.chunk + 1) * t.rows // t.chunks):
         x, d_x = (_Matrix(address, t.channels).below(first) for address in (t.x, t.d_x))
@@ -196,9 +203,8 @@ def _sum_rows(out: _Matrix, plus: _Matrix, a: _Matrix, rows: Value) -> None:
 
 
 def _maps(t: Any) -> Iterator[tuple[Value, _Map]]:
-    words = Integers(BUILDER.get().inttoptr(t.maps.ir, I64.as_pointer()), I64)
     for place in loop(0, t.num_words, len(_Map._fields)):
-        yield place, _Map._make(words[place + n] for n in range(len(_Map._fields)))
+        yield place, _Map._make(t.maps[place + n] for n in range(len(_Map._fields)))
 
 
 def _blocks(t: Any, start: Value, stop: Value) -> Iterator[tuple[Value, Value]]:

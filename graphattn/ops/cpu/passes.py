@@ -10,9 +10,11 @@ from graphattn.ops.cpu.compiler import Argument, Pack, kernel
 from graphattn.ops.cpu.plan import SOURCE, TARGET, Plan, plans
 
 _PARALLEL_WORK = 2**16  # Edges times channels below which waking a thread costs more than it saves.
+_FEW = 1024  # Looking for masked edges among fewer scores costs more than allowing for them.
 _FROM_SCORES = ("q", "edge_query", "edge_attr", "att", "edge_key")  # What backward_scores gives.
 _SUMMED_PER_CHUNK = ("att", "edge_key", "relation_key", "relation_value")
 _TABLES = Operands._fields[:-1]  # The plan holds edge_type.
+_GRADIENTS = tuple(f"d_{name}" for name in _TABLES)
 
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
@@ -24,7 +26,9 @@ def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Sett
     if settings.keep_weights:
         weights = call.empty(edge_index.size(1))
     results = {"out": out, "edge_out": edge_out, "weights": weights}
-    call.run(kernels.forward, by_target, **call.scratch(by_target), **results)
+    call.run(kernels.forward, by_target, Pack(**call.scratch(by_target), **results))
+    if call.dtype is x.v.dtype:
+        return Outputs(out, edge_out, weights)
     return Outputs(out.to(x.v.dtype), None if edge_out is None else edge_out.to(x.v.dtype), weights)
 
 
@@ -43,33 +47,26 @@ def backward(
         name: call.gradient(name, by_target if name in _FROM_SCORES else by_source)
         for name in wanted - {"bias"}
     }
-    d_score = found["bias"] = call.empty(edge_index.size(1))
+    d_score = call.empty(edge_index.size(1))
     weights = memory.contiguous(weights, call.dtype)
     only_values = wanted <= {"v", "relation_value"}
 
-    call.run(
-        kernels.backward_values,
-        by_source,
+    tables = dict(zip(_GRADIENTS, map(found.get, _TABLES), strict=True))
+    given = Pack(
+        **tables,
+        **call.scratch(by_target),
         weights=weights,
         d_out=call.readable(grad.out),
-        d_v=found.get("v"),
-        d_relation_value=found.get("relation_value"),
-        d_kept=None if only_values else d_score,
+        d_edge_out=call.readable(grad.edge_out),
+        d_weights=call.readable(grad.weights),
+        d_score=None if only_values else d_score,
     )
+    call.run(kernels.backward_values, by_source, given)
     if not only_values:
-        call.run(
-            kernels.backward_scores,
-            by_target,
-            **call.scratch(by_target),
-            weights=weights,
-            d_edge_out=call.readable(grad.edge_out),
-            d_weights=call.readable(grad.weights),
-            d_score=d_score,
-            **{f"d_{name}": found.get(name) for name in _FROM_SCORES},
-        )
+        call.run(kernels.backward_scores, by_target, given)
     if "k" in wanted or "relation_key" in wanted:
-        d_keys = {"d_k": found.get("k"), "d_relation_key": found.get("relation_key")}
-        call.run(kernels.backward_keys, by_source, d_score=d_score, **d_keys)
+        call.run(kernels.backward_keys, by_source, given)
+    found["bias"] = d_score
     return {name: _shaped_like(name, found[name], getattr(x, name)) for name in wanted}
 
 
@@ -78,7 +75,9 @@ def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: in
     (by_target,) = plans(edge_index, (v.size(0), num_targets), TARGET)
     call = _values_call(weights, v, edge_index, num_targets)
     out = call.empty(num_targets, v.size(2))
-    call.run(kernels.sum_values, by_target, weights=call.readable(weights), out=out)
+    call.run(
+        kernels.sum_values, by_target, Pack(weights=call.readable(weights), out=out, scratch=None)
+    )
     return out
 
 
@@ -89,15 +88,9 @@ def weighted_sum_backward(
     (by_source,) = plans(edge_index, (v.size(0), grad.size(0)), SOURCE)
     call = _values_call(weights, v, edge_index, grad.size(0))
     d_weights, d_v = call.empty(weights.size(0)), call.gradient("v", by_source)
-    given = {"weights": call.readable(weights), "d_out": call.readable(grad)}
-    call.run(
-        kernels.backward_values,
-        by_source,
-        **given,
-        d_v=d_v,
-        d_kept=d_weights,
-        d_relation_value=None,
-    )
+    given = {"weights": call.readable(weights), "d_out": call.readable(grad), "scratch": None}
+    found = {"d_v": d_v, "d_score": d_weights, "d_relation_value": None}
+    call.run(kernels.backward_values, by_source, Pack(**given, **found))
     return d_weights, _shaped_like("v", d_v, v)
 
 
@@ -115,7 +108,7 @@ def _values_call(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: in
 
 def _reaches(values: Tensor | None, floor: float) -> bool:
     """Whether any of the values may be at ``floor``. A NaN among them hides the least."""
-    return values is not None and values.numel() > 0 and not values.min().item() > floor
+    return values is not None and (values.numel() < _FEW or not values.min().item() > floor)
 
 
 class _Call:
@@ -130,10 +123,10 @@ class _Call:
         may_mask: bool,
     ) -> None:
         self.heads, self.dtype = settings.heads, sum_dtype(x.v.dtype)
-        self.tables = {
-            name: None if t is None else self.readable(_as_rows(name, t))
-            for name, t in zip(_TABLES, x, strict=False)
-        }
+        self.tables: dict[str, Tensor | None] = dict.fromkeys(_TABLES)
+        for name, operand in zip(_TABLES, x, strict=False):
+            if operand is not None:
+                self.tables[name] = memory.contiguous(_as_rows(name, operand), self.dtype)
         self.shared = Pack(
             **self.tables,
             may_mask=1 if may_mask else None,  # Only None is known while a kernel is written.
@@ -147,8 +140,8 @@ class _Call:
         work = edge_index.size(1) * settings.heads * max(x.v.size(2), 8)
         self.threads = torch.get_num_threads() if work >= _PARALLEL_WORK else 1
 
-    def run(self, body: kernel, plan: Plan, scratch: Argument = None, **more: Argument) -> None:
-        body(plan.num_chunks, self.threads, plan.pack, self.shared, scratch=scratch, **more)
+    def run(self, body: kernel, plan: Plan, more: Pack) -> None:
+        body(plan.num_chunks, self.threads, plan.pack, self.shared, more, keep=plan)
 
     def readable(self, tensor: Tensor | None) -> Tensor | None:
         return None if tensor is None else memory.contiguous(tensor, self.dtype)
@@ -169,7 +162,8 @@ class _Call:
             return memory.empty(*table.shape, dtype=self.dtype)
         if name in _SUMMED_PER_CHUNK:
             return self.empty(plan.num_chunks * table.size(0), table.size(2)).zero_()
-        return self.empty(table.size(0), table.size(2))
+        rows, _, channels = table.shape
+        return memory.empty(rows, self.heads, channels, dtype=self.dtype)
 
 
 def _as_rows(name: str, operand: Tensor) -> Tensor:
@@ -193,4 +187,4 @@ def _shaped_like(name: str, grad: Tensor, operand: Tensor) -> Tensor:
         grad = grad.view(-1, *operand.shape).sum(0)
     else:
         grad = fold_heads(grad, operand.size(1))
-    return grad.to(operand.dtype)
+    return grad if grad.dtype is operand.dtype else grad.to(operand.dtype)

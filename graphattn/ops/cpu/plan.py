@@ -1,5 +1,7 @@
 """A graph's edges, grouped by target or by source: built by counting sort, cached by content."""
 
+import ctypes
+from array import array
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,13 +11,14 @@ from torch import Tensor
 from graphattn.errors import InputError
 from graphattn.ops import memory
 from graphattn.ops.cache import PlanCache, digest
-from graphattn.ops.cpu.compiler import Pack, kernel
+from graphattn.ops.cpu.compiler import Int32s, Pack, kernel
 from graphattn.ops.cpu.language import Value, loop, where
 from graphattn.ops.values import check_edges, checked_range
 
 SOURCE, TARGET = 0, 1  # The rows of edge_index.
 LOOK_AHEAD = 16  # How many edges before their use the kernels prefetch rows.
 MAX_SIZE = 2**31 - 1 - LOOK_AHEAD
+_OWN_PAGES = 2**14  # Bytes.
 _MAX_CHUNKS, _CHUNK_WORK = 256, 512
 _MIN_TYPED_CHUNKS, _EDGES_PER_RELATION = 8, 64
 
@@ -27,18 +30,33 @@ class Plan:
     number of threads, so sums that are kept per chunk come out the same everywhere.
     """
 
-    def __init__(
-        self,
-        start: Tensor,  # [N + 1]
-        links: Tensor,  # E + LOOK_AHEAD pairs: the node at the other end, and the edge's number
-        chunk_start: Tensor,  # [num_chunks + 1]
-        max_degree: int,
-        types: Tensor | None = None,  # [E]: the relation of each link
-    ) -> None:
-        self.start, self.links, self.chunk_start = start, links, chunk_start
-        self.max_degree, self.num_chunks = max_degree, chunk_start.numel() - 1
-        self.pack = Pack(start=start, links=links, chunk_start=chunk_start, types=types)
-        self.nbytes = start.nbytes + links.nbytes + (0 if types is None else types.nbytes)
+    def __init__(self, num_edges: int, num_nodes: int, num_chunks: int) -> None:
+        self.num_chunks, self.max_degree = num_chunks, 0
+        # links holds pairs: the node at the other end, and the edge's own number. Its end stays 0.
+        self._sizes = {"links": 2 * (num_edges + LOOK_AHEAD), "start": num_nodes + 1}
+        self._sizes["chunk_start"] = num_chunks + 1
+        self.nbytes, parts = 4 * sum(self._sizes.values()), dict[str, Any]()
+        # No tensor: whatever outlives a step in malloc's heap keeps the space around it from use.
+        self._block = (memory.mapped if self.nbytes >= _OWN_PAGES else bytearray)(self.nbytes)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self._block))
+        for name, size in self._sizes.items():
+            parts[name], address = Int32s(address), address + 4 * size
+        self.pack = Pack(**parts, types=None)
+
+    def parts(self) -> tuple[Tensor, ...]:
+        """``links``, ``start`` and ``chunk_start``."""
+        return torch.frombuffer(self._block, dtype=torch.int32).split(list(self._sizes.values()))
+
+    def add_types(self, edge_type: Tensor, num_relations: int) -> None:
+        """Each chunk sums a gradient for every relation, so many relations get fewer chunks."""
+        checked_range(edge_type, 0, num_relations - 1, "edge_type", "which is not a relation.")
+        links, start, chunk_start = self.parts()
+        types = edge_type.index_select(0, links[1 : -2 * LOOK_AHEAD : 2]).int()
+        worthwhile = max(types.size(0) // (_EDGES_PER_RELATION * num_relations), _MIN_TYPED_CHUNKS)
+        chunks = min(self.num_chunks, worthwhile)
+        chunk_start = chunk_start[[n * self.num_chunks // chunks for n in range(chunks + 1)]]
+        self.num_chunks, self.nbytes = chunks, self.nbytes + types.nbytes
+        self.pack = Pack(links=links, start=start, chunk_start=chunk_start, types=types)
 
 
 _plans: PlanCache[Plan] = PlanCache()
@@ -62,7 +80,7 @@ def plans(
         if plan is None:
             plan = _build(edge_index, sizes, side)
             if edge_type is not None:
-                plan = _typed(plan, edge_type, num_relations)
+                plan.add_types(edge_type, num_relations)
             _plans.put((content, side), plan)
         found.append(plan)
     return found
@@ -83,15 +101,11 @@ def _build(edge_index: Tensor, sizes: tuple[int, int], side: int) -> Plan:
     # Each thread sorts one slice of the edges, with a row of counters of its own.
     slices = max(1, min(torch.get_num_threads(), num_edges // max(num_nodes, 2**15)))
     num_chunks = min(_MAX_CHUNKS, (num_edges + num_nodes) // _CHUNK_WORK + 1)
-    # In one block: small allocations that outlive a step would fragment the heap.
-    parts = 2 * (num_edges + LOOK_AHEAD), num_nodes + 1, num_chunks + 1, 3
-    block = memory.empty(sum(parts), dtype=torch.int32)
-    links, start, chunk_start, notes = block.split_with_sizes(parts)
-    counters = memory.empty(slices * (num_nodes + 1), dtype=torch.int32)
-    tensors = dict(links=links, start=start, chunk_start=chunk_start, notes=notes)
+    plan, notes = Plan(num_edges, num_nodes, num_chunks), array("i", (0, 0, 0))
+    counters = array("i", (0,)) * (slices * (num_nodes + 1))
     arguments = Pack(
-        **tensors,
-        counters=counters,
+        notes=Int32s(notes.buffer_info()[0]),
+        counters=Int32s(counters.buffer_info()[0]),
         edge_index=edge_index,
         side=side,
         num_edges=num_edges,
@@ -101,24 +115,14 @@ def _build(edge_index: Tensor, sizes: tuple[int, int], side: int) -> Plan:
         slices=slices,
     )
     if slices == 1:
-        _sort(1, 1, arguments)
+        _sort(1, 1, plan.pack, arguments)
     else:
         for step, count in (_count, slices), (_share_out, 1), (_place, slices):
-            step(count, count, arguments)
-    max_degree, num_valid, _ = notes.tolist()
+            step(count, count, plan.pack, arguments, keep=(plan, counters))
+    plan.max_degree, num_valid, _ = notes
     if num_valid != num_edges:
         check_edges(edge_index, *sizes)
-    return Plan(start, links, chunk_start, max_degree)
-
-
-def _typed(plan: Plan, edge_type: Tensor, num_relations: int) -> Plan:
-    """Each chunk sums a gradient for every relation, so many relations get fewer chunks."""
-    checked_range(edge_type, 0, num_relations - 1, "edge_type", "which is not a relation.")
-    types = edge_type.index_select(0, plan.links[1 : -2 * LOOK_AHEAD : 2]).int()
-    worthwhile = max(types.size(0) // (_EDGES_PER_RELATION * num_relations), _MIN_TYPED_CHUNKS)
-    chunks = min(plan.num_chunks, worthwhile)
-    chunk_start = plan.chunk_start[[n * plan.num_chunks // chunks for n in range(chunks + 1)]]
-    return Plan(plan.start, plan.links, chunk_start, plan.max_degree, types)
+    return plan
 
 
 def _own_slice(t: Any) -> Iterator[tuple[Value, Value, Value]]:
@@ -132,8 +136,6 @@ def _own_slice(t: Any) -> Iterator[tuple[Value, Value, Value]]:
 
 @kernel
 def _count(t: Any) -> None:
-    for counter in loop(t.chunk * (t.num_nodes + 1), (t.chunk + 1) * (t.num_nodes + 1)):
-        t.counters[counter] = counter.like(0)
     for _, _, counter in _own_slice(t):
         t.counters[counter] += 1
 
@@ -142,7 +144,7 @@ def _count(t: Any) -> None:
 def _share_out(t: Any) -> None:
     """Turn each count into the place of its first edge, and cut the nodes into chunks."""
     max_degree, num_valid, next_chunk = range(3)  # The places in t.notes.
-    t.notes[max_degree] = t.notes[num_valid] = t.notes[next_chunk] = zero = t.chunk.like(0)
+    t.notes[max_degree] = t.notes[num_valid] = t.notes[next_chunk] = t.chunk.like(0)
     for node in loop(0, t.num_nodes + 1):
         t.start[node] = first = t.notes[num_valid]
         for counter in loop(0, t.slices):
@@ -156,8 +158,6 @@ def _share_out(t: Any) -> None:
             t.chunk_start[chunk] = node
         t.notes[next_chunk] = reached
     t.notes[num_valid] = t.start[t.num_nodes]
-    for place in loop(2 * t.num_edges, 2 * (t.num_edges + LOOK_AHEAD)):
-        t.links[place] = zero
 
 
 @kernel

@@ -18,14 +18,15 @@ def test_plan_is_the_stable_sort(side, threads, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     edge_index, sizes = random_edges(700, 300, 100_000 + threads), (702, 301)
     (plan,) = plans(edge_index, sizes, side)
+    links, start, chunk_start = plan.parts()
     order = edge_index[side].argsort(stable=True)
     assert torch.equal(
-        plan.links.view(-1, 2)[: len(order)], torch.stack([edge_index[1 - side, order], order], 1)
+        links.view(-1, 2)[: len(order)], torch.stack([edge_index[1 - side, order], order], 1)
     )
     degree = edge_index[side].bincount(minlength=sizes[side])
-    assert torch.equal(plan.start.diff(), degree)
+    assert torch.equal(start.diff(), degree)
     assert plan.max_degree == degree.max()
-    assert plan.chunk_start[[0, -1]].tolist() == [0, sizes[side]]
+    assert chunk_start[[0, -1]].tolist() == [0, sizes[side]]
 
 
 def test_equal_graph_built_anew_hits():
