@@ -1,14 +1,16 @@
 """GraphBiasAttention against eager PyG, compiled PyG and DGL: whole layers, float32, one run.
 
     python benchmarks/attention.py                  # everything, on the CPU
-    python benchmarks/attention.py --only train     # the cases whose name holds this text
+    python benchmarks/attention.py --only train     # the cases whose name matches
     python benchmarks/attention.py --device cuda
 
 Ours carries a RelationBias; the peers carry no bias. docs/performance.md has the method.
 """
 
 import argparse
+import gc
 import os
+import re
 import time
 from collections import defaultdict
 from concurrent.futures.process import BrokenProcessPool
@@ -18,7 +20,6 @@ from importlib.util import find_spec
 import torch
 from attention_cases import CASES, Case, make_step
 from harness import Measurement, duration, isolated, measure, mebibytes, processor, table
-from tqdm import tqdm
 
 PEERS = ("eager", "compiled", "dgl")
 
@@ -29,9 +30,13 @@ def run(case: Case, layer: str, device: str, threads: int) -> Measurement | None
     try:
         if layer != "compiled":  # Load and compile on a toy, so that the peak is the graph's alone.
             make_step(replace(case, nodes=200, edges=5000, graphs=1), layer, device)()
+        else:  # Or a second shape would get slower code for dynamic sizes.
+            torch.compiler.reset()
         step = make_step(case, layer, device)
         if device == "cpu":
             return measure(step, warmup=1 if case.edges > 10**5 else 20, seconds=2)
+        gc.collect()
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         result = measure(lambda: (step(), torch.cuda.synchronize()), warmup=3, seconds=0.5)
@@ -99,27 +104,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=CASES, default="cpu")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    parser.add_argument("--only", default="", help="run the cases whose name matches")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     args = parser.parse_args()
 
-    cases = [case for case in CASES[args.device] if args.only in case.name]
-    results: dict[Case, dict[str, list]] = {case: defaultdict(list) for case in cases}
+    cases = [case for case in CASES[args.device] if re.search(args.only, case.name)]
     layers = {c: [layer for layer in ("ours", *args.peers) if layer in c.layers] for c in cases}
-    # A quick case is easily disturbed, so its layers take three turns each.
-    jobs = [(c, layer) for c in cases for layer in layers[c] * (3 if c.edges < 10**5 else 1)]
-    if any(layer == "dgl" for _, layer in jobs) and not find_spec("dgl"):
+    if any("dgl" in each for each in layers.values()) and not find_spec("dgl"):
         parser.error("DGL is missing. Run `make bench`, or pass --peers eager compiled.")
-    for case, layer in tqdm(jobs, disable=None):
-        results[case][layer].append(run_isolated(case, layer, args.device, args.threads))
 
     machine = torch.cuda.get_device_name() if args.device == "cuda" else processor()
     print(f"{machine}, {args.threads} threads, torch {torch.__version__}\n")
     header = ["Case", "graphattn", "Eager PyG", "Compiled PyG", "DGL", "Peak memory", "Of eager's"]
-    print(table(header, [row(case, results[case]) for case in cases]), end="\n\n")
-    if args.device == "cpu" and args.only in "first call":
+    print(table(header, []))
+    # torch counts a GPU's memory itself, so there one process serves all cases.
+    runner = run_isolated if args.device == "cpu" else run
+    for case in cases:  # Each row is printed at once: a run that is cut short still has figures.
+        results = defaultdict(list)
+        # A quick case is easily disturbed, so its layers take three turns each.
+        for layer in layers[case] * (3 if case.edges < 10**5 else 1):
+            results[layer].append(runner(case, layer, args.device, args.threads))
+        print("|", " | ".join(row(case, results)), "|", flush=True)
+    print()
+    if args.device == "cpu" and re.search(args.only, "first call"):
         print(f"First call in a new process: {duration(isolated(first_call))}")
-    if args.device == "cpu" and args.only in "AddGraphDistance":
+    if args.device == "cpu" and re.search(args.only, "AddGraphDistance"):
         ours, peer = (isolated(distances, tool).seconds for tool in ("ours", "networkx"))
         print(f"AddGraphDistance: {duration(ours)}, {peer / ours:.0f}x networkx ({duration(peer)})")
 

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
+import torch_geometric
 from torch import Tensor
+from torch.torch_version import TorchVersion
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils.sparse import set_sparse_value
@@ -30,6 +32,13 @@ from graphattn.nn.core.operation import Operation, dropped
 from graphattn.nn.core.projection import add_skip, project
 from graphattn.nn.core.scores import bias_terms, direct_inputs
 from graphattn.ops.reference import edge_softmax, is_masked, times
+
+_FALSE_ASKS = TorchVersion(torch_geometric.__version__) < "2.8.dev0"
+
+
+def asks_for_weights(flag: bool | None) -> bool:
+    """What PyG's GAT layers make of ``return_attention_weights``. Before 2.8, False asks too."""
+    return isinstance(flag, bool) if _FALSE_ASKS else bool(flag)
 
 
 class Nodes(NamedTuple):

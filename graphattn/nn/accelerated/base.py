@@ -85,9 +85,15 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         return True
 
     def _on_small_graph(
-        self, pyg: Any, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
-    ) -> Tensor | None:
-        """The result of PyG's class ``pyg``, if fusing cannot win and nothing else calls for it."""
+        self,
+        pyg: Any,
+        x: Any,
+        edge_index: Any,
+        edge_attr: Any,
+        inputs: Mapping[str, Any],
+        **options: Any,
+    ) -> Any:
+        """The result of PyG's class ``pyg`` where fusing cannot win, or else ``None``."""
         few = FEW_MESSAGES if edge_attr is None else 2 * FEW_MESSAGES
         if (
             self.backend != "auto"
@@ -101,7 +107,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         ):
             return None
         try:
-            out = pyg.forward(self, x, edge_index, edge_attr)
+            out = pyg.forward(self, x, edge_index, edge_attr, **options)
         except (AssertionError, AttributeError, IndexError, RuntimeError, ValueError):
             return None  # The fused path names the mistake.
         dispatch.record("message", "on so small a graph PyG's own code is quicker")

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GATConv
 
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
 
 
 class AcceleratedGATConv(AdditiveLayer, GATConv):
@@ -23,13 +23,21 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         **inputs: Any,
     ) -> Any:
         """``GATConv.forward``, which also takes the inputs of the biases."""
-        if return_attention_weights is None and size is None:
-            out = self._on_small_graph(GATConv, x, edge_index, edge_attr, inputs)
-            if out is not None:
-                return out
+        out = self._on_small_graph(
+            GATConv,
+            x,
+            edge_index,
+            edge_attr,
+            inputs,
+            return_attention_weights=return_attention_weights,
+            size=size,
+        )
+        if out is not None:
+            return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return GATConv.forward(self, x, edge_index, edge_attr, size, return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, size, bool(return_attention_weights), inputs)
+        wants_weights = asks_for_weights(return_attention_weights)
+        return self._attend(x, edge_index, edge_attr, size, wants_weights, inputs)
 
     def _node_maps(self) -> tuple[Any, Any]:
         return (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)

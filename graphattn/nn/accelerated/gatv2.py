@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.nn import GATv2Conv
 
 from graphattn.errors import InputError
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
 
 
 class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
@@ -21,13 +21,20 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
         **inputs: Any,
     ) -> Any:
         """``GATv2Conv.forward``, which also takes the inputs of the biases."""
-        if return_attention_weights is None:
-            out = self._on_small_graph(GATv2Conv, x, edge_index, edge_attr, inputs)
-            if out is not None:
-                return out
+        out = self._on_small_graph(
+            GATv2Conv,
+            x,
+            edge_index,
+            edge_attr,
+            inputs,
+            return_attention_weights=return_attention_weights,
+        )
+        if out is not None:
+            return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return GATv2Conv.forward(self, x, edge_index, edge_attr, return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, None, bool(return_attention_weights), inputs)
+        wants_weights = asks_for_weights(return_attention_weights)
+        return self._attend(x, edge_index, edge_attr, None, wants_weights, inputs)
 
     def _node_maps(self) -> tuple[Any, Any]:
         return self.lin_l, self.lin_r

@@ -99,5 +99,11 @@ def _same(these: Tensor, those: Tensor) -> bool:
     return bool(((these == those) | (these.isnan() & those.isnan())).all())
 
 
-_match_op = torch.library.custom_op("graphattn::match_edges", _match, mutates_args=())
+_SCHEMA = (  # torch 2.5 cannot infer it.
+    "(Tensor given, Tensor seen, SymInt num_nodes, Tensor[] inputs, bool learned, "
+    "bool has_own_inputs, str names) -> Tensor"
+)
+_match_op = torch.library.custom_op(
+    "graphattn::match_edges", _match, mutates_args=(), schema=_SCHEMA
+)
 _match_op.register_fake(lambda _, seen, *__: seen.new_empty(seen.size(1), dtype=torch.long))

@@ -28,8 +28,15 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         **inputs: Any,
     ) -> Any:
         """``TransformerConv.forward``, which also takes the inputs of the biases."""
-        if return_attention_weights is None and edge_attr is not None:
-            out = self._on_small_graph(TransformerConv, x, edge_index, edge_attr, inputs)
+        if edge_attr is not None:  # Without it, the kernel is as quick on any graph.
+            out = self._on_small_graph(
+                TransformerConv,
+                x,
+                edge_index,
+                edge_attr,
+                inputs,
+                return_attention_weights=return_attention_weights,
+            )
             if out is not None:
                 return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
