@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.fx import Proxy
 from torch.nn import GELU, Dropout, Identity, LayerNorm, Module, ModuleDict, ModuleList, Sequential
 from torch_geometric.nn.dense.linear import Linear
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import trim_to_layer
 
 from graphattn.bias import EdgeBias
@@ -103,16 +104,16 @@ class GraphBiasTransformer(Module):
         reset_children(self)
 
     def forward(
-        self,
-        x: Tensor | tuple[Tensor, Tensor],
+        self,  # to_hetero prints these types, and torch 2.5 cannot print one with a bar.
+        x: Any,
         edge_index: Any,
-        edge_attr: Tensor | None = None,
+        edge_attr: OptTensor = None,
         *,
-        edge_type: Tensor | None = None,
-        edge_distance: Tensor | None = None,
-        elevation: Tensor | tuple[Tensor, Tensor] | None = None,
-        edge_bias: Tensor | None = None,
-        edge_keep: Tensor | None = None,
+        edge_type: OptTensor = None,
+        edge_distance: OptTensor = None,
+        elevation: Any = None,
+        edge_bias: OptTensor = None,
+        edge_keep: OptTensor = None,
         **inputs: Any,
     ) -> Tensor:
         """``[N, out_channels]`` or ``[B, N, out_channels]``, from ``GraphBiasAttention``'s inputs.

@@ -68,6 +68,15 @@ def compiled(model, backend="aot_eager"):
     return torch._dynamo.config.patch(error_on_recompile=True)(lambda *a, **k: fast(*a, **k))
 
 
+@pytest.mark.parametrize("make", [layer, gat])
+def test_dynamo_may_break_the_graph(make):
+    """As that of an older torch does."""
+    torch.compiler.reset()
+    model, data = make(), graph()
+    out = run(torch.compile(model, backend="aot_eager"), data)
+    assert_same(out, unfused(model, data), model)
+
+
 @pytest.mark.parametrize(
     ("make", "backend"), [(layer, "inductor"), (transformer, "aot_eager"), (gat, "aot_eager")]
 )
