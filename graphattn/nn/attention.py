@@ -24,6 +24,7 @@ from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype
+from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.reference import blank, edge_softmax, is_masked
 
 
@@ -126,6 +127,7 @@ class GraphBiasAttention(DotProductLayer):
         self._reset_linear_maps()
         self.biases.reset_parameters()
 
+    @eager_on_old_torch
     def forward(
         self,
         x: Tensor | tuple[Tensor, Tensor],

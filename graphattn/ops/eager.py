@@ -1,10 +1,14 @@
 """When a shortcut around torch's dispatcher is safe."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _ORDINARY, _has_storage = (Tensor, Parameter), torch._C._has_storage
 _FULL_PRECISION = (torch.float32, torch.float64)
 
@@ -45,6 +49,11 @@ def is_plain_cpu(*tensors: Tensor | None) -> bool:
         if t is not None and not (t.is_cpu and t.dtype in _FULL_PRECISION):
             return False
     return True
+
+
+def eager_on_old_torch(function: Function) -> Function:
+    """Before torch 2.11, have ``torch.compile`` call ``function`` as it is: older tracers fail."""
+    return function if torch.__version__ >= "2.11" else torch.compiler.disable(function)
 
 
 class EagerFunction(torch.autograd.Function):

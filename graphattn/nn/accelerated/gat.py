@@ -8,11 +8,13 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
+from graphattn.ops.eager import eager_on_old_torch
 
 
 class AcceleratedGATConv(AdditiveLayer, GATConv):
     """What ``graphattn.accelerate`` makes of a ``GATConv``."""
 
+    @eager_on_old_torch
     def forward(
         self,
         x: Any,

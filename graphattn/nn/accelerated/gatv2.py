@@ -7,11 +7,13 @@ from torch_geometric.nn import GATv2Conv
 
 from graphattn.errors import InputError
 from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
+from graphattn.ops.eager import eager_on_old_torch
 
 
 class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
     """What ``graphattn.accelerate`` makes of a ``GATv2Conv``."""
 
+    @eager_on_old_torch
     def forward(
         self,
         x: Any,

@@ -10,11 +10,13 @@ from torch_geometric.nn.conv.han_conv import group
 from graphattn.nn.accelerated.gat import head_dots
 from graphattn.nn.accelerated.hetero import HeteroLayer, typed_edges
 from graphattn.ops import graph_attention
+from graphattn.ops.eager import eager_on_old_torch
 
 
 class AcceleratedHANConv(HeteroLayer, HANConv):
     """What ``graphattn.accelerate`` makes of a ``HANConv``."""
 
+    @eager_on_old_torch
     def forward(
         self, x_dict: Any, edge_index_dict: Any, return_semantic_attention_weights: bool = False
     ) -> Any:

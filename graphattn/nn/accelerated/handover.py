@@ -23,6 +23,7 @@ from graphattn.nn.core.layer import BiasedLayer
 from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.nn.core.trimming import Counts, trimmed
 from graphattn.ops.arguments import plain_edge_index
+from graphattn.ops.eager import eager_on_old_torch
 
 _LAYERS_OWN = {"x", "edge_index", "edge_attr", "query", "key"}
 _thread = threading.local()
@@ -153,6 +154,7 @@ class _Handover:
         self.takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self.parameters = set(parameters)
 
+    @eager_on_old_torch
     def open(self, model: Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
         # Those beyond the names, as in forward(*args), go by their place.
         places = [*self.positional, *map(str, range(len(self.positional), len(args)))]
@@ -169,6 +171,7 @@ class _Handover:
             _thread.calls = (*self._others(), Call(self, model, given, inputs))
         return args, kwargs
 
+    @eager_on_old_torch
     def close(self, model: Module, args: Any, output: Any) -> None:
         for call in _running():
             if call.handover is self:

@@ -12,11 +12,13 @@ from graphattn.nn.accelerated.hetero import HeteroLayer, typed_edges
 from graphattn.nn.core.derived import remembered
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks
 from graphattn.ops import graph_attention
+from graphattn.ops.eager import eager_on_old_torch
 
 
 class AcceleratedHGTConv(HeteroLayer, HGTConv):
     """What ``graphattn.accelerate`` makes of an ``HGTConv``."""
 
+    @eager_on_old_torch
     def forward(self, x_dict: Any, edge_index_dict: Any) -> dict[str, Tensor | None]:
         """``HGTConv.forward``."""
         if self._defers_to_pyg(x_dict, edge_index_dict):

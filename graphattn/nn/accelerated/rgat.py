@@ -23,6 +23,7 @@ from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import dispatch, graph_attention
 from graphattn.ops.arguments import checked_types
 from graphattn.ops.contract import repeat_heads, sum_dtype
+from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_edges, checked_range
 from graphattn.ops.weighted_sum import weighted_sum
@@ -70,6 +71,7 @@ class _Operation(NamedTuple):
 class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
     """What ``graphattn.accelerate`` makes of an ``RGATConv``."""
 
+    @eager_on_old_torch
     def forward(
         self,
         x: Any,

@@ -14,11 +14,13 @@ from graphattn.nn.core.adjacency import oriented, stored_features, with_weights
 from graphattn.nn.core.layer import DotProductLayer
 from graphattn.nn.core.operation import Operation
 from graphattn.nn.core.scores import Terms
+from graphattn.ops.eager import eager_on_old_torch
 
 
 class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerConv):
     """What ``graphattn.accelerate`` makes of a ``TransformerConv``."""
 
+    @eager_on_old_torch
     def forward(
         self,
         x: Any,
