@@ -124,9 +124,7 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
     reasoner = OnDemand(rules, kg, semiring=args.semiring, k=args.k)
     try:
         answers = reasoner.answers(args.query, max_size)
-    except WeakRecursionError:
-        if not args.min_truth:
-            raise
+    except WeakRecursionError:  # They demand nearly all, and the whole closure costs less.
         return _derive(rules, kg, args, max_size)
     derived = reasoner.num_derived(args.min_truth)
     try:

@@ -129,10 +129,15 @@ class Rules(RuleSet):
         >>> Rules.parse("months(X, M) :- age(X, A), M is 12 * A.").query(kg, "months(bo, M)")
         [{'M': 480}]
         """
-        from graphattn.logic.inference.on_demand import OnDemand  # It loads Numba.
+        from graphattn.logic.engine.rounds import WeakRecursionError  # It loads Numba.
+        from graphattn.logic.inference.on_demand import OnDemand
 
         kg = graph_or_empty(kg)
-        return OnDemand(self, kg, semiring=semiring, k=k, strict=strict).answers(text, max_size)
+        try:
+            return OnDemand(self, kg, semiring=semiring, k=k, strict=strict).answers(text, max_size)
+        except WeakRecursionError:  # They demand nearly all, and the whole closure costs less.
+            facts = self.infer(kg, semiring=semiring, k=k, strict=strict, max_size=max_size)
+            return facts.query(text)
 
     def __add__(self, more: Rules | str) -> Rules:
         if isinstance(more, str):

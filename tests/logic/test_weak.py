@@ -10,6 +10,7 @@ from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
 from graphattn.kg import Literal
 from graphattn.kg.write.save import save_probable
 from graphattn.logic.inference import truths
+from graphattn.logic.inference.on_demand import OnDemand
 
 PARENTS = KnowledgeGraph.from_triples([("ann", "parent", "bo"), ("bo", "a", "kid")])
 WEAK = Rules.parse("""
@@ -144,3 +145,12 @@ def test_no_proof_is_left_out_where_a_rule_could_deny_it():
     kg, rules = tangle()
     with pytest.raises(InputError, match=r"allows\. Use fewer rules"):
         (rules + "s(X, Y) :- p(X, Y), \\+ q(X, Y).").infer(kg, min_truth=0.5, max_size=100_000)
+
+
+def test_a_query_is_answered_wherever_the_whole_closure_is():
+    kg, rules = tangle()
+    options, text = {"semiring": "max-product", "max_size": 5_000_000}, "p(n2, X), q(X, Y)"
+    with pytest.raises(InputError, match="feed on each other"):
+        OnDemand(rules, kg, semiring="max-product").answers(text, options["max_size"])
+    expected, answers = rules.infer(kg, **options).query(text), rules.query(kg, text, **options)
+    assert [(a, a.truth) for a in answers] == [(a, a.truth) for a in expected] != []

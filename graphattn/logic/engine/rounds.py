@@ -26,6 +26,7 @@ _ITEMS_PER_ROUND, _LEAST_ROUNDS = 200, 60_000
 _MANY_WEAK_RULES, _TRIES_PER_FACT, _TRIES_PER_JOIN = 20, 200, 1000
 
 Matches = Iterator[tuple[np.ndarray, Batch]]
+Readers = dict[Signature, list[tuple[int, int]]]  # For a head: clauses, and places in their bodies.
 
 
 class SizeError(InputError):
@@ -95,18 +96,22 @@ class Engine:
                 for place, atom in enumerate(program.clauses[number].atoms):
                     for source in dependencies.sources(atom.signature):
                         readers[source].append((number, place))
-            heads = {program.clauses[number].head.signature for number in running}
-            recursive = {number for head in heads for number, _ in readers.get(head, ())}
-            num_weak = sum(running[number] < 1 for number in recursive)
-            if self._floor is not None and num_weak > _MANY_WEAK_RULES:
-                tries = self._max_size + _TRIES_PER_FACT * program.store.size
-                self._tries_left = 3 * tries if self._floor else tries
+            self._tries_left = self._tries_for(running, readers)
             self._run_stratum(running, readers)
-            self._tries_left = math.inf
+        self._tries_left = math.inf
 
-    def _run_stratum(
-        self, weights: dict[int, float], readers: dict[Signature, list[tuple[int, int]]]
-    ) -> None:
+    def _tries_for(self, weights: dict[int, float], readers: Readers) -> float:
+        clauses = [self._program.clauses[number] for number in weights]
+        heads = {clause.head.signature for clause in clauses}
+        recursive = {number for head in heads for number, _ in readers.get(head, ())}
+        if self._floor is None or sum(weights[n] < 1 for n in recursive) <= _MANY_WEAK_RULES:
+            return math.inf
+        tries = self._max_size + _TRIES_PER_FACT * self._program.store.size
+        if any(clause.guard for clause in clauses):  # A query can still turn to the whole closure.
+            return tries / 4
+        return 3 * tries if self._floor else tries
+
+    def _run_stratum(self, weights: dict[int, float], readers: Readers) -> None:
         program, store = self._program, self._program.store
         plans: dict[tuple[int, int | None], list[Step]] = {}
         jobs: Sequence[tuple[int, int | None]] = [(number, None) for number in weights]
