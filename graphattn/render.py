@@ -111,10 +111,10 @@ class Result:
         return _BLOCK.format(title + "".join(parts))
 
 
-def counts(numbers: Mapping[str, float], **notes: str) -> Table:
+def counts(numbers: Mapping[str, float | str], **notes: str) -> Table:
     """A line for each name and its number, with its note if it has one."""
     rows = [
-        (name, f"{n:,.4f}" if isinstance(n, float) else f"{n:,}", notes.get(name, ""))
+        (name, format(n, {int: ",", str: ""}.get(type(n), ",.4f")), notes.get(name, ""))
         for name, n in numbers.items()
     ]
     return Table({"what": "{:<12}", "number": "{:>10}", "note": "{}"}, rows)

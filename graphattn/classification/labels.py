@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from graphattn.errors import InputError, did_you_mean
+from graphattn.errors import InputError
+from graphattn.files.columns import Sheet
 from graphattn.files.source import warn_about
 from graphattn.files.spelling import normalized
-from graphattn.files.table import FORMULA, Row, Table, header_key, read_table
+from graphattn.files.table import Row, Table, header_key, read_table, without_apostrophe
 from graphattn.kg import KnowledgeGraph
 from graphattn.logic.binding.schema import Schema
 
@@ -82,8 +83,7 @@ def read_label_table(
 
 
 def _cell(row: Row, column: int) -> str:
-    cell = row.cells[column] if column < len(row.cells) else ""
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+    return without_apostrophe(row.cell(column))
 
 
 def _as_in_graph(name: str, kg: KnowledgeGraph) -> str:
@@ -151,9 +151,9 @@ class _Layout:
         self._table, self._rows = table, rows
         usual = Counter(len(row.cells) for row in rows if row.filled > 1).most_common(1)
         width = usual[0][0] if usual else 2
-        self._names = [] if header is None else list(header.cells)
-        if len(self._names) == width - 1 and all(row.cells[0].isdecimal() for row in rows):
-            self._names.insert(0, "")  # R leaves out the cell above its row numbers.
+        self._sheet = Sheet(table, header, rows)
+        unnamed = len(header.raw) - len(header.cells) if header else 0  # At the right.
+        self._names = self._sheet.names[: -unnamed or None]
         self._width = len(self._names) or width
         for row in rows:
             if len(row.cells) > self._width:
@@ -164,22 +164,7 @@ class _Layout:
 
     def chosen(self, column: Column) -> int | None:
         """The place of the column that the user has named or numbered, if any."""
-        if column is None:
-            return None
-        keys = [header_key(name) for name in self._names]
-        for names, wanted in ((self._names, str(column)), (keys, header_key(str(column)))):
-            if isinstance(column, str) and names.count(wanted) > 1:
-                raise self._table.error(
-                    f"two columns are called {column!r}. Give a number instead."
-                )
-            if isinstance(column, str) and wanted in names:
-                return names.index(wanted)
-        if str(column).isdecimal() and 1 <= int(column) <= self._width:
-            return int(column) - 1
-        raise self._table.error(
-            f"there is no column {column!r}.{did_you_mean(str(column), self._names)} The columns "
-            f"are {self.listed(range(self._width))}."
-        )
+        return None if column is None else self._sheet.place(column)
 
     def holding(self, known: set[str]) -> int | None:
         """The column that holds mostly these labels, if just one does."""
@@ -266,7 +251,7 @@ class _Layout:
 
 
 def _likeness(label: str) -> str:
-    """Equal for labels that differ by a slip, or by the ``.0`` that a data frame adds."""
+    """Equal for labels that differ by a typo, or by the ``.0`` that a data frame adds."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", normalized(label))
 
 

@@ -15,6 +15,7 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.syntax import Atom, Comparison, Condition, Term, Variable
+from graphattn.render import printable
 
 _TRIED = 4  # Rules for each one that is shown: many rest on the same edges.
 
@@ -57,8 +58,7 @@ class Reasons:
         return asdict(self)
 
     def __str__(self) -> str:
-        entity, label = (x if x.isprintable() else repr(x) for x in (self.entity, self.label))
-        lines = [f"{entity}: {label}, {self.confidence:.1%}"]
+        lines = [f"{printable(self.entity)}: {printable(self.label)}, {self.confidence:.1%}"]
         for use in self.rules:
             lines.append(f"  {use.rule}  % right for {use.support:,} of {use.matches:,}")
             lines.append(f"    by {', '.join(use.edges)}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
+from graphattn import render
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph
 from graphattn.cli.output import check_output
@@ -98,17 +99,15 @@ def _report(
     source = "test" if test else "cross-validation"
     explained = [result.explain(entity) for entity in args.explain]
 
-    lines = [
+    read = [
         f"{getattr(args, role)}: entities in column {t.entity_column}, labels in {t.label_column}"
         for role, t in tables.items()
     ]
-    lines += [f"{name:<12}{count:>12,}" for name, count in counts.items()]
-    if result.read_off:
-        lines.append(f"{'read off':<12}{len(result.read_off):>12,}  (the accuracy is without that)")
-    lines += [f"{'accuracy':<12}{accuracy:>12.1%}  ({source})", ""]
-    lines += map(str, explained) if explained else _shown(kg, result, args.output)
-    if args.save is not None:
-        lines.append(f"Saved the classifier in {args.save}.")
+    numbers = counts | ({"read off": len(result.read_off)} if result.read_off else {})
+    notes = {"read off": "(the accuracy is without that)", "accuracy": f"({source})"}
+    table = render.counts({**numbers, "accuracy": f"{accuracy:.1%}"}, **notes)
+    shown = [*map(str, explained)] or _shown(kg, result, args.output)
+    saved = f"Saved the classifier in {args.save}." * (args.save is not None)
     data = {
         "accuracy": accuracy,
         "accuracy_on": source,
@@ -121,7 +120,7 @@ def _report(
         "predictions": [why.to_dict() for why in (result.reasons() if args.json else ())],
         "explained": [why.to_dict() for why in explained],
     }
-    return Result("\n".join(lines).rstrip(), data)
+    return Result([*read, table, Result([*shown, saved])], data)
 
 
 def _check_arguments(args: Namespace) -> None:
@@ -154,7 +153,7 @@ def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
         )
 
 
-def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[str]:
+def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[Any]:
     from graphattn.cli.terminal import captions
 
     if not result.predictions:
@@ -167,16 +166,14 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
     shown = surest[:_SHOWN]
     names = captions(kg, kg.entities, shown)
     labels = captions(kg, kg.entities, [result.predictions[entity] for entity in shown])
-    lines = [
-        f"{result.confidences[entity]:>6.1%}  {name}  {label}"
-        for entity, name, label in zip(shown, names, labels, strict=True)
-    ]
-    for place, why in enumerate(result.reasons(shown, top=1)):
-        if edges := (why.rules[0].edges if why.rules else why.edges):
-            lines[place] += f"  by {shorten(', '.join(edges), _REASON_WIDTH, placeholder=' ...')}"
-    if len(surest) > _SHOWN:
-        lines.append(f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all.")
-    return lines
+    rows = []
+    for why, name, label in zip(result.reasons(shown, top=1), names, labels, strict=True):
+        edges = ", ".join(why.rules[0].edges if why.rules else why.edges)
+        reason = edges and f"by {shorten(edges, _REASON_WIDTH, placeholder=' ...')}"
+        rows.append((result.confidences[why.entity], name, label, reason))
+    columns = {"confidence": "{:>6.1%}", "entity": "{}", "label": "{}", "reason": "{}"}
+    more = f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all."
+    return [render.Table(columns, rows), more * (len(surest) > _SHOWN)]
 
 
 CLASSIFY = Command(

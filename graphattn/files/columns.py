@@ -25,8 +25,10 @@ class Sheet:
         """The header's cells, with the one that R's ``write.table`` omits above its row numbers."""
         if self.header is None:
             return []
-        numbers = {row.cells[0] for row in self.sample if len(row.cells) > len(self.header.raw)}
-        is_numbered = len(numbers) == len(self.sample) > 0 and all(map(str.isdecimal, numbers))
+        width, rows = len(self.header.raw), self.sample
+        numbers = {row.cells[0] for row in rows if len(row.raw) > width}
+        is_numbered = len(numbers) == len(rows) and all(map(str.isdecimal, numbers))
+        is_numbered &= 2 * sum(len(row.cells) > width for row in rows) > len(rows)
         return [""] * is_numbered + [cell.strip() for cell in self.header.raw]
 
     @cached_property

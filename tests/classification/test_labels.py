@@ -81,6 +81,11 @@ def test_names_and_labels_stay_text(read):
     }
 
 
+def test_rs_row_numbers_are_known_although_a_label_is_empty(read):
+    text = "who,team\n1,ann,red\n2,bo,blue\n3,Zoë,red\n4,7,\n"
+    assert read(text, entity_column="who", label_column="team") == LABELS
+
+
 def test_column_that_is_taken_for_the_labels_by_a_vague_name_is_named(read):
     with pytest.warns(UserWarning, match=r"from column 2 \('type'\), not from 3 \('side'\)"):
         assert read("name,type,side\nann,red,x\nbo,blue,x\nZoë,red,y\n") == LABELS
@@ -119,7 +124,7 @@ def test_columns_are_chosen_by_name_or_number(read, entity, label):
         ("who,team\n" + ROWS, {"label_column": "teem"}, "Did you mean 'team'"),
         ("id,entity,label\n0,2,x\n1,0,y\n2,11,x\n7,1,y\n", {}, "line 4: '11' is not"),
         ("a,b,label\n0,2,x\n1,0,y\n2,11,x\n7,1,y\n", {}, "'a'.*'b'.*--entity-column"),
-        (ROWS, {"label_column": 0}, "no column 0"),
+        (ROWS, {"label_column": 0}, "no one column is 0"),
         (ROWS, {"entity_column": 1, "label_column": 1}, "one column"),
     ],
 )

@@ -50,4 +50,4 @@ def test_classify_gives_an_entitys_label(run):
     rows = (f":p{n} :P1 :{['Q2', 'rome'][n % 2]} ." for n in range(4))
     Path("g.ttl").write_text(GRAPH + "\n".join(rows))
     Path("labels.csv").write_text("p0,north\np1,south\np2,north\np3,south\n")
-    assert "Q1 (Ann)  north\n" in run("classify", "g.ttl", "--labels", "labels.csv")
+    assert "Q1 (Ann)  north  by " in run("classify", "g.ttl", "--labels", "labels.csv")

@@ -234,6 +234,12 @@ def test_entity_expansion_is_refused_unexpanded(tmp_path, body, doctype, parser)
     assert "max_expansion" in refusal(tmp_path, xml(body, doctype), parser=parser)
 
 
+def test_long_chain_of_entities_is_refused_before_it_is_followed(tmp_path):
+    chain = "".join(f'<!ENTITY e{i} "&e{i + 1};">' for i in range(50_000))
+    doctype = f'<!DOCTYPE r [{chain}<!ENTITY e50000 "x">]>'
+    assert "max_depth" in refusal(tmp_path, xml("<ex:p>&e0;</ex:p>", doctype))
+
+
 def test_entity_limit_can_be_raised(tmp_path):
     document = xml(f"<ex:p>{'&e0;' * 2000}</ex:p>", entities(0, "x" * 2000))
     assert load(tmp_path, document, max_expansion=500).literals == [Literal("x" * 4_000_000)]

@@ -11,6 +11,7 @@ from rdflib.compare import isomorphic
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.files.atomic import replacing
+from graphattn.files.table import read_table, write_table
 from graphattn.kg import Literal
 from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, statements, write
 
@@ -184,3 +185,9 @@ def test_blank_nodes_of_two_saved_tables_stay_apart(tmp_path):
     for name in ("Ann", "Bob"):
         load(tmp_path, f'[] <{EX}name> "{name}" .').save(tmp_path / f"{name}.tsv")
     assert KnowledgeGraph.load(tmp_path.glob("*.tsv")).entities == ["_:b0", "_:b1"]
+
+
+def test_table_of_results_is_compressed_as_its_name_says(tmp_path):
+    write_table(tmp_path / "out.csv.gz", [("entity", "label"), ("ann", "=1+1")])
+    assert (tmp_path / "out.csv.gz").read_bytes().startswith(b"\x1f\x8b")
+    assert read_table(tmp_path / "out.csv.gz").text == "entity,label\nann,'=1+1\n"
