@@ -75,7 +75,8 @@ def test_min_truth_leaves_out_weak_facts(infer):
     assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
 
 
-def test_query_follows_the_advice_on_too_many_proofs(infer, tmp_path):
+def test_query_follows_the_advice_on_too_many_proofs(infer, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphattn.logic.engine.rounds._LEAST_TRIES", 0)
     kg, rules = tangle()
     kg.save(tmp_path / "tangle.tsv")
     rules.save(tmp_path / "tangle.pl")

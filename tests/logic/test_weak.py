@@ -9,6 +9,7 @@ import torch
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
 from graphattn.kg import Literal
 from graphattn.kg.write.save import save_probable
+from graphattn.logic.engine import rounds
 from graphattn.logic.inference import truths
 from graphattn.logic.inference.on_demand import OnDemand
 
@@ -110,8 +111,13 @@ def test_what_rests_on_an_approximate_fact_is_approximate(suffix, tmp_path, monk
     assert not facts.is_approximate("ann", "tall")
 
 
+@pytest.fixture
+def few_tries(monkeypatch):
+    monkeypatch.setattr(rounds, "_LEAST_TRIES", 0)
+
+
 def tangle():
-    """Like mined rules: 27 that feed each other, which a ``max_size`` of 100,000 does not allow."""
+    """Like mined rules: 27 that feed each other, in 4.5 million tries."""
     rng = random.Random(0)
     triples = [(f"n{rng.randrange(40)}", name, f"n{rng.randrange(40)}") for name in "pqr" * 25]
     rules = (
@@ -122,7 +128,7 @@ def tangle():
 
 
 @pytest.mark.parametrize("semiring", ["exact", "max-product"])
-def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring):
+def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring, few_tries):
     kg, rules = tangle()
     with pytest.raises(InputError, match="feed on each other") as refusal:
         rules.infer(kg, semiring=semiring, max_size=100_000)
@@ -130,7 +136,7 @@ def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring):
     with pytest.warns(UserWarning, match="were left out"):
         facts = rules.infer(kg, semiring=semiring, min_truth=floor, max_size=100_000)
 
-    whole = rules.infer(kg, semiring="max-product")
+    whole = rules.infer(kg, semiring="max-product", max_size=10_000_000)
     expected = {s: t.probability for s, t in whole.weak.items() if t.probability >= floor}
     assert expected
     assert {s: t.probability for s, t in facts.weak.items()} == pytest.approx(expected)
@@ -141,13 +147,18 @@ def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring):
     assert facts.query(f"\\+ {relation}({head}, {tail})")[0].approximate
 
 
-def test_no_proof_is_left_out_where_a_rule_could_deny_it():
+def test_a_small_max_size_bounds_the_facts_and_not_the_tries():
+    kg, rules = tangle()
+    assert rules.infer(kg, semiring="max-product", max_size=100_000).num_derived > 1000
+
+
+def test_no_proof_is_left_out_where_a_rule_could_deny_it(few_tries):
     kg, rules = tangle()
     with pytest.raises(InputError, match=r"allows\. Use fewer rules"):
         (rules + "s(X, Y) :- p(X, Y), \\+ q(X, Y).").infer(kg, min_truth=0.5, max_size=100_000)
 
 
-def test_a_query_is_answered_wherever_the_whole_closure_is():
+def test_a_query_is_answered_wherever_the_whole_closure_is(few_tries):
     kg, rules = tangle()
     options, text = {"semiring": "max-product", "max_size": 5_000_000}, "p(n2, X), q(X, Y)"
     with pytest.raises(InputError, match="feed on each other"):

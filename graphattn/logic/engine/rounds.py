@@ -23,7 +23,7 @@ _CELLS_PER_ITEM = 16  # A fact or ground rule wider than this counts as several.
 # A counter makes one fact a round, and would take an hour to reach the limit on facts.
 _ITEMS_PER_ROUND, _LEAST_ROUNDS = 200, 60_000
 # Mined rules prove each fact in thousands of ways, and would take hours to reach that limit.
-_MANY_WEAK_RULES, _TRIES_PER_FACT, _TRIES_PER_JOIN = 20, 200, 1000
+_MANY_WEAK_RULES, _LEAST_TRIES, _TRIES_PER_FACT, _TRIES_PER_JOIN = 20, 20_000_000, 200, 1000
 
 Matches = Iterator[tuple[np.ndarray, Batch]]
 Readers = dict[Signature, list[tuple[int, int]]]  # For a head: clauses, and places in their bodies.
@@ -106,7 +106,7 @@ class Engine:
         recursive = {number for head in heads for number, _ in readers.get(head, ())}
         if self._floor is None or sum(weights[n] < 1 for n in recursive) <= _MANY_WEAK_RULES:
             return math.inf
-        tries = self._max_size + _TRIES_PER_FACT * self._program.store.size
+        tries = max(self._max_size, _LEAST_TRIES) + _TRIES_PER_FACT * self._program.store.size
         if any(clause.guard for clause in clauses):  # A query can still turn to the whole closure.
             return tries / 4
         return 3 * tries if self._floor else tries
