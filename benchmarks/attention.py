@@ -12,7 +12,6 @@ import gc
 import os
 import re
 import time
-from collections import defaultdict
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from importlib.util import find_spec
@@ -34,7 +33,7 @@ def run(case: Case, layer: str, device: str, threads: int) -> Measurement | None
             torch.compiler.reset()
         step = make_step(case, layer, device)
         if device == "cpu":
-            return measure(step, warmup=1 if case.edges > 10**5 else 20, seconds=2)
+            return measure(step, seconds=2)
         gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
@@ -53,13 +52,18 @@ def run_isolated(case: Case, layer: str, device: str, threads: int) -> Measureme
         return None
 
 
-def middle(runs: list[Measurement | None]) -> Measurement | None:
-    done = sorted(filter(None, runs), key=lambda run: run.seconds)
-    return done[len(done) // 2] if done else None
+def take_turns(case: Case, layers: list[str], threads: int) -> dict[str, Measurement | None]:
+    """A quick case is easily disturbed, so its layers take turns here. The middle turn counts."""
+    torch.set_num_threads(threads)
+    steps = [make_step(case, layer, "cpu") for layer in layers]
+    turns = [[measure(step, warmup=2, seconds=0.05) for step in steps] for _ in range(11)]
+    return {
+        layer: sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+        for layer, runs in zip(layers, zip(*turns, strict=True), strict=True)
+    }
 
 
-def row(case: Case, runs: dict[str, list[Measurement | None]]) -> list[str]:
-    results = {layer: middle(each) for layer, each in runs.items()}
+def row(case: Case, results: dict[str, Measurement | None]) -> list[str]:
     ours, eager = results["ours"], results.get("eager")
     if ours is None:
         return [case.name, "out of memory", *[""] * 5]
@@ -120,10 +124,12 @@ def main() -> None:
     # torch counts a GPU's memory itself, so there one process serves all cases.
     runner = run_isolated if args.device == "cpu" else run
     for case in cases:  # Each row is printed at once: a run that is cut short still has figures.
-        results = defaultdict(list)
-        # A quick case is easily disturbed, so its layers take three turns each.
-        for layer in layers[case] * (3 if case.edges < 10**5 else 1):
-            results[layer].append(runner(case, layer, args.device, args.threads))
+        if case.edges < 10**5:
+            results = take_turns(case, layers[case], args.threads)
+        else:
+            results = {
+                layer: runner(case, layer, args.device, args.threads) for layer in layers[case]
+            }
         print("|", " | ".join(row(case, results)), "|", flush=True)
     print()
     if args.device == "cpu" and re.search(args.only, "first call"):

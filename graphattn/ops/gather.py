@@ -25,10 +25,10 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 
 def look_up(table: Tensor, ids: Tensor, name: str, complaint: str) -> Tensor:
     """The rows of ``table`` at the int64 ``ids``, and zeros at -1. See ``checked_range``."""
-    if is_eager(ids) and ids.is_cpu and 0 < ids.size(0) < _FEW_ROWS:
-        listed = ids.tolist()  # For so few, quicker than any operation of torch's.
-        if min(listed) >= 0 and max(listed) < table.size(0):
-            return table.index_select(0, ids)
+    if is_eager(ids) and ids.is_cpu and ids.size(0):  # Without a -1, the ids need no copy.
+        ends = ids.tolist() if ids.size(0) < _FEW_ROWS else list(map(int, ids.aminmax()))
+        if min(ends) >= 0 and max(ends) < table.size(0):
+            return gather(table, ids)
     ids = checked_range(ids, -1, table.size(0) - 1, name, complaint)
     return gather(F.pad(table, (0, 0, 1, 0)), ids + 1)
 

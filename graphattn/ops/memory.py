@@ -39,6 +39,12 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     return torch.frombuffer(lease, dtype=dtype, count=math.prod(shape)).resize_(shape)
 
 
+def scratch(size: int) -> Tensor:
+    """At least ``size`` bytes, for a moment: any idle block that is large enough will do."""
+    idle = [len(block) for block, lease in _blocks.copy().items() if lease() is None]
+    return empty(min([n for n in idle if n >= size >= LARGE], default=size), dtype=torch.uint8)
+
+
 def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """``tensor`` itself if a kernel can read it as ``dtype``, or else a copy that it can."""
     if tensor.dtype == dtype and tensor.is_contiguous():
@@ -47,10 +53,13 @@ def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _take(size: int) -> mmap.mmap:
-    idle = [block for block, lease in _blocks.copy().items() if lease() is None]
-    for block in reversed(idle):
-        if len(block) == size and (lease := _blocks.pop(block, None)) and lease() is None:
-            return block
+    kept = _blocks.copy()
+    for block in reversed(kept):
+        if len(block) == size and kept[block]() is None:
+            lease = _blocks.pop(block, None)
+            if lease and lease() is None:  # Or another thread was faster.
+                return block
+    idle = [block for block, lease in kept.items() if lease() is None]
     _forget(idle, min(size, sum(map(len, idle)) - SLACK))
     return mapped(size)
 

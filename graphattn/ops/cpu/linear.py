@@ -19,7 +19,7 @@ from graphattn.ops.cpu.tables import Integers, Row, Tile, local
 
 _STEP, _MAX_WIDTH = 16, 256  # On wider maps, torch's products are as fast.
 _BLOCK = 192  # The rows that stay in the cache together. At most _MAX_WIDTH.
-_MAX_CHUNKS = 32
+_MAX_CHUNKS = 16
 _VECTORS = torch.backends.cpu.get_cpu_capability()
 
 
@@ -35,10 +35,11 @@ def forward(
     x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor | None], outs: Sequence[Tensor]
 ) -> None:
     """Fill each of the contiguous ``outs`` with ``x @ weight.T + bias``."""
+    x = memory.contiguous(x, torch.float32)
     maps, owners = array("q"), list[Any](outs)
     for weight, bias, out in zip(weights, biases, outs, strict=True):
         weight, bias = weight.contiguous(), None if bias is None else bias.contiguous()
-        maps.extend((weight.size(0), weight.data_ptr(), out.data_ptr(), _address(bias), 0))
+        maps.extend((weight.size(0), weight.data_ptr(), out.data_ptr(), _address(bias), 0, 0))
         owners.append((weight, bias))
     _run(_forward, x, maps, owners, -(-x.size(0) // _BLOCK))
 
@@ -47,22 +48,27 @@ def backward(
     x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor], wants_x: bool
 ) -> tuple[Tensor | None, list[Tensor]]:
     """The gradient of ``x``, and those of each weight and its bias in turn."""
+    x = memory.contiguous(x, torch.float32)
     (rows, channels), maps, found, owners = x.shape, array("q"), list[Tensor](), []
     # Each chunk sums its own share. Their number follows from the rows, so the bits always agree.
     chunks = min(_MAX_CHUNKS, 1 << (rows // 64).bit_length() // 2)
-    shares = (chunks,) if chunks > 1 else ()
-    for weight, grad in zip(weights, grads, strict=True):
-        d_weight = memory.empty(*shares, width := weight.size(0), channels, dtype=torch.float32)
-        d_bias = memory.empty(*shares, width, dtype=torch.float32)
+    widths = [weight.size(0) for weight in weights]
+    share = 4 * (chunks - 1) * (channels + 1)  # Bytes for each row of a weight, with its bias.
+    shares = memory.scratch(share * sum(widths)) if share else None
+    address = _address(shares)
+    for width, weight, grad in zip(widths, weights, grads, strict=True):
         weight, grad = weight.contiguous(), memory.contiguous(grad, torch.float32)
+        d_weight = torch.empty_like(weight)
+        d_bias = weight.new_empty(width)
         owners.append((weight, grad))
         found += d_weight, d_bias
-        maps.extend(
-            (width, weight.data_ptr(), grad.data_ptr(), d_bias.data_ptr(), d_weight.data_ptr())
-        )
+        maps.extend((width, *map(Tensor.data_ptr, (weight, grad, d_bias, d_weight)), address))
+        address += share * width
     d_x = memory.empty(rows, channels, dtype=torch.float32) if wants_x else None
-    _run(_backward, x, maps, (owners, found, d_x), chunks, _address(d_x))
-    return d_x, [share.sum(0) for share in found] if shares else found
+    _run(_backward, x, maps, (owners, found, shares, d_x), chunks, _address(d_x))
+    if share:
+        _run(_add_shares, x, maps, (found, shares), chunks)
+    return d_x, found
 
 
 class _Map(NamedTuple):
@@ -73,6 +79,16 @@ class _Map(NamedTuple):
     out: Value
     bias: Value
     d_weight: Value
+    shares: Value  # For each chunk but the first, its share of d_weight and then of d_bias.
+
+    def share_of(self, chunk: Value, channels: Value) -> tuple["_Matrix", "_Matrix"]:
+        """Where a chunk sums the gradients of the weight and of the bias."""
+        weight = self.shares + (chunk - 1) * self.width * (channels + 1) * 4
+        bias = weight + self.width * channels * 4
+        return (
+            _Matrix(where(chunk.equals(0), self.d_weight, weight), channels),
+            _Matrix(where(chunk.equals(0), self.bias, bias), self.width),
+        )
 
 
 def _address(tensor: Tensor | None) -> int:
@@ -80,7 +96,7 @@ def _address(tensor: Tensor | None) -> int:
 
 
 def _run(body: kernel, x: Tensor, maps: array, owners: Any, chunks: int, d_x: int = 0) -> None:
-    (rows, channels), x = x.shape, memory.contiguous(x, torch.float32)
+    rows, channels = x.shape
     widths = maps[:: len(_Map._fields)]
     is_wide = _VECTORS == "AVX512" and math.gcd(channels, *widths) % (2 * _STEP) == 0
     words = array("q", (x.data_ptr(), d_x, rows, channels, chunks, len(maps))) + maps
@@ -121,14 +137,28 @@ def _backward(t: Any) -> None:
                 _multiply(
                     t, d_x, d_x.unless(place.equals(0)), grad, weight, count, m.width, t.channels
                 )
-            d_weight = _Matrix(m.d_weight, t.channels).below(t.chunk * m.width)
+            d_weight, d_bias = m.share_of(t.chunk, t.channels)
             so_far, by_channel = (
                 d_weight.unless(first.equals(start)),
                 grad._replace(transposed=True),
             )
             _multiply(t, d_weight, so_far, by_channel, x, m.width, count, t.channels)
-            d_bias = _Matrix(m.bias, m.width).below(t.chunk)
             _sum_rows(d_bias, d_bias.unless(first.equals(start)), grad, count)
+
+
+@kernel
+def _add_shares(t: Any) -> None:
+    """Each chunk adds up its slice of every gradient."""
+    _read(t)
+    whole = Tile(1, 0, 0, (1, _STEP))
+    for _, m in _maps(t):
+        totals = m.share_of(t.chunk.like(0), t.channels)
+        for chunk in loop(1, t.chunks):
+            shares, sizes = m.share_of(chunk, t.channels), (m.width * t.channels, m.width)
+            for total, share, size in zip(totals, shares, sizes, strict=True):
+                first, stop = ((t.chunk + n) * (size // _STEP) // t.chunks * _STEP for n in (0, 1))
+                for place in loop(first, stop, _STEP):
+                    total.at(0, place, _STEP)[whole] += share.at(0, place, _STEP)[whole]
 
 
 class _Matrix(NamedTuple):

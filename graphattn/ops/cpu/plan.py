@@ -18,7 +18,7 @@ from graphattn.ops.values import check_edges, checked_range
 SOURCE, TARGET = 0, 1  # The rows of edge_index.
 LOOK_AHEAD = 16  # How many edges before their use the kernels prefetch rows.
 MAX_SIZE = 2**31 - 1 - LOOK_AHEAD
-_OWN_PAGES = 2**14  # Bytes.
+_OWN_PAGES = 2**17  # Bytes.
 _MAX_CHUNKS, _CHUNK_WORK = 256, 512
 _MIN_TYPED_CHUNKS, _EDGES_PER_RELATION = 8, 64
 
