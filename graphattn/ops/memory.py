@@ -1,9 +1,9 @@
 """Memory for large CPU tensors that is cheap to write to.
 
 The first write to each 4 KiB page of a new tensor is a page fault, and together they can cost as
-much as computing it. So a freed block is kept for the next tensor of its size, and Linux is asked
-for 2 MiB pages. Live and kept blocks together exceed the most that was live at once by no more than
-``SLACK`` bytes, and at most ``MAX_IDLE`` are kept.
+much as computing it. So a freed block is kept for the next tensor of about its size, and Linux is
+asked for 2 MiB pages. Live and kept blocks together exceed the most that was live at once by no
+more than ``SLACK`` bytes, and at most ``MAX_IDLE`` are kept.
 
 No Python code runs when a tensor is freed: Python would discard a Ctrl-C that arrived there.
 """
@@ -31,8 +31,7 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     size = math.prod(shape) * dtype.itemsize
     if size < LARGE:
         return torch.empty(*shape, dtype=dtype, device=_CPU)
-    step = 1 << (size.bit_length() - 5)  # Sizes within a few percent share their blocks.
-    block = _take(-(-size // step) * step)
+    block = _take(size)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
     _keep(block, lease)
     # Not a view, which autograd would not let a caller change in place.
@@ -55,7 +54,7 @@ def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 def _take(size: int) -> mmap.mmap:
     kept = _blocks.copy()
     for block in reversed(kept):
-        if len(block) == size and kept[block]() is None:
+        if size <= len(block) <= size + size // 8 and kept[block]() is None:
             lease = _blocks.pop(block, None)
             if lease and lease() is None:  # Or another thread was faster.
                 return block
