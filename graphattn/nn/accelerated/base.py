@@ -55,6 +55,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
     """One that takes biases and their inputs. A call that has any never goes to PyG's code."""
 
     _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
+    _overhead = 1.0  # Of a fused call without edge features, relative to a GAT's.
 
     def _add_options(self) -> None:
         super()._add_options()
@@ -94,7 +95,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         **options: Any,
     ) -> Any:
         """The result of PyG's class ``pyg`` where fusing cannot win, or else ``None``."""
-        few = FEW_MESSAGES if edge_attr is None else 2 * FEW_MESSAGES
+        few = FEW_MESSAGES * (self._overhead if edge_attr is None else 2)
         if (
             self.backend != "auto"
             or inputs

@@ -20,6 +20,8 @@ from graphattn.ops.eager import eager_on_old_torch
 class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerConv):
     """What ``graphattn.accelerate`` makes of a ``TransformerConv``."""
 
+    _overhead = 0.25
+
     @eager_on_old_torch
     def forward(
         self,
@@ -30,17 +32,16 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         **inputs: Any,
     ) -> Any:
         """``TransformerConv.forward``, which also takes the inputs of the biases."""
-        if edge_attr is not None:  # Without it, the kernel is as quick on any graph.
-            out = self._on_small_graph(
-                TransformerConv,
-                x,
-                edge_index,
-                edge_attr,
-                inputs,
-                return_attention_weights=return_attention_weights,
-            )
-            if out is not None:
-                return out
+        out = self._on_small_graph(
+            TransformerConv,
+            x,
+            edge_index,
+            edge_attr,
+            inputs,
+            return_attention_weights=return_attention_weights,
+        )
+        if out is not None:
+            return out
         if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
             return TransformerConv.forward(self, x, edge_index, edge_attr, return_attention_weights)
         wants_weights = isinstance(return_attention_weights, bool)  # In PyG, False asks too.
