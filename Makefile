@@ -3,13 +3,27 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint docs dist-check bench gpu pretrain
+.PHONY: demo test test-oldest lint docs dist-check bench gpu pretrain
 
 demo: $(VENV)/.base
 	$(BIN)/graphattn demo
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# Every dependency at its lower bound. torch comes from conda-forge, which has CPU builds of old ones.
+# Triton, torchao, whole-graph compilation and export need a newer torch.
+OLDEST := build/oldest
+test-oldest:
+	mkdir -p build
+	sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > $(OLDEST).txt
+	micromamba create -y -q -p $(CURDIR)/$(OLDEST) -c conda-forge python=3.11 pip \
+	  "py$$(grep ^torch== $(OLDEST).txt | tr -s =)=cpu*" "$$(grep ^numpy== $(OLDEST).txt)"
+	$(OLDEST)/bin/pip install -q $$(grep -v ^torch== $(OLDEST).txt) \
+	  pytest pytest-xdist hypothesis clingo owlrl problog scikit-learn
+	$(OLDEST)/bin/pip install -q --no-deps -e .
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q -n 2 --dist loadfile \
+	  --ignore tests/ops/cuda --ignore graphattn/ops/cuda -k 'not compil and not export'
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -29,6 +43,7 @@ dist-check:
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
+	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/accelerate.py
 	$(BIN)/python benchmarks/relations.py
 	$(BIN)/python benchmarks/sequence.py
@@ -38,13 +53,19 @@ bench: $(VENV)/.bench
 
 # For a machine with a GPU and its own torch: it uses the ambient Python and installs nothing.
 # The tests' time goes into compiling kernels, so eight processes share them.
+# Each part has a limit, ten minutes in all, and runs even if the one before it failed.
 # A file that fails to import is listed as ERROR, which fails its process.
+GPU_TESTS := tests/ops/cuda --ignore tests/ops/cuda/test_compilation.py
 gpu: SHELL := bash -o pipefail
 gpu:
-	$(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
-	$(PYTHON) -m pytest -q --collect-only tests/ops/cuda --ignore tests/ops/cuda/test_compilation.py \
-	  | grep -E '::|^ERROR' | xargs -r -d '\n' -n 16 -P 8 $(PYTHON) -m pytest -q
-	PYTHONPATH=.:$$PYTHONPATH $(PYTHON) benchmarks/attention.py --device cuda
+	timeout 30 $(PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no GPU.')"
+	export PYTHONPATH=.:$$PYTHONPATH OMP_NUM_THREADS=2; failed=0; \
+	timeout 60 $(PYTHON) -m pytest -q -m gpu tests/logic/test_layer.py \
+	  tests/reasoning/training/test_stages.py --continue-on-collection-errors || failed=1; \
+	timeout 30 $(PYTHON) -m pytest -q --collect-only $(GPU_TESTS) | grep -E '::|^ERROR' \
+	  | timeout 240 xargs -r -d '\n' -n 16 -P 8 $(PYTHON) -m pytest -q || failed=1; \
+	timeout 265 $(PYTHON) benchmarks/attention.py --device cuda || failed=1; \
+	exit $$failed
 
 # torch comes first and pinned, so that no other package pulls in a different build.
 $(VENV)/.torch:
