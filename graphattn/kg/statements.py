@@ -152,9 +152,7 @@ def merge(parts: Sequence[Statements]) -> Statements:
     properties, property_ids = _sort_together([part.properties for part in parts])
     literals, literal_ids = _sort_together([part.literals for part in parts])
     triples = _renumber([part.triples for part in parts], entity_ids, relation_ids, entity_ids)
-    attributes = _renumber(
-        [part.attributes for part in parts], entity_ids, property_ids, literal_ids
-    )
+    attributes = _renumber([p.attributes for p in parts], entity_ids, property_ids, literal_ids)
     prefixes = dict(sorted(ChainMap(*(part.prefixes for part in parts)).items()))
     graphs: dict[str, list[Statement]] = {}
     for part in parts if any(part.graphs for part in parts) else ():

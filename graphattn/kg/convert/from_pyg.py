@@ -40,9 +40,8 @@ def _from_hetero_data(data: HeteroData) -> Statements:
         )
         entities = [names[source][i] for i in used_heads] + [names[target][i] for i in used_tails]
         rows = np.stack([heads, np.zeros_like(heads), tails + len(used_heads)], axis=1)
-        parts.append(
-            Statements(entities, [getattr(data, "relation_names", {}).get(key, key)], rows)
-        )
+        relation = getattr(data, "relation_names", {}).get(key, key)
+        parts.append(Statements(entities, [relation], rows))
     return merge(parts or [Collector().finish()])
 
 

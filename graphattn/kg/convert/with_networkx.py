@@ -40,18 +40,6 @@ def from_networkx(graph: nx.Graph, relation: str) -> Statements:
             raise InputError(f"{count} nodes would be named {name!r}. Relabel them first.")
 
     collector = Collector(map(str, graph))
-    _collect_nodes(graph, collector)
-    edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
-    for head, tail, *key, values in edges:
-        default = key[0] if key and isinstance(key[0], str) else "edge"
-        name = str(values.get(relation, default))
-        collector.add(str(head), name, str(tail))
-        if not graph.is_directed():
-            collector.add(str(tail), name, str(head))
-    return collector.finish(dict(graph.graph.get("prefixes", {})))
-
-
-def _collect_nodes(graph: nx.Graph, collector: Collector) -> None:
     left_out = set()
     for node, values in graph.nodes(data=True):
         for key, value in values.items():
@@ -62,7 +50,15 @@ def _collect_nodes(graph: nx.Graph, collector: Collector) -> None:
                     left_out.add(str(key))
     if left_out:
         message = f"The node attributes {sorted(left_out)} are not text or numbers: left out."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=3)
+    edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
+    for head, tail, *key, values in edges:
+        default = key[0] if key and isinstance(key[0], str) else "edge"
+        name = str(values.get(relation, default))
+        collector.add(str(head), name, str(tail))
+        if not graph.is_directed():
+            collector.add(str(tail), name, str(head))
+    return collector.finish(dict(graph.graph.get("prefixes", {})))
 
 
 def _python_value(literal: Literal) -> bool | float | str:

@@ -44,12 +44,11 @@ def read_files(
     paths: Sequence[str | os.PathLike[str]], format: Format | None, options: Options
 ) -> list[Statements]:
     """The statements of each file, in its order, with their terms named."""
-    tables, graphs, opened = [], [], partial(open_source, max_bytes=options.max_bytes)
+    tables, graphs = [], []
+    opened = partial(open_source, max_bytes=options.max_bytes, encoding=options.encoding)
     for path, base in zip(paths, _bases(paths), strict=True):
         is_rdf = (format or format_by_suffix(os.fspath(path))) not in (None, *TABLE_FORMATS)
-        with opened(
-            path, encoding=options.encoding, spare_unicode=is_rdf or len(paths) > 1
-        ) as source:
+        with opened(path, spare_unicode=is_rdf or len(paths) > 1) as source:
             formats = (format,) if format else sniff(source)
             if formats[0] in TABLE_FORMATS:
                 separator = {Format.TSV: "\t", Format.CSV: ","}[format] if format else None

@@ -98,9 +98,7 @@ def _is_table(body: str, by_suffix: Format | None) -> bool:
 
 def _turtle_dialects(by_suffix: Format | None, *, line_like: bool) -> tuple[Format, ...]:
     """TriG includes Turtle, and N-Quads N-Triples. Turtle may well begin like N-Triples."""
-    dialects: tuple[Format, ...] = (Format.TRIG,)
+    dialects = [Format.TRIG, *[Format.N_QUADS] * line_like]
     if by_suffix in LINE_FORMATS or (line_like and by_suffix is not Format.TURTLE):
-        dialects = (Format.N_QUADS, Format.TRIG)
-    elif line_like:
-        dialects = (Format.TRIG, Format.N_QUADS)
-    return (*dialects, Format.N3) if by_suffix is Format.N3 else dialects
+        dialects = [Format.N_QUADS, Format.TRIG]
+    return *dialects, *[Format.N3] * (by_suffix is Format.N3)

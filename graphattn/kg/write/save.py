@@ -22,11 +22,8 @@ from graphattn.kg.write.turtle import n_triples, turtle
 
 _PREFIX = re.compile(r"(?:[A-Za-z][A-Za-z0-9_-]*)?")
 _WRITERS: dict[Format, Callable[[Statements], Iterator[str]]] = {
-    Format.N_TRIPLES: n_triples,
-    Format.N_QUADS: n_triples,
-    Format.TURTLE: turtle,
-    Format.TRIG: turtle,
-    Format.N3: turtle,
+    **dict.fromkeys([Format.N_TRIPLES, Format.N_QUADS], n_triples),
+    **dict.fromkeys([Format.TURTLE, Format.TRIG, Format.N3], turtle),
     Format.RDF_XML: rdf_xml,
     Format.JSON_LD: json_ld,
     Format.TSV: partial(table, separator="\t"),
