@@ -28,7 +28,15 @@ from graphattn.reasoning.network import encoder
 from graphattn.reasoning.training.stages import Training
 
 FAMILIES = ("fb237", "WN18RR", "nell")
-CALIBRATED = ("codex-s", "umls", "nations", "WN18RR_v1_ind", "nell_v3_ind", "family")
+CALIBRATED = (
+    "codex-s",
+    "umls",
+    "nations",
+    "family",
+    "WN18RR_v3_ind",
+    "nell_v4_ind",
+    "fb237_v3_ind",
+)
 SUGGESTED, LEAST, BINS = 500, 0.1, np.linspace(0, 1, 11)
 
 
