@@ -330,6 +330,24 @@ def test_broken_table_gives_its_line(tmp_path, content, start):
     assert refusal(tmp_path, content).startswith(start)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "personId:ID,name,:LABEL\nann,Ann Lee,Actor\nbo,Bo Li,Actor\n",
+        ":ID(Film),title\n1,Up\n",
+        "name,born:int,id:ID,:LABEL\nAnn,1964,1,Actor\n",
+        "id\tcategory\tname\nHGNC:1\tbiolink:Gene\tA1BG\nHGNC:2\tbiolink:Gene\tA2M\n",
+    ],
+)
+def test_nodes_file_of_an_export_is_not_read_as_triples(tmp_path, content):
+    assert refusal(tmp_path, content).startswith(", line 1: this header lists nodes")
+
+
+def test_triple_that_looks_like_a_nodes_header_can_be_read(tmp_path):
+    assert load(tmp_path, "ex:a,ex:ID,7\n").relations == ["ex:ID"]
+    assert load(tmp_path, "id,category,key\n", columns=[1, 2, 3]).relations == ["category"]
+
+
 def test_format_settles_the_separator(tmp_path):
     assert statements(load(tmp_path, "a,b;p;c,d\n", format="csv")) == {("a", "b;p;c", "d")}
 

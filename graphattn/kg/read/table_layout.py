@@ -19,6 +19,7 @@ from graphattn.kg.read.headings import Headings, headings_of
 
 _SAMPLE_ROWS = 1000
 _GEPHI_TYPES = ("Directed", "Undirected")  # There, Label names the relation.
+_NODES = re.compile(r"\w*:ID(\(.*\))?,.*|.*,:LABEL(,.*)?|id,(.*,)?category(,.*)?")  # Neo4j, KGX
 
 
 class NoSuchColumns(InputError):
@@ -126,6 +127,8 @@ def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
     sample = _triples_below(None, rows)
     indent = min((next(i for i, cell in enumerate(r.cells) if cell) for r in sample), default=0)
     layout = Layout(table, None, sample, (indent, indent + 1, indent + 2))
+    if not chosen and rows and _NODES.fullmatch(",".join(rows[0].cells)):
+        raise table.error("this header lists nodes. Load the file of edges alone.", rows[0].line)
     if chosen or not sample:
         return layout
     if 2 * sum(row.filled > 3 for row in sample) > len(sample):
