@@ -25,7 +25,8 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 
 def look_up(table: Tensor, ids: Tensor, name: str, complaint: str) -> Tensor:
     """The rows of ``table`` at the int64 ``ids``, and zeros at -1. See ``checked_range``."""
-    if is_eager(ids) and ids.is_cpu and ids.size(0):  # Without a -1, the ids need no copy.
+    # Without a -1, the ids need no copy.
+    if is_eager(ids) and ids.is_cpu and ids.size(0) and not ids.is_inference():
         ends = ids.tolist() if ids.size(0) < _FEW_ROWS else list(map(int, ids.aminmax()))
         if min(ends) >= 0 and max(ends) < table.size(0):
             return gather(table, ids)

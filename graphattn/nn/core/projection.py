@@ -40,7 +40,7 @@ def _project(channels: int, backend: str, x: Tensor, *linears: Any) -> Sequence[
 
 def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[Tensor | None]:
     """Each weight and bias, or none unless they fit ``x`` and the maps do no more than use them."""
-    parameters = []
+    parameters: list[Tensor | None] = []
     for linear in linears:
         own = linear._parameters
         if not is_plain_linear(linear) or has_hooks(linear) or own.keys() != {"weight", "bias"}:
