@@ -125,29 +125,50 @@ class BiasList(ModuleList):
         if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
             edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
 
-        inputs, num_edges = {**offered, **given}, edges.index.size(1)
+        inputs, num_edges = {**offered, **given, "edge_index": edges.index}, edges.index.size(1)
         kept = Kept.of(keep) if wanted else None
-        if kept is not None:
-            for name in {a.input: None for each in wanted for a in each if a.side is None}:
-                if is_edge_input(name, inputs.get(name)):
-                    check_edge_input(name, inputs[name], edges.index)
-                    inputs[name] = kept.rows(inputs[name])
-            edges = Edges(kept.edges(edges.index), edges.sizes)
-        inputs["edge_index"] = edges.index
         terms = []
         for place, bias, arguments in zip(places, biases, wanted, strict=True):
             if place in shared:
                 terms.append(shared[place][:num_edges])  # Trimming leaves out the last edges.
                 continue
-            collected = _collect(type(bias).__name__, arguments, inputs, edges)
             name = f"The result of {type(bias).__name__}"
-            term = as_term(name, _in_float32(bias, collected, edges.index.device), edges, heads)
-            term = term if kept is None else kept.spread(term)
+            term = _term(name, bias, arguments, inputs, edges, heads, kept)
             checks_its_inputs = type(bias).__module__.startswith("graphattn.")
             terms.append(term if checks_its_inputs else checked_scores(name, term))
             if not any(argument.input in _LAYER_FEATURES for argument in arguments):
                 shared[place] = terms[-1]
         return terms
+
+
+def _term(
+    name: str,
+    bias: Module,
+    arguments: list[_Argument],
+    inputs: Mapping[str, Any],
+    edges: Edges,
+    heads: int,
+    kept: Kept | None,
+) -> Tensor:
+    """The bias at all ``edges``, computed from the ``kept`` ones."""
+    seen = edges
+    if kept is not None:
+        whole = {a.input: inputs.get(a.input) for a in arguments if a.side is None}
+        cut = {n: t for n, t in whole.items() if is_edge_input(n, t) and n != "edge_index"}
+        # Under another name, a row for each edge may be chance: the nodes may be as many.
+        others = [t for n, t in whole.items() if n not in (*cut, *_LAYER_FEATURES, "edge_index")]
+        kept = kept.beside(others)
+        for input_name, value in cut.items():
+            check_edge_input(input_name, value, edges.index)
+        seen = Edges(kept.edges(edges.index), edges.sizes)
+        inputs = {**inputs, **{n: kept.rows(t) for n, t in cut.items()}, "edge_index": seen.index}
+    collected = _collect(type(bias).__name__, arguments, inputs, seen)
+    term = _in_float32(bias, collected, edges.index.device)
+    if kept is None:
+        return as_term(name, term, edges, heads)
+    # A bias that holds a row for each edge itself returns them all.
+    is_whole = isinstance(term, Tensor) and term.shape[:1] == edges.index.shape[1:]
+    return kept.spread(as_term(name, term, edges if is_whole else seen, heads))
 
 
 def _in_float32(bias: Module, inputs: dict[str, Any], device: torch.device) -> Any:
