@@ -220,6 +220,7 @@ class GraphBiasAttention(DotProductLayer):
         )
         outs, weights = [], []
         if own_edges or self._need_for_messages() is not None:
+            inputs.pop("shared_terms", None)  # No sample may reuse another's terms.
             for own in samples.each():
                 x, features = own.pop("x"), own.pop("edge_attr", edge_attr)
                 out, alpha = self._run(x, edge_index, features, wants_weights, inputs | own)
