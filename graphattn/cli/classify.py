@@ -158,7 +158,7 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
 
     if not result.predictions:
         return [
-            "Nothing to predict: every entity of these classes has a label. --all adds the rest."
+            "Nothing to predict: no unlabelled entity is in these classes. --all adds the rest."
         ]
     if output is not None:
         return [f"Wrote {len(result.predictions):,} predictions to {output}."]
