@@ -9,7 +9,7 @@ import torch
 from graphattn.classification.classifier import Classification, Classifier
 from graphattn.classification.ensemble import HeldOut, train
 from graphattn.classification.given import by_entity, distinct_labels, to_predict
-from graphattn.classification.leakage import Comparison, Leaks, predicates_of
+from graphattn.classification.leakage import Comparison, Leaks, owners_of, predicates_of
 from graphattn.classification.paths import PathGraph
 from graphattn.classification.population import types_of_labelled, unlabelled
 from graphattn.classification.storage import State
@@ -75,17 +75,22 @@ class Task:
     def train(self, entities: list[str], *, seed: int = 0, **network: int) -> tuple[State, HeldOut]:
         """``network`` are options of ``Network``, for a benchmark's ablations."""
         kg, classes = self._kg, self._classes
-        comparison = Comparison(kg, classes, to_predict(kg, classes, entities))
+        wanted = to_predict(kg, classes, entities)
+        comparison = Comparison(kg, classes, wanted)
         seed = check_count("seed", seed, least=0) % 2**63
         leaks = comparison.leaks(self._labels)
         graph = PathGraph(leaks.hidden_in(kg, classes))
-        thinned = comparison.thinned(graph.kg, np.random.default_rng(seed))
+        owners = owners_of(graph.kg, np.append(np.flatnonzero(classes >= 0), wanted))
+        beyond, thinned = Comparison(graph.kg, classes, wanted, owners), graph.kg
+        for each in (comparison, beyond):
+            thinned = each.thinned(thinned, np.random.default_rng(seed))
         comparable = graph if thinned is graph.kg else PathGraph(thinned, graph.thresholds)
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(seed)
             learned, held_out = train(graph, comparable, classes, **network)
         accuracy = held_out.accuracy(held_out.comparable)
-        self._warn(leaks, comparison.rarer, accuracy, held_out.accuracy(held_out.scores))
+        rarer = np.append(comparison.rarer, beyond.rarer)
+        self._warn(leaks, rarer, accuracy, held_out.accuracy(held_out.scores))
         return State(kg, self._labels, classes, self._types, leaks, learned, accuracy), held_out
 
     def _warn(self, leaks: Leaks, rarer: np.ndarray, accuracy: float, with_all: float) -> None:

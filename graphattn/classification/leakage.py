@@ -41,6 +41,12 @@ class Facts(NamedTuple):
     def where(self, chosen: np.ndarray) -> "Facts":
         return Facts(*(column[chosen] for column in self))
 
+    def credited(self, owners: np.ndarray | None) -> "Facts":
+        """Those of the entities that have an owner, as the owner's. With ``None``, as they are."""
+        if owners is None:
+            return self
+        return self._replace(entity=owners[self.entity]).where(owners[self.entity] >= 0)
+
     def pairs(self, entities: np.ndarray) -> np.ndarray:
         """``[2, n]``: the kinds and the entities that have them, of these entities, once each."""
         own = self.where(np.isin(self.entity, entities))
@@ -81,12 +87,21 @@ class Leaks(NamedTuple):
 class Comparison:
     """Which kinds the labelled entities have more often than the ``wanted`` ones.
 
+    With ``owners``, the statements compared are those of the nodes that each entity owns.
+
     Attributes:
         rarer: Those kinds, by Fisher's exact test with Bonferroni's correction.
     """
 
-    def __init__(self, kg: KnowledgeGraph, classes: np.ndarray, wanted: np.ndarray) -> None:
-        self._kg, self._classes, self._facts = kg, classes, Facts.of(kg)
+    def __init__(
+        self,
+        kg: KnowledgeGraph,
+        classes: np.ndarray,
+        wanted: np.ndarray,
+        owners: np.ndarray | None = None,
+    ) -> None:
+        self._kg, self._classes, self._owners = kg, classes, owners
+        self._facts = Facts.of(kg).credited(owners)
         labelled = np.flatnonzero(classes >= 0)
         self._pairs, self._sizes = self._facts.pairs(labelled), np.bincount(classes[labelled])
         kinds, counts = np.unique(self._pairs[0], return_counts=True)
@@ -131,7 +146,7 @@ class Comparison:
 
         An entity has one draw for all kinds, since one that lacks a leak also lacks its copies.
         """
-        facts = Facts.of(visible)
+        facts = Facts.of(visible).credited(self._owners)
         facts = facts.where(np.isin(facts.kind, self.rarer) & (self._classes[facts.entity] >= 0))
         ratios = self._ratios[np.searchsorted(self.rarer, facts.kind)]
         return without(visible, facts.row[rng.random(len(self._classes))[facts.entity] >= ratios])
@@ -170,6 +185,21 @@ class Comparison:
         of_value = np.append(of_entity, places([literal.text for literal in kg.literals]))
         named = of_value[value + is_literal * len(of_entity)]
         return dict(zip(kinds[named >= 0].tolist(), named[named >= 0].tolist(), strict=True))
+
+
+def owners_of(kg: KnowledgeGraph, entities: np.ndarray) -> np.ndarray:
+    """For each other node that is linked to just one of ``entities``, that one. Else -1.
+
+    Such a node, say a player's contract, says as much about its owner as a statement of its own.
+    """
+    ends = kg.triple_array[:, [0, 2]]
+    links = np.concatenate([ends, ends[:, ::-1]])
+    is_listed = np.isin(links, entities)
+    owner, node = np.unique(links[is_listed[:, 0] & ~is_listed[:, 1]], axis=0).T
+    is_sole = np.bincount(node)[node] == 1
+    owners = np.full(len(kg.entities), -1, np.int64)
+    owners[node[is_sole]] = owner[is_sole]
+    return owners
 
 
 def predicates_of(kg: KnowledgeGraph, kinds: np.ndarray) -> list[str]:

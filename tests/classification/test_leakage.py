@@ -72,6 +72,18 @@ def test_coin_flips_are_reported_as_such_and_the_predicate_is_named(leak, leaked
     assert 0.33 < state.validation_accuracy < 0.68
 
 
+@pytest.mark.parametrize("value", [str, Literal])
+def test_coin_flips_on_a_node_that_every_player_has_one_of(value):
+    flips, rows = random.Random(1).choices(["north", "south"], k=200), []
+    for n, side in enumerate(flips):
+        rows += [(f"p{n}", "a", "Player"), (f"p{n}", "contract", f"c{n}")]
+        rows += [(f"c{n}", "side", value(side))] * (n < 100)
+    task = Task(KnowledgeGraph.from_triples(rows), {f"p{n}": flips[n] for n in range(100)})
+    with pytest.warns(UserWarning, match="by 'side'"):
+        state, _ = task.train(task.unlabelled(), steps=0)
+    assert 0.33 < state.validation_accuracy < 0.68
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_clue_whose_absence_tells_the_label_stays_when_few_are_asked_about():
     rows = [(band, "a", "Band") for band in GENRES]
