@@ -146,7 +146,7 @@ BY_ID = {(h, r, t) for h, t, r in map(str.split, IDS.splitlines())}
             {("ann", "wrote", "b1"), ("b1", "in", "x")},
         ),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value)[:20],
 )
 def test_doubt_is_an_error_whose_advice_works(tmp_path, content, problem, rows):
     message = refusal(tmp_path, content)
