@@ -162,6 +162,8 @@ class Facts(KnowledgeGraph):
 
 def _atom(subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> Atom:
     if predicate is None:
+        if objects:
+            raise InputError("A predicate's name is text, but got None.")
         return Atom(str(subject))
     terms = []
     for value in (subject, *objects):
