@@ -153,7 +153,7 @@ def _term(
     """The bias at all ``edges``, computed from the ``kept`` ones."""
     seen = edges
     if kept is not None:
-        whole = {a.input: inputs.get(a.input) for a in arguments if a.side is None}
+        whole: dict[str, Any] = {a.input: inputs.get(a.input) for a in arguments if a.side is None}
         cut = {n: t for n, t in whole.items() if is_edge_input(n, t) and n != "edge_index"}
         # Under another name, a row for each edge may be chance: the nodes may be as many.
         others = [t for n, t in whole.items() if n not in (*cut, *_LAYER_FEATURES, "edge_index")]

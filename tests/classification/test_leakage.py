@@ -67,7 +67,7 @@ def test_coin_flips_are_reported_as_such_and_the_predicate_is_named(leak, leaked
         rows += LEAKS[leak](n, k) if n < leaked else []
     labels = {f"p{n}": ["north", "south"][k] for n, k in enumerate(flips[:100])}
     task = Task(KnowledgeGraph.from_triples(rows), labels)
-    with pytest.warns(UserWarning, match="by '(side|a)'"):
+    with pytest.warns(UserWarning, match="by .*'(side|a)'"):
         state, _ = task.train(task.unlabelled(), steps=0)
     assert 0.33 < state.validation_accuracy < 0.68
 

@@ -34,7 +34,7 @@ def likeliest(
     note = f"{min(budget or len(queries), len(queries)):,} of {len(queries):,} queries"
     queries = queries[np.argsort(-lacking, kind="stable")[:budget]]
 
-    derived = reasoner.derived
+    derived = reasoner.probable
     is_wanted = np.isin(derived.graph.triples[:, 1], relations)
     found = [(derived.graph.triples[is_wanted], derived.truth[is_wanted])]
     least = _NEGLIGIBLE if len(queries) * entities > 10**6 else 0

@@ -164,7 +164,7 @@ def estimate(
 ) -> np.ndarray:
     """The probability of each (entity, relation, answer) row, before constraints have their say."""
     edges = asking.as_asked(edges, asking.is_asked(reasoner.statistics))
-    probability = np.where(reasoner.stated.holds(edges), 1, reasoner.derived.truth_of(edges))
+    probability = np.where(reasoner.stated.holds(edges), 1, reasoner.probable.truth_of(edges))
     is_open = np.flatnonzero(probability < 1)
     queries, query_of = np.unique(edges[is_open, :2], axis=0, return_inverse=True)
     order = np.argsort(query_of.ravel(), kind="stable")

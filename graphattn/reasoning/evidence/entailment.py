@@ -28,7 +28,7 @@ _MAX_CHAINED, _MAX_DERIVED, _MAX_DERIVED_EACH = 100, 20_000, 10
 
 
 class Entailment:
-    """``facts`` is None where there are neither rules nor weak facts.
+    """Each of ``facts`` is as true as its best proof. It is None without rules and weak facts.
 
     ``unchained`` has the rules that were too costly to chain, and are not among ``rules``.
     """
@@ -40,9 +40,8 @@ class Entailment:
         *,
         ontology: bool,
         may_chain: bool = True,
-        semiring: str = "exact",
     ) -> None:
-        self.kg, self._ontology, self._semiring = kg, ontology, semiring
+        self.kg, self._ontology = kg, ontology
         everything = Rules.from_ontology(kg) + rules if ontology else rules
         paths = [rule for rule in rules if rule.weight < 1 and as_path(rule, kg.relations)]
         self.unchained = [] if any(rule.alternative for rule in rules) else paths
@@ -57,7 +56,7 @@ class Entailment:
         if len(self.unchained) <= _MAX_CHAINED:
             with suppress(SizeError):
                 self.facts = everything.infer(
-                    self.kg, semiring=self._semiring, strict=False, max_size=min(most, 10**8)
+                    self.kg, semiring="max-product", strict=False, max_size=min(most, 10**8)
                 )
                 self.rules, self.unchained = everything, []
                 return
@@ -73,8 +72,15 @@ class Entailment:
         found = (as_path(rule, relations) for rule in self.unchained)
         return PathRules.of(len(relations), list(filter(None, found)))
 
-    def derived(self, relations: Names) -> "Derived":
-        size, facts = len(self.kg.entities), self.facts
+    @cached_property
+    def exact(self) -> Facts | None:
+        """``facts`` with the probabilities that ``infer`` gives, which can cost far more."""
+        if self.facts is None or not (self.kg.weak or any(map(_is_weighted, self.rules))):
+            return self.facts
+        return self.rules.infer(self.kg, strict=False)
+
+    def derived(self, relations: Names, *, exact: bool = False) -> "Derived":
+        size, facts = len(self.kg.entities), self.exact if exact else self.facts
         if facts is None:
             return Derived(Graph(np.empty((0, 3), int), size, len(relations)), np.empty(0))
         triples = renumbered(facts.triple_array, facts.relations, relations)
@@ -135,7 +141,7 @@ class Entailment:
         A suggestion may not make one entity of two, as a functional property's second value would.
         So an axiom that concludes an equality is a constraint here.
         """
-        certain = (r for r in self.rules if r.head is None or (r.weight == 1 and not r.weight_from))
+        certain = (r for r in self.rules if r.head is None or not _is_weighted(r))
         return self.rules._with(map(_as_constraint, certain))
 
     @cached_property
@@ -176,7 +182,7 @@ class Entailment:
 
     def _inferred(self, rules: Rules, kg: KnowledgeGraph) -> Facts:
         try:
-            return rules.infer(kg, semiring=self._semiring, strict=False)
+            return rules.infer(kg, semiring="max-product", strict=False)
         except InputError as error:
             advice = " To leave the ontology out, pass --no-ontology (ontology=False)."
             raise InputError(f"{error}{advice * self._ontology}") from None
@@ -201,6 +207,10 @@ class Derived:
     @property
     def certain(self) -> np.ndarray:
         return self.graph.triples[self.truth == 1]
+
+
+def _is_weighted(rule: Rule) -> bool:
+    return rule.weight < 1 or rule.weight_from is not None
 
 
 def _merges(rule: Rule) -> bool:

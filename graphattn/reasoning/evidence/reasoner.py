@@ -12,7 +12,7 @@ from graphattn.datasets.entailed import is_weak, with_triples
 from graphattn.kg import KnowledgeGraph
 from graphattn.logic import Violation
 from graphattn.reasoning.evidence import mixer
-from graphattn.reasoning.evidence.entailment import Entailment
+from graphattn.reasoning.evidence.entailment import Derived, Entailment
 from graphattn.reasoning.evidence.model import Model
 from graphattn.reasoning.graph.candidates import Candidates
 from graphattn.reasoning.graph.index import Graph, edges_to, forwards, ids_among, places, renumbered
@@ -53,8 +53,7 @@ class Reasoner:
         self.derived = self._scored = self.entailment.derived(model.relations)
         self.unchained = model.unchained or self.entailment.paths(model.relations)
         if model.is_format_1:
-            fuzzy = Entailment(model.rules, kg, ontology=False, semiring="max-product")
-            self._scored = fuzzy.derived(model.relations)
+            self._scored = Entailment(model.rules, kg, ontology=False).derived(model.relations)
 
     def without(self, rows: np.ndarray, *, still_stated: bool = False) -> "Reasoner":
         """With these rows of ``graph.triples`` gone. Those that are ``still_stated`` only cease to
@@ -67,8 +66,14 @@ class Reasoner:
         )
         other._read(kg, Entailment(model.rules, kg, ontology=model.ontology, may_chain=may_chain))
         other.stated = self.stated if still_stated else other.graph
-        vars(other).pop("settled", None)
+        for cached in ("settled", "probable"):
+            vars(other).pop(cached, None)
         return other
+
+    @cached_property
+    def probable(self) -> Derived:
+        """``derived`` with exact probabilities. Scores make do with the best proofs' truths."""
+        return self.entailment.derived(self.model.relations, exact=True)
 
     @cached_property
     def settled(self) -> Graph:

@@ -158,8 +158,8 @@ class _Naming:
 def _own_rules(
     reasoner: Reasoner, naming: _Naming, query: np.ndarray, triple: Triple
 ) -> Iterator[RuleReason]:
-    facts, unchained = reasoner.entailment.facts, reasoner.unchained
-    if facts and (truth := reasoner.derived.truth_of(query[None])[0]):
+    facts, unchained = reasoner.entailment.exact, reasoner.unchained
+    if facts and (truth := reasoner.probable.truth_of(query[None])[0]):
         yield replace(naming.proved(facts.proof(*triple), facts), weight=float(truth))
     for number, edges in unchained.reasons(reasoner.graph, query):
         yield naming.path_rule(query, edges.tolist(), float(unchained.weights[number]))

@@ -143,3 +143,9 @@ def test_weak_fact_of_the_graph_stays_weak(tmp_path):
     for model in (LinkPredictor.pretrained(weak), LinkPredictor.load(tmp_path / "model")):
         assert model.score([("g0", "plays", "town")]) == pytest.approx([0.4])
         assert model.explain("g0", "plays", "town").rules[0].weight == pytest.approx(0.4)
+
+
+def test_two_causes_add_up_as_they_do_in_infer(tmp_path):
+    rules = Rules.parse("0.5 :: plays(g0, town) :- 'Woman'(ann). 0.5 :: plays(g0, town).")
+    model = LinkPredictor.pretrained(graph_of(tmp_path, ""), rules=rules)
+    assert model.score([("g0", "plays", "town")]) == pytest.approx([0.75])
