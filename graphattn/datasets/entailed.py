@@ -60,6 +60,11 @@ def is_weak(kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
     return np.array([row in kg.weak for row in rows], bool)
 
 
+def pair_codes(triples: np.ndarray, num_entities: int) -> np.ndarray:
+    """A number for each triple's two entities, in either order."""
+    return np.sort(triples[:, ::2], 1) @ np.array([num_entities, 1])
+
+
 def with_triples(
     kg: KnowledgeGraph, triples: np.ndarray, relations: Iterable[str] | None = None
 ) -> KnowledgeGraph:
@@ -106,8 +111,8 @@ class Ontology:
             return np.zeros(len(triples), bool)
         is_axiom = Schema(self._kg).is_axiom(stated)
         data, premises = stated[~is_axiom], np.concatenate([stated[is_axiom], triples])
-        pairs = (np.sort(each[:, ::2], 1) for each in (triples, data[self.entails(premises, data)]))
-        return np.isin(*(each @ [self._sizes[0], 1] for each in pairs))
+        consequences, size = data[self.entails(premises, data)], len(self._kg.entities)
+        return np.isin(pair_codes(triples, size), pair_codes(consequences, size))
 
     def among(self, triples: np.ndarray, others: np.ndarray) -> np.ndarray:
         return np.isin(*(np.ravel_multi_index(each.T, self._sizes) for each in (triples, others)))

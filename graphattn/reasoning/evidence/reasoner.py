@@ -59,11 +59,8 @@ class Reasoner:
         """With these rows of ``graph.triples`` gone. Those that are ``still_stated`` only cease to
         be evidence, and do not compete with other answers."""
         other, rest = copy(self), np.delete(self.kg.triple_array, self._usable[rows], 0)
-        kg, model, may_chain = (
-            with_triples(self.kg, rest),
-            self.model,
-            not self.entailment.unchained,
-        )
+        kg, model = with_triples(self.kg, rest), self.model
+        may_chain = not self.entailment.unchained
         other._read(kg, Entailment(model.rules, kg, ontology=model.ontology, may_chain=may_chain))
         other.stated = self.stated if still_stated else other.graph
         for cached in ("settled", "probable"):
@@ -73,6 +70,8 @@ class Reasoner:
     @cached_property
     def probable(self) -> Derived:
         """``derived`` with exact probabilities. Scores make do with the best proofs' truths."""
+        if self.entailment.exact is self.entailment.facts:
+            return self.derived
         return self.entailment.derived(self.model.relations, exact=True)
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from graphattn.datasets.entailed import pair_codes
 from graphattn.progress import Progress
 from graphattn.reasoning.evidence import embeddings
 from graphattn.reasoning.evidence.embeddings import Embeddings, Hyperparameters
@@ -112,7 +113,7 @@ def epochs(graph: Graph, rng: np.random.Generator, *, whole_pairs: bool) -> Iter
     With ``whole_pairs``, so is every other triple between the same two entities.
     """
     triples, size = graph.triples, len(graph.triples)
-    pairs = np.sort(triples[:, ::2], 1) @ np.array([graph.num_entities, 1])
+    pairs = pair_codes(triples, graph.num_entities)
     hidden = max(1, min(int(size * _HIDDEN_SHARE), _MAX_HIDDEN))
     while True:
         for rows in np.array_split(rng.permutation(size), size // hidden):

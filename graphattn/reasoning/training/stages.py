@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import with_triples
+from graphattn.datasets.entailed import pair_codes, with_triples
 from graphattn.datasets.graphs import Data, Splits, fingerprints, link_splits
 from graphattn.errors import InputError, check_count
 from graphattn.kg.iris import is_blank
@@ -247,8 +247,7 @@ class Training:
 
 def _avoids_linked_pairs(graph: Graph, valid: np.ndarray) -> bool:
     """Whether the split keeps out of validation the pairs that train joins, as FB15k-237's does."""
-    ends = graph.triples[:, ::2], valid[:, ::2]
-    train, asked = (np.sort(each, 1) @ np.array([graph.num_entities, 1]) for each in ends)
+    train, asked = (pair_codes(each, graph.num_entities) for each in (graph.triples, valid))
     shared = 1 - len(np.unique(train)) / len(train)
     return bool(len(valid) >= _FEW_HIDDEN and np.isin(asked, train).mean() < 0.1 * shared)
 
