@@ -22,12 +22,3 @@ def _seed():
 def pytest_make_parametrize_id(val, argname):
     """Archives hold the time, and the test processes must all arrive at the same names."""
     return argname if isinstance(val, bytes) else None
-
-
-@pytest.fixture(autouse=True)
-def _fused_on_small_graphs(request, monkeypatch):
-    """The tests' graphs are so small that an accelerated layer would leave them to PyG, and
-    no edge features would reach the kernel."""
-    if not request.node.get_closest_marker("unforced"):
-        monkeypatch.setattr("graphattn.nn.accelerated.base.FEW_MESSAGES", 0)
-        monkeypatch.setattr("graphattn.nn.core.operation.CARRYING_OVERHEAD", -(10**9))

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -47,7 +47,16 @@ class _Argument(NamedTuple):
     required: bool
 
 
-_signatures: dict[Any, list[_Argument]] = {}
+class _Signature(NamedTuple):
+    """What the ``forward`` of a bias names."""
+
+    arguments: list[_Argument]
+    inputs: list[str]
+    reads_edges: bool
+    reads_features: bool  # The layer's own.
+
+
+_signatures: dict[Any, _Signature] = {}
 
 
 class BiasList(ModuleList):
@@ -83,16 +92,16 @@ class BiasList(ModuleList):
 
     def input_names(self) -> list[str]:
         """The inputs that the biases ask for, without ``_i`` and ``_j``."""
-        return [argument.input for bias in self for argument in _arguments(bias)]
+        return [name for bias in self for name in _signature(bias).inputs]
 
     def node_input_names(self) -> list[str]:
         """Those of them that are gathered at the ends of each edge."""
-        return [a.input for bias in self for a in _arguments(bias) if a.side is not None]
+        return [a.input for bias in self for a in _signature(bias).arguments if a.side is not None]
 
     def readers_of(self, names: Collection[str]) -> list[int]:
         """The places of the biases that ask for any of these inputs."""
-        wanted = enumerate(_arguments(bias) for bias in self)
-        return [place for place, each in wanted if any(a.input in names for a in each)]
+        wanted = enumerate(_signature(bias).inputs for bias in self)
+        return [place for place, inputs in wanted if any(name in names for name in inputs)]
 
     def terms(
         self,
@@ -112,31 +121,36 @@ class BiasList(ModuleList):
         Layers that share their biases get one dictionary as ``shared_terms``, for the length of a
         call. The first fills it with the terms that do not depend on a layer's own features.
         """
-        given = {name: value for name, value in given.items() if not is_absent(value)}
-        shared = given.pop("shared_terms", {})
-        wanted = [_arguments(bias) for bias in self]
-        if strict:
-            _check_all_used(given, [a.input for arguments in wanted for a in arguments])
-        places = range(len(self)) if chosen is None else chosen
-        biases, wanted = [self[n] for n in places], [wanted[n] for n in places]
+        biases, inputs = list(self._modules.values()), dict(offered)
+        signatures = list(map(_signature, biases))
+        used = [name for signature in signatures for name in signature.inputs]
+        shared: dict[int, Tensor] = {}
         for name, value in given.items():
-            if is_edge_input(name, value):
-                check_edge_input(name, value, edges.index)
-        if any(a.side is not None or a.input == "edge_index" for each in wanted for a in each):
-            edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
+            if name == "shared_terms":
+                shared = value
+            elif not is_absent(value):
+                if strict and name not in used:
+                    _refuse_unused(name, given, used)
+                if is_edge_input(name, value):
+                    check_edge_input(name, value, edges.index)
+                inputs[name] = value
 
-        inputs, num_edges = {**offered, **given, "edge_index": edges.index}, edges.index.size(1)
-        kept = Kept.of(keep) if wanted else None
+        inputs["edge_index"], is_checked = edges.index, False
+        kept = Kept.of(keep) if biases and keep is not None else None
         terms = []
-        for place, bias, arguments in zip(places, biases, wanted, strict=True):
-            if place in shared:
-                terms.append(shared[place][:num_edges])  # Trimming leaves out the last edges.
+        for place in range(len(biases)) if chosen is None else chosen:
+            if place in shared:  # Trimming leaves out the last edges.
+                terms.append(shared[place][: edges.index.size(1)])
                 continue
+            bias, (arguments, _, reads_edges, reads_features) = biases[place], signatures[place]
+            if reads_edges and not is_checked:
+                edges = Edges(checked_edges(edges.index, *edges.sizes), edges.sizes)
+                inputs["edge_index"], is_checked = edges.index, True
             name = f"The result of {type(bias).__name__}"
             term = _term(name, bias, arguments, inputs, edges, heads, kept)
             checks_its_inputs = type(bias).__module__.startswith("graphattn.")
             terms.append(term if checks_its_inputs else checked_scores(name, term))
-            if not any(argument.input in _LAYER_FEATURES for argument in arguments):
+            if not reads_features:
                 shared[place] = terms[-1]
         return terms
 
@@ -220,8 +234,8 @@ def is_edge_input(name: str, value: Any) -> bool:
     return name.startswith("edge_") and isinstance(value, Tensor)
 
 
-def _arguments(bias: Any) -> list[_Argument]:
-    """What ``bias.forward`` names. Reading a signature is slow, so each class's is kept."""
+def _signature(bias: Any) -> _Signature:
+    """Reading a signature is slow, so each class's is kept."""
     if torch.compiler.is_compiling() or "forward" in bias.__dict__:
         return _read_signature(bias.forward)
     forward = type(bias).forward
@@ -230,14 +244,16 @@ def _arguments(bias: Any) -> list[_Argument]:
     return _signatures[forward]
 
 
-def _read_signature(forward: Any) -> list[_Argument]:
+def _read_signature(forward: Any) -> _Signature:
     arguments = []
     for name, parameter in inspect.signature(forward).parameters.items():
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             side = _SIDES.get(name[-2:])
             required = parameter.default is parameter.empty
             arguments.append(_Argument(name, name if side is None else name[:-2], side, required))
-    return arguments
+    inputs = [argument.input for argument in arguments]
+    reads_edges = "edge_index" in inputs or any(a.side is not None for a in arguments)
+    return _Signature(arguments, inputs, reads_edges, any(n in _LAYER_FEATURES for n in inputs))
 
 
 def is_absent(value: Any) -> bool:
@@ -249,15 +265,13 @@ def _is_pair(value: Any) -> bool:
     return isinstance(value, (tuple, list)) and len(value) == 2
 
 
-def _check_all_used(given: Mapping[str, Any], used: list[str]) -> None:
-    for name in given:
-        if name not in used:
-            unused = {*used, "edge_bias", "edge_keep"} - set(given)
-            hint = _USUAL_CURES.get(name) or did_you_mean(name, unused)
-            raise InputError(
-                f"The layer was given {name!r}, which none of its biases uses.{hint} To "
-                "ignore it, build the layer with strict=False."
-            )
+def _refuse_unused(name: str, given: Mapping[str, Any], used: list[str]) -> NoReturn:
+    unused = {*used, "edge_bias", "edge_keep"} - set(given)
+    hint = _USUAL_CURES.get(name) or did_you_mean(name, unused)
+    raise InputError(
+        f"The layer was given {name!r}, which none of its biases uses.{hint} To "
+        "ignore it, build the layer with strict=False."
+    )
 
 
 def _collect(

@@ -33,4 +33,4 @@ def as_ids(name: str, ids: Tensor) -> Tensor:
         raise InputError(f"{name} is {ids.dtype}, but it must hold integers. Pass {name}.long().")
     if ids.dim() == 0 or ids.shape[1:] not in ((), (1,)):
         raise InputError(f"{name} has shape {list(ids.shape)}, but it must be [E]: one per edge.")
-    return ids.flatten().long()
+    return ids if ids.dim() == 1 and ids.dtype == torch.int64 else ids.flatten().long()

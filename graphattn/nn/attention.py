@@ -200,8 +200,9 @@ class GraphBiasAttention(DotProductLayer):
     ) -> tuple[Tensor, Any]:
         op = self._prepare(x, edge_index, edge_attr, samples, **inputs)
         if not self.root_weight:  # It is never called, and DDP rejects an unsized parameter.
-            size_lazy_maps([(self.lin_skip, source_and_target(x)[1])])
-        return self._attend(op if samples is None else samples.as_heads(op), wants_weights)
+            size_lazy_maps([self.lin_skip], source_and_target(x)[1:])
+        op = op if samples is None else samples.as_heads(op)
+        return self._attend(op, wants_weights, self._need_for_messages())
 
     def _run_samples(
         self,

@@ -152,7 +152,7 @@ class GraphBiasTransformer(Module):
         check_features("x", _one_sample(x_target), self.lin_in, "in_channels")
         targets = self.lin_in(x_target)
         if isinstance(x, Tensor):
-            size_lazy_maps([(self.lin_source, _one_sample(x))])
+            size_lazy_maps([self.lin_source], [_one_sample(x)])
             return None, targets
         if self.lin_source is None and x_source.shape[-1:] != x_target.shape[-1:]:
             raise InputError(

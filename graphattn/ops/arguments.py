@@ -155,8 +155,8 @@ def check_options(
     scale: float | None,
     negative_slope: float,
     dropout: float,
-    seed: Tensor | None,
-    device: torch.device,
+    seed: Tensor | None = None,
+    device: torch.device | None = None,
 ) -> None:
     """Raise for an option outside its range."""
     for name, number in (("scale", scale), ("negative_slope", negative_slope)):

@@ -1,5 +1,6 @@
 """``graph_attention``: check the arguments, choose a path, run it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -80,44 +81,62 @@ def graph_attention(
     edge_index = arguments.plain_edge_index(edge_index)
     given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
     arguments.check_options(scale, negative_slope, dropout, seed, edge_index.device)
-    x = _operands(given, heads)
+    relations = None
     if edge_type is not None or relation_key is not None or relation_value is not None:
-        relations = edge_type, relation_key, relation_value
-        x = _with_relations(x, heads, *arguments.checked_relations(given, edge_index, *relations))
-
+        tables = relation_key, relation_value
+        relations = arguments.checked_relations(given, edge_index, edge_type, *tables)
     if scale is None:
-        scale = 1.0 if x.q is None or att is not None else x.q.size(2) ** -0.5
-    if dropout == 0:
+        scale = 1.0 if given.q is None or att is not None else given.q.size(2) ** -0.5
+    numbers = float(scale), float(negative_slope), float(dropout)
+    settings = Settings(num_targets, heads, *numbers, edge_value is not None, bool(return_weights))
+    out, weights = attend(given, edge_index, settings, backend, relations, seed=seed)
+    return (out, weights) if return_weights else out
+
+
+def attend(
+    given: arguments.Tensors,
+    edge_index: Tensor,
+    settings: Settings,
+    backend: str,
+    relations: Sequence[Any] | None = None,
+    *,
+    seed: Tensor | None = None,
+    edge_term: Tensor | None = None,
+    skip: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """``out`` and, for ``settings.keep_weights``, the weights, from arguments that are checked.
+
+    Layers come here directly. ``relations`` are ``edge_type`` and the two tables. ``skip`` is added
+    to ``out``, which then becomes a matrix of its width.
+    """
+    x, dtype = _operands(given, relations, edge_term, settings.heads), given.v.dtype
+    if settings.dropout == 0:
         seed = None
     elif seed is None:
-        seed = draw_seed(v.device)
-    differentiated = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in x)
-    settings = Settings(
-        num_targets=num_targets,
-        heads=heads,
-        scale=float(scale),
-        negative_slope=float(negative_slope),
-        dropout=float(dropout),
-        sum_edges=edge_value is not None,
-        keep_weights=bool(return_weights) or differentiated,
-        compiled=torch.compiler.is_compiling(),
-    )
+        seed = draw_seed(x.v.device)
 
-    if dispatch.takes_reference(backend, x):
-        edge_index = checked_edges(edge_index, v.size(0), num_targets)
+    if kernels := dispatch.cpu_kernels(backend, *x, edge_index, seed, skip):
+        dispatch.record_kernel("cpu", backend, "cpu")
+        added, skip = (skip, None) if dtype is sum_dtype(dtype) else (None, skip)
+        out, edge_out, weights = kernels.attend(x, edge_index, seed, settings, backend, added)
+        out = out if out.dtype is dtype else out.to(dtype)
+    elif dispatch.takes_reference(backend, x):
+        edge_index = checked_edges(edge_index, x.v.size(0), settings.num_targets)
         out, edge_out, weights = reference.attend(x, edge_index, seed, settings)
     else:
         out, edge_out, weights = custom_op.attend(x, edge_index, seed, settings, backend)
 
     if given.edge_value is not None:  # sum(w * W e) = W sum(w * e)
-        out = out + torch.einsum("nhd,hcd->nhc", edge_out, repeat_heads(given.edge_value, heads, 0))
-    if return_weights:
-        assert weights is not None
-        return out, weights.to(out.dtype)
-    return out
+        matrix = repeat_heads(given.edge_value, settings.heads, 0)
+        out = out + torch.einsum("nhd,hcd->nhc", edge_out.to(dtype), matrix).reshape(out.shape)
+    if skip is not None:
+        out = out.reshape(-1, skip.size(-1)) + skip
+    return out, weights.to(dtype) if settings.keep_weights else None
 
 
-def _operands(given: arguments.Tensors, heads: int) -> Operands:
+def _operands(
+    given: arguments.Tensors, relations: Sequence[Any] | None, edge_term: Tensor | None, heads: int
+) -> Operands:
     """The tensors as the backends take them."""
     v, q, k, bias, edge_attr, edge_key, _, att = given
     if bias is not None:
@@ -128,15 +147,11 @@ def _operands(given: arguments.Tensors, heads: int) -> Operands:
         edge_key = repeat_heads(edge_key, heads, 0)
         if att is None:  # <q, W e> = <W^T q, e>
             edge_query, edge_key = torch.einsum("nhc,hcd->nhd", q, edge_key), None
-    return Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key)
-
-
-def _with_relations(
-    x: Operands, heads: int, edge_type: Tensor, key: Tensor | None, value: Tensor | None
-) -> Operands:
-    """The type -1 becomes a first relation, of ones."""
-    key, value = (
-        None if table is None else F.pad(repeat_heads(table, heads), (0, 0, 0, 0, 1, 0), value=1)
-        for table in (key, value)
+    x = Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key, None, None, edge_term)
+    if relations is None:
+        return x
+    key, value = (  # The type -1 becomes a first relation, of ones.
+        None if t is None else F.pad(repeat_heads(t.to(v), heads), (0, 0, 0, 0, 1, 0), value=1)
+        for t in relations[1:]
     )
-    return x._replace(relation_key=key, relation_value=value, edge_type=edge_type.int() + 1)
+    return x._replace(relation_key=key, relation_value=value, edge_type=relations[0].int() + 1)

@@ -9,13 +9,15 @@ For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
     edge_out[i,h]   = sum of dropout[e,h] * weights[e,h] * edge_attr[e]
 
 With relations, ``k[j,h]`` stands for ``k[j,h] * relation_key[edge_type[e],h]``, and ``v[j,h]`` for
-``v[j,h] * relation_value[edge_type[e],h]``.
+``v[j,h] * relation_value[edge_type[e],h]``. ``edge_term[e,h]`` is then added to that key and,
+without ``att``, to that value.
 
 A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
 heads to a run of consecutive query heads. ``dropout`` is ``graphattn.ops.dropout.factors``.
 An edge whose bias is ``-inf`` has no part in any result or gradient, whatever it holds.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
 import torch
@@ -37,6 +39,7 @@ class Operands(NamedTuple):
     edge_key: Tensor | None = None  # [H, C, D], only with att
     relation_key: Tensor | None = None  # [R, H, C], never with att
     relation_value: Tensor | None = None  # [R, H, C_v]
+    edge_term: Tensor | None = None  # [E, H_kv, C], never with edge_attr, nor in the custom op
     edge_type: Tensor | None = None  # [E] int32, from 0 to R - 1; given with either table
 
     @property
@@ -98,38 +101,43 @@ def check_contract(
     settings: Settings,
     grad: Outputs | None = None,
     weights: Tensor | None = None,
+    skip: Tensor | None = None,
 ) -> None:
     """Raise unless every tensor has the shape that a kernel will take for granted."""
-    (sources, kv_heads, value_channels), edges = x.v.shape, edge_index.size(-1)
-    targets, heads = settings.num_targets, settings.heads
-    channels = 0 if x.q is None else x.q.size(-1)
-    features = 0 if x.edge_attr is None else x.edge_attr.size(-1)
-    bias_columns = 1 if x.bias is not None and x.bias.size(-1) == 1 else heads
-    shapes = [
-        ("edge_index", edge_index, (2, edges)),
-        ("seed", seed, (2,)),
-        ("q", x.q, (targets, heads, channels)),
-        ("k", x.k, (sources, kv_heads, channels)),
-        ("bias", x.bias, (edges, bias_columns)),
-        ("edge_attr", x.edge_attr, (edges, features)),
-        ("edge_query", x.edge_query, (targets, heads, features)),
-        ("att", x.att, (heads, channels)),
-        ("edge_key", x.edge_key, (heads, channels, features)),
-        ("relation_key", x.relation_key, (x.num_relations, heads, channels)),
-        ("relation_value", x.relation_value, (x.num_relations, heads, value_channels)),
-        ("edge_type", x.edge_type, (edges,)),
-        ("weights", weights, (edges, heads)),
-    ]
-    if (x.edge_type is None) != (x.num_relations == 0):
+    v, q, _, bias, edge_attr, *_ = x
+    (sources, kv_heads, value_channels), edges = v.shape, edge_index.shape[-1]
+    targets, heads, relations = settings.num_targets, settings.heads, x.num_relations
+    channels = 0 if q is None else q.shape[-1]
+    features = 0 if edge_attr is None else edge_attr.shape[-1]
+    if (x.edge_type is None) != (relations == 0):
         raise InputError("Pass edge_type together with relation_key, relation_value or both.")
-    if grad is not None:
-        results = [(targets, heads, value_channels), (targets, heads, features), (edges, heads)]
-        shapes += [("a gradient", *pair) for pair in zip(grad, results, strict=True)]
-    for name, tensor, shape in shapes:
+    out = targets, heads, value_channels
+    shapes = (
+        (sources, kv_heads if heads % kv_heads == 0 else heads, value_channels),
+        (targets, heads, channels),
+        (sources, kv_heads, channels),
+        (edges, 1 if bias is not None and bias.shape[-1] == 1 else heads),
+        (edges, features),
+        (targets, heads, features),
+        (heads, channels),
+        (heads, channels, features),
+        (relations, heads, channels),
+        (relations, heads, value_channels),
+        (edges, kv_heads, channels if x.att is not None else value_channels),
+        (edges,),
+        *((2, edges), (2,), (edges, heads), out, (targets, heads, features), (edges, heads)),
+    )
+    tensors = *x, edge_index, seed, weights, *(grad or ())
+    for name, tensor, shape in zip(_CHECKED, tensors, shapes, strict=False):
         if tensor is not None and tensor.shape != shape:
             raise InputError(
                 f"{name} has shape {list(tensor.shape)}, but it must be {list(shape)}."
             )
+    if skip is not None and skip.numel() != math.prod(out[skip.dim() == 1 :]):
+        raise InputError(f"The skip connection has shape {list(skip.shape)}, beside {list(out)}.")
+
+
+_CHECKED = *Operands._fields, "edge_index", "seed", "weights", *["a gradient"] * 3
 
 
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -1,8 +1,7 @@
 """The fused kernels as ``torch.library`` ops, with their fake and autograd registrations.
 
 Plans are looked up inside the ops, where ``torch.compile`` does not trace. An op cannot return
-``None``, so a result that nobody wants is an empty tensor. Eager calls run the same functions
-without the dispatcher, which on a small graph takes longer than the kernels.
+``None``, so a result that nobody wants is an empty tensor.
 """
 
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ from torch import Tensor
 
 from graphattn.ops import dispatch, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, check_contract, sum_dtype
-from graphattn.ops.eager import EagerFunction, is_eager
 from graphattn.ops.values import check_edges
 
 _INPUTS = (
@@ -43,11 +41,11 @@ torch.library.define(
 def attend(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> Outputs:
-    """Run the fused operation."""
-    if is_eager(*x, edge_index, seed):
-        if torch.is_grad_enabled():
-            return Outputs(*_Attend.apply(*x, edge_index, seed, settings, backend))
-        return _forward(x, edge_index, seed, settings, backend)
+    """Run the fused operation. It also keeps the weights for a backward pass."""
+    is_recorded = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in x)
+    settings = settings._replace(
+        keep_weights=settings.keep_weights or is_recorded, compiled=torch.compiler.is_compiling()
+    )
     return _wanted(
         torch.ops.graphattn.attend(*_pack(x, edge_index, seed, settings, backend)), settings
     )
@@ -57,27 +55,32 @@ def _pack(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> tuple[Any, ...]:
     """The arguments as the ops take them."""
-    relations = () if x.edge_type is None else x[_EDGE_INDEX:]
+    relations = () if x.edge_type is None else (x.relation_key, x.relation_value, x.edge_type)
     return *x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *relations
 
 
 def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Settings, str]:
     edge_index, seed, *settings, backend = args[_EDGE_INDEX:_RELATIONS]
-    x = Operands(*args[:_EDGE_INDEX], *args[_RELATIONS:])
+    relations = zip(
+        ("relation_key", "relation_value", "edge_type"), args[_RELATIONS:], strict=False
+    )
+    x = Operands(*args[:_EDGE_INDEX], **dict(relations))
     return x, edge_index, seed, Settings(*settings), backend
 
 
-def _forward(
-    x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
-) -> Outputs:
+def _forward(*args: Any) -> tuple[Tensor, ...]:
+    x, edge_index, seed, settings, backend = _unpack(args)
+    # A saved program calls the ops directly, and need not have kept the checks in front.
+    check_contract(x, edge_index, seed, settings)
     kernels = dispatch.kernels_for(backend, x, settings)
     if edge_index.size(1) == 0:
-        empty = _empty_outputs(*_pack(x, edge_index, seed, settings, backend))
-        return _wanted([t.zero_() for t in empty], settings)
+        return tuple(t.zero_() for t in _empty_outputs(*args))
     if kernels is not None:
-        return kernels.forward(x, edge_index, seed, settings)
-    check_edges(edge_index, x.v.size(0), settings.num_targets)
-    return _wanted(reference.attend(x, edge_index, seed, settings), settings)
+        outputs = kernels.forward(x, edge_index, seed, settings)
+    else:
+        check_edges(edge_index, x.v.size(0), settings.num_targets)
+        outputs = _wanted(reference.attend(x, edge_index, seed, settings), settings)
+    return tuple(x.v.new_empty(0) if t is None else t for t in outputs)
 
 
 def _wanted(results: Sequence[Any], settings: Settings) -> Outputs:
@@ -98,21 +101,16 @@ def _empty_outputs(*args: Any) -> tuple[Tensor, ...]:
     return x.v.new_empty(*rows, x.v.size(2)), edge_out, weights
 
 
-def _backward(
-    grad: Outputs,
-    weights: Tensor,
-    names: list[str],
-    x: Operands,
-    edge_index: Tensor,
-    seed: Tensor | None,
-    settings: Settings,
-    backend: str,
-) -> list[Tensor]:
+def _backward(*args: Any) -> list[Tensor]:
+    grad, (weights, wanted) = Outputs(*args[:3]), args[3:5]
+    x, edge_index, seed, settings, backend = _unpack(args[5:])
+    check_contract(x, edge_index, seed, settings, grad, weights)
+    names = list(compress(Operands._fields, wanted))
     if edge_index.size(1) == 0:
         return [getattr(x, name).new_zeros(getattr(x, name).shape) for name in names]
     kernels = dispatch.kernels_for(backend, x, settings)
     if kernels is None:
-        gradients = _reference_gradients(x, edge_index, seed, settings, grad, names)
+        gradients = reference.gradients(x, edge_index, seed, settings, grad, names)
         return [t.clone(memory_format=torch.contiguous_format) for t in gradients]
     found = kernels.backward(x, edge_index, seed, settings, weights, grad, frozenset(names))
     return [found[name] for name in names]
@@ -124,110 +122,34 @@ def _empty_gradients(*args: Any) -> list[Tensor]:
     return [t.new_empty(t.shape) for t, want in zip(operands, wanted, strict=False) if want]
 
 
-def _reference_gradients(
-    x: Operands,
-    edge_index: Tensor,
-    seed: Tensor | None,
-    settings: Settings,
-    grad: Outputs,
-    names: list[str],
-) -> Sequence[Tensor]:
-    """The gradients by way of the reference: differentiable, and usable below autograd too."""
-
-    def run(*tensors: Tensor) -> list[Tensor | None]:
-        outputs = reference.attend(
-            x._replace(**dict(zip(names, tensors, strict=True))), edge_index, seed, settings
-        )
-        return [t for t, g in zip(outputs, grad, strict=True) if g is not None]
-
-    pullback = torch.func.vjp(run, *(getattr(x, name) for name in names))[1]
-    return pullback([g for g in grad if g is not None])
-
-
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     ctx.save_for_backward(output[2], *inputs[:_SETTINGS], *inputs[_RELATIONS:])
     ctx.constants = inputs[_SETTINGS:_RELATIONS]
     ctx.set_materialize_grads(False)
 
 
-def _differentiate_op(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-    weights, *tensors = ctx.saved_tensors
-    call = _unpack((*tensors[:_SETTINGS], *ctx.constants, *tensors[_SETTINGS:]))
-    needs = ctx.needs_input_grad
-    wanted = [*needs[:_EDGE_INDEX], *needs[_RELATIONS:]]
-    found = iter(_gradients(_wanted(grads, call[3]), weights, wanted, *call))
-    return tuple([next(found) if need else None for need in needs])
-
-
-def _gradients(
-    grad: Outputs,
-    weights: Any,
-    wanted: Sequence[bool],
-    x: Operands,
-    edge_index: Tensor,
-    seed: Tensor | None,
-    settings: Settings,
-    backend: str,
-) -> Sequence[Tensor]:
-    """Those of the operands that are ``wanted``."""
-    names = list(compress(Operands._fields, wanted))
+def _differentiate(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+    (weights, *tensors), needs = ctx.saved_tensors, ctx.needs_input_grad
+    args = *tensors[:_SETTINGS], *ctx.constants, *tensors[_SETTINGS:]
+    x, edge_index, seed, settings, backend = _unpack(args)
+    grad, wanted = _wanted(grads, settings), [*needs[:_EDGE_INDEX], *needs[_RELATIONS:]]
     if grad.out is None:
         grad = grad._replace(out=x.v.new_zeros(settings.num_targets, settings.heads, x.v.size(2)))
-    obstacle = _backward_obstacle(grad)
-    if obstacle is not None:
+    if (obstacle := dispatch.backward_obstacle(grad)) is not None:
         dispatch.fall_back(backend, obstacle)
-        return _reference_gradients(x, edge_index, seed, settings, grad, names)
-    if not settings.keep_weights:  # Exported for inference, and differentiated after all.
-        settings = settings._replace(keep_weights=True)
-        weights = attend(x, edge_index, seed, settings, backend).weights
-    call = x, edge_index, seed, settings, backend
-    if is_eager(*grad, *x, edge_index, seed):
-        return _backward(grad, weights, names, *call)
-    return torch.ops.graphattn.attend_backward(*grad, weights, list(wanted), *_pack(*call))
+        names = list(compress(Operands._fields, wanted))
+        found = iter(reference.gradients(x, edge_index, seed, settings, grad, names))
+    else:
+        if not settings.keep_weights:  # Exported for inference, and differentiated after all.
+            settings = settings._replace(keep_weights=True)
+            weights = attend(x, edge_index, seed, settings, backend).weights
+        args = _pack(x, edge_index, seed, settings, backend)
+        found = iter(torch.ops.graphattn.attend_backward(*grad, weights, wanted, *args))
+    return tuple(next(found) if need else None for need in needs)
 
 
-def _backward_obstacle(grad: Outputs) -> str | None:
-    if torch.is_grad_enabled():  # create_graph=True
-        return "the fused kernels have no second derivative"
-    if torch._C._are_functorch_transforms_active() or any(
-        g is not None and torch._C._functorch.is_legacy_batchedtensor(g) for g in grad
-    ):
-        return "the fused kernels take no batch of gradients"
-    return None
-
-
-class _Attend(EagerFunction):
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor | None, ...]:
-        *operands, edge_index, seed, ctx.settings, ctx.backend = inputs
-        outputs = _forward(Operands(*operands), edge_index, seed, ctx.settings, ctx.backend)
-        ctx.save_for_backward(outputs.weights, edge_index, seed, *operands)
-        ctx.set_materialize_grads(False)
-        return tuple(outputs)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
-        (weights, edge_index, seed, *operands), needs = ctx.saved_tensors, ctx.needs_input_grad
-        call = Operands(*operands), edge_index, seed, ctx.settings, ctx.backend
-        found = iter(_gradients(Outputs(*grads), weights, needs[: len(operands)], *call))
-        return tuple([next(found) if need else None for need in needs])
-
-
-@torch.library.impl("graphattn::attend", "default")
-def _checked_forward(*args: Any) -> tuple[Tensor, ...]:
-    """A saved program calls the ops directly, and need not have kept the checks in front."""
-    call = _unpack(args)
-    check_contract(*call[:4])
-    return tuple(call[0].v.new_empty(0) if t is None else t for t in _forward(*call))
-
-
-@torch.library.impl("graphattn::attend_backward", "default")
-def _checked_backward(*args: Any) -> list[Tensor]:
-    grad, (weights, wanted), call = Outputs(*args[:3]), args[3:5], _unpack(args[5:])
-    check_contract(*call[:4], grad, weights)
-    return _backward(grad, weights, list(compress(Operands._fields, wanted)), *call)
-
-
+torch.library.impl("graphattn::attend", "default", _forward)
+torch.library.impl("graphattn::attend_backward", "default", _backward)
 torch.library.register_fake("graphattn::attend", _empty_outputs)
 torch.library.register_fake("graphattn::attend_backward", _empty_gradients)
-torch.library.register_autograd("graphattn::attend", _differentiate_op, setup_context=_save)
+torch.library.register_autograd("graphattn::attend", _differentiate, setup_context=_save)

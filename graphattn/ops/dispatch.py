@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch.autograd import forward_ad
 
 from graphattn.errors import InputError, did_you_mean
-from graphattn.ops.contract import Kernels, Operands, Settings
+from graphattn.ops.contract import Kernels, Operands, Outputs, Settings
 from graphattn.ops.eager import is_eager
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
@@ -53,6 +53,12 @@ def record(backend: str, reason: str) -> None:
         _latest.path = backend, reason
 
 
+def record_kernel(name: str, backend: str, device: object) -> None:
+    """Note that the kernel ``name`` runs, for a call that asked for ``backend``."""
+    why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
+    _latest.path = name, why
+
+
 def check_backend(backend: str) -> None:
     """Raise unless ``backend`` is the name of one."""
     if backend not in BACKENDS:
@@ -72,6 +78,17 @@ def takes_reference(backend: str, x: Operands) -> bool:
     if obstacle is not None:
         fall_back(backend, obstacle)
     return obstacle is not None
+
+
+def backward_obstacle(grad: Outputs) -> str | None:
+    """Why no kernel can run this backward pass, if none can."""
+    if torch.is_grad_enabled():  # create_graph=True
+        return "the fused kernels have no second derivative"
+    if torch._C._are_functorch_transforms_active() or any(
+        g is not None and torch._C._functorch.is_legacy_batchedtensor(g) for g in grad
+    ):
+        return "the fused kernels take no batch of gradients"
+    return None
 
 
 def fall_back(backend: str, obstacle: str) -> None:
@@ -95,19 +112,15 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
     if obstacle is not None:
         fall_back(backend, obstacle)
         return None
-    why = f"the fused kernel for tensors on {device}" if backend == "auto" else f"{backend=}"
-    record(name, why)
+    record_kernel(name, backend, device)
     return cast(Kernels, _import(name))
 
 
-def has_cpu_kernels(backend: str, tensor: torch.Tensor) -> bool:
-    """Whether a further step of an eager call may take a CPU kernel."""
-    return tensor.is_cpu and is_eager(tensor) and cpu_kernels(backend) is not None
-
-
-def cpu_kernels(backend: str) -> ModuleType | None:
-    """``graphattn.ops.cpu``, if this backend may use it and it works here."""
-    return _import("cpu") if backend in ("auto", "cpu") and not _cpu_fault() else None
+def cpu_kernels(backend: str, *tensors: torch.Tensor | None) -> Any:
+    """``graphattn.ops.cpu``, if this backend may call it directly for these tensors."""
+    if backend not in ("auto", "cpu") or (tensors and not is_eager(*tensors, on_cpu=True)):
+        return None
+    return None if _cpu_fault() else _import("cpu")
 
 
 @cache
@@ -170,6 +183,8 @@ def _warn_once(cause: str) -> None:
 def _obstacle(x: Operands) -> str | None:
     if not x.v.is_cpu and x.v.device.type not in _FUSED_ON:
         return f"there is no fused kernel for {x.v.device.type}"
+    if x.edge_term is not None:
+        return "lin_edge gives no ordinary tensor"
     if torch.jit.is_tracing():
         return "a TorchScript trace would fix the sizes of a fused kernel"
     if torch._C._are_functorch_transforms_active():

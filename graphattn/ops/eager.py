@@ -10,10 +10,10 @@ from torch.nn import Parameter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ORDINARY, _has_storage = (Tensor, Parameter), torch._C._has_storage
-_FULL_PRECISION = (torch.float32, torch.float64)
+_FULL_PRECISION = {torch.float32, torch.float64}
 
 
-def is_eager(*tensors: Tensor | None) -> bool:
+def is_eager(*tensors: Tensor | None, on_cpu: bool = False) -> bool:
     """Whether these are ordinary tensors, their values in memory, that nothing traces."""
     if (
         torch.compiler.is_compiling()
@@ -26,10 +26,10 @@ def is_eager(*tensors: Tensor | None) -> bool:
     for t in tensors:
         if t is not None and (
             type(t) not in _ORDINARY
+            or (not t.is_cpu if on_cpu else t.is_meta)
             or not _has_storage(t)  # Sparse, or a batch of gradients.
             or t.is_neg()
             or t._is_zerotensor()
-            or t.is_meta
         ):
             return False
     return True
@@ -43,12 +43,9 @@ def autocasts(device: torch.device) -> bool:
 
 def is_plain_cpu(*tensors: Tensor | None) -> bool:
     """Whether these are eager, full-precision CPU tensors, outside autocast."""
-    if not is_eager(*tensors) or torch.is_autocast_enabled("cpu"):
+    if not is_eager(*tensors, on_cpu=True) or torch.is_autocast_enabled("cpu"):
         return False
-    for t in tensors:  # A generator would cost more than the test.
-        if t is not None and not (t.is_cpu and t.dtype in _FULL_PRECISION):
-            return False
-    return True
+    return {t.dtype for t in tensors if t is not None} <= _FULL_PRECISION
 
 
 def eager_on_old_torch(function: Function) -> Function:

@@ -16,10 +16,11 @@ _COPIES = 256
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
     """``table.index_select(0, index)``, with a faster gradient."""
-    if is_plain_cpu(table) and index.size(0) >= max(_MANY_ROWS, table.size(0)) and table.numel():
-        return _Gather.apply(table, index)
-    if table.is_cuda and is_eager(table) and table.requires_grad and _is_crowded(table, index):
-        return _gather_from_copies(table, index)
+    if is_eager(table) and index.shape[0] >= _MANY_ROWS:
+        if is_plain_cpu(table) and index.size(0) >= table.size(0) and table.numel():
+            return _Gather.apply(table, index)
+        if table.is_cuda and table.requires_grad and _is_crowded(table, index):
+            return _gather_from_copies(table, index)
     return table.index_select(0, index)
 
 

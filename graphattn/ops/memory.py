@@ -33,7 +33,8 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
         return torch.empty(*shape, dtype=dtype, device=_CPU)
     block = _take(size)
     lease = memoryview(block)  # The storage holds it, so it dies with the last view of the tensor.
-    _keep(block, lease)
+    if size <= MAX_IDLE:
+        _blocks[block] = weakref.ref(lease)
     # Not a view, which autograd would not let a caller change in place.
     return torch.frombuffer(lease, dtype=dtype, count=math.prod(shape)).resize_(shape)
 
@@ -54,12 +55,15 @@ def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
 def _take(size: int) -> mmap.mmap:
     kept = _blocks.copy()
     for block in reversed(kept):
-        if size <= len(block) <= size + size // 8 and kept[block]() is None:
+        if kept[block]() is None and size <= len(block) <= size + size // 8:
             lease = _blocks.pop(block, None)
             if lease and lease() is None:  # Or another thread was faster.
                 return block
     idle = [block for block, lease in kept.items() if lease() is None]
     _forget(idle, min(size, sum(map(len, idle)) - SLACK))
+    if size <= MAX_IDLE:
+        rest = list(_blocks)
+        _forget(rest, sum(map(len, rest)) + size - MAX_IDLE)
     return mapped(size)
 
 
@@ -72,13 +76,6 @@ def mapped(size: int) -> mmap.mmap:
     with contextlib.suppress(AttributeError, OSError):  # Not every system has huge pages.
         block.madvise(mmap.MADV_HUGEPAGE)
     return block
-
-
-def _keep(block: mmap.mmap, lease: memoryview) -> None:
-    if len(block) <= MAX_IDLE:
-        _blocks[block] = weakref.ref(lease)
-        kept = list(_blocks)
-        _forget(kept, sum(map(len, kept)) - MAX_IDLE)
 
 
 def _forget(blocks: list[mmap.mmap], size: int) -> None:

@@ -4,6 +4,7 @@ It holds ``[E, H, C]`` tensors, as eager PyG does.
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -31,10 +32,33 @@ def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Setti
     kept = kept.unsqueeze(-1)
     v_j = blank(repeat_heads(x.v, heads).index_select(0, source), masked)
     v_j = _related(v_j, x.relation_value, x.edge_type)
+    if x.edge_term is not None and x.att is None:
+        v_j = v_j + blank(repeat_heads(x.edge_term, heads), masked)
     out, edge_out = _sum_by_target(blank(kept * v_j, masked), target, size), None
     if features is not None and settings.sum_edges:
         edge_out = _sum_by_target(kept * features, target, size).to(dtype)
     return Outputs(out.to(dtype), edge_out, weights)
+
+
+def gradients(
+    x: Operands,
+    edge_index: Tensor,
+    seed: Tensor | None,
+    settings: Settings,
+    grad: Outputs,
+    names: list[str],
+) -> Sequence[Tensor]:
+    """Those of the operands with these ``names``: differentiable, and usable below autograd too."""
+
+    def run(*tensors: Tensor) -> list[Tensor | None]:
+        changed = x._replace(**dict(zip(names, tensors, strict=True)))
+        outputs = attend(changed, edge_index, seed, settings)
+        return [t for t, g in zip(outputs, grad, strict=True) if g is not None]
+
+    if not names:
+        return ()
+    pullback = torch.func.vjp(run, *(getattr(x, name) for name in names))[1]
+    return pullback([g for g in grad if g is not None])
 
 
 def is_masked(bias: Tensor | None) -> Tensor | None:
@@ -98,11 +122,14 @@ def _content(
         return x.v.new_zeros(source.size(0), settings.heads)
     q_i = blank(x.q.index_select(0, target), masked)
     k_j = blank(repeat_heads(x.k, settings.heads).index_select(0, source), masked)
+    k_j = _related(k_j, x.relation_key, x.edge_type)
+    if x.edge_term is not None:
+        k_j = k_j + blank(repeat_heads(x.edge_term, settings.heads), masked)
     if x.att is not None:
         if x.edge_key is not None:
             k_j = k_j + torch.einsum("hcd,ehd->ehc", x.edge_key, features)
         return (x.att * F.leaky_relu(q_i + k_j, settings.negative_slope)).sum(-1)
-    content = (q_i * _related(k_j, x.relation_key, x.edge_type)).sum(-1)
+    content = (q_i * k_j).sum(-1)
     if x.edge_query is not None and features is not None:
         edge_query_i = blank(x.edge_query.index_select(0, target), masked)
         content = content + (edge_query_i * features).sum(-1)

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 from torch_geometric.nn import GATConv
 
 from graphattn import accelerate
+from graphattn.nn.accelerated.additive import AdditiveLayer
 from graphattn.nn.core import derived, operation
 from tests.pyg.support import CHANNELS, HEADS, WIDTH, assert_same, graph, shaken, with_derived_edges
 
@@ -19,14 +20,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 @pytest.fixture
 def kernel_edges(monkeypatch):
     """Treats the CPU as an accelerator, and lists the edges that each call gives the kernel."""
-    seen, attend = [], operation.graph_attention
+    seen, attend = [], operation.attend
 
-    def spy(q, k, v, edge_index, *args, **kwargs):
+    def spy(given, edge_index, *args, **kwargs):
         seen.append((edge_index, edge_index._version))
-        return attend(q, k, v, edge_index, *args, **kwargs)
+        return attend(given, edge_index, *args, **kwargs)
 
     monkeypatch.setattr(derived, "_is_filed_by_identity", lambda origin: True)
-    monkeypatch.setattr(operation, "graph_attention", spy)
+    monkeypatch.setattr(AdditiveLayer, "_loop_kernels", lambda *_: None)
+    monkeypatch.setattr(operation, "attend", spy)
     return seen
 
 

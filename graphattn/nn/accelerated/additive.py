@@ -11,6 +11,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import SparseTensor
 from torch_geometric.utils.sparse import set_sparse_value
 
+from graphattn.bias.inputs import Edges
 from graphattn.errors import InputError
 from graphattn.nn.accelerated.base import AcceleratedLayer, sides
 from graphattn.nn.accelerated.loops import SelfLoops
@@ -29,8 +30,10 @@ from graphattn.nn.core.features import (
 )
 from graphattn.nn.core.fusion import home_of
 from graphattn.nn.core.operation import Operation, dropped
-from graphattn.nn.core.projection import add_skip, project
-from graphattn.nn.core.scores import bias_terms, direct_inputs
+from graphattn.nn.core.projection import project
+from graphattn.nn.core.scores import Terms, bias_terms, direct_inputs
+from graphattn.ops import dispatch
+from graphattn.ops.eager import is_plain_cpu
 from graphattn.ops.reference import edge_softmax, is_masked, times
 
 _FALSE_ASKS = TorchVersion(torch_geometric.__version__) < "2.8.dev0"
@@ -60,17 +63,14 @@ class AdditiveLayer(AcceleratedLayer):
         """What the projected nodes, each ``[N, H, C]``, bring to the score."""
         raise NotImplementedError
 
-    def _score_edges(self, edge_attr: Tensor) -> Tensor:
-        """What the edge features bring to it. It is linear in them."""
-        raise NotImplementedError
-
     def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
         size = inputs.pop("size", None)
-        return self._prepare_with_loops(x, edge_index, edge_attr, size, inputs)[0]
+        return self._prepare_with_loops(x, edge_index, edge_attr, size, inputs, True)[0]
 
     def _prepare_with_loops(
-        self, x: Any, graph: Any, edge_attr: Any, size: Any, given: dict[str, Any]
+        self, x: Any, graph: Any, edge_attr: Any, size: Any, given: dict, shows_edges: bool
     ) -> tuple[Operation, SelfLoops | None]:
+        """The loops come with it for a call that ``shows_edges``, in its weights or messages."""
         source, target, skip = self._project(x)
         edges = read_edges(graph, self.flow, _sizes(source, target, size))
         if edge_attr is None:
@@ -78,50 +78,75 @@ class AdditiveLayer(AcceleratedLayer):
         # PyG sums booleans by "or", and counts them so too.
         has_flags = isinstance(edge_attr, Tensor) and edge_attr.dtype == torch.bool
         fill_value = "max" if has_flags and self.fill_value == "mean" else self.fill_value
-        if self.lin_edge is None and not self.biases:
-            edge_attr = None
-        elif self.lin_edge is not None:
+        lin_edge, biases = self._modules.get("lin_edge"), self._modules["biases"]
+        if lin_edge is not None:
             edge_attr = _as_floats(edge_attr, source)
+        elif not biases._modules:
+            edge_attr = None
         offered = self._handed_over(graph, edges, {**given, "edge_attr": edge_attr})
 
-        loops = None
-        if self.add_self_loops:
-            own = {name: value for name, value in given.items() if value is not None}
-            _, keep = direct_inputs({**offered, **own}, edges, self.heads)
-            loops = SelfLoops(graph, edges, keep)
-            edges, offered = loops.edges, loops.inputs(offered)
-            given = {**loops.inputs(given), "edge_keep": loops.kept()}
-            if edge_attr is not None:
-                edge_attr = loops.features(edge_attr, fill_value, self.flow)
-        features = None
-        if edge_attr is not None and self.lin_edge is not None:
-            features = edge_features(edge_attr, edges, self.lin_edge)
-            size_lazy_maps([(self.lin_edge, features)])
-        offered = {"x": x, "edge_attr": edge_attr, "query": target, "key": source, **offered}
-        terms = bias_terms(self.biases, edges, self.heads, given, offered, self.strict)
+        loops, is_bare = None, not (shows_edges or biases._modules or given or offered)
+        if is_bare and (kernels := self._loop_kernels(graph, edges, source, edge_attr, fill_value)):
+            features = None if edge_attr is None else edge_features(edge_attr, edges, lin_edge)
+            index, mask, features = kernels.with_loops(
+                edges.index, edges.sizes[0], features, source.dtype
+            )
+            edges, terms = Edges(index, edges.sizes), Terms(["loops"], [mask], None)
+        else:
+            if self.add_self_loops:
+                own = {name: value for name, value in given.items() if value is not None}
+                _, keep = direct_inputs({**offered, **own}, edges, self.heads)
+                loops = SelfLoops(graph, edges, keep)
+                edges, offered = loops.edges, loops.inputs(offered)
+                given = {**loops.inputs(given), "edge_keep": loops.kept()}
+                if edge_attr is not None:
+                    edge_attr = loops.features(edge_attr, fill_value, self.flow)
+            has_features = edge_attr is not None and lin_edge is not None
+            features = edge_features(edge_attr, edges, lin_edge) if has_features else None
+            offered = {"x": x, "edge_attr": edge_attr, "query": target, "key": source, **offered}
+            terms = bias_terms(biases, edges, self.heads, given, offered, self.strict)
+        if features is not None:
+            size_lazy_maps([lin_edge], [features])
 
         query, key, att = self._score_nodes(source, target, edges.sizes[1])
-        op = Operation(query, key, source, edges, terms, skip, features, self._score_edges)
-        added = 0 if loops is None else loops.count
-        return op._replace(att=att, negative_slope=self.negative_slope, added_loops=added), loops
+        score, added = (1.0, att, self.negative_slope), 0 if loops is None else loops.count
+        parts = query, key, source, edges, terms, skip, features, self._map_edges
+        return Operation(*parts, *score, added), loops
+
+    def _loop_kernels(
+        self, graph: Any, edges: Edges, source: Tensor, edge_attr: Any, fill_value: Any
+    ) -> Any:
+        """``graphattn.ops.cpu``, if it can add this call's loops."""
+        is_usual = self.add_self_loops and graph is edges.index and edges.sizes[0] == edges.sizes[1]
+        if not is_usual or not (
+            edge_attr is None or (type(fill_value), fill_value) == (str, "mean")
+        ):
+            return None
+        return is_plain_cpu(source, edge_attr) and dispatch.cpu_kernels(self.backend, graph)
 
     def _project(self, x: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The sources and the targets as ``[N, H, C]``, and the residual."""
         x_source, x_target = _source_and_optional_target(x)
         lin_source, lin_target = self._node_maps()
-        has_own_map = lin_target is not lin_source or x_target is not x_source
-        maps = {}  # In PyG's order, so that a seed gives lazy ones the same weights.
-        if x_target is not None and self.res is not None:
-            maps["skip"] = self.res, x_target
-        maps["source"] = lin_source, x_source
-        if x_target is not None and has_own_map:
-            maps["target"] = lin_target, x_target
-        for linear, rows in maps.values():
-            check_features("x", rows, linear, "in_channels")
-        projected = project(list(maps.values()), self.out_channels, self.backend)
-        found = dict(zip(maps, projected, strict=True))
-        skip = found["skip"].flatten(1) if "skip" in found else None
-        return found["source"], found.get("target" if has_own_map else "source"), skip
+        res = None if x_target is None else self._modules.get("res")
+        maps, rows = (res, lin_source, lin_target), (x_target, x_source, x_target)
+        check_features("x", x_source, lin_source, "in_channels")
+        if x_target is not None and (
+            x_target is not x_source or not isinstance(self.in_channels, int)
+        ):
+            check_features("x", x_target, lin_target, "in_channels")
+        size_lazy_maps(maps, rows)
+
+        options = self.out_channels, self.backend
+        if x_target is x_source:
+            own = (lin_source,) if lin_target is lin_source else (lin_source, lin_target)
+            *nodes, skip = project(x_source, own, *options, res)
+            return nodes[0], nodes[-1], skip
+        source, _ = project(x_source, (lin_source,), *options)
+        target, skip = (
+            (None, None) if x_target is None else project(x_target, (lin_target,), *options, res)
+        )
+        return source, target, skip
 
     def _attend(
         self,
@@ -131,11 +156,18 @@ class AdditiveLayer(AcceleratedLayer):
         size: Any,
         wants_weights: bool,
         inputs: dict[str, Any],
+        reason: str | None,
     ) -> Any:
-        op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs)
+        """The layer's result. ``reason`` is its need for messages."""
+        shows_edges = wants_weights or reason is not None
+        op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs, shows_edges)
         assert op.att is not None
+        p, bias = self.dropout if self.training else 0, self.bias
+        if not shows_edges and self.concat and bias is not None:
+            out, _ = op.run(self.backend, False, p, bias)
+            return out if op.skip is None else out + op.skip
+
         dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # PyG's, under autocast.
-        reason, p = self._need_for_messages(), self.dropout if self.training else 0
         if reason is not None:
             self._leave_kernel(reason)
             weights, used = _returned(F.dropout(self._softmax(op), p), dtype, loops, wants_weights)
@@ -147,10 +179,8 @@ class AdditiveLayer(AcceleratedLayer):
             out, _ = op.run(self.backend, False, p)
 
         out = self._join_heads(out.to(dtype))
-        if op.skip is not None:
-            out = add_skip(out, op.skip)
-        if self.bias is not None:
-            out = add_skip(out, self.bias.expand_as(out))
+        for term in op.skip, bias:
+            out = out if term is None else out + term
         if not wants_weights:
             return out
         graph = graph if loops is None else loops.pyg_graph()

@@ -10,11 +10,6 @@ from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
-from graphattn.ops import dispatch
-from graphattn.ops.eager import is_eager, is_plain_cpu
-
-# Edges times channels below which PyG's own code is quicker than getting a call to the kernel.
-FEW_MESSAGES = 2**17
 
 
 class Accelerated(FusedLayer):
@@ -44,18 +39,11 @@ class Accelerated(FusedLayer):
     def _need_for_messages(self) -> str | None:
         return need_for_messages(self, type(self))
 
-    def _need_for_pyg(self) -> str | None:
-        """Why PyG's code must run just now, whatever the arguments."""
-        if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
-            return "the model is traced for a runtime that has no such kernel"
-        return self._need_for_messages()
-
 
 class AcceleratedLayer(Accelerated, BiasedLayer):
     """One that takes biases and their inputs. A call that has any never goes to PyG's code."""
 
     _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
-    _overhead = 1.0  # Of a fused call without edge features, relative to a GAT's.
 
     def _add_options(self) -> None:
         super()._add_options()
@@ -68,56 +56,36 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         """What about these arguments only PyG's own code gives a meaning to, if anything."""
-        if any(isinstance(t, Tensor) and t.dim() != 2 for t in sides(x)):
-            return "x is not a matrix"
+        for side in sides(x):
+            if isinstance(side, Tensor) and side.dim() != 2:
+                return "x is not a matrix"
         if isinstance(edge_attr, Tensor) and _is_broadcast(edge_attr, edge_index):
             return "edge_attr is broadcast or reshaped"
         return None
 
     def _defers_to_pyg(
-        self, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
+        self, need: str | None, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
     ) -> bool:
-        if self.biases or not all(is_absent(value) for value in inputs.values()):
+        """Whether PyG's ``forward`` takes this call. ``need`` is the layer's need for messages."""
+        reason = need_for_torch_ops() or need or self._oddity(x, edge_index, edge_attr)
+        if reason is None or self.biases or not all(map(is_absent, inputs.values())):
             return False
-        reason = self._need_for_pyg() or self._oddity(x, edge_index, edge_attr)
-        if reason is None or handover.current(self) is not None:
+        if handover.current(self) is not None:
             return False
         self._leave_kernel(reason)
         return True
-
-    def _on_small_graph(
-        self,
-        pyg: Any,
-        x: Any,
-        edge_index: Any,
-        edge_attr: Any,
-        inputs: Mapping[str, Any],
-        **options: Any,
-    ) -> Any:
-        """The result of PyG's class ``pyg`` where fusing cannot win, or else ``None``."""
-        few = FEW_MESSAGES * (self._overhead if edge_attr is None else 2)
-        if (
-            self.backend != "auto"
-            or inputs
-            or type(edge_index) is not Tensor
-            or not is_plain_cpu(*sides(x), edge_attr)
-            or not is_eager(edge_index)
-            or edge_index.numel() // 2 * max(self.heads * self.out_channels, 32) >= few
-            or self.biases
-            or (self._handovers and handover.current(self) is not None)
-        ):
-            return None
-        try:
-            out = pyg.forward(self, x, edge_index, edge_attr, **options)
-        except (AssertionError, AttributeError, IndexError, RuntimeError, ValueError):
-            return None  # The fused path names the mistake.
-        dispatch.record("message", "on so small a graph PyG's own code is quicker")
-        return out
 
     def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model's inputs for these edges, less those that this call was ``given``."""
         call = handover.current(self) if self._handovers else None
         return {} if call is None else call.offer(self, graph, edges, given)
+
+
+def need_for_torch_ops() -> str | None:
+    """Why only PyG's code will do just now, whatever the layer."""
+    if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+        return "the model is traced for a runtime that has no such kernel"
+    return None
 
 
 def sides(x: Any) -> tuple[Any, ...]:

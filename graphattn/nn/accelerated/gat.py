@@ -8,7 +8,8 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
-from graphattn.ops.eager import eager_on_old_torch
+from graphattn.nn.core.projection import is_large
+from graphattn.ops.eager import eager_on_old_torch, is_eager
 
 
 class AcceleratedGATConv(AdditiveLayer, GATConv):
@@ -25,24 +26,15 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         **inputs: Any,
     ) -> Any:
         """``GATConv.forward``, which also takes the inputs of the biases."""
-        out = self._on_small_graph(
-            GATConv,
-            x,
-            edge_index,
-            edge_attr,
-            inputs,
-            return_attention_weights=return_attention_weights,
-            size=size,
-        )
-        if out is not None:
-            return out
-        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+        need = self._need_for_messages()
+        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
             return GATConv.forward(self, x, edge_index, edge_attr, size, return_attention_weights)
         wants_weights = asks_for_weights(return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, size, wants_weights, inputs)
+        return self._attend(x, edge_index, edge_attr, size, wants_weights, inputs, need)
 
     def _node_maps(self) -> tuple[Any, Any]:
-        return (self.lin_src, self.lin_dst) if self.lin is None else (self.lin, self.lin)
+        lin = self._modules.get("lin")
+        return (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
 
     def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
         if target is source:
@@ -56,15 +48,17 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
             (key,), (query,) = head_dots(source, self.att_src), head_dots(target, self.att_dst)
         return Nodes(query, key, self.att_src.new_ones(self.heads, 1))
 
-    def _score_edges(self, edge_attr: Tensor) -> Tensor:
-        return (self.lin_edge(edge_attr).unflatten(1, (self.heads, -1)) * self.att_edge).sum(-1)
+    def _map_edges(self, edge_attr: Tensor) -> Tensor:
+        return head_dots(super()._map_edges(edge_attr), self.att_edge)[0]
 
 
 def head_dots(nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     """``<nodes[n, h], vector[h]>`` as ``[N, H, 1]``, for each ``[1, H, C]`` vector.
 
-    One product with a block-diagonal matrix makes no temporary as large as ``nodes``.
+    For many nodes, one product with a block-diagonal matrix makes no temporary as large as they.
     """
+    if is_eager(nodes) and not is_large(nodes, nodes.size(1) * nodes.size(2)):
+        return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])
     heads = nodes.size(1)
     diagonal = torch.eye(heads, dtype=vectors[0].dtype, device=nodes.device).unsqueeze(2)
     matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)

@@ -23,31 +23,19 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
         **inputs: Any,
     ) -> Any:
         """``GATv2Conv.forward``, which also takes the inputs of the biases."""
-        out = self._on_small_graph(
-            GATv2Conv,
-            x,
-            edge_index,
-            edge_attr,
-            inputs,
-            return_attention_weights=return_attention_weights,
-        )
-        if out is not None:
-            return out
-        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+        need = self._need_for_messages()
+        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
             return GATv2Conv.forward(self, x, edge_index, edge_attr, return_attention_weights)
         wants_weights = asks_for_weights(return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, None, wants_weights, inputs)
+        return self._attend(x, edge_index, edge_attr, None, wants_weights, inputs, need)
 
     def _node_maps(self) -> tuple[Any, Any]:
-        return self.lin_l, self.lin_r
+        return self._modules["lin_l"], self._modules["lin_r"]
 
     def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
         if target is None:
             raise InputError("GATv2Conv needs the targets' features. Pass x=(source, target).")
         return Nodes(target, source, self.att.squeeze(0))
-
-    def _score_edges(self, edge_attr: Tensor) -> Tensor:
-        return self.lin_edge(edge_attr)
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         if edge_attr is not None and self.lin_edge is None:

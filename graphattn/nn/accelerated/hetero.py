@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from graphattn.errors import InputError
-from graphattn.nn.accelerated.base import Accelerated
+from graphattn.nn.accelerated.base import Accelerated, need_for_torch_ops
 from graphattn.nn.core.adjacency import read_edges
 from graphattn.ops.values import checked_edges
 
@@ -15,7 +15,7 @@ class HeteroLayer(Accelerated):
     """It takes no biases: their inputs belong to one list of edges."""
 
     def _defers_to_pyg(self, x_dict: Mapping[str, Any], edge_index_dict: Mapping) -> bool:
-        reason = self._need_for_pyg()
+        reason = need_for_torch_ops() or self._need_for_messages()
         if not all(isinstance(x, Tensor) and x.dim() == 2 for x in x_dict.values()):
             reason = reason or "x is not a matrix"
         if not edge_index_dict:

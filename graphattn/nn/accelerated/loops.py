@@ -33,7 +33,7 @@ class SelfLoops:
         loops = torch.arange(self.count, dtype=own.index.dtype, device=own.index.device)
         index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
         self.edges = Edges(remembered(index, own.index, "looped"), own.sizes)
-        self._stays = own.index[0] != own.index[1]
+        self._stays = torch.ne(*own.index.unbind())
         if is_sparse(graph) and not isinstance(graph, SparseTensor):  # PyG coalesces these.
             self._stays &= _is_first(_places(own))
         self._counts = self._stays if keep is None else self._stays & keep

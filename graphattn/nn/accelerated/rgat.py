@@ -64,7 +64,7 @@ class _Operation(NamedTuple):
         return result if wants_weights else (result, None)
 
     def summed(self, weights: Tensor, backend: str) -> Tensor:
-        fused = dispatch.has_cpu_kernels(backend, weights)
+        fused = dispatch.cpu_kernels(backend, weights) is not None
         return weighted_sum(weights, self.value, self.from_pairs, self.edges.sizes[1], fused)
 
 
@@ -83,10 +83,11 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
         **inputs: Any,
     ) -> Any:
         """``RGATConv.forward``, which also takes the inputs of the biases."""
-        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+        need = self._need_for_messages()
+        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
             given = x, edge_index, edge_type, edge_attr, size, return_attention_weights
             return RGATConv.forward(self, *given)
-        if reason := self._need_for_messages() or self._oddity(x, edge_index, edge_attr):
+        if reason := need or self._oddity(x, edge_index, edge_attr):
             raise InputError(
                 f"Only PyG's code can run this call of an RGATConv, because {reason}, and that "
                 "takes no biases, edge_bias or edge_keep. Leave those out."

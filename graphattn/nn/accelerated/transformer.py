@@ -20,8 +20,6 @@ from graphattn.ops.eager import eager_on_old_torch
 class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerConv):
     """What ``graphattn.accelerate`` makes of a ``TransformerConv``."""
 
-    _overhead = 0.25
-
     @eager_on_old_torch
     def forward(
         self,
@@ -32,21 +30,12 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         **inputs: Any,
     ) -> Any:
         """``TransformerConv.forward``, which also takes the inputs of the biases."""
-        out = self._on_small_graph(
-            TransformerConv,
-            x,
-            edge_index,
-            edge_attr,
-            inputs,
-            return_attention_weights=return_attention_weights,
-        )
-        if out is not None:
-            return out
-        if self._defers_to_pyg(x, edge_index, edge_attr, inputs):
+        need = self._need_for_messages()
+        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
             return TransformerConv.forward(self, x, edge_index, edge_attr, return_attention_weights)
         wants_weights = isinstance(return_attention_weights, bool)  # In PyG, False asks too.
         op = self._prepare(x, edge_index, edge_attr, **inputs)
-        out, weights = self._attend(op, wants_weights)
+        out, weights = self._attend(op, wants_weights, need)
         return (out, with_weights(edge_index, weights)) if wants_weights else out
 
     def message(
@@ -82,6 +71,6 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         has_features = edge_attr is not None or stored_features(edge_index) is not None
-        if has_features and self.lin_edge is None:
+        if has_features and self._modules.get("lin_edge") is None:
             return "edge_attr is added to the values without edge_dim"
         return super()._oddity(x, edge_index, edge_attr)

@@ -44,7 +44,7 @@ def check_features(name: str, x: Tensor, linear: Any, option: str) -> None:
 
 def check_fit(name: str, x: Tensor, weight: Tensor, option: str) -> None:
     """Raise unless the matrix ``x`` has the width, device and type of ``weight``."""
-    if x.size(1) != weight.size(1):
+    if x.shape[1] != weight.shape[1]:
         raise InputError(
             f"{name} has {x.size(1)} channels, but the layer was built for {weight.size(1)}. Set "
             f"{option}={x.size(1)}."
@@ -68,10 +68,9 @@ def edge_features(edge_attr: Any, edges: Edges, lin_edge: Any) -> Tensor:
     return edge_attr
 
 
-def size_lazy_maps(maps: Iterable[tuple[Any, Tensor | None]]) -> None:
+def size_lazy_maps(linears: Iterable[Any], inputs: Iterable[Any]) -> None:
     """Size each lazy map for its input. In PyG's order, a seed gives them PyG's weights."""
-    for linear, x in maps:
-        if linear is None or x is None:
-            continue
-        if type(linear._parameters.get("weight")) is UninitializedParameter:
+    for linear, x in zip(linears, inputs, strict=True):
+        weight = None if linear is None else linear._parameters.get("weight")
+        if type(weight) is UninitializedParameter and x is not None:
             linear(torch.zeros(0, x.size(1), dtype=x.dtype, device=x.device))

@@ -25,7 +25,7 @@ def need_for_messages(layer: MessagePassing, defined_by: type) -> str | None:
 
 def departure(layer: MessagePassing, defined_by: type) -> str | None:
     """How ``layer`` is built to compute something other than the kernel does, if it is."""
-    if type(layer.aggr_module) is not SumAggregation:
+    if type(layer._modules.get("aggr_module")) is not SumAggregation:
         return f"aggr={layer.aggr!r} is not a sum"
     if layer.decomposed_layers != 1:
         return "decomposed_layers splits the messages"
@@ -34,13 +34,13 @@ def departure(layer: MessagePassing, defined_by: type) -> str | None:
         if step in own or (
             cls is not defined_by and getattr(cls, step) is not getattr(defined_by, step)
         ):
-            return f"{type(layer).__name__} overrides {step}()"
+            return f"{cls.__name__} overrides {step}()"
     for step in ("propagate", "edge_updater"):
         # PyG swaps these for methods that it generates, in modules that it names after them.
         home = home_of(layer, step)
         if home != MessagePassing.__module__ and not home.endswith(f"_{step}"):
             return f"{type(layer).__name__} overrides {step}()"
-    lin_edge = getattr(layer, "lin_edge", None)
+    lin_edge = layer._modules.get("lin_edge")
     if lin_edge is not None and not (is_plain_linear(lin_edge) and lin_edge.bias is None):
         return "lin_edge is replaced"
     return None
@@ -81,10 +81,10 @@ def has_hooks(module: Module) -> bool:
 def _watcher(layer: MessagePassing) -> str | None:
     if layer.explain:
         return "an explainer masks the messages"
-    hooks = [getattr(layer, name) for name in _HOOKS]
-    if any(hooks) or has_hooks(layer.aggr_module):
+    own = layer.__dict__
+    if any([own[name] for name in _HOOKS]) or has_hooks(layer._modules["aggr_module"]):  # noqa: C419
         return "a hook watches the messages"
-    lin_edge: Any = getattr(layer, "lin_edge", None)
+    lin_edge: Any = layer._modules.get("lin_edge")
     if lin_edge is not None and (has_global_hooks() or not _only_updates_its_weight(lin_edge)):
         return "a hook watches lin_edge"
     return None

@@ -17,7 +17,7 @@ from graphattn.nn.core.features import (
     source_and_target,
 )
 from graphattn.nn.core.operation import Operation, dropped
-from graphattn.nn.core.projection import add_skip, project
+from graphattn.nn.core.projection import project
 from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.samples import Samples
 from graphattn.nn.core.scores import Terms, bias_terms
@@ -69,6 +69,10 @@ class BiasedLayer(FusedLayer):
             return None
         return op.terms.keep
 
+    def _map_edges(self, edge_attr: Tensor) -> Tensor:
+        """What edge features add to the keys: ``[E, heads, channels]``, and linear in them."""
+        return project(edge_attr, (self._modules["lin_edge"],), self.out_channels, self.backend)[0]
+
     def _join_heads(self, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.mean(dim=1)
 
@@ -99,11 +103,13 @@ class DotProductLayer(BiasedLayer):
         **inputs: Any,
     ) -> Operation:
         x_source, x_target = source_and_target(x)
-        lin_query, lin_key, lin_edge = self.lin_query, self.lin_key, self.lin_edge
+        maps = self._modules  # An attribute takes twenty times as long to find.
+        lin_query, lin_key, lin_value = maps["lin_query"], maps["lin_key"], maps["lin_value"]
+        lin_edge, lin_skip = maps.get("lin_edge"), maps["lin_skip"] if self.root_weight else None
         check_features("x", x_source, lin_key, "in_channels")
         if x_target is not x_source or not isinstance(self.in_channels, int):
             check_features("x", x_target, lin_query, "in_channels")
-        sizes = (x_source.size(0), x_target.size(0)) if _samples is None else _samples.sizes
+        sizes = (x_source.shape[0], x_target.shape[0]) if _samples is None else _samples.sizes
         edges = read_edges(edge_index, self.flow, sizes)
         offered = {"x": x, "edge_attr": edge_attr}
         if lin_edge is None:
@@ -122,10 +128,18 @@ class DotProductLayer(BiasedLayer):
                     f"The layer has num_relations={self.num_relations}. Pass edge_type to it."
                 )
 
-        maps = [(lin_query, x_target), (lin_key, x_source), (self.lin_value, x_source)]
-        skips = [(self.lin_skip, x_target)] if self.root_weight else []
-        size_lazy_maps([*maps, (lin_edge, edge_attr), *skips])
-        query, key, value, *skip = project(maps + skips, self.out_channels, self.backend)
+        size_lazy_maps(
+            (lin_query, lin_key, lin_value, lin_edge, lin_skip),
+            (x_target, x_source, x_source, edge_attr, x_target),
+        )
+        options = self.out_channels, self.backend
+        if x_target is x_source:
+            query, key, value, skip = project(
+                x_source, (lin_query, lin_key, lin_value), *options, lin_skip
+            )
+        else:
+            query, skip = project(x_target, (lin_query,), *options, lin_skip)
+            key, value, _ = project(x_source, (lin_key, lin_value), *options)
 
         offered.update(query=query, key=key)
         if _samples is None:
@@ -135,8 +149,9 @@ class DotProductLayer(BiasedLayer):
         if self.temperature != 1:
             dtype = sum_dtype(value.dtype)
             terms = terms._replace(values=[t.to(dtype) / self.temperature for t in terms.values])
-        root = skip[0].flatten(1) if skip else None
-        op = Operation(query, key, value, edges, terms, root, edge_attr, lin_edge, self._scale)
+        op = Operation(
+            query, key, value, edges, terms, skip, edge_attr, self._map_edges, self._scale
+        )
         if not self._has_relations:
             return op
         types = checked_types(offered["edge_type"], edges.index, self.num_relations, terms.keep)
@@ -163,10 +178,9 @@ class DotProductLayer(BiasedLayer):
             weights = weights.new_zeros(sent.size(0), self.heads).index_put((sent,), weights)
         return out, None if weights is None else weights.to(out.dtype)
 
-    def _attend(self, op: Operation, wants_weights: bool) -> tuple[Tensor, Any]:
-        """The layer's output and, if wanted, the weights."""
-        reason = self._need_for_messages()
-        p = self.dropout if self.training else 0
+    def _attend(self, op: Operation, wants_weights: bool, reason: str | None) -> tuple[Tensor, Any]:
+        """The layer's output and, if wanted, the weights. ``reason`` is its need for messages."""
+        p, lin_beta = self.dropout if self.training else 0, self._modules.get("lin_beta")
         if reason is not None:
             self._leave_kernel(reason)
             out, weights = self._run_messages(op.without_relations())
@@ -174,6 +188,8 @@ class DotProductLayer(BiasedLayer):
             op = op.without_relations()
             weights = op.weights(self.backend)
             out = op.summed(dropped(weights, p), self.backend)
+        elif self.concat and op.skip is not None and lin_beta is None:
+            return op.run(self.backend, wants_weights, p, op.skip)
         else:
             out, weights = op.run(self.backend, wants_weights, p)
 
@@ -182,7 +198,7 @@ class DotProductLayer(BiasedLayer):
         out = self._join_heads(out)
         if op.skip is None:
             return out, weights
-        if self.lin_beta is None:
-            return add_skip(out, op.skip), weights
-        gate = self.lin_beta(torch.cat([out, op.skip, out - op.skip], dim=-1)).sigmoid()
+        if lin_beta is None:
+            return out + op.skip, weights
+        gate = lin_beta(torch.cat([out, op.skip, out - op.skip], dim=-1)).sigmoid()
         return gate * op.skip + (1 - gate) * out, weights

@@ -9,68 +9,63 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
 from graphattn.ops import dispatch, memory
-from graphattn.ops.eager import EagerFunction, is_plain_cpu
+from graphattn.ops.eager import EagerFunction, is_eager, is_plain_cpu
 
 
-def project(maps: Sequence[tuple[Any, Tensor]], channels: int, backend: str) -> list[Tensor]:
-    """``linear(x)`` for each ``linear, x`` of ``maps``, as ``[N, heads, channels]``."""
-    if torch.compiler.is_compiling() or has_global_hooks():
-        return [linear(x).unflatten(1, (-1, channels)) for linear, x in maps]
-    groups: dict[int, list[Any]] = {}
-    for linear, x in maps:
-        groups.setdefault(id(x), [x]).append(linear)
-    results = {key: iter(_project(channels, backend, *group)) for key, group in groups.items()}
-    return [next(results[id(x)]) for _, x in maps]
+def project(
+    x: Tensor, linears: Sequence[Any], channels: int, backend: str, skip: Any = None
+) -> Sequence[Any]:
+    """``linear(x)`` for each of ``linears`` as ``[N, heads, channels]``, and then ``skip(x)`` as
+    it is, or ``None``."""
+    maps = linears if skip is None else (*linears, skip)
+    if is_plain_cpu(x) and all(map(is_plain_linear, maps)):
+        widths, kernels = [linear.out_channels for linear in maps], dispatch.cpu_kernels(backend)
+        kernels = kernels.linear if kernels and kernels.linear.takes(x, widths) else None
+        if (kernels or is_large(x, min(widths))) and (
+            parameters := _bare_parameters(x, maps, channels)
+        ):
+            shapes = [(width // channels, channels) for width in widths[: len(linears)]]
+            outs = _SharedInput.apply((kernels, [*shapes, widths[-1:]]), x, *parameters)
+            return (*outs, None) if skip is None else outs
+    heads = [torch.unflatten(linear(x), 1, (-1, channels)) for linear in linears]
+    return *heads, None if skip is None else skip(x)
 
 
-def _project(channels: int, backend: str, x: Tensor, *linears: Any) -> Sequence[Tensor]:
-    parameters = _bare_parameters(x, linears, channels)
-    if parameters and is_plain_cpu(x, *parameters):
-        widths = [linear.out_channels for linear in linears]
-        kernels = dispatch.cpu_kernels(backend)
-        if kernels and kernels.linear.takes(x, widths):
-            return _SharedInput.apply(kernels.linear, channels, x, *parameters)
-        if _is_large(x, min(widths)):
-            return _SharedInput.apply(None, channels, x, *parameters)
-    return [linear(x).unflatten(1, (-1, channels)) for linear in linears]
-
-
-def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[Tensor | None]:
+def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[Any]:
     """Each weight and bias, or none unless they fit ``x`` and the maps do no more than use them."""
-    parameters: list[Tensor | None] = []
+    parameters, features, dtype = list[Any](), x.shape[1], x.dtype
     for linear in linears:
-        own = linear._parameters
-        if not is_plain_linear(linear) or has_hooks(linear) or own.keys() != {"weight", "bias"}:
+        own, width = linear._parameters, linear.out_channels
+        if has_hooks(linear) or len(own) != 2 or width % channels:
             return []
-        weight, bias, width = own["weight"], own["bias"], linear.out_channels
-        if weight.shape != (width, x.size(1)) or weight.dtype is not x.dtype or width % channels:
-            return []
-        if bias is not None and (bias.shape != (width,) or bias.dtype is not x.dtype):
-            return []
-        parameters += weight, bias
-    return parameters
-
-
-def add_skip(out: Tensor, skip: Tensor) -> Tensor:
-    """``out + skip``, for the heads' output and the skip connection."""
-    if _is_large(out, out.size(1)) and out.dtype == skip.dtype and is_plain_cpu(out, skip):
-        return _Sum.apply(out, skip)
-    return out + skip
+        for name, shape in ("weight", (width, features)), ("bias", (width,)):
+            t = own.get(name, linear)
+            if t is not None and not (
+                type(t) is Parameter
+                and t.shape == shape
+                and t.dtype is dtype
+                and t.is_cpu
+                and t.is_contiguous()
+            ):
+                return []
+            parameters.append(t)
+    return [] if has_global_hooks() else parameters
 
 
 def swapped(x: Tensor) -> Tensor:
     """``x.transpose(0, 1).contiguous()``, for three dimensions."""
-    if _is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x) and min(x.shape[:2]) > 1:
+    if is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x) and min(x.shape[:2]) > 1:
         return _Swap.apply(x)
     return x.transpose(0, 1).contiguous()
 
 
 def batched_product(a: Tensor, b: Tensor) -> Tensor:
     """``torch.bmm(a, b)``."""
-    if _is_large(a, a.size(1) * b.size(2)) and is_plain_cpu(a, b):
+    if is_large(a, a.size(1) * b.size(2)) and is_plain_cpu(a, b):
         return _BatchedProduct.apply(a, b)
     return torch.bmm(a, b)
 
@@ -98,17 +93,7 @@ class _BatchedProduct(EagerFunction):
         return batched_product(grad, b.mT) if wants_a else None, a.mT @ grad if wants_b else None
 
 
-class _Sum(EagerFunction):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
-        return torch.add(a, b, out=memory.empty(*a.shape, dtype=a.dtype))
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        return grad, grad
-
-
-def _is_large(x: Tensor, width: int) -> bool:
+def is_large(x: Tensor, width: int) -> bool:
     """Whether a result of this width gains. A compiler must not see the test, or it would guard."""
     return (
         not torch.compiler.is_compiling() and x.size(0) * width * x.element_size() >= memory.LARGE
@@ -116,66 +101,51 @@ def _is_large(x: Tensor, width: int) -> bool:
 
 
 class _SharedInput(EagerFunction):
-    """``x @ weight.T + bias``, cut into heads, for each ``weight, bias`` that follows ``x``.
+    """``x @ weight.T + bias`` for each ``weight, bias`` that follows ``x``.
 
-    ``kernels`` is ``graphattn.ops.cpu.linear``, or ``None`` for torch's products.
+    ``options`` are ``graphattn.ops.cpu.linear``, or ``None`` for torch's products, and the shape
+    of each result's rows.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, kernels: Any, channels: int, x: Tensor, *parameters: Tensor
-    ) -> tuple[Tensor, ...]:
-        weights, biases = parameters[::2], parameters[1::2]
+    def forward(ctx: Any, options: tuple, x: Tensor, *parameters: Any) -> tuple[Tensor, ...]:
+        (ctx.kernels, shapes), weights, rows = options, parameters[::2], x.shape[0]
         ctx.save_for_backward(x, *weights)
         ctx.set_materialize_grads(False)
-        ctx.kernels = kernels
-        rows = x.size(0)
-        results = tuple(
-            [memory.empty(rows, w.size(0) // channels, channels, dtype=x.dtype) for w in weights]
-        )
-        if kernels is not None:
-            kernels.forward(x, weights, biases, results)
-            return results
-        for weight, bias, result in zip(weights, biases, results, strict=True):
+        results = [memory.empty(rows, *shape, dtype=x.dtype) for shape in shapes[: len(weights)]]
+        if ctx.kernels:
+            ctx.kernels.forward(x, parameters, results)
+            return tuple(results)
+        for weight, bias, result in zip(weights, parameters[1::2], results, strict=True):
             if bias is None:
                 torch.mm(x, weight.t(), out=result.flatten(1))
             else:
                 torch.addmm(bias, x, weight.t(), out=result.flatten(1))
-        return results
+        return tuple(results)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        x, *weights = ctx.saved_tensors
-        _, _, wants_x, *wanted = ctx.needs_input_grad
-        is_first_order = not torch.is_grad_enabled() and is_plain_cpu(*grads)
-        if (
-            ctx.kernels
-            and is_first_order
-            and all(wanted[::2])
-            and not any(g is None for g in grads)
-        ):
-            d_x, found = ctx.kernels.backward(x, weights, grads, wants_x)
-            return (
-                None,
-                None,
-                d_x,
-                *[d if want else None for d, want in zip(found, wanted, strict=True)],
-            )
-        d_x = None
-        d_parameters: list[Tensor | None] = []
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        (x, *weights), (_, *wanted) = ctx.saved_tensors, ctx.needs_input_grad
+        is_first_order = not torch.is_grad_enabled() and is_eager(*grads)
+        is_whole = all(wanted[1::2]) and all(grad is not None for grad in grads)
+        if ctx.kernels and is_first_order and is_whole:
+            found = ctx.kernels.backward(x, weights, grads, wanted[0])
+            return None, *[d if want else None for d, want in zip(found, wanted, strict=True)]
+        is_first_order = is_first_order and is_plain_cpu(x)
+        d_x, d_parameters = None, list[Tensor | None]()
         for place, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
             if grad is None:
                 d_parameters += [None, None]
                 continue
             if is_first_order:
                 grad = memory.contiguous(grad, grad.dtype)
-            grad = grad.reshape(x.size(0), -1)
-            wants_weight, wants_bias = wanted[2 * place : 2 * place + 2]
+            grad = grad.reshape(x.size(0), weight.size(0))
+            wants_weight, wants_bias = wanted[2 * place + 1 : 2 * place + 3]
             d_parameters += [
                 grad.t() @ x if wants_weight else None,
                 grad.sum(0) if wants_bias else None,
             ]
-            if not wants_x:
+            if not wanted[0]:
                 continue
             if not is_first_order:
                 d_x = grad @ weight if d_x is None else d_x + grad @ weight
@@ -183,4 +153,4 @@ class _SharedInput(EagerFunction):
                 d_x = torch.mm(grad, weight, out=memory.empty(*x.shape, dtype=x.dtype))
             else:
                 d_x.addmm_(grad, weight)
-        return None, None, d_x, *d_parameters
+        return None, d_x, *d_parameters

@@ -141,7 +141,7 @@ class Samples:
             query=query,
             key=key,
             value=value,
-            lin_edge=lambda features: op.lin_edge(features).repeat(1, self.count),
+            lin_edge=lambda features: op.lin_edge(features).repeat(1, self.count, 1),
             relations=relations,
             samples=self.count,
         )

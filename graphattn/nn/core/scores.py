@@ -49,9 +49,11 @@ def bias_terms(
     others = {name: value for name, value in given.items() if value is not None}
     direct = {name: others.pop(name, offered.get(name)) for name in DIRECT_INPUTS}
     edge_bias, keep = direct_inputs(direct, edges, heads)
-    names = [type(bias).__name__ for bias in biases]
-    names = names if chosen is None else [names[place] for place in chosen]
-    values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep, chosen)
+    names, values = [], []
+    if others or biases._modules:
+        names = [type(bias).__name__ for bias in biases]
+        names = names if chosen is None else [names[place] for place in chosen]
+        values = biases.terms(edges, heads, others, {**offered, **direct}, strict, keep, chosen)
     if edge_bias is not None:
         if direct["edge_keep"] is not None:
             edge_bias = torch.where(direct["edge_keep"].unsqueeze(1), edge_bias, 0)

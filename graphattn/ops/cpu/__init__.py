@@ -2,11 +2,14 @@
 
 ``passes`` prepares the tensors and runs the ``kernels`` over the chunks of a ``plan``. Those are
 written in ``language`` and ``tables``, turned into machine code by ``compiler``, and run by
-``threads``.
+``threads``. ``function`` joins an eager call to autograd. ``linear``, ``loops`` and ``rows`` are
+further steps of a layer: its linear maps, GAT's self loops, and the gradient of a gather.
 """
 
 from graphattn.ops.cpu import linear
+from graphattn.ops.cpu.function import attend
+from graphattn.ops.cpu.loops import with_loops
 from graphattn.ops.cpu.passes import backward, forward
 from graphattn.ops.cpu.plan import try_compiler
 
-__all__ = ["backward", "forward", "linear", "try_compiler"]
+__all__ = ["attend", "backward", "forward", "linear", "try_compiler", "with_loops"]

@@ -8,11 +8,11 @@ import os
 import struct
 import threading
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from functools import cache, update_wrapper
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from llvmlite import binding, ir
@@ -22,7 +22,7 @@ from graphattn.ops.cpu import threads
 from graphattn.ops.cpu.language import BUILDER, F32, F64, I32, I64, Value
 from graphattn.ops.cpu.tables import Integers, Table
 
-Argument = Tensor | int | float | None
+_CODES = {int: "q", float: "d"}
 _DTYPES = {torch.float32: F32, torch.float64: F64, torch.int32: I32, torch.int64: I64}
 _HEADER = 3  # The words before the arguments: next chunk, next worker, number of chunks.
 
@@ -37,81 +37,59 @@ if hasattr(os, "register_at_fork"):  # LLVM's state must not be copied half chan
     )
 
 
-class Int32s(int):
-    """The address of 32-bit integers, which a kernel sees as it would a tensor of them."""
-
-
-class Pack:
-    """Arguments as native code takes them. On a small graph, packing costs more than a kernel, so
-    those that several calls share are packed once."""
-
-    def __init__(self, **arguments: Argument) -> None:
-        self.arguments = arguments  # They own the memory that the words point to.
-        self.words = words = array("q")
-        kinds: list[Any] = []
-        for value in arguments.values():
-            if value is None:
-                kinds.append(None)
-            elif isinstance(value, int):
-                kinds.append((torch.int32, None) if type(value) is Int32s else int)
-                words.append(value)
-            elif isinstance(value, float):
-                kinds.append(float)
-                words.frombytes(struct.pack("d", value))
-            else:
-                assert value.is_contiguous()
-                dtype = value.dtype
-                kinds.append((dtype, tuple(value.shape)[1:] if dtype.is_floating_point else None))
-                words.append(value.data_ptr())
-        self.kinds = (tuple(arguments), tuple(kinds))
-
-
 class kernel:
-    """Turns ``def body(t)`` into ``body(num_chunks, num_threads, *packs, **arguments)``.
+    """Turns ``def body(t)`` into ``body(kind, num_chunks, num_threads, arguments)``.
 
     The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
-    a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and
-    ``None`` as itself. ``t.chunk`` and ``t.worker`` say where it is. Tensors must be contiguous,
-    and one that is written to must overlap no other. ``keep`` owns what is passed by its address.
+    a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and anything else as
+    ``None``. It also has ``t.kind``, and ``t.chunk`` and ``t.worker`` to say where it is. Tensors
+    must be contiguous, and one that is written to must overlap no other.
+
+    It is compiled once for each ``kind`` and list of names, and later calls inspect no argument. So
+    ``kind`` must tell apart the tensors' dtypes, and the shapes of the tables' rows.
     """
 
     def __init__(self, body: Callable[[Any], None]) -> None:
         update_wrapper(self, body)
         self.body = body
-        self._addresses: dict[tuple, int] = {}
+        self._variants: dict[tuple, _Variant] = {}
 
     def __call__(
-        self,
-        num_chunks: int,
-        num_threads: int,
-        /,
-        *packs: Pack,
-        keep: object = None,
-        **arguments: Argument,
+        self, kind: Hashable, num_chunks: int, num_threads: int, arguments: dict[str, Any]
     ) -> None:
-        if arguments:
-            packs = (*packs, Pack(**arguments))
-        words = array("q", (0, 0, num_chunks))
-        key: tuple = ()
-        for pack in packs:
-            words += pack.words
-            key += pack.kinds
-        address = self._addresses.get(key)
-        if address is None:
-            kinds = dict(zip(sum(key[::2], ()), sum(key[1::2], ()), strict=True))
-            address = self._addresses[key] = _build(self.body, kinds)
-        threads.run(
-            address, words.buffer_info()[0], min(num_threads, num_chunks), (words, packs, keep)
-        )
+        key, value_of = (kind, *arguments), arguments.__getitem__
+        variant = self._variants.get(key)
+        if variant is None:
+            variant = self._variants[key] = _build(self.body, kind, arguments)
+        entry, pack, tensors, numbers = variant
+        addresses = map(Tensor.data_ptr, map(value_of, tensors))
+        words = array("q", pack(0, 0, num_chunks, *addresses, *map(value_of, numbers)))
+        threads.run(entry, words, min(num_threads, num_chunks), arguments)
 
 
-def _build(body: Callable[[Any], None], kinds: dict[str, Any]) -> int:
+class _Variant(NamedTuple):
+    """Machine code, and how to pack the ``tensors`` and ``numbers`` of these names for it."""
+
+    entry: int
+    pack: Callable[..., bytes]
+    tensors: list[str]
+    numbers: list[str]
+
+
+class _Names(SimpleNamespace):
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def _build(body: Callable[[Any], None], kind: Hashable, arguments: dict[str, Any]) -> _Variant:
     """On a thread of its own, which gets no Ctrl-C: llvmlite's finalizers would swallow it."""
+    tensors = {n: _layout(t) for n, t in arguments.items() if isinstance(t, Tensor)}
+    numbers = {n: type(x) for n, x in arguments.items() if isinstance(x, int | float)}
     address: Future[int] = Future()
 
     def work() -> None:
         try:
-            module = _write(body, kinds)
+            module = _write(body, _Names(kind=kind), {**tensors, **numbers})
             with _compiling:
                 address.set_result(_compile(module))
         except BaseException as error:
@@ -119,17 +97,22 @@ def _build(body: Callable[[Any], None], kinds: dict[str, Any]) -> int:
 
     _threads.append(thread := threading.Thread(target=work))
     thread.start()
-    return address.result()
+    codes = "q" * (_HEADER + len(tensors)) + "".join(map(_CODES.__getitem__, numbers.values()))
+    return _Variant(address.result(), struct.Struct(codes).pack, list(tensors), list(numbers))
 
 
-def _write(body: Callable[[Any], None], kinds: dict[str, Any]) -> ir.Module:
+def _layout(tensor: Tensor) -> tuple[torch.dtype, tuple[int, ...] | None]:
+    assert tensor.is_contiguous()
+    return tensor.dtype, tuple(tensor.shape[1:]) if tensor.is_floating_point() else None
+
+
+def _write(body: Callable[[Any], None], t: Any, kinds: dict[str, Any]) -> ir.Module:
     module = ir.Module()
-    present = {name: kind for name, kind in kinds.items() if kind is not None}
-    types = [I64, I64, *map(_llvm_type, present.values())]
+    types = [I64, I64, *map(_llvm_type, kinds.values())]
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), types), "body")
     chunk, worker, *parameters = function.args
-    t = SimpleNamespace(**dict.fromkeys(kinds), chunk=Value(chunk), worker=Value(worker))
-    for (name, kind), parameter in zip(present.items(), parameters, strict=True):
+    t.chunk, t.worker = Value(chunk), Value(worker)
+    for (name, kind), parameter in zip(kinds.items(), parameters, strict=True):
         setattr(t, name, _view(parameter, kind))
 
     builder = ir.IRBuilder(function.append_basic_block())

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphattn.ops.cpu.compiler import kernel
-from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, loop, where
-from graphattn.ops.cpu.plan import LOOK_AHEAD
+from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, least, loop, where
+from graphattn.ops.cpu.plan import BY_SOURCE, BY_TARGET, LOOK_AHEAD, Side
 from graphattn.ops.cpu.tables import Product, Row, Table, Tile, element, local, tiles
 from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
 
@@ -21,22 +21,28 @@ from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
 @kernel
 def forward(t: Any) -> None:
     """By target: score each edge, take the softmax, sum the values."""
-    for i in _nodes(t):
+    for i in _nodes(t, BY_TARGET):
         top = _per_head(t.scratch).fill(-math.inf)
-        for j, e, r, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr]):
+        for j, e, r, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr, t.edge_term]):
             _score(t, i, j, e, r, score)
             for h in tiles(top):
                 top[h] = where(score[h] > top[h], score[h], top[h])
 
         share = _exponentiate(t, i, top)
 
-        _clear(i, t.out, t.edge_out)
+        _clear(i, t.edge_out)
+        if t.skip:  # Its last row serves all later nodes.
+            _copy(t.out[i], t.skip[least(i, t.skip_rows - 1)])
+        else:
+            _clear(i, t.out)
         for j, e, r, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
             weight = _product(t, exponential, share)
             if t.weights:
                 _copy(t.weights[e], weight)
             weight = _dropout(t, e, weight)
             _add_scaled(t, t.out[i], weight, _related(t.v[j], t.relation_value, r))
+            if t.edge_term and not t.att:
+                _add_scaled(t, t.out[i], weight, t.edge_term[e])
             if t.edge_out:
                 _add_scaled(t, t.edge_out[i], weight, t.edge_attr[e])
 
@@ -44,7 +50,7 @@ def forward(t: Any) -> None:
 @kernel
 def sum_values(t: Any) -> None:
     """By target: ``out[i] = sum of weight[e] * v[j]``, for weights that are given."""
-    for i in _nodes(t):
+    for i in _nodes(t, BY_TARGET):
         _clear(i, t.out)
         for j, e, _, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
             _add_scaled(t, t.out[i], t.weights[e], t.v[j])
@@ -56,7 +62,8 @@ def backward_values(t: Any) -> None:
 
     ``d_kept`` goes into ``t.d_score``.
     """
-    for j in _nodes(t):
+    _clear_shares(t, t.d_relation_value, t.num_relations)
+    for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_v)
         for i, e, r, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_score]):
             kept = _dropout(t, e, t.weights[e])
@@ -75,23 +82,28 @@ def backward_scores(t: Any) -> None:
 
     ``t.d_score`` comes in holding ``d_kept``, the gradient of the weights after dropout.
     """
-    for i in _nodes(t):
+    _clear_shares(t, t.d_att, 1)
+    _clear_shares(t, t.d_edge_key, t.edge_attr and t.edge_attr.shape[1])
+    per_edge = [t.weights, t.d_score, t.edge_attr, t.edge_term, t.d_weights]
+    for i in _nodes(t, BY_TARGET):
         mean = _per_head(t.weights).fill(0)
-        for _, e, _, d_weight in _edges(
-            t, i, edges=[t.weights, t.d_score, t.edge_attr, t.d_weights]
-        ):
+        for _, e, _, _ in _edges(t, i, edges=per_edge):
+            d_weight = t.d_score[e]
             if t.d_edge_out:
-                _add_dots(t.d_score[e], t.d_edge_out[i], t.edge_attr[e])
-            _copy(d_weight, _dropout(t, e, t.d_score[e]))
+                _add_dots(d_weight, t.d_edge_out[i], t.edge_attr[e])
+            if t.edge_term and not t.att:
+                _add_dots(d_weight, t.d_out[i], t.edge_term[e])
+            if t.seed:
+                _copy(d_weight, _dropout(t, e, d_weight))
             for h in tiles(mean):
                 if t.d_weights:
                     d_weight[h] += t.d_weights[e][h]
                 mean[h] += _times(t, t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
-        for j, e, r, d_weight in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr]):
+        for j, e, r, _ in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr, t.d_edge_term]):
             for h in tiles(mean):
-                t.d_score[e][h] = _times(t, t.weights[e][h], d_weight[h] - mean[h])
+                t.d_score[e][h] = _times(t, t.weights[e][h], t.d_score[e][h] - mean[h])
             _clear(e, t.d_edge_attr)
             if t.att:
                 _backward_additive(t, i, j, e)
@@ -104,9 +116,11 @@ def backward_scores(t: Any) -> None:
 @kernel
 def backward_keys(t: Any) -> None:
     """By source: ``d_k[j] = sum of d_content[e] * q[i]``, or its additive counterpart."""
-    for j in _nodes(t):
+    _clear_shares(t, t.d_relation_key, t.num_relations)
+    per_edge = [t.d_score, t.edge_attr, t.edge_term] if t.att else [t.d_score]
+    for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_k)
-        for i, e, r, _ in _edges(t, j, nodes=[t.q], edges=[t.d_score, t.edge_attr]):
+        for i, e, r, _ in _edges(t, j, nodes=[t.q], edges=per_edge):
             d_content = _d_content(t, e)
             if t.att:
                 for tile in tiles(t.q[i], t.k[j]):
@@ -130,6 +144,8 @@ def _score(t: Any, i: Value, j: Value, e: Value, r: Any, score: Row) -> None:
             content[tile] += (t.att[0][tile] * _leak(t, z, z)).sum_channels()
     elif t.q:
         _add_dots(content, t.q[i], _related(t.k[j], t.relation_key, r))
+        if t.edge_term:
+            _add_dots(content, t.q[i], t.edge_term[e])
         if t.edge_query:
             _add_dots(content, t.edge_query[i], t.edge_attr[e])
     for h in tiles(score):
@@ -140,8 +156,10 @@ def _score(t: Any, i: Value, j: Value, e: Value, r: Any, score: Row) -> None:
 
 
 def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
-    """``q[i] + k[j] + edge_key @ edge_attr[e]``: what the additive score takes the leak of."""
+    """``q[i] + k[j]`` and the edge's features: what the additive score takes the leak of."""
     z = t.q[i][tile] + t.k[j][tile]
+    if t.edge_term:
+        return z + t.edge_term[e][tile]
     if not t.edge_key:
         return z
     total = local(z.dtype, tile.shape)
@@ -154,7 +172,7 @@ def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
 
 def _leak(t: Any, z: Value, x: Value) -> Value:
     """``x`` times the slope of ``leaky_relu`` at ``z``."""
-    return where(z > 0, x, x * t.negative_slope.to(x.dtype))
+    return where(z > 0, x, x * t.slope.to(x.dtype))
 
 
 def _d_content(t: Any, e: Value) -> Row:
@@ -168,6 +186,13 @@ def _backward_dot(t: Any, i: Value, j: Value, e: Value, r: Any) -> None:
     d_content = _d_content(t, e)
     if t.d_q:
         _add_scaled(t, t.d_q[i], d_content, _related(t.k[j], t.relation_key, r))
+    if t.d_q and t.edge_term:
+        _add_scaled(t, t.d_q[i], d_content, t.edge_term[e])
+    if t.d_edge_term:
+        kept = _dropout(t, e, t.weights[e])
+        for tile in tiles(t.q[i]):
+            as_key = _times(t, d_content[tile], t.q[i][tile])
+            t.d_edge_term[e][tile] = as_key + _times(t, kept[tile], t.d_out[i][tile])
     if t.d_edge_query:
         _add_scaled(t, t.d_edge_query[i], d_content, t.edge_attr[e])
     if t.d_edge_attr and t.edge_query:
@@ -182,6 +207,8 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
         d_z = _leak(t, z, d_content[tile] * t.att[0][tile])
         if t.d_q:
             t.d_q[i][tile] += d_z
+        if t.d_edge_term:
+            t.d_edge_term[e][tile] = d_z
         if t.d_att:
             t.d_att[t.chunk][tile] += _times(t, d_content[tile], _leak(t, z, z))
         features = t.edge_attr.shape[1] if t.edge_key else 0
@@ -235,8 +262,10 @@ def _mix(x: Value) -> Value:
 # Walking the plan
 
 
-def _nodes(t: Any) -> Iterator[Value]:
-    return loop(t.chunk_start[t.chunk], t.chunk_start[t.chunk + 1])
+def _nodes(t: Any, side: int) -> Iterator[Value]:
+    """The chunk's nodes, on the side whose edges ``_edges`` then walks."""
+    t.side = Side.of(t, side)
+    return loop(t.side.chunk_start[t.chunk], t.side.chunk_start[t.chunk + 1])
 
 
 def _edges(
@@ -246,13 +275,15 @@ def _edges(
 
     The rows that a later edge will need of the tables ``nodes`` and ``edges`` are prefetched.
     """
-    first = t.start[node]
-    for place in loop(first, t.start[node + 1]):
+    _, links, start, width = t.side
+    first = start[node]
+    for place in loop(first, start[node + 1]):
+        link = links.after(width * place)
         for column, tables in enumerate((nodes, edges)):
             for table in filter(None, tables):
-                table[t.links[2 * (place + LOOK_AHEAD) + column]].prefetch()
+                table[link[width * LOOK_AHEAD + column]].prefetch()
         scratch = t.scratch and t.scratch[t.worker * t.scratch_rows + place - first]
-        yield t.links[2 * place], t.links[2 * place + 1], t.types and t.types[place], scratch
+        yield link[0], link[1], link[2] if width > 2 else None, scratch
 
 
 # Arithmetic on rows
@@ -265,6 +296,12 @@ def _per_head(like: Row | Table) -> Row:
 def _clear(index: Value, *tables: Table | None) -> None:
     for table in filter(None, tables):
         table[index].fill(0)
+
+
+def _clear_shares(t: Any, table: Table | None, rows: Any) -> None:
+    """Clear the ``rows`` in which this chunk sums a gradient."""
+    for row in loop(0, rows) if table else ():
+        _clear(t.chunk * rows + row, table)
 
 
 def _copy(into: Row, row: Row) -> None:

@@ -113,6 +113,12 @@ class Value:
         height, columns = self.shape[0], list(range(self.shape[1]))
         return _sum_halves(self, height, lambda x, heads: x._pick(heads, columns))
 
+    def transposed(self) -> Value:
+        assert self.shape is not None
+        heads, channels = self.shape
+        lanes = [h * channels + c for c in range(channels) for h in range(heads)]
+        return Value(Value(self.ir, (1, len(lanes)))._pick([0], lanes).ir, (channels, heads))
+
     def _pick(self, heads: list[int], channels: list[int]) -> Value:
         assert self.shape is not None
         lanes = [I32(h * self.shape[1] + c) for h in heads for c in channels]
@@ -153,6 +159,25 @@ def loop(start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Any]:
     index.ir.add_incoming((index + step).ir, builder.block)
     builder.branch(test)
     builder.position_at_end(after)
+
+
+def unrolled(stop: Value, times: int) -> Iterator[Value]:
+    """Emit ``for i in range(stop)``, with the body written several ``times`` over."""
+    most = stop // times * times
+    for first in loop(0, most, times):
+        yield from (first + n for n in range(times))
+    if times > 1:
+        yield from loop(most, stop)
+
+
+def only_if(condition: Value) -> Iterator[None]:
+    """Emit ``if condition:``, for the body of a ``for``."""
+    with BUILDER.get().if_then(condition.ir):
+        yield
+
+
+def least(a: Value, b: Value | int) -> Value:
+    return where(a < b, a, a.like(b))
 
 
 def where(condition: Value, yes: Value | float, no: Value) -> Value:

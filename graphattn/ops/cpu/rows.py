@@ -18,7 +18,8 @@ def sum_rows(rows: Tensor, index: Tensor, size: int) -> Tensor:
     flat = memory.contiguous(rows, rows.dtype).view(rows.size(0), 1, -1)
     # In float64, as a row of a small table may be the sum of millions.
     total = torch.zeros(size, *flat.shape[1:], dtype=torch.float64, device="cpu")
-    _add_rows(1, 1, total=total, rows=flat, index=index.contiguous(), count=index.size(0))
+    arguments = dict(total=total, rows=flat, index=index.contiguous(), count=index.size(0))
+    _add_rows((rows.dtype, flat.size(2), index.dtype), 1, 1, arguments)
     return total.to(rows.dtype).view(size, *rows.shape[1:])
 
 

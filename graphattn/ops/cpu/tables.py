@@ -70,6 +70,22 @@ class Row:
         pointer, shape = self._locate(tile)
         BUILDER.get().store(value.expand(shape).ir, pointer, align=BYTES[self.dtype])
 
+    def read(self, mask: Value) -> Value:
+        """The whole of a row with one head where ``mask`` is true, and 0 elsewhere."""
+        zeros = ir.Constant(ir.VectorType(self.dtype, self.shape[1]), None)
+        return Value(self._masked("load", zeros.type, [], [mask.ir, zeros]), self.shape)
+
+    def write(self, value: Value, mask: Value) -> None:
+        """Nor does this touch the memory where ``mask`` is false."""
+        self._masked("store", ir.VoidType(), [value.ir], [mask.ir])
+
+    def _masked(self, action: str, result: Any, before: list, after: list) -> Any:
+        builder, (_, channels), size = BUILDER.get(), self.shape, BYTES[self.dtype]
+        arguments = [*before, self.pointer, I32(size), *after]
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        name = f"llvm.masked.{action}.v{channels}f{8 * size}.p0"
+        return builder.call(builder.module.declare_intrinsic(name, fnty=signature), arguments)
+
     def fill(self, number: float) -> Row:
         for tile in tiles(self):
             self[tile] = Value(self.dtype(float(number)))
@@ -123,6 +139,7 @@ def local(dtype: Any, shape: Shape) -> Row:
     block = builder.block
     builder.position_at_start(builder.function.entry_basic_block)
     space = builder.alloca(ir.ArrayType(dtype, math.prod(shape)))
+    space.align = _LINE_BYTES
     builder.position_at_end(block)
     return Row(builder.bitcast(space, dtype.as_pointer()), dtype, shape)
 
@@ -151,6 +168,9 @@ class Integers:
 
     def __setitem__(self, index: Value | int, value: Value) -> None:
         BUILDER.get().store(value.to(self.dtype).ir, _advance(self.pointer, index))
+
+    def after(self, count: Value | int) -> Integers:
+        return Integers(_advance(self.pointer, count), self.dtype)
 
 
 def _advance(pointer: Any, offset: Value | int) -> Any:

@@ -7,6 +7,7 @@ operation, so a second pool would have to compete with them for the cores.
 import ctypes
 import os
 import threading
+from array import array
 from functools import cache
 from typing import Any
 
@@ -17,17 +18,18 @@ from graphattn import _HOME_PROCESS
 _function_at = cache(ctypes.CFUNCTYPE(None, ctypes.c_void_p))
 
 
-def run(entry: int, argument: int, num_threads: int, keep: object) -> None:
-    """Call ``entry(argument)`` on up to ``num_threads`` threads, without the GIL, and wait.
+def run(entry: int, words: array, num_threads: int, keep: object) -> None:
+    """Call ``entry(words)`` on up to ``num_threads`` threads, without the GIL, and wait.
 
-    ``keep`` owns the memory that ``argument`` points to.
+    ``keep`` owns the memory that the words point to.
     """
+    argument = words.buffer_info()[0]
     if num_threads <= 1:
         _function_at(entry)(argument)
     elif os.getpid() == _HOME_PROCESS and (parallel := _openmp()):  # OpenMP hangs after a fork.
         parallel(entry, argument, num_threads, 0)
     else:
-        _run_on_new_threads(_function_at(entry), argument, num_threads, keep)
+        _run_on_new_threads(_function_at(entry), argument, num_threads, (words, keep))
 
 
 @cache
