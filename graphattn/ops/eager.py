@@ -10,6 +10,7 @@ from torch.nn import Parameter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _ORDINARY, _has_storage = (Tensor, Parameter), torch._C._has_storage
+_any_autocasts = torch._C._is_any_autocast_enabled
 _FULL_PRECISION = {torch.float32, torch.float64}
 
 
@@ -37,13 +38,12 @@ def is_eager(*tensors: Tensor | None, on_cpu: bool = False) -> bool:
 
 def autocasts(device: torch.device) -> bool:
     """Whether autocast is on for this device."""
-    kind = device.type
-    return kind != "meta" and torch.is_autocast_enabled(kind)
+    return _any_autocasts() and device.type != "meta" and torch.is_autocast_enabled(device.type)
 
 
 def is_plain_cpu(*tensors: Tensor | None) -> bool:
     """Whether these are eager, full-precision CPU tensors, outside autocast."""
-    if not is_eager(*tensors, on_cpu=True) or torch.is_autocast_enabled("cpu"):
+    if not is_eager(*tensors, on_cpu=True) or _any_autocasts():
         return False
     return {t.dtype for t in tensors if t is not None} <= _FULL_PRECISION
 

@@ -8,18 +8,17 @@ from torch import Tensor
 
 from graphattn.ops import memory
 from graphattn.ops.eager import is_eager, is_plain_cpu
-from graphattn.ops.values import checked_range
+from graphattn.ops.values import FEW, checked_range
 
-_FEW_ROWS, _MANY_ROWS = 512, 4096
-_COPIES = 256
+_MANY_ROWS, _COPIES = 4096, 256
 
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
     """``table.index_select(0, index)``, with a faster gradient."""
-    if is_eager(table) and index.shape[0] >= _MANY_ROWS:
+    if not torch.compiler.is_compiling() and index.shape[0] >= _MANY_ROWS:
         if is_plain_cpu(table) and index.size(0) >= table.size(0) and table.numel():
             return _Gather.apply(table, index)
-        if table.is_cuda and table.requires_grad and _is_crowded(table, index):
+        if table.is_cuda and is_eager(table) and table.requires_grad and _is_crowded(table, index):
             return _gather_from_copies(table, index)
     return table.index_select(0, index)
 
@@ -27,9 +26,9 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 def look_up(table: Tensor, ids: Tensor, name: str, complaint: str) -> Tensor:
     """The rows of ``table`` at the int64 ``ids``, and zeros at -1. See ``checked_range``."""
     # Without a -1, the ids need no copy.
-    if is_eager(ids) and ids.is_cpu and ids.size(0) and not ids.is_inference():
-        ends = ids.tolist() if ids.size(0) < _FEW_ROWS else list(map(int, ids.aminmax()))
-        if min(ends) >= 0 and max(ends) < table.size(0):
+    if is_eager(ids, on_cpu=True) and ids.numel() and not ids.is_inference():
+        ends = ids.tolist() if ids.numel() < FEW else list(map(int, ids.aminmax()))
+        if min(ends) >= 0 and max(ends) < table.shape[0]:
             return gather(table, ids)
     ids = checked_range(ids, -1, table.size(0) - 1, name, complaint)
     return gather(F.pad(table, (0, 0, 1, 0)), ids + 1)

@@ -13,6 +13,7 @@ from torch import Tensor
 from graphattn.ops import dropout
 from graphattn.ops.contract import Operands, Outputs, Settings, repeat_heads, sum_dtype
 from graphattn.ops.eager import is_eager
+from graphattn.ops.values import may_reach
 
 
 def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
@@ -63,10 +64,7 @@ def gradients(
 
 def is_masked(bias: Tensor | None) -> Tensor | None:
     """Where a bias is ``-inf``, or ``None`` if that is known to be nowhere."""
-    if bias is None:
-        return None
-    masked = bias == -torch.inf
-    return None if is_eager(bias) and bias.is_cpu and not masked.any() else masked
+    return bias == -torch.inf if bias is not None and may_reach(bias, -torch.inf) else None
 
 
 def is_finite(values: Tensor) -> bool:

@@ -1,12 +1,16 @@
 """Checks on what a tensor holds, which also work under ``torch.compile`` and ``torch.func``."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor
 
 from graphattn.errors import InputError
 from graphattn.ops.cache import Attached
+from graphattn.ops.eager import is_eager
 from graphattn.ops.sync import is_capturing, may_read
 
+FEW = 512  # Python looks through fewer numbers in less time than torch takes to start.
 # Under assume_static_graphs, a tensor on an accelerator is checked once per version.
 _passed = Attached()
 
@@ -47,6 +51,15 @@ def check_edges(edge_index: Tensor, num_sources: int, num_targets: int) -> None:
                 "features (or pass num_targets, where there is no q)."
             )
     _remember(edge_index, limits)
+
+
+def may_reach(scores: Tensor, floor: float) -> bool:
+    """False if all ``scores``, a vector or a matrix, are known to lie above ``floor``."""
+    if not is_eager(scores, on_cpu=True):  # Reading them would stall a GPU, or break a trace.
+        return True
+    if scores.numel() >= FEW:
+        return not scores.detach().min().item() > floor  # A NaN hides the least.
+    return floor in (scores.tolist() if scores.dim() == 1 else chain(*scores.tolist()))
 
 
 def _check_range(values: Tensor, low: float, high: float, name: str, complaint: str) -> None:

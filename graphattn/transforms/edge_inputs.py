@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from graphattn.errors import InputError
-from graphattn.ops.eager import is_eager
+from graphattn.ops.values import may_reach
 
 _NEUTRAL = {"edge_type": -1, "edge_path": -1, "edge_id": -1, "e_id": -1, "edge_keep": True}
 
@@ -21,14 +21,8 @@ def kept_edges(edge_keep: Tensor | None, edge_bias: Tensor | None) -> Tensor | N
             f"edge_keep is {edge_keep.dtype}, with rows of shape {list(edge_keep.shape[1:])}, but "
             "it must be one boolean per edge. To weaken an edge, use edge_bias."
         )
-    if edge_bias is None or not _may_mask(edge_bias):
+    if edge_bias is None or not may_reach(edge_bias, -torch.inf):
         return edge_keep
     unmasked = edge_bias != -torch.inf
     unmasked = unmasked if unmasked.dim() == 1 else unmasked.flatten(1).any(1)
     return unmasked if edge_keep is None else unmasked & edge_keep
-
-
-def _may_mask(bias: Tensor) -> bool:
-    if not (bias.is_cpu and is_eager(bias)):  # Reading it would stall a GPU, or break a trace.
-        return True
-    return bias.numel() > 0 and not bias.detach().min().item() > -torch.inf

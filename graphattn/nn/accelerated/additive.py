@@ -111,7 +111,7 @@ class AdditiveLayer(AcceleratedLayer):
         query, key, att = self._score_nodes(source, target, edges.sizes[1])
         score, added = (1.0, att, self.negative_slope), 0 if loops is None else loops.count
         parts = query, key, source, edges, terms, skip, features, self._map_edges
-        return Operation(*parts, *score, added), loops
+        return Operation(*parts, *score, added, is_bare), loops
 
     def _loop_kernels(
         self, graph: Any, edges: Edges, source: Tensor, edge_attr: Any, fill_value: Any

@@ -10,6 +10,7 @@ from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
+from graphattn.ops.eager import is_eager
 
 
 class Accelerated(FusedLayer):
@@ -83,7 +84,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
 
 def need_for_torch_ops() -> str | None:
     """Why only PyG's code will do just now, whatever the layer."""
-    if torch.jit.is_tracing() or torch.onnx.is_in_onnx_export():
+    if not is_eager() and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
         return "the model is traced for a runtime that has no such kernel"
     return None
 

@@ -1,5 +1,6 @@
 """``GATConv`` on the fused kernel: an additive score with one channel."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,8 +9,10 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
-from graphattn.nn.core.projection import is_large
-from graphattn.ops.eager import eager_on_old_torch, is_eager
+from graphattn.ops import dispatch
+from graphattn.ops.eager import eager_on_old_torch, is_eager, is_plain_cpu
+
+_FEW = 2**14  # Numbers below which two operations of torch are quicker than starting a kernel.
 
 
 class AcceleratedGATConv(AdditiveLayer, GATConv):
@@ -37,28 +40,34 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         return (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
 
     def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+        att_source, att_target, dots = self.att_src, self.att_dst, partial(head_dots, self.backend)
         if target is source:
-            key, query = head_dots(source, self.att_src, self.att_dst)
+            key, query = dots(source, att_source, att_target)
         elif target is None:
-            (key,), query = (
-                head_dots(source, self.att_src),
-                source.new_zeros(num_targets, self.heads, 1),
-            )
+            (key,), query = dots(source, att_source), source.new_zeros(num_targets, self.heads, 1)
         else:
-            (key,), (query,) = head_dots(source, self.att_src), head_dots(target, self.att_dst)
-        return Nodes(query, key, self.att_src.new_ones(self.heads, 1))
+            (key,), (query,) = dots(source, att_source), dots(target, att_target)
+        return Nodes(query, key, att_source.new_ones(self.heads, 1))
 
     def _map_edges(self, edge_attr: Tensor) -> Tensor:
-        return head_dots(super()._map_edges(edge_attr), self.att_edge)[0]
+        edges, features = edge_attr.shape
+        if not is_eager(edge_attr) or edges < features + 256:
+            return head_dots(self.backend, super()._map_edges(edge_attr), self.att_edge)[0]
+        # The map has a wide step on its way to one channel, and its matrix has none.
+        identity = torch.eye(features, dtype=edge_attr.dtype, device=edge_attr.device)
+        return (edge_attr @ self._map_edges(identity).squeeze(2)).unsqueeze(2)
 
 
-def head_dots(nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
+def head_dots(backend: str, nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     """``<nodes[n, h], vector[h]>`` as ``[N, H, 1]``, for each ``[1, H, C]`` vector.
 
-    For many nodes, one product with a block-diagonal matrix makes no temporary as large as they.
+    One product with a block-diagonal matrix makes no temporary as large as ``nodes``.
     """
-    if is_eager(nodes) and not is_large(nodes, nodes.size(1) * nodes.size(2)):
-        return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])
+    if is_plain_cpu(nodes, *vectors):
+        if nodes.numel() < _FEW:
+            return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])
+        if kernels := dispatch.cpu_kernels(backend):
+            return kernels.head_dots(nodes, *vectors)
     heads = nodes.size(1)
     diagonal = torch.eye(heads, dtype=vectors[0].dtype, device=nodes.device).unsqueeze(2)
     matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)

@@ -38,9 +38,12 @@ class AcceleratedHANConv(HeteroLayer, HANConv):
     def _attend(self, kind: tuple, source: Tensor, target: Tensor, index: Tensor) -> Tensor:
         att_source, att_target = self.lin_src["__".join(kind)], self.lin_dst["__".join(kind)]
         if source is target:
-            key, query = head_dots(source, att_source, att_target)
+            key, query = head_dots(self.backend, source, att_source, att_target)
         else:
-            (key,), (query,) = head_dots(source, att_source), head_dots(target, att_target)
+            (key,), (query,) = (
+                head_dots(self.backend, source, att_source),
+                head_dots(self.backend, target, att_target),
+            )
         out = graph_attention(
             query,
             key,

@@ -56,6 +56,7 @@ class Operation(NamedTuple):
     att: Tensor | None = None
     negative_slope: float = 0.2
     added_loops: int = 0  # The last edges, which the caller did not give.
+    is_blank: bool = False  # Whether the features of the masked edges are known to be 0.
     relations: Relations | None = None
     samples: int = 1  # Each has its run of the heads, and a row of skip for each node.
 
@@ -100,7 +101,8 @@ class Operation(NamedTuple):
         is_plain = index.is_cpu and is_plain_cpu(query, key, value, bias, edge_attr, att)
         if edge_attr is not None:
             if is_plain and dispatch.cpu_kernels(backend) and self._is_quicker_per_edge(edge_attr):
-                term, edge_attr = self._edge_term(edge_attr, bias), None
+                masked = None if self.is_blank else is_masked(bias)
+                term, edge_attr = self.lin_edge(blank_features(edge_attr, masked)), None
             else:
                 matrix = self._edge_matrix(edge_attr)
         of_values = matrix if att is None else None
@@ -157,15 +159,6 @@ class Operation(NamedTuple):
         else:  # The kernel maps them itself, in each of its passes.
             carried = edges * features * (channels / 6 + 3)
         return mapped < carried + CARRYING_OVERHEAD / heads
-
-    def _edge_term(self, edge_attr: Tensor, bias: Tensor | None) -> Tensor:
-        """``lin_edge(edge_attr)``."""
-        edge_attr = blank_features(edge_attr, is_masked(bias))
-        edges, features = edge_attr.shape
-        if self.key.size(2) > 1 or edges < features + 256:
-            return self.lin_edge(edge_attr)
-        # GAT's map has a wide step on its way to one channel, and the matrix has none.
-        return F.linear(edge_attr, self._edge_matrix(edge_attr).squeeze(1)).unsqueeze(2)
 
     def _edge_matrix(self, edge_attr: Tensor) -> Tensor:
         """``lin_edge`` as a ``[key heads, channels, D]`` matrix.

@@ -25,7 +25,7 @@ def project(
     if is_plain_cpu(x) and all(map(is_plain_linear, maps)):
         widths, kernels = [linear.out_channels for linear in maps], dispatch.cpu_kernels(backend)
         kernels = kernels.linear if kernels and kernels.linear.takes(x, widths) else None
-        if (kernels or is_large(x, min(widths))) and (
+        if (kernels or _is_large(x, min(widths))) and (
             parameters := _bare_parameters(x, maps, channels)
         ):
             shapes = [(width // channels, channels) for width in widths[: len(linears)]]
@@ -58,14 +58,14 @@ def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[A
 
 def swapped(x: Tensor) -> Tensor:
     """``x.transpose(0, 1).contiguous()``, for three dimensions."""
-    if is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x) and min(x.shape[:2]) > 1:
+    if _is_large(x, x.size(1) * x.size(2)) and is_plain_cpu(x) and min(x.shape[:2]) > 1:
         return _Swap.apply(x)
     return x.transpose(0, 1).contiguous()
 
 
 def batched_product(a: Tensor, b: Tensor) -> Tensor:
     """``torch.bmm(a, b)``."""
-    if is_large(a, a.size(1) * b.size(2)) and is_plain_cpu(a, b):
+    if _is_large(a, a.size(1) * b.size(2)) and is_plain_cpu(a, b):
         return _BatchedProduct.apply(a, b)
     return torch.bmm(a, b)
 
@@ -93,7 +93,7 @@ class _BatchedProduct(EagerFunction):
         return batched_product(grad, b.mT) if wants_a else None, a.mT @ grad if wants_b else None
 
 
-def is_large(x: Tensor, width: int) -> bool:
+def _is_large(x: Tensor, width: int) -> bool:
     """Whether a result of this width gains. A compiler must not see the test, or it would guard."""
     return (
         not torch.compiler.is_compiling() and x.size(0) * width * x.element_size() >= memory.LARGE

@@ -19,7 +19,7 @@ from graphattn.ops.cpu.tables import Integers
 
 _BLOCK = 252  # The rows that stay in the cache together. At most MAX_INNER.
 _MAX_CHUNKS, _CHUNK_WORK = 16, 2**21  # Multiplications that repay a thread and a share of sums.
-_SMALL_WORK = 2**18
+_SMALL_WORK = 2**21
 # The rows and columns of a product that the vector registers hold. Other processors use torch's.
 _TILES = {"AVX2": (6, 16), "AVX512": (8, 32)}
 _TILE = _TILES.get(torch.backends.cpu.get_cpu_capability())
@@ -82,7 +82,8 @@ def backward(
 def _arguments(x: Tensor, maps: array, owners: object) -> dict[str, Any]:
     """The number of chunks follows from the shapes, so the bits agree on any number of threads."""
     x, (rows, channels) = memory.contiguous(x, torch.float32), x.shape
-    work = rows * channels * sum(maps[:: len(_Map._fields)])
+    widths = maps[:: len(_Map._fields)]
+    work = rows * (channels + 16) * (sum(widths) + 16 * len(widths))  # Narrow tiles are no quicker.
     chunks = min(_MAX_CHUNKS, 1 << min(work // _CHUNK_WORK * 2, rows // 64).bit_length() // 2)
     parts = 2 if chunks == 1 and work > _CHUNK_WORK else 1  # Few rows: two threads share them.
     t = dict(x=x.data_ptr(), d_x=0, rows=rows, channels=channels, chunks=chunks, parts=parts)

@@ -10,9 +10,9 @@ from graphattn.ops import dropout, memory
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, sum_dtype
 from graphattn.ops.cpu import kernels
 from graphattn.ops.cpu.plan import find_plan
+from graphattn.ops.values import FEW, may_reach
 
 _PARALLEL_WORK = 2**15  # Rows times channels below which waking a thread costs more than it saves.
-_FEW = 1024  # Looking for masked edges among fewer scores costs more than allowing for them.
 _TABLES = Operands._fields[:-1]  # The plan holds edge_type.
 _FROM_SCORES = ("q", "edge_query", "edge_attr", "edge_term", "att", "edge_key")
 _SUMMED_PER_CHUNK = ("att", "edge_key", "relation_key", "relation_value")
@@ -40,8 +40,8 @@ class Call:
         if settings.dropout:
             self.numbers["threshold"] = dropout.threshold(settings.dropout)
             self.numbers["gain"] = dropout.gain(settings.dropout)
-        if x.bias is not None and _reaches(x.bias, -torch.inf):
-            self.numbers["may_mask"] = 1
+        if x.bias is not None and (x.bias.numel() < 4 * FEW or may_reach(x.bias, -torch.inf)):
+            self.numbers["may_mask"] = 1  # For few scores, looking costs more than allowing for it.
         block, _, self.chunks, self.degree = find_plan(
             edge_index, sizes, sides, x.edge_type, relations
         )
@@ -168,12 +168,7 @@ def _values_call(
     x, settings = Operands(v), Settings(num_targets, weights.size(1), 1.0, 0.0, 0.0, False, False)
     call = Call(x, edge_index, settings, 2)
     t = call.arguments(x, call.plan, None) | {"weights": memory.contiguous(weights, call.dtype)}
-    return call, t | {"may_mask": 1} if _reaches(weights, 0) else t
-
-
-def _reaches(values: Tensor, floor: float) -> bool:
-    """Whether any of the values may be at ``floor``. A NaN among them hides the least."""
-    return values.numel() < _FEW or not values.min().item() > floor
+    return call, t | {"may_mask": 1} if may_reach(weights, 0) else t
 
 
 def _folded(name: str, table: Tensor, shape: torch.Size) -> Tensor:
