@@ -22,3 +22,10 @@ def _seed():
 def pytest_make_parametrize_id(val, argname):
     """Archives hold the time, and the test processes must all arrive at the same names."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(autouse=True)
+def _fused_on_small_graphs(request, monkeypatch):
+    """The tests' graphs are so small that some accelerated calls would be left to PyG."""
+    if not request.node.get_closest_marker("unforced"):
+        monkeypatch.setattr("graphattn.nn.accelerated.base.SMALL_COST", 0)

@@ -33,13 +33,14 @@ from graphattn.nn.core.operation import Operation, dropped
 from graphattn.nn.core.projection import project
 from graphattn.nn.core.scores import Terms, bias_terms, direct_inputs
 from graphattn.ops import dispatch
+from graphattn.ops.contract import sum_dtype
 from graphattn.ops.eager import is_plain_cpu
 from graphattn.ops.reference import edge_softmax, is_masked, times
 
 _FALSE_ASKS = TorchVersion(torch_geometric.__version__) < "2.8.dev0"
 
 
-def asks_for_weights(flag: bool | None) -> bool:
+def _asks_for_weights(flag: bool | None) -> bool:
     """What PyG's GAT layers make of ``return_attention_weights``. Before 2.8, False asks too."""
     return isinstance(flag, bool) if _FALSE_ASKS else bool(flag)
 
@@ -89,7 +90,7 @@ class AdditiveLayer(AcceleratedLayer):
         if is_bare and (kernels := self._loop_kernels(graph, edges, source, edge_attr, fill_value)):
             features = None if edge_attr is None else edge_features(edge_attr, edges, lin_edge)
             index, mask, features = kernels.with_loops(
-                edges.index, edges.sizes[0], features, source.dtype
+                edges.index, edges.sizes[0], features, sum_dtype(source.dtype)
             )
             edges, terms = Edges(index, edges.sizes), Terms(["loops"], [mask], None)
         else:
@@ -117,12 +118,14 @@ class AdditiveLayer(AcceleratedLayer):
         self, graph: Any, edges: Edges, source: Tensor, edge_attr: Any, fill_value: Any
     ) -> Any:
         """``graphattn.ops.cpu``, if it can add this call's loops."""
-        is_usual = self.add_self_loops and graph is edges.index and edges.sizes[0] == edges.sizes[1]
-        if not is_usual or not (
-            edge_attr is None or (type(fill_value), fill_value) == (str, "mean")
-        ):
+        if graph is not edges.index or torch.compiler.is_compiling():  # It would guard the sizes.
             return None
-        return is_plain_cpu(source, edge_attr) and dispatch.cpu_kernels(self.backend, graph)
+        if not self.add_self_loops or edges.sizes[0] != edges.sizes[1]:
+            return None
+        is_mean = isinstance(fill_value, str) and fill_value == "mean"
+        if edge_attr is not None and not (is_mean and is_plain_cpu(source, edge_attr)):
+            return None
+        return dispatch.cpu_kernels(self.backend, graph)
 
     def _project(self, x: Any) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The sources and the targets as ``[N, H, C]``, and the residual."""
@@ -148,17 +151,16 @@ class AdditiveLayer(AcceleratedLayer):
         )
         return source, target, skip
 
-    def _attend(
-        self,
-        x: Any,
-        graph: Any,
-        edge_attr: Any,
-        size: Any,
-        wants_weights: bool,
-        inputs: dict[str, Any],
-        reason: str | None,
-    ) -> Any:
-        """The layer's result. ``reason`` is its need for messages."""
+    def _forward(self, given: tuple, size: Any, inputs: dict[str, Any]) -> Any:
+        """The result for the arguments of PyG's ``forward``, ``size`` among them."""
+        (x, graph, edge_attr), wants_weights = given[:3], _asks_for_weights(given[-1])
+        cost = 3 * max(self.heads * self.out_channels, 32)
+        if wants_weights and (result := self._if_small(cost, inputs, *given)) is not None:
+            return result
+        reason = self._need_for_messages()
+        if self._defers_to_pyg(reason, x, graph, edge_attr, inputs):
+            return self._in_pyg(*given)
+
         shows_edges = wants_weights or reason is not None
         op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs, shows_edges)
         assert op.att is not None

@@ -10,7 +10,11 @@ from graphattn.bias.inputs import BiasList, Edges, is_absent
 from graphattn.nn.accelerated import handover
 from graphattn.nn.core.fusion import need_for_messages
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
+from graphattn.ops import dispatch
 from graphattn.ops.eager import is_eager
+
+# Where a fused call has many steps, starting them takes PyG's time for this many multiplications.
+SMALL_COST = 400_000
 
 
 class Accelerated(FusedLayer):
@@ -36,6 +40,10 @@ class Accelerated(FusedLayer):
 
     def _add_options(self) -> None:
         self.backend = "auto"
+
+    def _in_pyg(self, *arguments: Any) -> Any:
+        """PyG's own ``forward``, which comes next among the bases."""
+        return super().forward(*arguments)
 
     def _need_for_messages(self) -> str | None:
         return need_for_messages(self, type(self))
@@ -75,6 +83,26 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
             return False
         self._leave_kernel(reason)
         return True
+
+    def _if_small(self, cost: int, inputs: Mapping[str, Any], *arguments: Any) -> Any:
+        """The result of PyG's ``forward`` if that is quicker, at this ``cost`` for each edge."""
+        edge_index = arguments[1]
+        if (
+            type(edge_index) is not Tensor
+            or not is_eager(edge_index, on_cpu=True)
+            or edge_index.numel() // 2 * cost >= SMALL_COST
+            or self.backend != "auto"
+            or inputs
+            or self.biases
+            or (self._handovers and handover.current(self) is not None)
+        ):
+            return None
+        try:
+            result = self._in_pyg(*arguments)
+        except Exception:  # The fused path names the mistake.
+            return None
+        dispatch.record("message", "on so small a graph PyG's own code is quicker")
+        return result
 
     def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model's inputs for these edges, less those that this call was ``given``."""

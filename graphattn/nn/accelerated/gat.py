@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GATConv
 
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
 from graphattn.ops import dispatch
 from graphattn.ops.eager import eager_on_old_torch, is_eager, is_plain_cpu
 
@@ -29,11 +29,8 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         **inputs: Any,
     ) -> Any:
         """``GATConv.forward``, which also takes the inputs of the biases."""
-        need = self._need_for_messages()
-        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
-            return GATConv.forward(self, x, edge_index, edge_attr, size, return_attention_weights)
-        wants_weights = asks_for_weights(return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, size, wants_weights, inputs, need)
+        given = x, edge_index, edge_attr, size, return_attention_weights
+        return self._forward(given, size, inputs)
 
     def _node_maps(self) -> tuple[Any, Any]:
         lin = self._modules.get("lin")
@@ -63,11 +60,10 @@ def head_dots(backend: str, nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ..
 
     One product with a block-diagonal matrix makes no temporary as large as ``nodes``.
     """
-    if is_plain_cpu(nodes, *vectors):
-        if nodes.numel() < _FEW:
-            return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])
-        if kernels := dispatch.cpu_kernels(backend):
-            return kernels.head_dots(nodes, *vectors)
+    if is_eager(nodes) and nodes.numel() < _FEW:
+        return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])
+    if is_plain_cpu(nodes, *vectors) and (kernels := dispatch.cpu_kernels(backend)):
+        return kernels.head_dots(nodes, *vectors)
     heads = nodes.size(1)
     diagonal = torch.eye(heads, dtype=vectors[0].dtype, device=nodes.device).unsqueeze(2)
     matrix = torch.cat([diagonal * vector for vector in vectors]).flatten(1)

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.nn import GATv2Conv
 
 from graphattn.errors import InputError
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes, asks_for_weights
+from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
 from graphattn.ops.eager import eager_on_old_torch
 
 
@@ -23,11 +23,7 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
         **inputs: Any,
     ) -> Any:
         """``GATv2Conv.forward``, which also takes the inputs of the biases."""
-        need = self._need_for_messages()
-        if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
-            return GATv2Conv.forward(self, x, edge_index, edge_attr, return_attention_weights)
-        wants_weights = asks_for_weights(return_attention_weights)
-        return self._attend(x, edge_index, edge_attr, None, wants_weights, inputs, need)
+        return self._forward((x, edge_index, edge_attr, return_attention_weights), None, inputs)
 
     def _node_maps(self) -> tuple[Any, Any]:
         return self._modules["lin_l"], self._modules["lin_r"]

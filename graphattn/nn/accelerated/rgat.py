@@ -83,9 +83,12 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
         **inputs: Any,
     ) -> Any:
         """``RGATConv.forward``, which also takes the inputs of the biases."""
+        given = x, edge_index, edge_type, edge_attr, size, return_attention_weights
+        cost = self.in_channels * self.heads * self.out_channels + 64
+        if (result := self._if_small(cost, inputs, *given)) is not None:
+            return result
         need = self._need_for_messages()
         if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
-            given = x, edge_index, edge_type, edge_attr, size, return_attention_weights
             return RGATConv.forward(self, *given)
         if reason := need or self._oddity(x, edge_index, edge_attr):
             raise InputError(
