@@ -24,7 +24,7 @@ from graphattn.ops.cpu.tables import Integers, Table
 
 _CODES = {int: "q", float: "d"}
 _DTYPES = {torch.float32: F32, torch.float64: F64, torch.int32: I32, torch.int64: I64}
-_HEADER = 3  # The words before the arguments: next chunk, next worker, number of chunks.
+_HEADER = 2  # The words before the arguments: the next chunk, and the number of chunks.
 
 _compiling = threading.Lock()
 _engines: list[Any] = []  # An engine owns its machine code, so it must outlive every call.
@@ -42,8 +42,8 @@ class kernel:
 
     The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
     a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and anything else as
-    ``None``. It also has ``t.kind``, and ``t.chunk`` and ``t.worker`` to say where it is. Tensors
-    must be contiguous, and one that is written to must overlap no other.
+    ``None``. It also has ``t.kind``, and its number ``t.chunk``. Tensors must be contiguous, and
+    one that is written to must overlap no other.
 
     It is compiled once for each ``kind`` and list of names, and later calls inspect no argument. So
     ``kind`` must tell apart the tensors' dtypes, and the shapes of the tables' rows.
@@ -63,7 +63,7 @@ class kernel:
             variant = self._variants[key] = _build(self.body, kind, arguments)
         entry, pack, tensors, numbers = variant
         addresses = map(Tensor.data_ptr, map(value_of, tensors))
-        words = array("q", pack(0, 0, num_chunks, *addresses, *map(value_of, numbers)))
+        words = array("q", pack(0, num_chunks, *addresses, *map(value_of, numbers)))
         threads.run(entry, words, min(num_threads, num_chunks), arguments)
 
 
@@ -108,10 +108,10 @@ def _layout(tensor: Tensor) -> tuple[torch.dtype, tuple[int, ...] | None]:
 
 def _write(body: Callable[[Any], None], t: Any, kinds: dict[str, Any]) -> ir.Module:
     module = ir.Module()
-    types = [I64, I64, *map(_llvm_type, kinds.values())]
+    types = [I64, *map(_llvm_type, kinds.values())]
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), types), "body")
-    chunk, worker, *parameters = function.args
-    t.chunk, t.worker = Value(chunk), Value(worker)
+    chunk, *parameters = function.args
+    t.chunk = Value(chunk)
     for (name, kind), parameter in zip(kinds.items(), parameters, strict=True):
         setattr(t, name, _view(parameter, kind))
 
@@ -146,19 +146,18 @@ def _write_entry(body: ir.Function) -> None:
     entry = ir.Function(body.module, ir.FunctionType(ir.VoidType(), [I64.as_pointer()]), "entry")
     start, take, work, done = (entry.append_basic_block() for _ in range(4))
     builder = ir.IRBuilder(start)
-    words = [builder.gep(entry.args[0], [I64(i)]) for i in range(_HEADER + len(body.args) - 2)]
-    next_chunk, next_worker, num_chunks = words[:_HEADER]
-    worker = builder.atomic_rmw("add", next_worker, I64(1), "monotonic")
+    words = [builder.gep(entry.args[0], [I64(i)]) for i in range(_HEADER + len(body.args) - 1)]
+    next_chunk, num_chunks = words[:_HEADER]
     arguments = [
         builder.load(builder.bitcast(word, parameter.type.as_pointer()))
-        for word, parameter in zip(words[_HEADER:], body.args[2:], strict=True)
+        for word, parameter in zip(words[_HEADER:], body.args[1:], strict=True)
     ]
     builder.branch(take)
     builder.position_at_end(take)
     chunk = builder.atomic_rmw("add", next_chunk, I64(1), "monotonic")
     builder.cbranch(builder.icmp_signed("<", chunk, builder.load(num_chunks)), work, done)
     builder.position_at_end(work)
-    builder.call(body, [chunk, worker, *arguments])
+    builder.call(body, [chunk, *arguments])
     builder.branch(take)
     builder.position_at_end(done)
     builder.ret_void()

@@ -36,9 +36,7 @@ class _Attend(EagerFunction):
         ctx: Any, options: tuple, edge_index: Tensor, seed: Any, skip: Any, *operands: Any
     ) -> tuple[Any, ...]:
         x, (settings, ctx.backend, is_recorded) = Operands._make(operands), options
-        wants_weights = settings.keep_weights
-        if is_recorded := is_recorded and True in ctx.needs_input_grad:
-            settings = settings._replace(keep_weights=True)
+        is_recorded = is_recorded and True in ctx.needs_input_grad
         ctx.call = call = Call(x, edge_index, settings, 1 + is_recorded)
         plan = vars(call).pop("plan")  # Saved like a tensor, it is freed with them.
         out, edge_out, weights = call.forward(call.arguments(x, plan, seed), skip)
@@ -48,7 +46,7 @@ class _Attend(EagerFunction):
         if is_recorded:
             ctx.save_for_backward(edge_index, seed, plan, weights, *operands)
             ctx.set_materialize_grads(False)
-        return out, edge_out, weights if wants_weights else None
+        return out, edge_out, weights if settings.keep_weights else None
 
     @staticmethod
     def backward(ctx: Any, d_out: Any, *others: Any) -> tuple[Any, ...]:

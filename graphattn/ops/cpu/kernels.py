@@ -3,7 +3,8 @@
 Throughout, ``e`` is the edge from source ``j`` to target ``i``, of relation ``r``. A pass walks the
 nodes of one side and writes only to those nodes and their edges, so threads never meet and need no
 atomics. What serves every edge, as a relation does, has a gradient for each chunk of nodes. Waiting
-for the other side's rows is most of the cost: each backward pass gathers from one table only.
+for the other side's rows is most of the cost: each pass gathers from one table only, which may
+then stay in the cache.
 A masked edge has the weight 0, and ``_times`` keeps whatever it holds out of every sum.
 """
 
@@ -19,41 +20,40 @@ from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
 
 
 @kernel
-def forward(t: Any) -> None:
-    """By target: score each edge, take the softmax, sum the values."""
+def softmax(t: Any) -> None:
+    """By target: score each edge, and turn the scores into weights."""
+    per_edge = [t.weights, t.bias, t.edge_attr, t.edge_term]
     for i in _nodes(t, BY_TARGET):
-        top = _per_head(t.scratch).fill(-math.inf)
-        for j, e, r, score in _edges(t, i, nodes=[t.k], edges=[t.bias, t.edge_attr, t.edge_term]):
-            _score(t, i, j, e, r, score)
+        top = _per_head(t.weights).fill(-math.inf)
+        for j, e, r in _edges(t, i, nodes=[t.k], edges=per_edge):
+            _score(t, i, j, e, r, score := t.weights[e])
             for h in tiles(top):
                 top[h] = where(score[h] > top[h], score[h], top[h])
 
         share = _exponentiate(t, i, top)
+        for _, e, _ in _edges(t, i):
+            for h in tiles(share):
+                t.weights[e][h] = _times(t, t.weights[e][h], share[h])
 
+
+@kernel
+def sum_values(t: Any) -> None:
+    """By target: ``out[i] = skip[i] + sum of weight[e] * v[j]``."""
+    edge_term = None if t.att else t.edge_term
+    for i in _nodes(t, BY_TARGET):
         _clear(i, t.edge_out)
         if t.skip:  # Its last row serves all later nodes.
             _copy(t.out[i], t.skip[least(i, t.skip_rows - 1)])
         else:
             _clear(i, t.out)
-        for j, e, r, exponential in _edges(t, i, nodes=[t.v], edges=[t.weights]):
-            weight = _product(t, exponential, share)
-            if t.weights:
-                _copy(t.weights[e], weight)
-            weight = _dropout(t, e, weight)
+        per_edge = [t.weights, edge_term, t.edge_out and t.edge_attr]
+        for j, e, r in _edges(t, i, nodes=[t.v], edges=per_edge):
+            weight = _dropout(t, e, t.weights[e])
             _add_scaled(t, t.out[i], weight, _related(t.v[j], t.relation_value, r))
-            if t.edge_term and not t.att:
-                _add_scaled(t, t.out[i], weight, t.edge_term[e])
+            if edge_term:
+                _add_scaled(t, t.out[i], weight, edge_term[e])
             if t.edge_out:
                 _add_scaled(t, t.edge_out[i], weight, t.edge_attr[e])
-
-
-@kernel
-def sum_values(t: Any) -> None:
-    """By target: ``out[i] = sum of weight[e] * v[j]``, for weights that are given."""
-    for i in _nodes(t, BY_TARGET):
-        _clear(i, t.out)
-        for j, e, _, _ in _edges(t, i, nodes=[t.v], edges=[t.weights]):
-            _add_scaled(t, t.out[i], t.weights[e], t.v[j])
 
 
 @kernel
@@ -65,7 +65,7 @@ def backward_values(t: Any) -> None:
     _clear_shares(t, t.d_relation_value, t.num_relations)
     for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_v)
-        for i, e, r, _ in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_score]):
+        for i, e, r in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_score]):
             kept = _dropout(t, e, t.weights[e])
             if t.d_v:
                 _add_scaled(t, t.d_v[j], kept, _related(t.d_out[i], t.relation_value, r))
@@ -87,7 +87,7 @@ def backward_scores(t: Any) -> None:
     per_edge = [t.weights, t.d_score, t.edge_attr, t.edge_term, t.d_weights]
     for i in _nodes(t, BY_TARGET):
         mean = _per_head(t.weights).fill(0)
-        for _, e, _, _ in _edges(t, i, edges=per_edge):
+        for _, e, _ in _edges(t, i, edges=per_edge):
             d_weight = t.d_score[e]
             if t.d_edge_out:
                 _add_dots(d_weight, t.d_edge_out[i], t.edge_attr[e])
@@ -101,7 +101,7 @@ def backward_scores(t: Any) -> None:
                 mean[h] += _times(t, t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
-        for j, e, r, _ in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr, t.d_edge_term]):
+        for j, e, r in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr, t.d_edge_term]):
             for h in tiles(mean):
                 t.d_score[e][h] = _times(t, t.weights[e][h], t.d_score[e][h] - mean[h])
             _clear(e, t.d_edge_attr)
@@ -120,7 +120,7 @@ def backward_keys(t: Any) -> None:
     per_edge = [t.d_score, t.edge_attr, t.edge_term] if t.att else [t.d_score]
     for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_k)
-        for i, e, r, _ in _edges(t, j, nodes=[t.q], edges=per_edge):
+        for i, e, r in _edges(t, j, nodes=[t.q], edges=per_edge):
             d_content = _d_content(t, e)
             if t.att:
                 for tile in tiles(t.q[i], t.k[j]):
@@ -230,7 +230,8 @@ def _exponentiate(t: Any, i: Value, top: Row) -> Row:
     total = local(F64, top.shape).fill(0)  # A hub's many small terms would be lost in float32.
     for h in tiles(top):
         top[h] = where(top[h].equals(-math.inf), 0, top[h])
-    for _, _, _, score in _edges(t, i):
+    for _, e, _ in _edges(t, i):
+        score = t.weights[e]
         for h in tiles(top):
             score[h] = exp(score[h] - top[h])
             total[h] += score[h].to(F64)
@@ -270,20 +271,18 @@ def _nodes(t: Any, side: int) -> Iterator[Value]:
 
 def _edges(
     t: Any, node: Value, nodes: Sequence[Table | None] = (), edges: Sequence[Table | None] = ()
-) -> Iterator[tuple[Value, Value, Any, Any]]:
-    """Each edge of ``node``: its other end, number and relation, and a row of the thread's scratch.
+) -> Iterator[tuple[Value, Value, Any]]:
+    """Each edge of ``node``: its other end, its number and its relation.
 
     The rows that a later edge will need of the tables ``nodes`` and ``edges`` are prefetched.
     """
     _, links, start, width = t.side
-    first = start[node]
-    for place in loop(first, start[node + 1]):
+    for place in loop(start[node], start[node + 1]):
         link = links.after(width * place)
         for column, tables in enumerate((nodes, edges)):
             for table in filter(None, tables):
                 table[link[width * LOOK_AHEAD + column]].prefetch()
-        scratch = t.scratch and t.scratch[t.worker * t.scratch_rows + place - first]
-        yield link[0], link[1], link[2] if width > 2 else None, scratch
+        yield link[0], link[1], link[2] if width > 2 else None
 
 
 # Arithmetic on rows
@@ -315,13 +314,6 @@ def _times(t: Any, factor: Value, x: Value) -> Value:
     That slows a layer by about 8%, so it is compiled in only for a call with masked edges.
     """
     return factor * (where(factor.equals(0), 0, x) if t.may_mask is not None else x)
-
-
-def _product(t: Any, a: Row, b: Row) -> Row:
-    product = _per_head(a)
-    for h in tiles(product):
-        product[h] = _times(t, a[h], b[h])
-    return product
 
 
 def _related(row: Row, table: Table | None, r: Any) -> Row | Product:

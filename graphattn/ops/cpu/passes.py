@@ -42,9 +42,7 @@ class Call:
             self.numbers["gain"] = dropout.gain(settings.dropout)
         if x.bias is not None and (x.bias.numel() < 4 * FEW or may_reach(x.bias, -torch.inf)):
             self.numbers["may_mask"] = 1  # For few scores, looking costs more than allowing for it.
-        block, _, self.chunks, self.degree = find_plan(
-            edge_index, sizes, sides, x.edge_type, relations
-        )
+        block, _, self.chunks = find_plan(edge_index, sizes, sides, x.edge_type, relations)
         self.plan = torch.frombuffer(block, dtype=torch.int32)
         self.numbers.update(num_edges=edges, num_targets=sizes[1], num_chunks=self.chunks)
         work = (edges + max(sizes)) * settings.heads * max(channels, 8)
@@ -72,13 +70,10 @@ class Call:
             t["skip_rows"] = skip.shape[0]
         if settings.sum_edges:
             t["edge_out"] = memory.empty(targets, heads, self.shapes["edge_attr"][1], dtype=dtype)
-        if settings.keep_weights:
-            t["weights"] = memory.empty(t["num_edges"], heads, dtype=dtype)
-        # Room for one node's edges per thread, padded so that no two share a cache line.
-        t["scratch_rows"] = rows = self.degree + 32
-        t["scratch"] = memory.empty(self.threads * rows, heads, dtype=dtype)
-        kernels.forward(self.kind, self.chunks, self.threads, t)
-        return Outputs(t["out"], t.get("edge_out"), t.get("weights"))
+        t["weights"] = memory.empty(t["num_edges"], heads, dtype=dtype)
+        for step in kernels.softmax, kernels.sum_values:
+            step(self.kind, self.chunks, self.threads, t)
+        return Outputs(t["out"], t.get("edge_out"), t["weights"])
 
     def backward(
         self, t: Arguments, weights: Tensor, grad: Sequence[Any], wanted: Collection[str]
@@ -125,7 +120,8 @@ class Call:
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
     call = Call(x, edge_index, settings, 1 + settings.keep_weights)
     out, edge_out, weights = call.forward(call.arguments(x, call.plan, seed))
-    return Outputs(out.to(x.v.dtype), None if edge_out is None else edge_out.to(x.v.dtype), weights)
+    edge_out = None if edge_out is None else edge_out.to(x.v.dtype)
+    return Outputs(out.to(x.v.dtype), edge_out, weights if settings.keep_weights else None)
 
 
 def backward(

@@ -1,6 +1,6 @@
 """A graph's edges, grouped by target and by source: built by counting sort, cached by content."""
 
-import struct
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,11 +22,10 @@ _FEW = 4096  # Fewer edges and nodes are sorted in less time than a look into th
 _OWN_PAGES = 2**17  # Bytes.
 _MAX_CHUNKS, _CHUNK_WORK = 256, 512
 _MIN_TYPED_CHUNKS, _EDGES_PER_RELATION = 8, 64
-_NOTES = struct.Struct("2i")  # A plan begins with the largest in-degree and the valid edges.
 
 
 class Plan(NamedTuple):
-    """``block`` holds 32-bit integers: the notes, and then each ``Side``.
+    """``block`` holds 32-bit integers: the number of valid edges, and then each ``Side``.
 
     It is no tensor: whatever outlives a step in malloc's heap keeps the space around it from use.
     """
@@ -34,7 +33,6 @@ class Plan(NamedTuple):
     block: Any
     sides: int
     num_chunks: int
-    max_degree: int
 
     @property
     def nbytes(self) -> int:
@@ -60,7 +58,7 @@ class Side(NamedTuple):
     def of(cls, t: Any, side: Value | int) -> "Side":
         width = 2 if t.num_relations is None else 3
         chunks, links = t.num_chunks + 1, width * (t.num_edges + LOOK_AHEAD)
-        at = t.plan.after(side * (chunks + links + t.num_targets + 1) + _NOTES.size // 4)
+        at = t.plan.after(side * (chunks + links + t.num_targets + 1) + 1)
         return cls(at, at.after(chunks), at.after(chunks + links), width)
 
 
@@ -106,7 +104,7 @@ def _build(graph: dict[str, Tensor], sizes: tuple[int, int], sides: int, relatio
         chunks = min(chunks, max(edges // (_EDGES_PER_RELATION * relations), _MIN_TYPED_CHUNKS))
         t["num_relations"], width = relations, 3
     per_side = chunks + width * (edges + LOOK_AHEAD) + 2
-    size = _NOTES.size + 4 * (sides * per_side + targets + (sides - 1) * sources)
+    size = 4 * (1 + sides * per_side + targets + (sides - 1) * sources)
     block = memory.mapped(size) if size >= _OWN_PAGES else bytearray(size)
 
     # Each thread sorts one slice of the edges for one side, with a row of counters of its own.
@@ -120,11 +118,10 @@ def _build(graph: dict[str, Tensor], sizes: tuple[int, int], sides: int, relatio
         for step, count in (_count, sides * slices), (_share_out, sides), (_place, sides * slices):
             step(edge_index.dtype, count, threads, t)
 
-    max_degree, num_valid = _NOTES.unpack_from(block)
-    if num_valid != edges:
+    if int.from_bytes(block[:4], sys.byteorder) != edges:
         check_edges(edge_index, *sizes)
         checked_range(graph["edge_type"], 0, relations - 1, "edge_type", "which is not a relation.")
-    return Plan(block, sides, chunks, max_degree)
+    return Plan(block, sides, chunks)
 
 
 def _size_and_counters(t: Any, side: Value, row: Value) -> tuple[Value, Integers]:
@@ -159,23 +156,21 @@ def _count(t: Any) -> None:
 def _share_out(t: Any) -> None:
     """Turn each count into the place of its first edge, and cut the nodes into chunks."""
     side, (size, _) = Side.of(t, t.chunk), _size_and_counters(t, t.chunk, t.chunk)
-    state, (max_degree, placed, next_chunk) = Integers(local(I64, (3, 1)).pointer, I64), range(3)
-    state[max_degree] = state[placed] = state[next_chunk] = size.like(0)
+    state, (placed, next_chunk) = Integers(local(I64, (2, 1)).pointer, I64), range(2)
+    state[placed] = state[next_chunk] = size.like(0)
     for node in loop(0, size + 1):
         side.start[node] = first = state[placed]
         for row in loop(t.chunk * t.slices, (t.chunk + 1) * t.slices):
             counters = _size_and_counters(t, t.chunk, row)[1]
             count, counters[node] = counters[node], state[placed]
             state[placed] += count
-        degree = state[placed] - first
-        state[max_degree] = where(degree > state[max_degree], degree, state[max_degree])
         reached = ((first + node + 1) * t.num_chunks - 1) // (t.num_edges + size + 1) + 1
         for chunk in loop(state[next_chunk], reached):
             side.chunk_start[chunk] = node
         state[next_chunk] = reached
     side.chunk_start[t.num_chunks] = size
     for _ in only_if(t.chunk.equals(BY_TARGET)):
-        t.plan[0], t.plan[1] = state[max_degree], side.start[size]
+        t.plan[0] = side.start[size]
 
 
 @kernel

@@ -19,7 +19,7 @@ def test_plan_is_the_stable_sort(threads, edges, relations, monkeypatch):
     edge_index, sizes = random_edges(700, 300, edges), (702, 301)
     types = torch.randint(5, (edges,)) if relations else None
     plan = find_plan(edge_index, sizes, 2, types, relations)
-    rest, width = torch.frombuffer(plan.block, dtype=torch.int32)[2:], 3 if relations else 2
+    rest, width = torch.frombuffer(plan.block, dtype=torch.int32)[1:], 3 if relations else 2
     for own in 1, 0:
         counts = [plan.num_chunks + 1, width * (edges + LOOK_AHEAD), sizes[own] + 1]
         chunk_start, links, start, rest = rest.split([*counts, len(rest) - sum(counts)])
@@ -30,7 +30,6 @@ def test_plan_is_the_stable_sort(threads, edges, relations, monkeypatch):
         assert chunk_start[[0, -1]].tolist() == [0, sizes[own]]
         assert (chunk_start.diff() >= 0).all()
     assert not len(rest)
-    assert plan.max_degree == edge_index[1].bincount(minlength=1).max()
 
 
 def test_equal_graph_built_anew_hits_and_a_backward_pass_gets_its_side():
