@@ -18,6 +18,7 @@ from tests.ops.cases import FORMS, GRAPHS, arguments, assert_equals_reference
 def _auto_means_triton(monkeypatch):
     """On the CPU too, and with nothing checked or warned of yet."""
     monkeypatch.setitem(dispatch._FUSED_ON, "cpu", "triton")
+    monkeypatch.setattr(dispatch, "cpu_kernels", lambda *_: None)
     monkeypatch.setattr(dispatch, "_faults", {})
     dispatch._warn_once.cache_clear()
     dispatch._import_triton_kernels.cache_clear()
