@@ -12,7 +12,7 @@ test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 # Every dependency at its lower bound. torch comes from conda-forge, which has CPU builds of old ones.
-# Triton, torchao, whole-graph compilation and export need a newer torch.
+# Triton and torchao need a newer torch.
 OLDEST := build/oldest
 test-oldest:
 	mkdir -p build
@@ -23,7 +23,7 @@ test-oldest:
 	  pytest pytest-xdist hypothesis clingo owlrl playwright problog rdkit scikit-learn
 	$(OLDEST)/bin/pip install -q --no-deps -e .
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q -n 2 --dist loadfile \
-	  --ignore tests/ops/cuda --ignore graphattn/ops/cuda -k 'not compil and not export'
+	  --ignore tests/ops/cuda --ignore graphattn/ops/cuda
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

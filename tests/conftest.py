@@ -29,3 +29,15 @@ def _fused_on_small_graphs(request, monkeypatch):
     """The tests' graphs are so small that some accelerated calls would be left to PyG."""
     if not request.node.get_closest_marker("unforced"):
         monkeypatch.setattr("graphattn.nn.accelerated.base.SMALL_COST", 0)
+
+
+@pytest.fixture(autouse=True)
+def _graph_breaks_on_old_torch(request, monkeypatch):
+    """There a compiled model must give the same results, but cannot be one graph."""
+    from graphattn.ops.eager import TRACES_LAYERS  # After the choice of Triton's mode.
+
+    if not TRACES_LAYERS:
+        if request.node.get_closest_marker("traced"):
+            pytest.skip("this torch cannot trace the layers")
+        whole = torch.compile
+        monkeypatch.setattr(torch, "compile", lambda *a, fullgraph=False, **k: whole(*a, **k))

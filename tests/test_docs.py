@@ -16,6 +16,7 @@ import pytest
 
 from graphattn import Rules
 from graphattn.cli import main
+from graphattn.ops.eager import TRACES_LAYERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -56,7 +57,7 @@ def test_page_runs(page, tmp_path, monkeypatch):
         if block.title:
             Path(block.title).write_text(block.code.lstrip("\n"), encoding="utf-8")
     for block in blocks_of(page):
-        if block.language == "python":
+        if block.language == "python" and (TRACES_LAYERS or "torch.export" not in block.code):
             exec(compile(block.code, str(page), "exec"), module.__dict__)
         elif block.language == "prolog":
             assert Rules.parse(block.code)

@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from torch.nn import Parameter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+TRACES_LAYERS = torch.__version__ >= "2.10"
 _ORDINARY, _has_storage = (Tensor, Parameter), torch._C._has_storage
 _any_autocasts = torch._C._is_any_autocast_enabled
 _FULL_PRECISION = {torch.float32, torch.float64}
@@ -49,8 +50,8 @@ def is_plain_cpu(*tensors: Tensor | None) -> bool:
 
 
 def eager_on_old_torch(function: Function) -> Function:
-    """Before torch 2.11, have ``torch.compile`` call ``function`` as it is: older tracers fail."""
-    return function if torch.__version__ >= "2.11" else torch.compiler.disable(function)
+    """Where its tracer would fail, have ``torch.compile`` call ``function`` as it is."""
+    return function if TRACES_LAYERS else torch.compiler.disable(function)
 
 
 class EagerFunction(torch.autograd.Function):

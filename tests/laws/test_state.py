@@ -92,7 +92,7 @@ def test_half_precision_leaves_the_slopes_as_they_are():
 @pytest.mark.parametrize("widths", [-1, (-1, -1), (-1, WIDTH)])
 @pytest.mark.parametrize("pair", [False, True])
 def test_one_call_sizes_every_lazy_map(cls, widths, pair):
-    data, model = random_graph(0), deepcopy(cls(widths, 4, 2, edge_dim=-1).double())
+    data, model = random_graph(0), deepcopy(cls(widths, 4, 2, edge_dim=-1)).double()
     arguments = (data.x, data.x) if pair else data.x, data.edge_index, data.edge_attr
     out, sized = model(*arguments), cls(widths, 4, 2, edge_dim=-1).double()
     assert not any(map(torch.nn.parameter.is_lazy, model.parameters()))

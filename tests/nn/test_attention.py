@@ -48,6 +48,8 @@ OPTIONS = [
 def test_equals_transformer_conv_with_its_state_dict(options):
     theirs = TransformerConv((5, 3), 7, 3, **options).double()
     ours = GraphBiasAttention((5, 3), 7, 3, **options).double()
+    if options.get("bias") is False and theirs.lin_key.bias is not None:
+        pytest.skip("PyG 2.6 ignores bias=False for the keys, queries and values")
     ours.load_state_dict(theirs.state_dict())
     graphs = [graph() for graph in GRAPHS.values()]
     if options == {}:

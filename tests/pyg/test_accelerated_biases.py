@@ -200,6 +200,7 @@ def test_interrupted_call_leaves_nothing_for_other_models_or_behind_the_next_one
         model.convs[0](data.x, data.edge_index)
 
 
+@pytest.mark.traced
 def test_model_that_was_compiled_first_takes_the_inputs():
     data, model = graph(), GAT(WIDTH, WIDTH, 2, heads=HEADS).double()
     wrapped = accelerate(torch.compile(model, backend="eager"), biases=biases())

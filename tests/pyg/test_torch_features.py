@@ -80,6 +80,7 @@ def test_dynamo_may_break_the_graph(make):
 @pytest.mark.parametrize(
     ("make", "backend"), [(layer, "inductor"), (transformer, "aot_eager"), (gat, "aot_eager")]
 )
+@pytest.mark.traced
 def test_one_compilation_serves_graphs_of_every_size(make, backend):
     model = make()
     fast = compiled(model, backend)
@@ -93,6 +94,7 @@ def test_one_compilation_serves_graphs_of_every_size(make, backend):
 
 
 @pyg_layers
+@pytest.mark.traced
 def test_accelerated_layer_with_edge_features_compiles_once(cls):
     eager = shaken(cls(WIDTH, CHANNELS, HEADS, edge_dim=3))
     fused = accelerate(deepcopy(eager))
@@ -121,6 +123,7 @@ def exported(model, args):
 
 
 @all_models
+@pytest.mark.traced
 def test_exported_program_is_saved_and_runs_on_another_size(make):
     model, data, file = make().eval(), graph(), io.BytesIO()
     program = exported(ByName(model, *INPUTS), (data.x, data.edge_index, *inputs_of(data).values()))
@@ -137,6 +140,7 @@ class Upwind(EdgeBias):
         return (pos_i - pos_j).sum(-1)
 
 
+@pytest.mark.traced
 def test_other_biases_compile_and_export_for_graphs_of_every_size():
     others = [Upwind(), GateBias(WIDTH), OffsetBias(), RelativeKeyBias(2, CHANNELS)]
     others.append(RelationKeyBias(40, CHANNELS))  # Too many rows for a table per node.

@@ -29,7 +29,7 @@ class SelfLoops:
 
     def __init__(self, graph: Any, own: Edges, keep: Tensor | None) -> None:
         self._graph, self._own, self._keep = graph, own, keep
-        self.count = torch.sym_min(*own.sizes)
+        self.count = min(own.sizes[0], own.sizes[1])
         loops = torch.arange(self.count, dtype=own.index.dtype, device=own.index.device)
         index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
         self.edges = Edges(remembered(index, own.index, "looped"), own.sizes)

@@ -94,7 +94,7 @@ class Operation(NamedTuple):
 
         With a ``skip`` to add, the heads are concatenated.
         """
-        if self.relations is not None and not self.relations.is_diagonal:
+        if self.relations is not None and self.relations.key.dim() == 4:
             return self.without_relations().run(backend, wants_weights, p, skip)
         query, key, value, (index, sizes), terms, _, edge_attr, _, scale, att, slope, *_ = self
         bias, matrix, term = terms.total(sum_dtype(value.dtype)), None, None

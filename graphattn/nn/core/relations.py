@@ -27,14 +27,10 @@ class Relations(NamedTuple):
     key: Tensor
     value: Tensor
 
-    @property
-    def is_diagonal(self) -> bool:
-        return self.key.dim() == 3
-
     def applied(self, source: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each edge's row in a table of transformed keys and in one of values, and the tables."""
         row = self.edge_type + 1
-        if self.is_diagonal:
+        if self.key.dim() == 3:
             key, value = (
                 gather(x, source) * gather(F.pad(table, (0, 0, 0, 0, 1, 0), value=1), row).to(x)
                 for x, table in ((key, self.key), (value, self.value))

@@ -21,5 +21,5 @@ def new_network(num_relations: int = 0, seed: int = 0) -> PathAttention:
 def pretrained_network(num_relations: int = 0, seed: int = 0) -> PathAttention:
     """With ``num_relations``, it has room to learn about each of them."""
     network = new_network(num_relations, seed)
-    network.load_state_dict(network.state_dict() | safetensors.torch.load_file(WEIGHTS))
+    network.load_state_dict(network.state_dict() | safetensors.torch.load(WEIGHTS.read_bytes()))
     return network
