@@ -10,6 +10,7 @@ from torch import Tensor
 from graphattn.ops import arguments, custom_op, dispatch, reference
 from graphattn.ops.contract import Operands, Settings, repeat_heads, sum_dtype
 from graphattn.ops.dropout import draw_seed
+from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.values import checked_edges
 
 
@@ -93,6 +94,7 @@ def graph_attention(
     return (out, weights) if return_weights else out
 
 
+@eager_on_old_torch
 def attend(
     given: arguments.Tensors,
     edge_index: Tensor,
@@ -117,7 +119,8 @@ def attend(
 
     if kernels := dispatch.cpu_kernels(backend, *x, edge_index, seed, skip):
         dispatch.record_kernel("cpu", backend, "cpu")
-        added, skip = (skip, None) if dtype is sum_dtype(dtype) else (None, skip)
+        is_fused = skip is not None and skip.dtype is dtype is sum_dtype(dtype)
+        added, skip = (skip, None) if is_fused else (None, skip)
         out, edge_out, weights = kernels.attend(x, edge_index, seed, settings, backend, added)
         out = out if out.dtype is dtype else out.to(dtype)
     elif dispatch.takes_reference(backend, x):

@@ -72,9 +72,9 @@ class Outputs(NamedTuple):
 class Kernels(Protocol):
     """A fused backend: a module with these two functions.
 
-    ``edge_index`` is a plain int32 or int64 ``[2, E]`` tensor with ``E > 0``, sources first. Its
-    values are unchecked: a backend checks them when it builds a plan. ``seed`` is ``None`` without
-    dropout. No input is ever written to.
+    ``edge_index`` is a plain int32 or int64 ``[2, E]`` tensor, sources first, and the custom op
+    passes none without edges. Its values are unchecked: a backend checks them when it builds a
+    plan. ``seed`` is ``None`` without dropout. No input is ever written to.
     """
 
     def forward(

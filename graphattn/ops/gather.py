@@ -60,6 +60,6 @@ class _Gather(torch.autograd.Function):
         (index,) = ctx.saved_tensors
         if torch.is_grad_enabled() or not is_plain_cpu(grad):
             return grad.new_zeros(ctx.table_shape).index_add(0, index, grad), None
-        from graphattn.ops.cpu.rows import sum_rows  # LLVM loads with the first kernel.
+        from graphattn.ops.cpu.rows import scatter_sum  # LLVM loads with the first kernel.
 
-        return sum_rows(grad, index, ctx.table_shape[0]), None
+        return scatter_sum(grad, index, ctx.table_shape[0]), None

@@ -56,6 +56,8 @@ FORMS = {
     ),
     "additive": dict(score="additive"),
     "additive edge keys": dict(score="additive", features=3, edge_value=False),
+    "additive, all sizes equal": dict(score="additive", heads=4, kv_heads=4, features=4),
+    "relations, all sizes equal": dict(heads=4, kv_heads=4, features=4, relations=3),
     "additive everything": dict(score="additive", heads=4, kv_heads=2, features=2, dropout=0.3),
 }
 

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -302,3 +303,26 @@ def test_size_that_contradicts_x_is_refused():
     data = graph()
     with pytest.raises(InputError, match=r"size is \(7, 5\)"):
         layer_pair(GATConv)[0](data.x, data.edge_index, size=(7, 5))
+
+
+@pytest.mark.parametrize("count", [np.int64, torch.tensor])
+def test_size_may_hold_other_integers(count):
+    plain, given = GATConv(5, 3, 7), ((torch.randn(9, 5), None), torch.randint(4, (2, 30)))
+    out = accelerate(deepcopy(plain))(*given, size=(count(9), count(4)))
+    assert_close(out, plain(*given, size=(9, 4)))
+
+
+@pytest.mark.parametrize("bias", [torch.ones(1), torch.ones(1, 8), torch.ones(8).double()])
+def test_bias_is_broadcast_and_promoted_as_in_pyg(bias):
+    plain, given = GATConv(5, 4, 2), (torch.randn(9, 5), torch.randint(9, (2, 30)))
+    plain.bias.data = bias
+    assert_close(accelerate(deepcopy(plain))(*given), plain(*given), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Initializing zero-element")
+@pytest.mark.parametrize("cls", [GATConv, GATv2Conv])
+def test_edge_features_may_have_no_columns(cls):
+    plain = cls(5, 4, 2, edge_dim=-1)
+    given = torch.randn(9, 5), torch.randint(9, (2, 30)), torch.ones(30, 0)
+    expected = plain(*given)
+    assert_close(accelerate(plain)(*given), expected)

@@ -1,5 +1,6 @@
 """What the accelerated ``GATConv`` and ``GATv2Conv`` share: all but their projections."""
 
+import operator
 from typing import Any, NamedTuple
 
 import torch
@@ -110,9 +111,10 @@ class AdditiveLayer(AcceleratedLayer):
             size_lazy_maps([lin_edge], [features])
 
         query, key, att = self._score_nodes(source, target, edges.sizes[1])
-        score, added = (1.0, att, self.negative_slope), 0 if loops is None else loops.count
         parts = query, key, source, edges, terms, skip, features, self._map_edges
-        return Operation(*parts, *score, added, is_bare), loops
+        slope, added = self.negative_slope, 0 if loops is None else loops.count
+        op = Operation(*parts, att=att, negative_slope=slope, added_loops=added, is_blank=is_bare)
+        return op, loops
 
     def _loop_kernels(
         self, graph: Any, edges: Edges, source: Tensor, edge_attr: Any, fill_value: Any
@@ -123,7 +125,9 @@ class AdditiveLayer(AcceleratedLayer):
         if not self.add_self_loops or edges.sizes[0] != edges.sizes[1]:
             return None
         is_mean = isinstance(fill_value, str) and fill_value == "mean"
-        if edge_attr is not None and not (is_mean and is_plain_cpu(source, edge_attr)):
+        if edge_attr is not None and not (
+            is_mean and is_plain_cpu(source, edge_attr) and edge_attr.numel()
+        ):
             return None
         return dispatch.cpu_kernels(self.backend, graph)
 
@@ -165,7 +169,8 @@ class AdditiveLayer(AcceleratedLayer):
         op, loops = self._prepare_with_loops(x, graph, edge_attr, size, inputs, shows_edges)
         assert op.att is not None
         p, bias = self.dropout if self.training else 0, self.bias
-        if not shows_edges and self.concat and bias is not None:
+        is_row = bias is not None and bias.shape == (self.heads * self.out_channels,)
+        if not shows_edges and self.concat and is_row and bias.dtype is op.att.dtype:
             out, _ = op.run(self.backend, False, p, bias)
             return out if op.skip is None else out + op.skip
 
@@ -254,9 +259,14 @@ def _source_and_optional_target(x: Any) -> tuple[Tensor, Tensor | None]:
     return source_and_target(x)
 
 
+def _count(n: Any) -> Any:
+    """PyG takes NumPy's integers and tensors too."""
+    return n if n is None or isinstance(n, int | torch.SymInt) else operator.index(n)
+
+
 def _sizes(source: Tensor, target: Tensor | None, size: Any) -> tuple[int, int]:
     """The numbers of sources and of targets, which ``size`` may state too."""
-    stated = (None, None) if size is None else tuple(size)
+    stated = (None, None) if size is None else tuple(map(_count, size))
     if target is not None:
         sizes = source.size(0), target.size(0)
     else:

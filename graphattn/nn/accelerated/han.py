@@ -22,7 +22,7 @@ class AcceleratedHANConv(HeteroLayer, HANConv):
     ) -> Any:
         """``HANConv.forward``."""
         if self._defers_to_pyg(x_dict, edge_index_dict):
-            return HANConv.forward(self, x_dict, edge_index_dict, return_semantic_attention_weights)
+            return self._in_pyg(x_dict, edge_index_dict, return_semantic_attention_weights)
         nodes = {
             name: self.proj[name](x).unflatten(1, (self.heads, -1)) for name, x in x_dict.items()
         }

@@ -22,7 +22,7 @@ class AcceleratedHGTConv(HeteroLayer, HGTConv):
     def forward(self, x_dict: Any, edge_index_dict: Any) -> dict[str, Tensor | None]:
         """``HGTConv.forward``."""
         if self._defers_to_pyg(x_dict, edge_index_dict):
-            return HGTConv.forward(self, x_dict, edge_index_dict)
+            return self._in_pyg(x_dict, edge_index_dict)
         edges = {kind: typed_edges(kind, graph, x_dict) for kind, graph in edge_index_dict.items()}
         keys, queries, values = {}, {}, {}
         for name, joint in self.kqv_lin(x_dict).items():

@@ -89,7 +89,7 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
             return result
         need = self._need_for_messages()
         if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
-            return RGATConv.forward(self, *given)
+            return self._in_pyg(*given)
         if reason := need or self._oddity(x, edge_index, edge_attr):
             raise InputError(
                 f"Only PyG's code can run this call of an RGATConv, because {reason}, and that "

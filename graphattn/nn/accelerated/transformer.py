@@ -32,7 +32,7 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         """``TransformerConv.forward``, which also takes the inputs of the biases."""
         need = self._need_for_messages()
         if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
-            return TransformerConv.forward(self, x, edge_index, edge_attr, return_attention_weights)
+            return self._in_pyg(x, edge_index, edge_attr, return_attention_weights)
         wants_weights = isinstance(return_attention_weights, bool)  # In PyG, False asks too.
         op = self._prepare(x, edge_index, edge_attr, **inputs)
         out, weights = self._attend(op, wants_weights, need)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from graphattn.errors import InputError
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
 from graphattn.ops import dispatch, memory
 from graphattn.ops.eager import EagerFunction, is_eager, is_plain_cpu
@@ -110,7 +111,10 @@ class _SharedInput(EagerFunction):
     @staticmethod
     def forward(ctx: Any, options: tuple, x: Tensor, *parameters: Any) -> tuple[Tensor, ...]:
         (ctx.kernels, shapes), weights, rows = options, parameters[::2], x.shape[0]
-        ctx.save_for_backward(x, *weights)
+        _, wants_x, *wanted = ctx.needs_input_grad  # As in torch, the rest may change in place.
+        saved = x if True in wanted[::2] else None, *(weights if wants_x else ())
+        ctx.save_for_backward(*saved)
+        ctx.shapes = [t.shape for t in saved if t is not None]
         ctx.set_materialize_grads(False)
         results = [memory.empty(rows, *shape, dtype=x.dtype) for shape in shapes[: len(weights)]]
         if ctx.kernels:
@@ -125,32 +129,38 @@ class _SharedInput(EagerFunction):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
-        (x, *weights), (_, *wanted) = ctx.saved_tensors, ctx.needs_input_grad
-        is_first_order = not torch.is_grad_enabled() and is_eager(*grads)
-        is_whole = all(wanted[1::2]) and all(grad is not None for grad in grads)
-        if ctx.kernels and is_first_order and is_whole:
-            found = ctx.kernels.backward(x, weights, grads, wanted[0])
-            return None, *[d if want else None for d, want in zip(found, wanted, strict=True)]
-        is_first_order = is_first_order and is_plain_cpu(x)
-        d_x, d_parameters = None, list[Tensor | None]()
-        for place, (weight, grad) in enumerate(zip(weights, grads, strict=True)):
+        saved, (_, wants_x, *wanted) = ctx.saved_tensors, ctx.needs_input_grad
+        if [t.shape for t in saved if t is not None] != ctx.shapes:
+            raise InputError("A tensor changed its shape between the forward and backward pass.")
+        x, *weights = saved
+        is_first_order = not torch.is_grad_enabled() and is_eager(*saved, *grads, on_cpu=True)
+        if (
+            ctx.kernels
+            and is_first_order
+            and all(wanted[::2])
+            and all(g is not None for g in grads)
+        ):
+            d_x, *found = ctx.kernels.backward(x, weights, grads)
+            return None, d_x, *[d if want else None for d, want in zip(found, wanted, strict=True)]
+        is_first_order = is_first_order and is_plain_cpu(*saved)
+        d_x, found = None, list[Tensor | None]()
+        for place, grad in enumerate(grads):
             if grad is None:
-                d_parameters += [None, None]
+                found += [None, None]
                 continue
             if is_first_order:
                 grad = memory.contiguous(grad, grad.dtype)
-            grad = grad.reshape(x.size(0), weight.size(0))
-            wants_weight, wants_bias = wanted[2 * place + 1 : 2 * place + 3]
-            d_parameters += [
-                grad.t() @ x if wants_weight else None,
-                grad.sum(0) if wants_bias else None,
-            ]
-            if not wanted[0]:
+            grad = grad.reshape(grad.size(0), grad.shape[1:].numel())
+            wants_weight, wants_bias = wanted[2 * place : 2 * place + 2]
+            found += [grad.t() @ x if wants_weight else None, grad.sum(0) if wants_bias else None]
+            if not wants_x:
                 continue
+            weight = weights[place].to(grad.dtype)
             if not is_first_order:
                 d_x = grad @ weight if d_x is None else d_x + grad @ weight
             elif d_x is None:
-                d_x = torch.mm(grad, weight, out=memory.empty(*x.shape, dtype=x.dtype))
+                d_x = memory.empty(grad.size(0), weight.size(1), dtype=grad.dtype)
+                torch.mm(grad, weight, out=d_x)
             else:
                 d_x.addmm_(grad, weight)
-        return None, d_x, *d_parameters
+        return None, d_x, *found

@@ -41,9 +41,9 @@ class kernel:
     """Turns ``def body(t)`` into ``body(kind, num_chunks, num_threads, arguments)``.
 
     The body runs once per chunk, in any order. It finds each argument on ``t``: a float tensor as
-    a ``Table``, an integer tensor as ``Integers``, a number as a ``Value``, and anything else as
-    ``None``. It also has ``t.kind``, and its number ``t.chunk``. Tensors must be contiguous, and
-    one that is written to must overlap no other.
+    a ``Table``, an integer tensor as ``Integers``, and a number as a ``Value``. Any other name is
+    ``None``, but for ``t.kind`` and its number ``t.chunk``. A tuple only keeps its contents alive.
+    Tensors must be contiguous, and one that is written to must overlap no other.
 
     It is compiled once for each ``kind`` and list of names, and later calls inspect no argument. So
     ``kind`` must tell apart the tensors' dtypes, and the shapes of the tables' rows.
@@ -84,7 +84,11 @@ class _Names(SimpleNamespace):
 def _build(body: Callable[[Any], None], kind: Hashable, arguments: dict[str, Any]) -> _Variant:
     """On a thread of its own, which gets no Ctrl-C: llvmlite's finalizers would swallow it."""
     tensors = {n: _layout(t) for n, t in arguments.items() if isinstance(t, Tensor)}
-    numbers = {n: type(x) for n, x in arguments.items() if isinstance(x, int | float)}
+    numbers = {
+        name: float if isinstance(x, float) else int
+        for name, x in arguments.items()
+        if not isinstance(x, Tensor | tuple)
+    }
     address: Future[int] = Future()
 
     def work() -> None:

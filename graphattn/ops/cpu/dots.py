@@ -33,7 +33,7 @@ class _HeadDots(EagerFunction):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, ...]:
         nodes, *vectors = ctx.saved_tensors
-        if torch.is_grad_enabled() or not is_eager(*grads):
+        if torch.is_grad_enabled() or not is_eager(*grads, *vectors, on_cpu=True):
             d_nodes = reduce(torch.add, map(torch.mul, grads, vectors))
             return d_nodes, *[(grad * nodes).sum(0, keepdim=True) for grad in grads]
         d_nodes, chunks = memory.empty(*nodes.shape, dtype=nodes.dtype), _chunks(nodes)

@@ -12,7 +12,7 @@ from torch import Tensor
 from graphattn.errors import InputError
 from graphattn.ops import dispatch, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, check_contract
-from graphattn.ops.cpu.passes import Call
+from graphattn.ops.cpu.passes import planned
 from graphattn.ops.eager import EagerFunction, is_eager
 
 
@@ -37,13 +37,13 @@ class _Attend(EagerFunction):
     ) -> tuple[Any, ...]:
         x, (settings, ctx.backend, is_recorded) = Operands._make(operands), options
         is_recorded = is_recorded and True in ctx.needs_input_grad
-        ctx.call = call = Call(x, edge_index, settings, 1 + is_recorded)
-        plan = vars(call).pop("plan")  # Saved like a tensor, it is freed with them.
+        call, plan = planned(x, edge_index, settings, 1 + is_recorded)
         out, edge_out, weights = call.forward(call.arguments(x, plan, seed), skip)
         if skip is not None:
             ctx.skip_shape = skip.shape
             out.resize_(out.numel() // skip.shape[-1], skip.shape[-1])
         if is_recorded:
+            ctx.call = call
             ctx.save_for_backward(edge_index, seed, plan, weights, *operands)
             ctx.set_materialize_grads(False)
         return out, edge_out, weights if settings.keep_weights else None
@@ -58,7 +58,7 @@ class _Attend(EagerFunction):
         shape = call.settings.num_targets, call.settings.heads, call.shapes["v"][2]
         grad = Outputs(weights.new_zeros(shape) if d_out is None else d_out.reshape(shape), *others)
         wanted = list(compress(Operands._fields, needs))
-        if torch.is_grad_enabled() or not is_eager(*grad):
+        if torch.is_grad_enabled() or not is_eager(*grad, *x, on_cpu=True):
             dispatch.fall_back(ctx.backend, dispatch.backward_obstacle(grad) or _WATCHED)
             given = Operands._make(x), edge_index, seed, call.settings
             found = dict(zip(wanted, reference.gradients(*given, grad, wanted), strict=True))

@@ -6,6 +6,7 @@ The widths are arguments, and one compiled kernel serves every layer.
 
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
@@ -49,20 +50,18 @@ def forward(x: Tensor, parameters: Sequence[Any], outs: Sequence[Tensor]) -> Non
     _forward(_TILE, t["chunks"] * t["parts"], torch.get_num_threads(), t)
 
 
-def backward(
-    x: Tensor, weights: Sequence[Tensor], grads: Sequence[Any], wants_x: bool
-) -> list[Tensor | None]:
-    """The gradient of ``x``, and those of each weight and its bias in turn."""
+def backward(x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor]) -> list[Tensor | None]:
+    """The gradient of ``x``, if ``weights`` are given, and those of each weight and its bias."""
     maps, found, owners = array("q"), list[Any]([None]), list[Tensor]()
-    for weight, grad in zip(weights, grads, strict=True):
-        weight, grad = weight.contiguous(), memory.contiguous(grad, torch.float32)
-        width = weight.shape[0]
-        d_weight, d_bias = torch.empty_like(weight), weight.new_empty(width)
+    for grad, weight in zip_longest(grads, weights):
+        grad, width = memory.contiguous(grad, torch.float32), grad.shape[1:].numel()
+        d_weight, d_bias = grad.new_empty(width, x.shape[1]), grad.new_empty(width)
+        weight = d_weight if weight is None else memory.contiguous(weight, torch.float32)
         maps.extend((width, *map(Tensor.data_ptr, (weight, grad, d_bias, d_weight)), 0))
         found += d_weight, d_bias
         owners += weight, grad
     t = _arguments(x, maps, (owners, found))
-    if wants_x:
+    if weights:
         found[0] = memory.empty(*x.shape, dtype=torch.float32)
         t["d_x"] = found[0].data_ptr()
     chunks, threads = t["chunks"], torch.get_num_threads()
@@ -70,9 +69,8 @@ def backward(
         widths, size = maps[:: len(_Map._fields)], 4 * (chunks - 1) * (t["channels"] + 1)
         owners.append(shares := memory.scratch(size * sum(widths)))
         for place in range(len(widths)):
-            maps[(place + 1) * len(_Map._fields) - 1] = shares.data_ptr() + size * sum(
-                widths[:place]
-            )
+            start = shares.data_ptr() + size * sum(widths[:place])
+            maps[(place + 1) * len(_Map._fields) - 1] = start
     _backward(_TILE, chunks * t["parts"], threads, t)
     if chunks > 1:
         _add_shares(_TILE, chunks, threads, t)

@@ -33,7 +33,7 @@ class _WithLoops(EagerFunction):
             t["edge_attr"] = memory.contiguous(edge_attr, dtype)
             t["features"] = features = memory.empty(edges + nodes, width, dtype=dtype)
             t["degree"] = degree = memory.empty(nodes, 1, dtype=dtype)
-            ctx.save_for_backward(edge_index, degree)
+            ctx.save_for_backward(index, degree)
         _add_loops((edge_index.dtype, dtype, width), 1, 1, t)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(bias)
@@ -43,7 +43,8 @@ class _WithLoops(EagerFunction):
     def backward(ctx: Any, _index: Any, _bias: Any, grad: Tensor | None) -> tuple:
         if grad is None:
             return None, None, None, None
-        (source, target), degree = ctx.saved_tensors
+        index, degree = ctx.saved_tensors
+        source, target = index[:, : index.size(1) - degree.size(0)]
         own, of_loops = grad.split([target.size(0), degree.size(0)])
         grad = own + (of_loops / degree).index_select(0, target)
         return None, None, grad.masked_fill((source == target).unsqueeze(1), 0), None

@@ -24,28 +24,36 @@ _AS_ROWS = {  # Every table is [rows, heads, channels].
 Arguments = dict[str, Any]
 
 
+def planned(
+    x: Operands, edge_index: Tensor, settings: Settings, sides: int
+) -> tuple["Call", Tensor]:
+    """A call and its graph's plan. ``sides`` is 2 if there may be a backward pass."""
+    sizes, relations = (x.v.shape[0], settings.num_targets), 0
+    if x.edge_type is not None:
+        relations = x.num_relations
+    block, _, chunks = find_plan(edge_index, sizes, sides, x.edge_type, relations)
+    call = Call(x, edge_index.shape[1], settings, chunks)
+    return call, torch.frombuffer(block, dtype=torch.int32)
+
+
 class Call:
     """What is decided once for a call's passes. It holds no tensor, and so may outlive them."""
 
-    def __init__(self, x: Operands, edge_index: Tensor, settings: Settings, sides: int) -> None:
-        """``sides`` is 2 for a backward pass. Its caller takes the ``plan`` away."""
-        (sources, _, channels), edges = x.v.shape, edge_index.shape[1]
-        sizes, relations = (sources, settings.num_targets), 0
+    def __init__(self, x: Operands, edges: int, settings: Settings, chunks: int) -> None:
+        (sources, _, channels), targets, self.chunks = x.v.shape, settings.num_targets, chunks
         self.settings, self.dtype = settings, sum_dtype(x.v.dtype)
         self.shapes = {n: t.shape for n, t in zip(_TABLES, x, strict=False) if t is not None}
         self.kind = self.dtype, settings.heads, *[shape[1:] for shape in self.shapes.values()]
         self.numbers: Arguments = {"scale": settings.scale, "slope": settings.negative_slope}
         if x.edge_type is not None:
-            self.numbers["num_relations"] = relations = x.num_relations
+            self.numbers["num_relations"] = x.num_relations
         if settings.dropout:
             self.numbers["threshold"] = dropout.threshold(settings.dropout)
             self.numbers["gain"] = dropout.gain(settings.dropout)
         if x.bias is not None and (x.bias.numel() < 4 * FEW or may_reach(x.bias, -torch.inf)):
             self.numbers["may_mask"] = 1  # For few scores, looking costs more than allowing for it.
-        block, _, self.chunks = find_plan(edge_index, sizes, sides, x.edge_type, relations)
-        self.plan = torch.frombuffer(block, dtype=torch.int32)
-        self.numbers.update(num_edges=edges, num_targets=sizes[1], num_chunks=self.chunks)
-        work = (edges + max(sizes)) * settings.heads * max(channels, 8)
+        self.numbers.update(num_edges=edges, num_targets=targets, num_chunks=chunks)
+        work = (edges + max(sources, targets)) * settings.heads * max(channels, 8)
         self.threads = torch.get_num_threads() if work >= _PARALLEL_WORK else 1
 
     def arguments(self, x: Sequence[Any], plan: Tensor, seed: Tensor | None) -> Arguments:
@@ -104,7 +112,8 @@ class Call:
         found = {}
         for name in wanted:
             table, shape = t["d_score" if name == "bias" else "d_" + name], self.shapes[name]
-            found[name] = table if table.shape == shape else _folded(name, table, shape)
+            is_ready = table.shape == shape and name not in _AS_ROWS
+            found[name] = table if is_ready else _folded(name, table, shape)
         return found
 
     def _make_room(self, t: Arguments, wanted: Collection[str], names: Sequence[str]) -> None:
@@ -118,8 +127,8 @@ class Call:
 
 
 def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
-    call = Call(x, edge_index, settings, 1 + settings.keep_weights)
-    out, edge_out, weights = call.forward(call.arguments(x, call.plan, seed))
+    call, plan = planned(x, edge_index, settings, 1 + settings.keep_weights)
+    out, edge_out, weights = call.forward(call.arguments(x, plan, seed))
     edge_out = None if edge_out is None else edge_out.to(x.v.dtype)
     return Outputs(out.to(x.v.dtype), edge_out, weights if settings.keep_weights else None)
 
@@ -133,8 +142,8 @@ def backward(
     grad: Outputs,
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
-    call = Call(x, edge_index, settings, 2)
-    found = call.backward(call.arguments(x, call.plan, seed), weights, grad, wanted)
+    call, plan = planned(x, edge_index, settings, 2)
+    found = call.backward(call.arguments(x, plan, seed), weights, grad, wanted)
     return {name: t.to(getattr(x, name).dtype) for name, t in found.items()}
 
 
@@ -162,8 +171,8 @@ def _values_call(
     weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int
 ) -> tuple[Call, Arguments]:
     x, settings = Operands(v), Settings(num_targets, weights.size(1), 1.0, 0.0, 0.0, False, False)
-    call = Call(x, edge_index, settings, 2)
-    t = call.arguments(x, call.plan, None) | {"weights": memory.contiguous(weights, call.dtype)}
+    call, plan = planned(x, edge_index, settings, 2)
+    t = call.arguments(x, plan, None) | {"weights": memory.contiguous(weights, call.dtype)}
     return call, t | {"may_mask": 1} if may_reach(weights, 0) else t
 
 

@@ -12,7 +12,7 @@ from graphattn.ops.cpu.tables import tiles
 from graphattn.ops.values import checked_range
 
 
-def sum_rows(rows: Tensor, index: Tensor, size: int) -> Tensor:
+def scatter_sum(rows: Tensor, index: Tensor, size: int) -> Tensor:
     """``zeros(size, ...).index_add(0, index, rows)``, several times faster for narrow rows."""
     checked_range(index, 0, size - 1, "index", "so it was changed after the forward pass.")
     flat = memory.contiguous(rows, rows.dtype).view(rows.size(0), 1, -1)

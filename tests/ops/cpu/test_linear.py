@@ -47,7 +47,7 @@ def test_any_shape(tile, rows, channels, widths, has_bias, wants_x):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linear, "_TILE", tile)
         linear.forward(x, [t for pair in zip(weights, biases, strict=True) for t in pair], outs)
-        found = linear.backward(x, weights, grads, wants_x)
+        found = linear.backward(x, weights if wants_x else [], grads)
 
     x, weights, grads = x.double(), [w.double() for w in weights], [g.double() for g in grads]
     exact = [x @ w.t() + (0 if b is None else b) for w, b in zip(weights, biases, strict=True)]
@@ -62,5 +62,5 @@ def test_same_bits_on_any_number_of_threads(rows, monkeypatch):
     x, weights, found = torch.randn(rows, 200), [torch.randn(200, 200)] * 2, []
     for threads in 1, 3:
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        found.append(linear.backward(x, weights, [x, x], True))
+        found.append(linear.backward(x, weights, [x, x]))
     assert_close(*found, rtol=0, atol=0)
