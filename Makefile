@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Every install names torch, so that no other package replaces it with a different build.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
 
 .PHONY: demo test test-oldest lint docs dist-check bench gpu pretrain
 
@@ -67,11 +68,10 @@ gpu:
 	timeout 265 $(PYTHON) benchmarks/attention.py --device cuda || failed=1; \
 	exit $$failed
 
-# torch comes first and pinned, so that no other package pulls in a different build.
 $(VENV)/.torch:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) torch==2.13.0
+	$(PIP)
 	touch $@
 
 $(VENV)/.base: $(VENV)/.torch pyproject.toml

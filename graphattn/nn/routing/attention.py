@@ -169,7 +169,8 @@ def _running(score: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
     top = score.detach().cummax(0).values.clamp(min=torch.finfo(score.dtype).min)
     decay = (torch.cat([top[:1], top[:-1]]) - top).exp()
     exp = (score - top).exp()
-    total = _scan(decay, exp).clamp(min=1)  # It is less only before the first kept token: 0.
+    total = _scan(decay, exp)
+    total = total.masked_fill(total == 0, 1)  # Before the first kept token.
     consensus = _scan(decay[..., :1], exp[..., :1] * value) / total[..., :1]
     return consensus.movedim(0, -3), (exp / total).movedim(0, -3)
 
