@@ -65,15 +65,16 @@ def backward_values(t: Any) -> None:
     _clear_shares(t, t.d_relation_value, t.num_relations)
     for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_v)
-        for i, e, r in _edges(t, j, nodes=[t.d_out], edges=[t.weights, t.d_score]):
+        for i, e, r in _edges(t, j, nodes=[t.d_out], edges=[t.weights]):
             kept = _dropout(t, e, t.weights[e])
             if t.d_v:
                 _add_scaled(t, t.d_v[j], kept, _related(t.d_out[i], t.relation_value, r))
             if t.d_relation_value:
                 own = t.d_relation_value[t.chunk * t.num_relations + r]
                 _add_scaled(t, own, kept, Product(t.d_out[i], t.v[j]))
-            if t.d_score:
-                _add_dots(t.d_score[e].fill(0), _related(t.d_out[i], t.relation_value, r), t.v[j])
+        # In one loop, d_v[j] and v[j] would not both stay in the registers.
+        for i, e, r in _edges(t, j, edges=[t.d_score]) if t.d_score else ():
+            _add_dots(t.d_score[e].fill(0), _related(t.d_out[i], t.relation_value, r), t.v[j])
 
 
 @kernel
