@@ -166,9 +166,17 @@ def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
     total = local(z.dtype, tile.shape)
     whole = Tile(tile.shape[0], 0, 0, tile.shape)
     total[whole] = z
-    for d in loop(0, t.edge_attr.shape[1]):
+    for d in _features(t):
         total[whole] += t.edge_key[d][tile] * t.edge_attr[e][element(d)]
     return total[whole]
+
+
+def _features(t: Any) -> Iterator[Value | int]:
+    """The edge features, in unrolled runs: LLVM takes an odd-sized vector apart at each branch."""
+    count, run = t.edge_attr.shape[1], 16
+    for first in loop(0, count - count % run, run):
+        yield from (first + n for n in range(run))
+    yield from range(count - count % run, count)
 
 
 def _leak(t: Any, z: Value, x: Value) -> Value:
@@ -212,10 +220,9 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
             t.d_edge_term[e][tile] = d_z
         if t.d_att:
             t.d_att[t.chunk][tile] += _times(t, d_content[tile], _leak(t, z, z))
-        features = t.edge_attr.shape[1] if t.edge_key else 0
-        for d in loop(0, features):
+        for d in _features(t) if t.edge_key else ():
             if t.d_edge_key:
-                feature = t.edge_attr[e][element(d)]
+                feature, features = t.edge_attr[e][element(d)], t.edge_attr.shape[1]
                 t.d_edge_key[t.chunk * features + d][tile] += _times(t, d_z, feature)
             if t.d_edge_attr:
                 t.d_edge_attr[e][element(d)] += (

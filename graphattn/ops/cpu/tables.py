@@ -12,7 +12,7 @@ from llvmlite import ir
 from graphattn.ops.cpu.language import BUILDER, BYTES, I32, I64, Shape, Value, loop
 
 _TILE_BYTES = 512  # About what the vector registers hold.
-_LINE_BYTES = 64
+_LINE_BYTES, _FEW_LANES = 64, 8
 _PREFETCH_BYTES = 2048  # Past this, the processor has noticed the stream by itself.
 
 
@@ -64,6 +64,10 @@ class Row:
 
     def __getitem__(self, tile: Tile) -> Value:
         pointer, shape = self._locate(tile)
+        if (lanes := math.prod(shape)) > _FEW_LANES and lanes.bit_count() > 1:
+            # LLVM would carry it from edge to edge in registers, one number in each: it keeps only
+            # powers of two whole across a branch. This fence forbids that, and costs no time.
+            BUILDER.get().fence("acquire", "singlethread")
         return Value(BUILDER.get().load(pointer, align=BYTES[self.dtype]), shape)
 
     def __setitem__(self, tile: Tile, value: Value) -> None:
