@@ -85,3 +85,11 @@ def test_mistakes_are_named(cls):
     edge_index[0, 3] = 9
     with pytest.raises(InputError, match="source 9"):
         conv(x, edge_index, edge_attr)
+
+
+def test_hook_on_gats_edge_map_sees_the_features_of_many_edges():
+    conv, seen = accelerate(GATConv(5, 4, 2, edge_dim=3, add_self_loops=False).double()), []
+    conv.lin_edge.register_forward_hook(lambda module, args, out: seen.extend(args))
+    x, edge_index, edge_attr = graph(400)
+    conv(x, edge_index, edge_attr, edge_bias=torch.zeros(400).double())
+    assert_close(seen, [edge_attr])

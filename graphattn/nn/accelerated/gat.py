@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_geometric.nn import GATConv
 
 from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+from graphattn.nn.core.fusion import bare_weight
 from graphattn.ops import dispatch
 from graphattn.ops.eager import eager_on_old_torch, is_eager, is_plain_cpu
 
@@ -47,12 +48,12 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         return Nodes(query, key, att_source.new_ones(self.heads, 1))
 
     def _map_edges(self, edge_attr: Tensor) -> Tensor:
-        edges, features = edge_attr.shape
-        if not is_eager(edge_attr) or edges < features + 256:
-            return head_dots(self.backend, super()._map_edges(edge_attr), self.att_edge)[0]
+        weight, att = bare_weight(self._modules["lin_edge"]), self.att_edge
+        if weight is None:
+            return head_dots(self.backend, super()._map_edges(edge_attr), att)[0]
         # The map has a wide step on its way to one channel, and its matrix has none.
-        identity = torch.eye(features, dtype=edge_attr.dtype, device=edge_attr.device)
-        return (edge_attr @ self._map_edges(identity).squeeze(2)).unsqueeze(2)
+        matrix = (att.permute(1, 2, 0) * torch.unflatten(weight, 0, att.shape[1:])).sum(1)
+        return F.linear(edge_attr, matrix).unsqueeze(2)
 
 
 def head_dots(backend: str, nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:

@@ -3,7 +3,8 @@
 from typing import Any
 
 import torch
-from torch.nn import Module
+from torch import Tensor
+from torch.nn import Module, Parameter
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.nn.dense.linear import Linear
 
@@ -55,6 +56,14 @@ def home_of(layer: Module, method: str) -> str:
 def is_plain_linear(module: Module) -> bool:
     """Whether ``module`` is PyG's ``Linear``, with its own ``forward``."""
     return type(module) is Linear and "forward" not in module.__dict__
+
+
+def bare_weight(linear: Any) -> Tensor | None:
+    """The weight of ``linear``, if a call does no more than multiply by it."""
+    if not is_plain_linear(linear) or has_hooks(linear) or has_global_hooks():
+        return None
+    weight, bias = map(linear._parameters.get, ("weight", "bias"))
+    return weight if type(weight) is Parameter and bias is None else None
 
 
 def has_global_hooks() -> bool:
