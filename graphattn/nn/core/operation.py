@@ -153,7 +153,8 @@ class Operation(NamedTuple):
         """Whether mapping each edge's features beats carrying them through the kernel."""
         (edges, features), (nodes, heads, channels) = edge_attr.shape, self.query.shape
         # Rough nanoseconds a head, for the products and for the passes over memory.
-        mapped = edges * channels * (features / 25 + 3)
+        # Reading the matrix for the kernel maps one row for each feature.
+        mapped = (edges - features) * channels * (features / 25 + 3)
         if self.att is None:
             carried = nodes * (features * (channels / 5 + 4) + 5 * channels) + edges * features / 4
         else:  # The kernel maps them itself, in each of its passes.
