@@ -41,3 +41,14 @@ def test_small_graph_still_gets_its_inputs_and_its_errors(cls):
     edge_index[0, 3] = 9
     with pytest.raises(InputError, match="source 9"):
         conv(x, edge_index, **options)
+
+
+def test_int32_edges_give_the_gradients_of_int64_ones(cls):
+    """torch 2.13's ``gather``, behind PyG's sums, misreads an expanded int32 index."""
+    eager, x, edge_index, options = case(cls, 30)
+    found = []
+    for conv, graph in (eager, edge_index), (accelerate(deepcopy(eager)), edge_index.int()):
+        out, _ = conv(x.requires_grad_(), graph, **options)
+        found.append(torch.autograd.grad(out.sin().sum(), x))
+    assert last_path().backend == "cpu"
+    assert_close(*found)

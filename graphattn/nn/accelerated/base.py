@@ -89,6 +89,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         edge_index = arguments[1]
         if (
             type(edge_index) is not Tensor
+            or edge_index.dtype is not torch.int64  # With int32, PyG's gradients can be wrong.
             or not is_eager(edge_index, on_cpu=True)
             or edge_index.numel() // 2 * cost >= SMALL_COST
             or self.backend != "auto"
