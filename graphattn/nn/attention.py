@@ -243,12 +243,12 @@ class GraphBiasAttention(DotProductLayer):
         # propagate_type: (query: Tensor, key: Tensor, value: Tensor,
         #                  edge_attr: OptTensor, score_bias: OptTensor)
         return self.propagate(
-            oriented(op.checked_index, self.flow),
+            oriented(op.checked_index(), self.flow),
             query=op.query,
             key=op.key,
             value=op.value,
             edge_attr=op.edge_attr,
-            score_bias=op.bias,
+            score_bias=op.bias(),
         )
 
     def _add_relations(self, count: int | None, form: str) -> None:

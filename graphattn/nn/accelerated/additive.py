@@ -202,10 +202,10 @@ class AdditiveLayer(AcceleratedLayer):
                 "A layer with biases does not call edge_update(), so its hooks would never run. "
                 "Use register_message_forward_hook, whose 'alpha' holds the weights."
             )
-        bias = op.bias
+        bias = op.bias()
         score = op.content(masked=is_masked(bias))
         score = score if bias is None else score + bias
-        return edge_softmax(score, op.checked_index[1], op.edges.sizes[1])
+        return edge_softmax(score, op.checked_index()[1], op.edges.sizes[1])
 
     def _propagate(self, op: Operation, weights: Tensor, loops: SelfLoops | None) -> Tensor:
         """Sum the messages, over the edges that PyG would have."""
@@ -213,7 +213,7 @@ class AdditiveLayer(AcceleratedLayer):
         if sent is None:
             sent = slice(None) if loops is None else loops.in_pyg()
         size = op.edges.sizes if self.flow == "source_to_target" else op.edges.sizes[::-1]
-        edge_index = oriented(op.checked_index[:, sent], self.flow)
+        edge_index = oriented(op.checked_index()[:, sent], self.flow)
         return self.propagate(edge_index, x=op.value, alpha=weights[sent], size=size)
 
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
 
     def _propagate(self, op: Operation) -> Tensor:
         # The propagate() that PyG made for TransformerConv takes no further argument.
-        edge_index, paired = oriented(op.checked_index, self.flow), (op.edge_attr, op.bias)
+        edge_index, paired = oriented(op.checked_index(), self.flow), (op.edge_attr, op.bias())
         return self.propagate(
             edge_index, query=op.query, key=op.key, value=op.value, edge_attr=paired
         )

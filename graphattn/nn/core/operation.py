@@ -41,7 +41,8 @@ class Operation(NamedTuple):
     """The arguments of ``graphattn.ops.graph_attention``, and the layer's skip connection.
 
     With ``att`` the score is additive, and edge features join the keys alone. Without it, the
-    score is a dot product, and they join the values too.
+    score is a dot product, and they join the values too. It has no properties, which torch 2.10
+    cannot trace on a named tuple.
     """
 
     query: Tensor
@@ -60,11 +61,9 @@ class Operation(NamedTuple):
     relations: Relations | None = None
     samples: int = 1  # Each has its run of the heads, and a row of skip for each node.
 
-    @property
     def bias(self) -> Tensor | None:
         return self.terms.total(sum_dtype(self.value.dtype))
 
-    @property
     def checked_index(self) -> Tensor:
         """The edges, safe to index with."""
         return checked_edges(self.edges.index, *self.edges.sizes).long()
@@ -73,7 +72,7 @@ class Operation(NamedTuple):
         """The same operation, from sources that the relations have already transformed."""
         if self.relations is None:
             return self
-        source, target = self.checked_index
+        source, target = self.checked_index()
         row, key, value = self.relations.applied(source, self.key, self.value)
         index = remembered(torch.stack([row, target]), self.edges.index, "by relation")
         edges = Edges(index, (key.size(0), self.edges.sizes[1]))
@@ -139,7 +138,7 @@ class Operation(NamedTuple):
         """
         if self.relations is not None:
             return self.without_relations().content(chosen, masked)
-        source, target = self.checked_index[:, chosen]
+        source, target = self.checked_index()[:, chosen]
         query_i, key_j = self.query[target].to(sum_dtype(self.query.dtype)), self.key[source]
         if self.edge_attr is not None:
             features = blank_features(self.edge_attr[chosen], masked)
