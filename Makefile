@@ -87,8 +87,8 @@ $(VENV)/.docs: $(VENV)/.torch pyproject.toml
 	$(PIP) -e '.[docs]'
 	touch $@
 
-# DGL's own requirements would replace torch.
+# DGL's own requirements would replace torch, and DeepProbLog's torchvision may not fit its build.
 $(VENV)/.bench: $(VENV)/.torch pyproject.toml
 	$(PIP) -e '.[bench,int8]'
-	$(PIP) --no-deps dgl==1.1.3
+	$(PIP) --no-deps dgl==1.1.3 'deepproblog>=2.1'
 	touch $@

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
@@ -77,6 +78,9 @@ def joining_team(device: torch.device) -> Iterator[Team]:
             yield Team()
     finally:
         if ours:
+            # Gloo's thread needs the GIL to free the last message, and torch 2.5 holds the GIL
+            # while it waits for that thread. A barrier would fail where a process has left.
+            time.sleep(0.2)
             dist.destroy_process_group()
 
 

@@ -212,9 +212,8 @@ def test_torchrun_trains_one_model_in_two_processes(tmp_path):
         f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
     )
     arguments = ["-m", "graphattn", "train", data, "--steps=5", "-o", tmp_path / "model", "--json"]
-    done = subprocess.run(
-        [sys.executable, "-m", *launcher.split(), *arguments], capture_output=True, text=True
-    )
+    command = [sys.executable, "-m", *launcher.split(), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["steps"] == 5
     together, alone = LinkPredictor.load(tmp_path / "model"), train(data, steps=5)
