@@ -8,6 +8,7 @@ are made up: each node must find the mean signal of its neighbours, leaving out 
 
 import argparse
 import os
+import time
 
 import torch
 import torch.distributed as dist
@@ -74,6 +75,7 @@ def main() -> None:
     try:
         train(epochs, device)
     finally:
+        time.sleep(0.2)  # torch 2.5 hangs if the group goes while Gloo frees its last message.
         dist.destroy_process_group()
 
 

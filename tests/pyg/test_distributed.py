@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,7 @@ def test_two_processes_get_the_gradients_of_one(tmp_path, monkeypatch):
             backward(model, graphs[rank])  # DDP reports an unused parameter on the second step.
             found.append(backward(model, graphs[rank]))
         torch.save(found, tmp_path / f"{rank}.pt")
+        time.sleep(0.2)  # See the example.
         dist.destroy_process_group()
 
     expected = [[g.clone() for g in backward(m, Batch.from_data_list(graphs))] for m in models]
@@ -60,6 +62,7 @@ def test_example_learns_under_torchrun():
         stdout=subprocess.PIPE,
         text=True,
         check=True,
+        timeout=300,
     ).stdout
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
     assert len(losses) == 8
