@@ -1,12 +1,14 @@
 """When a shortcut around torch's dispatcher is safe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Parameter
+
+from graphattn.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 TRACES_LAYERS = torch.__version__ >= "2.10"
@@ -47,6 +49,12 @@ def is_plain_cpu(*tensors: Tensor | None) -> bool:
     if not is_eager(*tensors, on_cpu=True) or _any_autocasts():
         return False
     return {t.dtype for t in tensors if t is not None} <= _FULL_PRECISION
+
+
+def check_unchanged(saved: Iterable[Tensor | None], shapes: Iterable[torch.Size]) -> None:
+    """Raise unless the saved tensors still have these shapes: autograd misses a new ``.data``."""
+    if [t.shape for t in saved if t is not None] != list(shapes):
+        raise InputError("A tensor changed its shape between the forward and backward pass.")
 
 
 def eager_on_old_torch(function: Function) -> Function:

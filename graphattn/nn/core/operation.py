@@ -95,8 +95,8 @@ class Operation(NamedTuple):
         """
         if self.relations is not None and self.relations.key.dim() == 4:
             return self.without_relations().run(backend, wants_weights, p, skip)
-        query, key, value, (index, sizes), terms, _, edge_attr, _, scale, att, slope, *_ = self
-        bias, matrix, term = terms.total(sum_dtype(value.dtype)), None, None
+        query, key, value, (index, sizes), _, _, edge_attr, _, scale, att, slope, *_ = self
+        bias, matrix, term = self.bias(), None, None
         is_plain = index.is_cpu and is_plain_cpu(query, key, value, bias, edge_attr, att)
         if edge_attr is not None:
             if is_plain and dispatch.cpu_kernels(backend) and self._is_quicker_per_edge(edge_attr):

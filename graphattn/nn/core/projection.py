@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from graphattn.errors import InputError
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
 from graphattn.ops import dispatch, memory
-from graphattn.ops.eager import EagerFunction, is_eager, is_plain_cpu
+from graphattn.ops.eager import EagerFunction, check_unchanged, is_eager, is_plain_cpu
 
 
 def project(
@@ -130,8 +129,7 @@ class _SharedInput(EagerFunction):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         saved, (_, wants_x, *wanted) = ctx.saved_tensors, ctx.needs_input_grad
-        if [t.shape for t in saved if t is not None] != ctx.shapes:
-            raise InputError("A tensor changed its shape between the forward and backward pass.")
+        check_unchanged(saved, ctx.shapes)
         x, *weights = saved
         is_first_order = not torch.is_grad_enabled() and is_eager(*saved, *grads, on_cpu=True)
         if (

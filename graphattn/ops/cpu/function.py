@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphattn.errors import InputError
 from graphattn.ops import dispatch, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, check_contract
 from graphattn.ops.cpu.passes import planned
-from graphattn.ops.eager import EagerFunction, is_eager
+from graphattn.ops.eager import EagerFunction, check_unchanged, is_eager
 
 
 def attend(
@@ -52,8 +51,7 @@ class _Attend(EagerFunction):
     def backward(ctx: Any, d_out: Any, *others: Any) -> tuple[Any, ...]:
         call, (_, _, _, wants_skip, *needs) = ctx.call, ctx.needs_input_grad
         edge_index, seed, plan, weights, *x = ctx.saved_tensors
-        if [t.shape for t in x[:-1] if t is not None] != [*call.shapes.values()]:
-            raise InputError("A tensor changed its shape between the forward and backward pass.")
+        check_unchanged(x[:-1], call.shapes.values())
         d_skip = d_out.sum_to_size(ctx.skip_shape) if wants_skip and d_out is not None else None
         shape = call.settings.num_targets, call.settings.heads, call.shapes["v"][2]
         grad = Outputs(weights.new_zeros(shape) if d_out is None else d_out.reshape(shape), *others)

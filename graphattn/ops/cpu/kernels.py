@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from graphattn.ops.cpu.compiler import kernel
-from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, least, loop, where
+from graphattn.ops.cpu.language import F64, I32, Value, count_up, exp, least, loop, unrolled, where
 from graphattn.ops.cpu.plan import BY_SOURCE, BY_TARGET, LOOK_AHEAD, Side
 from graphattn.ops.cpu.tables import Product, Row, Table, Tile, element, local, tiles
 from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
@@ -173,10 +173,7 @@ def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
 
 def _features(t: Any) -> Iterator[Value | int]:
     """The edge features, in unrolled runs: LLVM takes an odd-sized vector apart at each branch."""
-    count, run = t.edge_attr.shape[1], 16
-    for first in loop(0, count - count % run, run):
-        yield from (first + n for n in range(run))
-    yield from range(count - count % run, count)
+    return unrolled(t.edge_attr.shape[1], 16)
 
 
 def _leak(t: Any, z: Value, x: Value) -> Value:

@@ -161,12 +161,14 @@ def loop(start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Any]:
     builder.position_at_end(after)
 
 
-def unrolled(stop: Value, times: int) -> Iterator[Value]:
+def unrolled(stop: Value | int, times: int) -> Iterator[Any]:
     """Emit ``for i in range(stop)``, with the body written several ``times`` over."""
     most = stop // times * times
     for first in loop(0, most, times):
         yield from (first + n for n in range(times))
-    if times > 1:
+    if isinstance(most, int) and isinstance(stop, int):  # A known rest is written out too.
+        yield from range(most, stop)
+    elif times > 1:
         yield from loop(most, stop)
 
 

@@ -28,10 +28,8 @@ def planned(
     x: Operands, edge_index: Tensor, settings: Settings, sides: int
 ) -> tuple["Call", Tensor]:
     """A call and its graph's plan. ``sides`` is 2 if there may be a backward pass."""
-    sizes, relations = (x.v.shape[0], settings.num_targets), 0
-    if x.edge_type is not None:
-        relations = x.num_relations
-    block, _, chunks = find_plan(edge_index, sizes, sides, x.edge_type, relations)
+    sizes = x.v.shape[0], settings.num_targets
+    block, _, chunks = find_plan(edge_index, sizes, sides, x.edge_type, x.num_relations)
     call = Call(x, edge_index.shape[1], settings, chunks)
     return call, torch.frombuffer(block, dtype=torch.int32)
 
@@ -62,8 +60,7 @@ class Call:
         for name, operand in zip(_TABLES, x, strict=False):
             if operand is not None:
                 table = _AS_ROWS[name](operand) if name in _AS_ROWS else operand
-                is_readable = table.dtype is dtype and table.is_contiguous()
-                t[name] = table if is_readable else memory.contiguous(table, dtype)
+                t[name] = memory.contiguous(table, dtype)
         if seed is not None:
             t["seed"] = seed.contiguous()
         return t
