@@ -13,7 +13,7 @@ from graphattn.files.source import warn_about
 from graphattn.files.spelling import normalized
 from graphattn.files.table import Row, Table, header_key, read_table, without_apostrophe
 from graphattn.kg import KnowledgeGraph
-from graphattn.logic.binding.schema import Schema
+from graphattn.kg.schema import Schema
 
 Column = str | int | None
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
-from graphattn.logic.binding.schema import Schema
+from graphattn.kg.schema import Schema
 
 
 def types_of_labelled(kg: KnowledgeGraph, classes: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.iris import is_blank
+from graphattn.kg.schema import schema_word
 from graphattn.logic import Rules
-from graphattn.logic.binding.schema import schema_word
 
 _ASSERTIONS = ("rdf:type", "rdfs:seeAlso", "rdfs:member")
 _IN_TABLES = {"subClassOf", "subPropertyOf", "inverseOf", "disjointWith", "sameAs"}

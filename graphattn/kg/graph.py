@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +16,16 @@ from numpy.typing import ArrayLike
 from graphattn.errors import InputError
 from graphattn.files.atomic import FilePath as Path
 from graphattn.kg import rows as id_rows
+from graphattn.kg import truths as id_truths
 from graphattn.kg.convert.with_rows import from_rows
 from graphattn.kg.formats import format_named
 from graphattn.kg.iris import as_names
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
-from graphattn.kg.statements import Statement, Statements, Truth, merge
+from graphattn.kg.statements import Statement, Statements, merge
 from graphattn.kg.summary import summary
+from graphattn.kg.truths import CERTAIN, MIN_TRUTH, TRUTH, Truth, or_certain, truth_column
 from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
 from graphattn.kg.weak import described, undescribed
 
@@ -51,15 +54,21 @@ class KnowledgeGraph:
         prefixes: the namespace of each prefix that the source declared.
         graphs: the statements of each named graph, spelled out; "" is the default graph. Empty if
             the source has none. Only saving looks at it: the tensors hold the union.
-        weak: the ``probability`` of each statement that is not certain. Those are among the rows,
-            and rules and saved files keep their numbers.
+        triple_truth: ``[T]``, the probability of each triple. Below 1, a statement is weak.
+        weak: the ``probability`` of each weak statement, by its names.
+        false_triples, false_attributes: the statements of probability 0, as ids. They are known
+            to be false, and are never among ``triples`` or ``attributes``.
 
     Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
     too, so that ids do not depend on the order of the source.
 
     The constructor keeps the ids that it is given, which is how to grow a graph without
     renumbering it: pass ``[*kg.entities, "new"]`` and the old rows with the new, in any order.
+    ``truths`` has a probability for each of the given triples, and then for each attribute.
     """
+
+    # The column of truths, for the triples and then the attributes. None if all are certain.
+    _row_truths: np.ndarray | None = None
 
     def __init__(
         self,
@@ -73,8 +82,10 @@ class KnowledgeGraph:
         prefixes: Mapping[str, str] | None = None,
         graphs: Mapping[str, list[Statement]] | None = None,
         weak: Mapping[Statement, Truth] | None = None,
+        truths: ArrayLike | None = None,
+        false_triples: ArrayLike = (),
+        false_attributes: ArrayLike = (),
     ) -> None:
-        self._weak = dict(weak or {})
         entities = _distinct(entities, "entities")
         relations = _distinct(relations, "relations")
         properties = _distinct(properties, "properties")
@@ -82,13 +93,30 @@ class KnowledgeGraph:
         self.literals = literals if isinstance(literals, Literals) else Literals(literals)
         _check_all(self.literals, Literal, "literals", "Literals, such as Literal.of(7)")
 
-        sizes = (len(entities), len(relations), len(entities))
-        self._triples = id_rows.sorted_unique(id_rows.as_rows(triples, sizes, "triples"), sizes)
-        sizes = (len(entities), len(properties), len(self.literals))
-        attributes = id_rows.as_rows(attributes, sizes, "attributes")
-        self._attributes = id_rows.sorted_unique(attributes, sizes)
+        link_sizes = (len(entities), len(relations), len(entities))
+        value_sizes = (len(entities), len(properties), len(self.literals))
+        links = id_rows.as_rows(triples, link_sizes, "triples")
+        values = id_rows.as_rows(attributes, value_sizes, "attributes")
+        if weak:
+            rows = _spelled(entities, relations, links, entities)
+            rows = chain(rows, _spelled(entities, properties, values, self.literals))
+            truths = np.array([weak.get(row, CERTAIN) for row in rows], TRUTH)
+        given: Sequence[np.ndarray | None] = None, None
+        if truths is not None:
+            given = np.split(id_truths.checked(truths, len(links) + len(values)), [len(links)])
+        self._triples, of_triples, self.false_triples = _settled(
+            links, given[0], false_triples, link_sizes
+        )
+        self._attributes, of_attributes, self.false_attributes = _settled(
+            values, given[1], false_attributes, value_sizes
+        )
+        likely = self._attributes
+        if of_triples is not None and of_attributes is not None:
+            likely = likely[of_attributes["probability"] >= MIN_TRUTH]
+            both = np.concatenate([of_triples, of_attributes])
+            self._row_truths = both if id_truths.are_weak(both).any() else None
 
-        labels = partial(_labels, entities, properties, self.literals, self._attributes)
+        labels = partial(_labels, entities, properties, self.literals, likely)
         names = partial(Names, prefixes=self.prefixes, labels=labels)
         self.entities = names(entities, kind="an entity")
         self.relations = names(relations, kind="a relation")
@@ -184,30 +212,96 @@ class KnowledgeGraph:
         """``attributes`` as NumPy."""
         return self._attributes
 
-    @property
-    def weak(self) -> Mapping[Statement, Truth]:
-        return self._weak
+    @cached_property
+    def triple_truth_array(self) -> np.ndarray:
+        """``triple_truth`` as NumPy."""
+        truths, size = self._row_truths, len(self._triples)
+        return np.ones(size) if truths is None else truths["probability"][:size].copy()
 
     @cached_property
+    def attribute_truth_array(self) -> np.ndarray:
+        """``[A]`` float64: the probability of each of ``attributes``."""
+        truths, size = self._row_truths, len(self._triples)
+        return (
+            np.ones(len(self._attributes))
+            if truths is None
+            else truths["probability"][size:].copy()
+        )
+
+    @property
     def triple_truth(self) -> Tensor:
         """``[T]`` float64: the probability of each of ``triples``."""
-        truths, size = self._row_truths, len(self._triples)
-        return _tensor(np.ones(size) if truths is None else truths[0][:size].copy())
+        return _tensor(self.triple_truth_array)
 
     @cached_property
-    def _row_truths(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """For the triples, then the attributes: probabilities, and which are approximate."""
-        if not self._weak:
-            return None
-        truths = np.array([self._weak.get(row, (1, 0, 0)) for row in self._spelled(slice(None))])
-        return truths.reshape(-1, 3)[:, 0].astype(float), truths.reshape(-1, 3)[:, 1] > 0
+    def weak(self) -> Mapping[Statement, Truth]:
+        """The truth of each statement that is not certain, by its names."""
+        if self._row_truths is None:
+            return {}
+        is_weak, size = id_truths.are_weak(self._row_truths), len(self._triples)
+        rows = chain(
+            _spelled(self.entities, self.relations, self._triples[is_weak[:size]], self.entities),
+            _spelled(
+                self.entities, self.properties, self._attributes[is_weak[size:]], self.literals
+            ),
+        )
+        return dict(zip(rows, map(Truth._make, self._row_truths[is_weak].tolist()), strict=True))
 
-    def _spelled(self, rows: slice | np.ndarray) -> Iterator[Statement]:
-        """Some of the triples and, numbered after those, of the attributes."""
-        predicates, objects = [*self.relations, *self.properties], [*self.entities, *self.literals]
-        offsets, subjects = np.array([0, len(self.relations), len(self.entities)]), self.entities[:]
-        ids = np.concatenate([self._triples, self._attributes + offsets])[rows]
-        return ((subjects[s], predicates[p], objects[o]) for s, p, o in ids.tolist())
+    def with_triples(
+        self,
+        triples: ArrayLike,
+        truth: ArrayLike | None = None,
+        *,
+        entities: Iterable[str] | None = None,
+        relations: Iterable[str] | None = None,
+    ) -> KnowledgeGraph:
+        """A graph with these triples, and the same ids, attributes and false statements.
+
+        Without ``truth``, a triple keeps the probability that it has here, and a new one has 1.
+        ``entities`` and ``relations`` are this graph's names, followed by any new ones.
+        """
+        entities = _extending(self.entities, entities, "entities")
+        relations = _extending(self.relations, relations, "relations")
+        rows = id_rows.as_rows(triples, (len(entities), len(relations), len(entities)), "triples")
+        truths = None
+        if truth is not None or self._row_truths is not None:
+            own = or_certain(self._row_truths, len(self._triples) + len(self._attributes))
+            if truth is None:  # A new triple is at position -1.
+                truth = np.append(own, truth_column([1]))[id_rows.find(rows, self._triples)]
+            given = id_truths.checked(truth, len(rows))
+            truths = np.concatenate([given, own[len(self._triples) :]])
+        return self._with_rows(entities, relations, rows, self._attributes, truths)
+
+    def likely(self, min_truth: float = MIN_TRUTH) -> KnowledgeGraph:
+        """The same ids, with only the statements from ``min_truth`` up, which are now certain."""
+        id_truths.check_min_truth(min_truth)
+        if self._row_truths is None:
+            return self
+        triples = self._triples[self.triple_truth_array >= min_truth]
+        attributes = self._attributes[self.attribute_truth_array >= min_truth]
+        return self._with_rows(self.entities, self.relations, triples, attributes, None)
+
+    def _with_rows(
+        self,
+        entities: Sequence[str],
+        relations: Sequence[str],
+        triples: np.ndarray,
+        attributes: np.ndarray,
+        truths: np.ndarray | None,
+    ) -> KnowledgeGraph:
+        return KnowledgeGraph(
+            entities,
+            relations,
+            triples,
+            properties=self.properties,
+            literals=self.literals,
+            attributes=attributes,
+            prefixes=self.prefixes,
+            graphs=self.graphs,
+            truths=truths,
+            false_triples=self.false_triples,
+            false_attributes=self.false_attributes,
+        )
 
     @property
     def type_relation(self) -> int | None:
@@ -274,11 +368,17 @@ class KnowledgeGraph:
         save(self._statements(), path, format)
 
     def _statements(self) -> Statements:
-        rows = self._spelled(slice(None)) if self.weak else ()
-        weak = {row: self.weak[row] for row in rows if row in self.weak}
-        links = list(self.entities), list(self.relations), self._triples
-        values = list(self.properties), list(self.literals), self._attributes
-        return Statements(*links, *values, self.prefixes, self.graphs, weak)
+        """All that the graph holds, the false statements too."""
+        triples, attributes, truths = self._triples, self._attributes, self._row_truths
+        if len(self.false_triples) or len(self.false_attributes):
+            own = or_certain(truths, len(triples) + len(attributes))
+            triples = np.concatenate([self.false_triples, triples])
+            attributes = np.concatenate([attributes, self.false_attributes])
+            truths = truth_column(np.zeros(len(triples) + len(attributes)))
+            truths[len(self.false_triples) :][: len(own)] = own
+        links = list(self.entities), list(self.relations), triples
+        values = list(self.properties), list(self.literals), attributes
+        return Statements(*links, *values, self.prefixes, self.graphs, truths)
 
     def _repr_html_(self) -> str:
         return summary(self)._repr_html_()
@@ -315,6 +415,38 @@ def _listed(arguments: Iterable[Any]) -> list[Path]:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
     return paths
+
+
+def _settled(
+    rows: np.ndarray, truths: np.ndarray | None, false: ArrayLike, sizes: id_rows.Sizes
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """The sorted, distinct rows that may be true, their truths, and the rows that are false."""
+    false = id_rows.as_rows(false, sizes, "false statements")
+    if truths is None:
+        rows = id_rows.sorted_unique(rows, sizes)
+    else:
+        rows, truths = id_truths.settled(rows, truths)
+        false = np.concatenate([false, rows[truths["probability"] == 0]])
+    false = id_rows.sorted_unique(false, sizes)
+    if len(false):
+        kept = id_rows.find(rows, false) < 0
+        rows, truths = rows[kept], None if truths is None else truths[kept]
+    return rows, truths, false
+
+
+def _spelled(
+    heads: Sequence[str], predicates: Sequence[str], rows: np.ndarray, tails: Sequence[Any]
+) -> Iterator[Statement]:
+    return ((heads[h], predicates[p], tails[t]) for h, p, t in rows.tolist())
+
+
+def _extending(known: Names, names: Iterable[str] | None, what: str) -> Sequence[str]:
+    if names is None or names is known:
+        return known
+    listed = names if isinstance(names, Names) else list(names)
+    if listed[: len(known)] != known[:]:
+        raise InputError(f"{what} must begin with the graph's own, so that their ids stay.")
+    return listed
 
 
 def _tensor(array: np.ndarray) -> Tensor:

@@ -50,5 +50,15 @@ def sorted_unique(rows: np.ndarray, sizes: Sizes) -> np.ndarray:
     return unique
 
 
+def find(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The position of each of ``rows`` in ``among``, which is sorted and distinct, or else -1."""
+    if not (len(rows) and len(among)):
+        return np.full(len(rows), -1)
+    sizes = np.maximum(rows.max(axis=0), among.max(axis=0)) + 1
+    wanted, keys = (np.ravel_multi_index(each.T, sizes) for each in (rows, among))
+    places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return np.where(keys[places] == wanted, places, -1)
+
+
 def _blocks(rows: np.ndarray, keys: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(rows[at : at + _BLOCK], keys[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)]

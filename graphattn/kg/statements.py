@@ -6,33 +6,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress, count, islice, repeat
 from operator import itemgetter, ne
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
+from graphattn.kg.truths import CERTAIN, TRUTH, Truth, or_certain
 
 Term = TypeVar("Term", str, Literal)
 Statement = tuple[str, str, str | Literal]
 _CHUNK_ROWS = 20_000
 
 
-class Truth(NamedTuple):
-    """Of a weak statement. With ``stated``, RDF also has it as a plain triple."""
-
-    probability: float
-    approximate: bool = False
-    stated: bool = False
-
-    @property
-    def is_weak(self) -> bool:
-        return self.approximate or self.probability < 1
-
-
 @dataclass(frozen=True)
 class Statements:
-    """The parts of a ``KnowledgeGraph``, in any order. Names and rows may repeat."""
+    """The parts of a ``KnowledgeGraph``, in any order. Names and rows may repeat.
+
+    ``truths`` has one for each triple and then each attribute, or is None if all are certain.
+    The statements of probability 0 are among the rows.
+    """
 
     entities: list[str]
     relations: list[str]
@@ -42,7 +35,7 @@ class Statements:
     attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
     prefixes: dict[str, str] = field(default_factory=dict)
     graphs: dict[str, list[Statement]] = field(default_factory=dict)
-    weak: dict[Statement, Truth] = field(default_factory=dict)
+    truths: np.ndarray | None = None
 
     @property
     def predicates(self) -> list[str]:
@@ -53,10 +46,18 @@ class Statements:
         predicates, objects = self.predicates, self.entities + self.literals
         offsets = np.array([0, len(self.relations), len(self.entities)])
         rows = np.concatenate([self.triples, self.attributes + offsets])
-        order = np.argsort(rows[:, 0], kind="stable")
+        order = self._by_subject()
         for start in range(0, len(rows), _CHUNK_ROWS):
             for s, p, o in rows[order[start : start + _CHUNK_ROWS]].tolist():
                 yield self.entities[s], predicates[p], objects[o]
+
+    def with_truths(self) -> Iterator[tuple[Statement, Truth]]:
+        if self.truths is None:
+            return zip(self, repeat(CERTAIN))
+        return zip(self, map(Truth._make, self.truths[self._by_subject()].tolist()), strict=True)
+
+    def _by_subject(self) -> np.ndarray:
+        return np.argsort(np.r_[self.triples[:, 0], self.attributes[:, 0]], kind="stable")
 
     def by_graph(self) -> Mapping[str, Iterable[Statement]]:
         """What ``graphs`` does not place is in the default graph, whose name is ""."""
@@ -85,10 +86,6 @@ class Statements:
                 node(name, name): [(node(s, s), predicate(p, p), node(o, o)) for s, p, o in rows]
                 for name, rows in self.graphs.items()
             },
-            weak={
-                (node(s, s), predicate(p, p), node(o, o)): truth
-                for (s, p, o), truth in self.weak.items()
-            },
         )
 
 
@@ -102,15 +99,22 @@ class Collector:
 
     def __init__(self, entities: Iterable[str] = ()) -> None:
         self._nodes, self._predicates, self._ids = numbering(), numbering(), array("q")
+        self._truths: dict[int, Truth] = {}
         for name in entities:
             self._nodes[name]
 
-    def add(self, head: str, predicate: str, tail: str | Literal) -> None:
+    def add(self, head: str, predicate: str, tail: str | Literal, truth: Truth = CERTAIN) -> None:
+        if truth is not CERTAIN and truth.is_weak:
+            self._truths[len(self._ids) // 3] = truth
         self._ids.extend((self._nodes[head], self._predicates[predicate], self._nodes[tail]))
 
     def finish(self, prefixes: dict[str, str] | None = None) -> Statements:
         rows = np.array(self._ids, np.int64).reshape(-1, 3)
-        found = split_by_object(list(self._nodes), list(self._predicates), rows)
+        truths = None
+        if self._truths:
+            truths = or_certain(None, len(rows))
+            truths[list(self._truths)] = np.array(list(self._truths.values()), TRUTH)
+        found = split_by_object(list(self._nodes), list(self._predicates), rows, truths)
         return replace(found, prefixes=prefixes or {})
 
 
@@ -121,12 +125,9 @@ def collected(rows: Iterable[Statement], prefixes: Mapping[str, str] | None = No
     return collector.finish(dict(prefixes or {}))
 
 
-def add_likeliest(weak: dict[Statement, Truth], statement: Statement, truth: Truth) -> None:
-    """The same claim twice is not two causes."""
-    weak[statement] = max(truth, weak.get(statement, truth))
-
-
-def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -> Statements:
+def split_by_object(
+    nodes: list[Any], predicates: list[str], rows: np.ndarray, truths: np.ndarray | None = None
+) -> Statements:
     """Triples and attributes, from rows whose ends index ``nodes``: names and literals."""
     is_literal = np.fromiter(map(isinstance, nodes, repeat(Literal)), bool, len(nodes))
     if is_literal[rows[:, 0]].any():
@@ -142,7 +143,9 @@ def split_by_object(nodes: list[Any], predicates: list[str], rows: np.ndarray) -
 
     entities, literals = (list(compress(nodes, m.tolist())) for m in (~is_literal, is_literal))
     properties, attributes = select(is_attribute := is_literal[rows[:, 2]])
-    return Statements(entities, *select(~is_attribute), properties, literals, attributes)
+    truths = None if truths is None else truths[np.argsort(is_attribute, kind="stable")]
+    links = select(~is_attribute)
+    return Statements(entities, *links, properties, literals, attributes, truths=truths)
 
 
 def merge(parts: Sequence[Statements]) -> Statements:
@@ -159,20 +162,19 @@ def merge(parts: Sequence[Statements]) -> Statements:
         for name, rows in (part.graphs or {"": list(part)}).items():
             graphs.setdefault(name, []).extend(rows)
     ids = entities, relations, triples, properties, literals, attributes
-    return Statements(*ids, prefixes, graphs, _weak(parts))
+    return Statements(*ids, prefixes, graphs, _truths(parts))
 
 
-def _weak(parts: Sequence[Statements]) -> dict[Statement, Truth]:
-    """A statement is as true as the part that is surest of it."""
-    weak: dict[Statement, Truth] = {}
+def _truths(parts: Sequence[Statements]) -> np.ndarray | None:
+    """Those of all the triples, and then those of all the attributes."""
+    if all(part.truths is None for part in parts):
+        return None
+    of_triples, of_attributes = [], []
     for part in parts:
-        for statement, truth in part.weak.items():
-            add_likeliest(weak, statement, truth)
-    for part in parts if weak and len(parts) > 1 else ():
-        for statement in part:
-            if statement not in part.weak:
-                weak.pop(statement, None)
-    return weak
+        truths = or_certain(part.truths, len(part.triples) + len(part.attributes))
+        of_triples.append(truths[: len(part.triples)])
+        of_attributes.append(truths[len(part.triples) :])
+    return np.concatenate(of_triples + of_attributes)
 
 
 def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray]]:

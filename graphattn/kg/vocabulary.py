@@ -7,6 +7,7 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 SKOS = "http://www.w3.org/2004/02/skos/core#"
 
 RDF_TYPE = RDF + "type"
+TYPE_WORD = "rdf:type"
 # With a file's name, the base of its relative IRIs: names do not depend on where the file lies.
 BASE = "http://graphattn.invalid/"
 
@@ -23,7 +24,7 @@ COMMON_PREFIXES = {
 }
 
 # How a graph says "is an instance of", most explicit first. Tables use the later spellings.
-TYPE_NAMES = (RDF_TYPE, f"<{RDF_TYPE}>", "rdf:type", "a", "type")
+TYPE_NAMES = (RDF_TYPE, f"<{RDF_TYPE}>", TYPE_WORD, "a", "type")
 
 LABEL_PROPERTIES = {RDFS + "label", SKOS + "prefLabel", "rdfs:label", "label"}
 LABEL_PROPERTIES |= {COMMON_PREFIXES[prefix] + "name" for prefix in ("foaf", "schema")}

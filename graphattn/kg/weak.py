@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from graphattn.errors import InputError
 from graphattn.kg.iris import blank_labels, new_blanks
 from graphattn.kg.literals import Literal
-from graphattn.kg.statements import Statement, Statements, Truth, add_likeliest, collected
+from graphattn.kg.statements import Collector, Statements, collected
+from graphattn.kg.truths import Truth
 from graphattn.kg.vocabulary import RDF, RDF_TYPE
 
 # The columns of a table. As RDF they are <urn:graphattn:probability> and so on.
@@ -25,11 +27,12 @@ def truth_of(probability: str, approximate: str) -> Truth:
 
 def described(graph: Statements) -> Statements:
     """For RDF: without the weak statements that are not ``stated``, and with all described."""
-    if not graph.weak:
+    if graph.truths is None:
         return graph
-    rows = [row for row in graph if row not in graph.weak or graph.weak[row].stated]
-    nodes = new_blanks(map(str, range(len(graph.weak))), set(blank_labels(graph))).values()
-    for node, ((head, relation, tail), truth) in zip(nodes, graph.weak.items(), strict=True):
+    rows = [row for row, truth in graph.with_truths() if truth.stated or not truth.is_weak]
+    weak = [(row, truth) for row, truth in graph.with_truths() if truth.is_weak]
+    nodes = new_blanks(map(str, range(len(weak))), set(blank_labels(graph))).values()
+    for node, ((head, relation, tail), truth) in zip(nodes, weak, strict=True):
         is_type = relation == "a" and isinstance(tail, str)  # As `as_terms` reads it.
         said: list[tuple[str, Any]] = [(RDF_TYPE, RDF + "Statement")]
         said += zip(_ROLES, (head, RDF_TYPE if is_type else relation, tail), strict=True)
@@ -48,7 +51,7 @@ def undescribed(graph: Statements) -> Statements:
     for head, predicate, tail in graph:
         if head in nodes:
             about[head].append((predicate, tail))
-    weak: dict[Statement, Truth] = {}
+    weak = []
     for node, pairs in about.items():
         said = dict(pairs)
         is_plain = said.keys() - {RDF_TYPE, APPROXIMATE} == {*_ROLES, PROBABILITY}
@@ -58,13 +61,14 @@ def undescribed(graph: Statements) -> Statements:
         head, relation, tail = (said[role] for role in _ROLES)
         texts = (getattr(said.get(name), "text", "") for name in (PROBABILITY, APPROXIMATE))
         try:
-            add_likeliest(weak, (head, relation, tail), truth_of(*texts))
+            weak.append(((head, relation, tail), truth_of(*texts)))
         except ValueError:
             raise InputError(
                 f"the probability of {head} {relation} {tail} must be a number from 0 to 1."
             ) from None
-    rows = [row for row in graph if row[0] not in nodes]
-    weak |= {row: weak[row]._replace(stated=True) for row in rows if row in weak}
-    rows += [row for row, truth in weak.items() if truth.probability]
-    weak = {row: truth for row, truth in weak.items() if truth.is_weak}
-    return replace(collected(rows, graph.prefixes), graphs=graph.graphs, weak=weak)
+    collector, stated = Collector(), dict.fromkeys(row for row in graph if row[0] not in nodes)
+    for row in filterfalse(dict(weak).__contains__, stated):
+        collector.add(*row)
+    for row, truth in weak:
+        collector.add(*row, truth._replace(stated=row in stated and truth.probability > 0))
+    return replace(collector.finish(graph.prefixes), graphs=graph.graphs)

@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
 from graphattn.kg.names import Names
-from graphattn.logic.binding.schema import Schema, schema_word
+from graphattn.kg.schema import Schema, schema_word
 from graphattn.transforms import AddGraphDistance
 
 

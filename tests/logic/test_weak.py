@@ -87,7 +87,7 @@ def test_the_surest_row_or_file_counts(tmp_path):
     (tmp_path / "weak.csv").write_text("Head;Relation;Tail;Probability\n" + rows)
     (tmp_path / "sure.tsv").write_text("a\tr\tc\n")
     kg = KnowledgeGraph.load(tmp_path / "weak.csv", tmp_path / "sure.tsv")
-    assert (list(kg.entities), kg.triple_truth.tolist()) == (list("abce"), [0.5, 1, 1])
+    assert (list(kg.entities), kg.triple_truth.tolist()) == (list("abcde"), [0.5, 1, 1])
 
 
 @pytest.mark.parametrize("value", ["85", "likely", "nan", "-0.1"])

@@ -16,7 +16,8 @@ from graphattn.kg.read.exports import add_node, distinct_names, has_typed_tails,
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.table_checks import check_reading
 from graphattn.kg.read.table_layout import Layout, layout_of
-from graphattn.kg.statements import Collector, Statement, Statements, Truth, add_likeliest
+from graphattn.kg.statements import Collector, Statements
+from graphattn.kg.truths import CERTAIN, Truth
 from graphattn.kg.vocabulary import COMMON_PREFIXES
 from graphattn.kg.weak import APPROXIMATE, PROBABILITY, truth_of
 
@@ -41,7 +42,6 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
     completed, needed = distinct_names(layout), max(h, r, t) + 1
     has_apostrophes = table.separator == "," and "'" in table.text
     is_weighed = PROBABILITY in layout.keys and not chosen
-    truths: dict[Statement, Truth] = {}
 
     collector = Collector()
     for row in rows:
@@ -52,15 +52,11 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
         value = literal_of(tail, head) if is_typed else _tagged(layout, row) if tags else None
         fits = len(cells) <= width and not any(cells[:indent])
         if fits and head and relation and (tail or value):
-            if is_weighed:
-                if not (truth := _truth(layout, row)).probability:
-                    continue
-                add_likeliest(truths, (head, relation, value or tail), truth)
-            collector.add(head, relation, value or tail)
+            truth = _truth(layout, row) if is_weighed else CERTAIN
+            collector.add(head, relation, value or tail, truth)
         elif not add_node(collector, layout.names, cells):
             raise _misshapen(table, row, header)
-    weak = {statement: truth for statement, truth in truths.items() if truth.is_weak}
-    found = replace(collector.finish(), weak=weak)
+    found = collector.finish()
     if not chosen:
         check_reading(layout, found)
     bracketed = filter(_BRACKETED.fullmatch, found.entities + found.predicates)

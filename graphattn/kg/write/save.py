@@ -13,7 +13,8 @@ from graphattn.files.table import write_table
 from graphattn.kg.formats import SUFFIXES, TABLE_FORMATS, Format, format_by_suffix, format_named
 from graphattn.kg.iris import as_terms, is_absolute
 from graphattn.kg.read.headings import ROLES
-from graphattn.kg.statements import Statement, Statements, Truth, collected
+from graphattn.kg.statements import Statements, collected
+from graphattn.kg.truths import truth_column
 from graphattn.kg.weak import PROBABILITY, described
 from graphattn.kg.write.json_ld import json_ld
 from graphattn.kg.write.rdf_xml import rdf_xml
@@ -59,5 +60,5 @@ def save_probable(
     """A table, or RDF in which each triple is an ``rdf:Statement``: described, and not stated."""
     if output_format(path) in TABLE_FORMATS:
         return write_table(path, [(*ROLES, PROBABILITY), *((*r[:3], repr(r[3])) for r in rows)])
-    weak: dict[Statement, Truth] = {row[:3]: Truth(row[3]) for row in rows}
-    save(replace(collected(weak, prefixes), weak=weak), path, None)
+    truths = truth_column([row[3] for row in rows])
+    save(replace(collected((row[:3] for row in rows), prefixes), truths=truths), path, None)

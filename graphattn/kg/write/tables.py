@@ -6,12 +6,14 @@ A graph with weak statements gets a column of probabilities.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import starmap
 
 from graphattn.errors import InputError
 from graphattn.files.table import Table, table_text
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.triple_table import PLAIN_TEXT, triples_of
-from graphattn.kg.statements import Statement, Statements, Truth
+from graphattn.kg.statements import Statement, Statements
+from graphattn.kg.truths import Truth
 from graphattn.kg.weak import APPROXIMATE, PROBABILITY
 
 
@@ -30,21 +32,21 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else list(ROLES)
     while header[1] in graph.relations:  # A row that repeats the header is not read.
         header[1] += "_"
-    has_marks = any(truth.approximate for truth in graph.weak.values())
-    header += [PROBABILITY] * bool(graph.weak) + [APPROXIMATE] * has_marks
+    is_weighed = graph.truths is not None
+    has_marks = graph.truths is not None and bool(graph.truths["approximate"].any())
+    header += [PROBABILITY] * is_weighed + [APPROXIMATE] * has_marks
 
-    def cells(row: Statement) -> Sequence[str]:
+    def cells(row: Statement, truth: Truth) -> Sequence[str]:
         head, relation, tail = row
         if isinstance(tail, str):
             ends = [tail, *["", ""] * bool(graph.literals)]
         else:
             ends = [tail.text, tail.datatype or PLAIN_TEXT * (not tail.language), tail.language]
-        if graph.weak:
-            truth = graph.weak.get(row, Truth(1.0))
+        if is_weighed:
             ends += [repr(truth.probability), *[str(truth.approximate).lower()] * has_marks]
         return head, relation, *ends
 
-    text = table_text([header, *map(cells, graph)], separator)
+    text = table_text([header, *starmap(cells, graph.with_truths())], separator)
     first, _, rows = text.partition("\n")
     yield rows if first == "\t".join(ROLES) and _reads_back(rows, len(graph.triples)) else text
 

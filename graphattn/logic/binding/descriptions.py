@@ -4,7 +4,7 @@ from functools import cached_property
 
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
-from graphattn.logic.binding.schema import Schema, schema_word
+from graphattn.kg.schema import Schema, schema_word
 
 _RESTRICTIONS = {
     "owl:someValuesFrom": "some",

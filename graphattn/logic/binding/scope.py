@@ -6,8 +6,8 @@ from dataclasses import replace
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names, local_name
+from graphattn.kg.schema import Schema
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_NAMES, XSD
-from graphattn.logic.binding.schema import Schema
 from graphattn.logic.binding.terms import Terms
 from graphattn.logic.language.bodies import Body, Part, equalities, map_terms, substitute
 from graphattn.logic.language.rule import Rule

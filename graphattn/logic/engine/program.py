@@ -83,7 +83,7 @@ class Program:
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
         if kg._row_truths is not None:  # All that is uncertain is in the store from the start.
-            weak, size = kg._row_truths[0] < 1, len(kg.triple_array)
+            weak, size = kg._row_truths["probability"] < 1, len(kg.triple_array)
             for relation in np.unique(kg.triple_array[weak[:size], 1]).tolist():
                 self.number((self.predicate_of(relation), 2))
             for number in np.unique(kg.attribute_array[weak[size:], 1]).tolist():
@@ -225,7 +225,7 @@ class Program:
         if self.kg._row_truths is None:
             self.store.give(number, terms)
             return
-        truths, approximate = (column[rows] for column in self.kg._row_truths)
+        truths, approximate = (self.kg._row_truths[c][rows] for c in ("probability", "approximate"))
         self.store.give(number, terms, truths)
         self.weak.append((number, terms[truths < 1], truths[truths < 1], approximate[truths < 1]))
 

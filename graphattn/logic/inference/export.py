@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.statements import Statement, Truth
+from graphattn.kg.truths import truth_column
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
 from graphattn.logic.inference.truths import Truths, Weighed
@@ -89,16 +89,11 @@ def _extended(program: Program, known: np.ndarray, terms: Any) -> np.ndarray:
     return np.append(known, np.array([program.terms.add(t) for t in terms[len(known) :]], int))
 
 
-def weak_statements(
-    graph: KnowledgeGraph, weighed: Weighed | None, min_truth: float
-) -> dict[Statement, Truth]:
+def exported_truths(weighed: Weighed | None, min_truth: float) -> np.ndarray | None:
     """Whoever names a ``min_truth`` accepts the statements that reach it."""
-    if weighed is None:
-        return {}
-    rows = np.flatnonzero(weighed[0] < 1)
-    pairs = zip(*(column[rows].tolist() for column in weighed), strict=True)
-    truths = (Truth(value, approximate, stated=min_truth > 0) for value, approximate in pairs)
-    return dict(zip(graph._spelled(rows), truths, strict=True))
+    if weighed is None or (weighed[0] == 1).all():
+        return None
+    return truth_column(weighed[0], weighed[1] & (weighed[0] < 1), stated=min_truth > 0)
 
 
 class _Growth:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
 
+import numpy as np
+
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.statements import Statement, Truth
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.program import Program
 from graphattn.logic.engine.rounds import WeakRecursionError
-from graphattn.logic.inference.export import given_rows, grown_graph, row_truths, weak_statements
+from graphattn.logic.inference.export import exported_truths, given_rows, grown_graph, row_truths
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
-from graphattn.logic.inference.truths import Truths, Weighed
+from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import Atom
 from graphattn.logic.probability.grounder import matching
@@ -136,17 +136,12 @@ class Facts(KnowledgeGraph):
     def only_derived(self) -> KnowledgeGraph:
         """The statements that the rules have added, without those of the source graph."""
         graph = KnowledgeGraph(**grown_graph(self._truths, self._min_truth, given=False))
-        graph._weak = weak_statements(graph, row_truths(self._truths, graph), self._min_truth)
+        graph._row_truths = exported_truths(row_truths(self._truths, graph), self._min_truth)
         return graph
 
     @cached_property
-    def weak(self) -> Mapping[Statement, Truth]:
-        """The truth of each statement that is not certain."""
-        return weak_statements(self, self._row_truths, self._min_truth)
-
-    @cached_property
-    def _row_truths(self) -> Weighed | None:
-        return row_truths(self._truths, self)
+    def _row_truths(self) -> np.ndarray | None:  # type: ignore[override]
+        return exported_truths(row_truths(self._truths, self), self._min_truth)
 
     def _find(self, subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> int:
         program = self._program

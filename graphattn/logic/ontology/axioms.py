@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.schema import Schema, find_word, schema_word
 from graphattn.kg.vocabulary import COMMON_PREFIXES
 from graphattn.logic.binding.descriptions import Descriptions
-from graphattn.logic.binding.schema import Schema, find_word, schema_word
 from graphattn.logic.language.rule import MAX_BODY, Rule
 from graphattn.logic.language.syntax import ANY, Atom, Comparison, Condition, Term, Variable
 from graphattn.logic.values.reading import DATATYPES, is_ill_typed, read

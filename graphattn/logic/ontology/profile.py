@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.schema import Schema, schema_word
 from graphattn.kg.vocabulary import XSD
-from graphattn.logic.binding.schema import Schema, schema_word
 from graphattn.logic.ontology.axioms import KINDS
 from graphattn.logic.values.reading import DATATYPES, read
 

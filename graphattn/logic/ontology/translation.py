@@ -7,8 +7,8 @@ import numpy as np
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.schema import find_word, schema_word
 from graphattn.kg.vocabulary import RDF_TYPE
-from graphattn.logic.binding.schema import find_word, schema_word
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import reads

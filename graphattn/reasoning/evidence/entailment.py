@@ -149,9 +149,7 @@ class Entailment:
         kg = self.kg
         if not kg.weak:
             return kg
-        certain = with_triples(kg, kg.triple_array[~is_weak(kg, kg.triple_array)])
-        certain._weak = {row: each for row, each in kg.weak.items() if not isinstance(row[2], str)}
-        return certain
+        return kg.with_triples(kg.triple_array[~is_weak(kg, kg.triple_array)])
 
     @cached_property
     def _base(self) -> KnowledgeGraph:

@@ -19,7 +19,7 @@ from torch import Tensor
 from graphattn.errors import check_count
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.names import Names
-from graphattn.kg.statements import Truth
+from graphattn.kg.truths import truth_column
 from graphattn.logic import Rules
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.calibrator import Calibrator
@@ -59,7 +59,9 @@ def save(
         "properties": list(kg.properties),
         "literals": [[each.text, each.datatype, each.language] for each in kg.literals],
         "prefixes": kg.prefixes,
-        "weak": kg._row_truths and [each.tolist() for each in kg._row_truths],
+        "weak": None
+        if kg._row_truths is None
+        else [kg._row_truths[name].tolist() for name in ("probability", "approximate")],
         "embedded": list(model.embedded),
     }
     files = {
@@ -125,10 +127,8 @@ def _decoded(settings: dict[str, Any], names: dict[str, Any], tensors: dict[str,
         ],
         attributes=tensors["graph.attributes"],
         prefixes=names["prefixes"],
+        truths=truth_column(*names["weak"]) if names.get("weak") else None,
     )
-    if names.get("weak"):
-        truths = zip(kg._spelled(slice(None)), map(Truth, *names["weak"]), strict=True)
-        kg._weak = {statement: truth for statement, truth in truths if truth.is_weak}
     size, rules = len(settings["relations"]), Rules.parse("\n".join(settings["own_rules"]))
     model = Model(
         relations=relation_names(kg, settings["relations"]),

@@ -1,0 +1,80 @@
+"""A statement's probability: 1 if it is stated, 0 if it is known to be false, else it is weak."""
+
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphattn.errors import InputError
+
+MIN_TRUTH = 0.5  # What cannot weigh a statement counts it from here up.
+
+
+class Truth(NamedTuple):
+    """Of a weak statement. With ``stated``, RDF also has it as a plain triple."""
+
+    probability: float
+    approximate: bool = False
+    stated: bool = False
+
+    @property
+    def is_weak(self) -> bool:
+        return self.approximate or self.probability < 1
+
+
+CERTAIN = Truth(1.0)
+# The NumPy type of a column of truths.
+TRUTH = np.dtype(list(zip(Truth._fields, (float, bool, bool), strict=True)))
+
+
+def truth_column(
+    probability: ArrayLike, approximate: ArrayLike = False, stated: bool = False
+) -> np.ndarray:
+    """A column of truths, from the probability of each row."""
+    truths = np.empty(np.shape(probability), TRUTH)
+    for name, values in zip(Truth._fields, (probability, approximate, stated), strict=True):
+        truths[name] = values
+    return truths
+
+
+def or_certain(truths: np.ndarray | None, size: int) -> np.ndarray:
+    """A graph whose statements are all certain has None in place of the column."""
+    return truth_column(np.ones(size)) if truths is None else truths
+
+
+def are_weak(truths: np.ndarray) -> np.ndarray:
+    return truths["approximate"] | (truths["probability"] < 1)
+
+
+def checked(given: ArrayLike, size: int) -> np.ndarray:
+    """A column of ``size`` truths, from one or from plain probabilities."""
+    truths = np.asarray(given)
+    if truths.shape != (size,) or not (truths.dtype == TRUTH or truths.dtype.kind in "biuf"):
+        raise InputError(
+            f"Expected a probability for each of {size:,} statements, but got "
+            f"{list(truths.shape)} of {truths.dtype}."
+        )
+    truths = truths if truths.dtype == TRUTH else truth_column(truths)
+    values = truths["probability"]
+    for value in values[~((values >= 0) & (values <= 1))][:1]:
+        raise InputError(f"A probability is a number from 0 to 1, but one is {value}.")
+    return truths
+
+
+def check_min_truth(min_truth: object) -> None:
+    if not (isinstance(min_truth, Real) and 0 <= float(min_truth) <= 1):
+        raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
+
+
+def settled(rows: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows in order, each with one truth.
+
+    A row that is called false anywhere is false, so that a review overrules what it reviews.
+    Otherwise its likeliest copy stands: the same claim twice is not two causes.
+    """
+    value = truths["probability"]
+    order = np.lexsort((~truths["stated"], truths["approximate"], -value, value > 0, *rows.T[::-1]))
+    rows, first = rows[order].astype(np.int64, copy=False), np.ones(len(rows), bool)
+    first[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    return rows[first], truths[order[first]]
