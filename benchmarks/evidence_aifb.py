@@ -24,8 +24,8 @@ from torch_geometric.nn import GATv2Conv, TransformerConv
 
 from graphattn import GraphBiasAttention, KnowledgeGraph, RelationBias
 from graphattn.bias import RelationKeyBias
+from graphattn.classification import read_labels
 from graphattn.datasets.location import external
-from graphattn.reasoning import read_labels
 
 DEPTH = 2
 EDGE_TYPES = 44  # 22 relations, each both ways.

@@ -39,10 +39,10 @@ class Classifier:
     def load(cls, folder: str | os.PathLike[str]) -> "Classifier":
         """Open a folder that ``save`` wrote. No code is run."""
         with torch.inference_mode(False):
-            return cls(storage.load(folder))
+            return storage.ARCHIVE.read(folder, lambda contents: cls(storage.decoded(contents)))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write ``classifier.safetensors`` into ``folder``, which is made if need be."""
+        """Write three files, ``classifier.*``, into ``folder``, which is made if need be."""
         storage.save(folder, self._state)
 
     def predict(

@@ -1,18 +1,13 @@
-"""A classifier as one safetensors file in a folder, and back. Reading it never runs code.
+"""What a classifier is made from, and how that is kept in an archive.
 
 The ridge and the rules are fitted anew from the stored graph, so the format also fixes how
 ``paths.py`` numbers steps and nodes, and what ``views.py`` finds. Changing them needs a new format.
 """
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors.numpy
 import torch
 
 from graphattn.classification.ensemble import Learned
@@ -20,12 +15,15 @@ from graphattn.classification.leakage import Leaks
 from graphattn.classification.network import Network
 from graphattn.classification.ridge import Hyperparameters
 from graphattn.classification.views import View
-from graphattn.errors import InputError
-from graphattn.files.atomic import replacing
-from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg import KnowledgeGraph
+from graphattn.storage.archive import Archive, Contents
 
-FILE, _FORMAT = "classifier.safetensors", 1
-_MISFITS = (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError)
+ARCHIVE = Archive(
+    noun="classifier",
+    command="graphattn classify FILE --labels TRAIN --save DIR",
+    version=2,
+    files=("classifier.json", "classifier.safetensors", "classifier.names.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,12 @@ def save(folder: str | os.PathLike[str], state: State) -> None:
     kg, learned = state.kg, state.learned
     weights, degree, penalty = learned.hyperparameters
     settings = {
-        "entities": list(kg.entities),
-        "relations": list(kg.relations),
-        "properties": list(kg.properties),
-        "literals": list(kg.literals),
-        "prefixes": kg.prefixes,
         "labels": state.labels,
         "validation_accuracy": state.validation_accuracy,
         "ridge": [[[view, float(weight)] for view, weight in weights.items()], degree, penalty],
         "networks": len(learned.networks),
     }
     arrays = {
-        "settings": np.frombuffer(json.dumps(settings).encode(), np.uint8),
-        "triples": kg.triple_array,
-        "attributes": kg.attribute_array,
         "classes": state.classes,
         "types": state.types,
         "fitted": learned.entities,
@@ -73,41 +63,11 @@ def save(folder: str | os.PathLike[str], state: State) -> None:
     }
     for fold, network in enumerate(learned.networks):
         arrays |= {f"network{fold}.{k}": t.numpy() for k, t in network.state_dict().items()}
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    metadata = {"format_version": str(_FORMAT), "sha256": _digest(arrays)}
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with replacing(Path(folder, FILE)) as file:
-        file.write(safetensors.numpy.save(arrays, metadata))
+    ARCHIVE.write(folder, Contents(settings, arrays, kg))
 
 
-def load(folder: str | os.PathLike[str]) -> State:
-    path = Path(folder, FILE)
-    if not path.is_file():
-        raise InputError(
-            f"{folder} holds no classifier. Make one with: graphattn classify --save DIR"
-        )
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            metadata, arrays = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        if int(metadata["format_version"]) <= _FORMAT:
-            if metadata["sha256"] != _digest(arrays):
-                raise ValueError("it has changed since it was saved")
-            return _decoded(json.loads(arrays["settings"].tobytes()), arrays)
-    except _MISFITS as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it anew, or classify again.") from None
-    raise InputError(f"{path} has a newer format than this graphattn reads. Upgrade graphattn.")
-
-
-def _decoded(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
-    kg = KnowledgeGraph(
-        settings["entities"],
-        settings["relations"],
-        arrays["triples"],
-        properties=settings["properties"],
-        literals=[Literal(*each) for each in settings["literals"]],
-        attributes=arrays["attributes"],
-        prefixes=settings["prefixes"],
-    )
+def decoded(contents: Contents) -> State:
+    settings, arrays, kg = contents.settings, contents.arrays, contents.kg
     leaks = Leaks(*(arrays[f"leaks.{name}"] for name in Leaks._fields))
     visible, networks = leaks.hidden_in(kg, arrays["classes"]), []
     for prefix in (f"network{fold}." for fold in range(settings["networks"])):
@@ -126,7 +86,3 @@ def _decoded(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> State:
         *(kg, settings["labels"], arrays["classes"], arrays["types"]),
         *(leaks, learned, settings["validation_accuracy"]),
     )
-
-
-def _digest(arrays: dict[str, np.ndarray]) -> str:
-    return hashlib.sha256(safetensors.numpy.save(arrays)).hexdigest()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
@@ -134,10 +133,9 @@ def _check_arguments(args: Namespace) -> None:
                 f"Predictions are a table, so {args.output} should end in .tsv or .csv."
             )
     if args.save is not None:
-        folder = Path(args.save).resolve()
-        nearest = next(each for each in (folder, *folder.parents) if each.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise InputError(f"Cannot save in {args.save}: {nearest} is not a writable folder.")
+        from graphattn.classification.storage import ARCHIVE
+
+        folder = ARCHIVE.check_writable(args.save)
         if args.output is not None and folder.is_relative_to(Path(args.output).resolve()):
             raise InputError("-o is a file and --save is a folder. Give them different names.")
 

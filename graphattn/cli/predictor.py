@@ -56,9 +56,9 @@ def load_predictor(args: Namespace) -> LinkPredictor:
 def trained_model(path: str, args: Namespace) -> LinkPredictor | None:
     """None if ``path`` is a graph."""
     from graphattn.datasets.graphs import is_data
-    from graphattn.reasoning.storage import folder
+    from graphattn.reasoning.storage import ARCHIVE
 
-    if not folder.exists(path):
+    if not ARCHIVE.exists(path):
         if is_data(path):
             return None
         problem = (
@@ -89,7 +89,7 @@ def input_files(args: Namespace) -> list[Path]:
 
 def _graphs_in(path: Path) -> list[Path]:
     from graphattn.datasets.split_files import split_files
-    from graphattn.reasoning.storage import folder
+    from graphattn.reasoning.storage import ARCHIVE
 
-    own = [path / name for name in (folder.MANIFEST, *folder.FILES)]
+    own = [path / name for name in ARCHIVE.files]
     return [*own, *(file for files in split_files(path).values() for file in files)]

@@ -36,9 +36,9 @@ def _run(args: Namespace) -> Result:
     if args.minutes is not None:
         check_positive("--minutes", args.minutes)
     from graphattn.datasets.graphs import link_splits
-    from graphattn.reasoning.storage.folder import check_writable
+    from graphattn.reasoning.storage import ARCHIVE
 
-    target = check_writable(args.output)
+    target = ARCHIVE.check_writable(args.output)
     rules = load_rules(args.rules)
     splits = link_splits(args.data, test=False, load=loader(args))
     from graphattn.reasoning import (

@@ -1,13 +1,15 @@
 """Writing that either succeeds or leaves the old file as it was."""
 
 import bz2
+import glob
 import gzip
 import lzma
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -53,18 +55,58 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     target = path.resolve()
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
+        with draft_folder(target) as draft:
+            with new_file(draft / target.name, like=target) as file:
+                yield file
+            os.replace(draft / target.name, target)
     except OSError as error:
-        if error.filename == str(draft):  # The user knows the file by its final name.
+        if ".tmp" in str(error.filename):  # The user knows the file by its final name.
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
+
+
+@contextmanager
+def new_file(path: Path, *, like: Path) -> Iterator[BinaryIO]:
+    """A file that is on the disk when the block ends, with the permissions of ``like``, if any."""
+    with open(path, "xb") as file:
+        if like.exists():
+            shutil.copymode(like, path)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def draft_folder(target: Path) -> Iterator[Path]:
+    """A new folder ``.NAME.xxxxxxxx.tmp`` beside ``target``, to prepare its next version in.
+
+    It is removed when the block ends, and so are the drafts that killed saves have left.
+    """
+    stem = f".{target.name[:40]}."
+    earlier = list(target.parent.glob(f"{glob.escape(stem)}{'[0-9a-f]' * 8}.tmp"))
+    draft = target.with_name(f"{stem}{secrets.token_hex(4)}.tmp")
+    draft.mkdir()
+    try:
+        with _locked(draft):
+            yield draft
     finally:
-        draft.unlink(missing_ok=True)
+        for each in (draft, *earlier):
+            with suppress(OSError), _locked(each):
+                shutil.rmtree(each) if each.is_dir() else each.unlink()
+
+
+@contextmanager
+def _locked(draft: Path) -> Iterator[None]:
+    """Raises ``BlockingIOError`` if a save is still writing this draft. A kill lifts its lock."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(draft, os.O_RDONLY | os.O_NONBLOCK))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # Any other error says that the file system has no locks.
+                if isinstance(error, BlockingIOError):
+                    raise
+        yield

@@ -1,4 +1,4 @@
-"""Link prediction with reasons, rule mining and entity classification."""
+"""Link prediction with reasons, and rule mining."""
 
 import lazy_loader
 

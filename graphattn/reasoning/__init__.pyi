@@ -1,6 +1,3 @@
-from .classification import Classification as Classification
-from .classification import classify as classify
-from .classification import read_labels as read_labels
 from .evaluation import evaluate as evaluate
 from .explanation.result import Explanation as Explanation
 from .predictor import LinkPredictor as LinkPredictor

@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError
-from graphattn.classification import ensemble, ridge, views
+from graphattn.classification import classify, ensemble, ridge, views
 from graphattn.classification.api import Task
 from graphattn.classification.paths import PathGraph, Walks
 from graphattn.classification.ridge import Hyperparameters, Ridge
 from graphattn.classification.views import View, surroundings
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.reasoning import classify
 
 # For entity n of class k, the statements that give the class away.
 CLUES = {

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphattn import InputError, KnowledgeGraph
+from graphattn.classification import read_labels
 from graphattn.files.table import write_table
-from graphattn.reasoning import read_labels
 
 EX = "http://example.org/"
 KG = KnowledgeGraph.from_triples(

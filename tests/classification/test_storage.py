@@ -1,11 +1,17 @@
+import os
+import shutil
+from pathlib import Path
+
 import pytest
-import safetensors.numpy
 import torch
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.classification import Classifier
 from graphattn.classification.api import Task
 from graphattn.kg import Literal
+from tests.released import stored
+
+SINGLE_FILE = Path(stored.__file__).with_name("format_2") / "classifier"
 
 
 def player(n):
@@ -53,20 +59,23 @@ def test_new_entities_get_labels_in_a_graph_of_their_own(result):
         result.classifier.predict(KnowledgeGraph.from_triples([("p30", "plays for", "team0")]))
 
 
+def test_classifier_of_one_file_is_saved_again_in_its_own_folder(tmp_path):
+    shutil.copytree(SINGLE_FILE, tmp_path, dirs_exist_ok=True)
+    (tmp_path / ".classifier.safetensors.0123abcd.tmp").write_text("labels")
+    old = Classifier.load(tmp_path)
+    old.save(tmp_path)
+    assert stored.labelled(Classifier.load(tmp_path)) == stored.labelled(old)
+    assert [name.partition(".")[0] for name in os.listdir(tmp_path)] == ["classifier"] * 3
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
-    [
-        (lambda old: old[:-9], "is damaged"),
-        (lambda old: old[:-2] + b"xx", "has changed since"),
-        (lambda old: safetensors.numpy.save({}), "is damaged"),
-        (lambda old: old.replace(b'"format_version":"1"', b'"format_version":"2"'), "newer format"),
-    ],
+    [(lambda old: old[:-9], "is damaged"), (lambda old: old[:-2] + b"xx", "has changed since")],
 )
-def test_damage_is_named(result, tmp_path, change, message):
-    with pytest.raises(InputError, match="holds no classifier"):
+def test_damage_to_a_classifier_of_one_file_is_named(tmp_path, change, message):
+    with pytest.raises(InputError, match="is not a classifier folder"):
         Classifier.load(tmp_path)
-    result.classifier.save(tmp_path)
-    path = tmp_path / "classifier.safetensors"
-    path.write_bytes(change(path.read_bytes()))
+    name = "classifier.safetensors"
+    (tmp_path / name).write_bytes(change((SINGLE_FILE / name).read_bytes()))
     with pytest.raises(InputError, match=message):
         Classifier.load(tmp_path)

@@ -158,7 +158,7 @@ def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
     [
         ("train nowhere.tsv -o other", "not a file, a folder or one of the bundled sets"),
         ("train family.tsv -o family.tsv", "is a file"),
-        ("train family.tsv -o .", "current folder"),
+        ("train family.tsv -o .", "holds no model"),
         ("train family.tsv -o family.tsv/model", "not a writable folder"),
         ("train family.tsv -o other --minutes -1", "--minutes is -1"),
         ("train family.tsv -o other --rules nowhere.pl", "nowhere.pl"),

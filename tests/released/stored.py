@@ -13,8 +13,9 @@ from torch_geometric.nn import GATv2Conv
 
 import graphattn as ga
 from graphattn import bias, nn, sequence
+from graphattn.classification import classify
 from graphattn.kg import Literal
-from graphattn.reasoning import classify, train
+from graphattn.reasoning import train
 
 X = torch.arange(48.0).sin().view(6, 8)
 EDGES = torch.tensor([[0, 1, 2, 3, 4, 5, 0, 2], [1, 2, 0, 0, 3, 3, 3, 1]])

@@ -6,20 +6,17 @@ of ``mixer.features``, the encoder's and the calibrator's inputs are those of ``
 ``trained_on`` holds ``fingerprints``. A change to any of these needs a new format version.
 """
 
-import json
 import os
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
 from graphattn.errors import check_count
-from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
-from graphattn.kg.truths import truth_column
 from graphattn.logic import Rules
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.calibrator import Calibrator
@@ -30,10 +27,10 @@ from graphattn.reasoning.network.attention import PathAttention, Shape
 from graphattn.reasoning.network.encoder import Encoder
 from graphattn.reasoning.network.lookup import LookupEncoder
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.storage import folder, format_1
+from graphattn.reasoning.storage import ARCHIVE, format_1
+from graphattn.storage.archive import Contents
 
 _MAX_DEPTH, _MAX_WIDTH = 64, 1024
-_MISFITS = (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError)
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 Saved = tuple[Model, KnowledgeGraph, dict[str, Any]]
@@ -53,36 +50,14 @@ def save(
         "relations": list(model.relations),
         "own_rules": str(model.rules).split("\n"),
     }
-    names = {
-        "entities": list(kg.entities),
-        "relations": list(kg.relations),
-        "properties": list(kg.properties),
-        "literals": [[each.text, each.datatype, each.language] for each in kg.literals],
-        "prefixes": kg.prefixes,
-        "weak": None
-        if kg._row_truths is None
-        else [kg._row_truths[name].tolist() for name in ("probability", "approximate")],
-        "embedded": list(model.embedded),
-    }
-    files = {
-        folder.TENSORS: safetensors.torch.save(_tensors(model, kg), folder.SIGNATURE),
-        folder.NAMES: json.dumps(names).encode(),
-    }
-    folder.write(path, settings, files)
+    ARCHIVE.write(path, Contents(settings, _arrays(model), kg, {"embedded": list(model.embedded)}))
 
 
 def load(path: str | os.PathLike[str]) -> Saved:
-    settings, files = folder.read(path)
-    try:
-        tensors = safetensors.torch.load(files[folder.TENSORS])
-        if settings["format_version"] == 1:
-            settings, tensors = format_1.migrated(settings, tensors)
-        return _decoded(settings, json.loads(files[folder.NAMES]), tensors)
-    except _MISFITS as error:
-        raise folder.damaged(path, f"its files do not fit together ({error})") from None
+    return ARCHIVE.read(path, _decoded)
 
 
-def _tensors(model: Model, kg: KnowledgeGraph) -> dict[str, Tensor]:
+def _arrays(model: Model) -> dict[str, np.ndarray]:
     arrays: dict[str, Any] = {
         **{f"network.{key}": value for key, value in model.network.state_dict().items()},
         **_path_arrays("mined", model.mined),
@@ -90,8 +65,6 @@ def _tensors(model: Model, kg: KnowledgeGraph) -> dict[str, Tensor]:
         "mined.pairs": model.counts[:, 1].copy(),
         "mixer.weights": model.weights,
         "trained_on": model.trained_on.view(np.int64),
-        "graph.triples": kg.triples,
-        "graph.attributes": kg.attributes,
     }
     if model.unchained is not None:
         arrays |= _path_arrays("unchained", model.unchained)
@@ -100,7 +73,7 @@ def _tensors(model: Model, kg: KnowledgeGraph) -> dict[str, Tensor]:
     if model.embeddings:
         arrays["embeddings.entities"] = model.embeddings.entities
         arrays["embeddings.relations"] = model.embeddings.relations
-    return {key: torch.as_tensor(value, device="cpu").contiguous() for key, value in arrays.items()}
+    return {key: torch.as_tensor(value).numpy(force=True) for key, value in arrays.items()}
 
 
 def _path_arrays(kind: str, rules: PathRules) -> dict[str, np.ndarray]:
@@ -111,24 +84,13 @@ def _path_arrays(kind: str, rules: PathRules) -> dict[str, np.ndarray]:
     }
 
 
-def _decoded(settings: dict[str, Any], names: dict[str, Any], tensors: dict[str, Tensor]) -> Saved:
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ValueError("a weight is not finite")
+def _decoded(contents: Contents) -> Saved:
+    settings, kg, names = contents.settings, contents.kg, contents.names
+    tensors = {key: torch.from_numpy(array) for key, array in contents.arrays.items()}
+    if settings["format_version"] == 1:
+        settings, tensors = format_1.migrated(settings, tensors)
     check_count("the seed", settings["report"]["seed"], least=0)
     is_lookup = settings["encoder"] == "lookup"
-    kg = KnowledgeGraph(
-        names["entities"],
-        names["relations"],
-        tensors["graph.triples"],
-        properties=names["properties"],
-        literals=[
-            Literal(text, datatype=datatype, language=language)
-            for text, datatype, language in names["literals"]
-        ],
-        attributes=tensors["graph.attributes"],
-        prefixes=names["prefixes"],
-        truths=truth_column(*names["weak"]) if names.get("weak") else None,
-    )
     size, rules = len(settings["relations"]), Rules.parse("\n".join(settings["own_rules"]))
     model = Model(
         relations=relation_names(kg, settings["relations"]),

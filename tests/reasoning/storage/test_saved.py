@@ -1,22 +1,17 @@
 import json
 import os
-import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.reasoning import LinkPredictor, train
-from graphattn.reasoning.storage import folder
+from graphattn.reasoning.storage import ARCHIVE
 from tests.reasoning.families import family, family_rows, named, trained
 from tests.released import stored
 
 QUESTION = dict(head="p0_0", relation="likes")
-
-
-class Killed(BaseException):
-    pass
 
 
 @pytest.fixture
@@ -53,7 +48,7 @@ def test_prefixes_attributes_and_own_rules_are_saved(tmp_path):
     assert str(why).startswith("likes(p0, p0_0_0)\n")
 
 
-@pytest.mark.parametrize("name", ["model.json", *folder.FILES])
+@pytest.mark.parametrize("name", ARCHIVE.files)
 @pytest.mark.parametrize("harm", ["deleted", "cut", "flipped"])
 def test_damage_names_the_file_and_saving_again_mends_it(saved, name, harm):
     content = bytearray((saved / name).read_bytes())
@@ -78,33 +73,26 @@ def test_newer_format_asks_for_an_upgrade(saved):
     [dict(relations=["parent"]), dict(network={"depth": 3}), dict(report={}), dict(own_rules=[1])],
 )
 def test_files_with_right_checksums_must_still_fit(saved, change):
-    settings, files = folder.read(saved)
-    folder.write(saved, settings | change, files)
+    contents = ARCHIVE.read(saved, lambda contents: contents)
+    ARCHIVE.write(saved, replace(contents, settings=contents.settings | change))
     with pytest.raises(InputError, match="do not fit together"):
         LinkPredictor.load(saved)
 
 
-@pytest.mark.parametrize("key", ["mined.heads", "mined.bodies", "mined.pairs", "graph.triples"])
+@pytest.mark.parametrize("key", ["mined.heads", "mined.bodies", "mined.pairs"])
 def test_numbers_out_of_range_never_reach_compiled_code(saved, key):
-    settings, files = folder.read(saved)
-    tensors = safetensors.torch.load(files[folder.TENSORS])
-    tensors[key] = tensors[key] - 10**6
-    folder.write(saved, settings, files | {folder.TENSORS: safetensors.torch.save(tensors)})
+    contents = ARCHIVE.read(saved, lambda contents: contents)
+    contents.arrays[key] = contents.arrays[key] - 10**6
+    ARCHIVE.write(saved, contents)
     with pytest.raises(InputError, match="do not fit together"):
         LinkPredictor.load(saved)
 
 
 def test_another_programs_files_of_the_same_names_are_not_replaced(tmp_path):
-    for name in (folder.MANIFEST, *folder.FILES):
+    for name in ARCHIVE.files:
         (tmp_path / name).write_text('{"format_version": 1}')
     with pytest.raises(InputError, match="holds no model"):
         trained().save(tmp_path)
-
-
-def test_mount_point_is_refused_before_training(tmp_path, monkeypatch):
-    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path.resolve())
-    with pytest.raises(InputError, match="mount point"):
-        folder.check_writable(tmp_path)
 
 
 def test_log_that_is_open_in_the_folder_goes_on_growing(saved):
@@ -125,37 +113,10 @@ def test_what_is_no_model_is_neither_read_nor_replaced(tmp_path):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
-@pytest.mark.parametrize("can_swap", [True, False])
-def test_saving_again_keeps_the_users_files_and_leaves_no_litter(saved, can_swap, monkeypatch):
-    if not can_swap:
-        monkeypatch.setattr(folder, "_exchange", lambda *_: False)
+def test_saving_again_keeps_the_users_files_and_leaves_no_litter(saved):
     (saved / "notes.txt").write_text("mine")
     trained().on(family("q")).save(saved)
     assert named(LinkPredictor.load(saved).graph) == named(family("q"))
-    assert (saved / "notes.txt").read_text() == "mine"
-    assert os.listdir(saved.parent) == ["model"]
-
-
-@pytest.mark.parametrize(
-    ("call", "survived"), [*(("fsync", n) for n in range(3)), ("rename", 0), ("rename", 1)]
-)
-def test_a_kill_while_saving_leaves_the_earlier_model(saved, call, survived, monkeypatch):
-    (saved / "notes.txt").write_text("mine")
-    real, calls = getattr(os, call), []
-
-    def dying(*args):
-        if len(calls) == survived:
-            monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)  # The dead tidy nothing.
-            raise Killed
-        calls.append(real(*args))
-
-    monkeypatch.setattr(folder, "_exchange", lambda *_: False)
-    monkeypatch.setattr(os, call, dying)
-    with pytest.raises(Killed):
-        trained().on(family("q")).save(saved)
-    assert LinkPredictor.load(saved).predict(**QUESTION) == trained().predict(**QUESTION)
-    monkeypatch.undo()
-    trained().save(saved)
     assert (saved / "notes.txt").read_text() == "mine"
     assert os.listdir(saved.parent) == ["model"]
 

@@ -1,0 +1,1 @@
+"""How models are kept on disk. Link predictors and classifiers share one archive."""
