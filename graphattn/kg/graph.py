@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -178,7 +179,8 @@ class KnowledgeGraph:
         """From any networkx graph; an undirected edge becomes two triples.
 
         An edge's relation is its attribute ``relation``, else its key if that is text, else
-        ``"edge"``. The numbers and texts on a node become its attributes.
+        ``"edge"``. Its ``probability`` is the triple's. The numbers and texts on a node become
+        its attributes.
         """
         from graphattn.kg.convert.with_networkx import from_networkx
 
@@ -310,12 +312,18 @@ class KnowledgeGraph:
         return next((found for found in ids if found is not None), None)
 
     def numbers(
-        self, name: str, *, fill: float = 0.0, dtype: dtype | None = None
+        self,
+        name: str,
+        *,
+        fill: float = 0.0,
+        dtype: dtype | None = None,
+        min_truth: float = MIN_TRUTH,
     ) -> tuple[Tensor, Tensor]:
         """``(values, mask)``, both ``[N]``: each entity's number under an attribute or relation.
 
         ``mask`` is False, and the value ``fill``, where there is no finite number. Several are
-        averaged. Text that spells a number counts, so this reads a table's numbers too.
+        averaged. Text that spells a number counts, so this reads a table's numbers too. A weak
+        statement counts from ``min_truth`` up.
 
         >>> rows = [("Eiger", "elevation", 3967), ("Eiger", "in", "Alps")]
         >>> KnowledgeGraph.from_triples(rows).numbers("elevation")
@@ -323,23 +331,34 @@ class KnowledgeGraph:
         """
         from graphattn.kg.convert.node_values import as_tensors, numbers_named
 
-        return as_tensors(numbers_named(self, name), fill, dtype)
+        return as_tensors(numbers_named(self.likely(min_truth), name), fill, dtype)
 
     def to_data(
-        self, *, numbers: Iterable[str] | None = None, fill: float = nan, dtype: dtype | None = None
+        self,
+        *,
+        numbers: Iterable[str] | None = None,
+        fill: float = nan,
+        dtype: dtype | None = None,
+        min_truth: float = MIN_TRUTH,
     ) -> Data:
         """A PyG graph whose node ``n`` is entity ``n`` and whose edge ``e`` is triple ``e``.
 
         It has ``edge_index`` (head to tail), ``edge_type`` and ``node_name``, and for each numeric
         attribute, or each of ``numbers``, two tensors such as ``elevation`` and ``elevation_mask``.
-        A missing number is ``fill``.
+        A missing number is ``fill``, and a weak one counts from ``min_truth`` up. If the graph has
+        weak statements, ``edge_truth`` has each edge's probability.
         """
         from graphattn.kg.convert.to_pyg import to_data
 
-        return to_data(self, numbers, fill, dtype)
+        return to_data(self, self.likely(min_truth), numbers, fill, dtype)
 
     def to_hetero_data(
-        self, *, numbers: Iterable[str] | None = None, fill: float = nan, dtype: dtype | None = None
+        self,
+        *,
+        numbers: Iterable[str] | None = None,
+        fill: float = nan,
+        dtype: dtype | None = None,
+        min_truth: float = MIN_TRUTH,
     ) -> HeteroData:
         """Like ``to_data``, with an entity's rarest class as its node type, or else ``"entity"``.
 
@@ -347,13 +366,17 @@ class KnowledgeGraph:
         """
         from graphattn.kg.convert.to_pyg import to_hetero_data
 
-        return to_hetero_data(self, numbers, fill, dtype)
+        return to_hetero_data(self, self.likely(min_truth), numbers, fill, dtype)
 
-    def to_networkx(self) -> networkx.MultiDiGraph:
-        """Nodes are names, with attributes as Python values; an edge's key is its ``relation``."""
+    def to_networkx(self, *, min_truth: float = MIN_TRUTH) -> networkx.MultiDiGraph:
+        """Nodes are names, with attributes as Python values; an edge's key is its ``relation``.
+
+        If the graph has weak statements, each edge has a ``probability``. A weak attribute counts
+        from ``min_truth`` up.
+        """
         from graphattn.kg.convert.with_networkx import to_networkx
 
-        return to_networkx(self._statements())
+        return to_networkx(self, self.likely(min_truth))
 
     def to_rdflib(self) -> rdflib.Graph:
         """Every statement, each literal as written. Other names become ``urn:graphattn:`` IRIs."""
@@ -400,7 +423,23 @@ def check_graph(kg: object) -> None:
 
 
 def _from_parts(parts: Sequence[Statements]) -> KnowledgeGraph:
-    return KnowledgeGraph(**vars(merge(parts)))
+    whole = merge(parts)
+    kg = KnowledgeGraph(**vars(whole))
+    if len(kg.false_triples) or len(kg.false_attributes):
+        _warn_of_overruled(whole)
+    return kg
+
+
+def _warn_of_overruled(graph: Statements) -> None:
+    """A rejection wins. Against a statement that was certain, that may also be a slip."""
+    false = {row for row, truth in graph.with_truths() if truth.probability == 0}
+    stated = {row for row, truth in graph.with_truths() if row in false and not truth.is_weak}
+    if stated:
+        warnings.warn(
+            f"What is both stated and given the probability 0 counts as false: {len(stated):,} "
+            f"in all, such as {min(stated, key=repr)}.",
+            stacklevel=4,
+        )
 
 
 def _listed(arguments: Iterable[Any]) -> list[Path]:

@@ -5,6 +5,7 @@ import numpy as np
 from graphattn import render
 from graphattn.kg.iris import is_blank
 from graphattn.kg.names import Names
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.kg.view import GraphView
 
 _SHOWN = 10
@@ -12,7 +13,7 @@ _SHOWN = 10
 
 def summary(kg: GraphView) -> render.Result:
     triples, attributes = kg.triple_array, kg.attribute_array
-    classes = triples[triples[:, 1] == kg.type_relation, 2]
+    classes = triples[(triples[:, 1] == kg.type_relation) & (kg.triple_truth_array >= MIN_TRUTH), 2]
     totals = dict(entities=len(kg.entities), relations=len(kg.relations), triples=len(triples))
     totals |= dict(attributes=len(attributes), properties=len(kg.properties))
     totals |= dict(classes=len(np.unique(classes)), blank_nodes=sum(map(is_blank, kg.entities)))

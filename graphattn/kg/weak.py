@@ -17,7 +17,7 @@ PROBABILITY, APPROXIMATE = "probability", "approximate"
 _ROLES = tuple(RDF + role for role in ("subject", "predicate", "object"))
 
 
-def truth_of(probability: str, approximate: str) -> Truth:
+def truth_of(probability: str, approximate: str = "") -> Truth:
     """From two cells or literals. Raises a ``ValueError`` unless the first is from 0 to 1."""
     value = float(probability.replace(",", "."))
     if not 0 <= value <= 1:
@@ -67,8 +67,10 @@ def undescribed(graph: Statements) -> Statements:
                 f"the probability of {head} {relation} {tail} must be a number from 0 to 1."
             ) from None
     collector, stated = Collector(), dict.fromkeys(row for row in graph if row[0] not in nodes)
-    for row in filterfalse(dict(weak).__contains__, stated):
+    # A plain triple beside a description is that weak statement. A rejection overrules it instead.
+    possible = {row for row, truth in weak if truth.probability}
+    for row in filterfalse(possible.__contains__, stated):
         collector.add(*row)
     for row, truth in weak:
-        collector.add(*row, truth._replace(stated=row in stated and truth.probability > 0))
+        collector.add(*row, truth._replace(stated=row in stated))
     return replace(collector.finish(graph.prefixes), graphs=graph.graphs)

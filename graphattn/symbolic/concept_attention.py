@@ -12,6 +12,7 @@ from graphattn.bias.base import reset_children
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.nn import GraphBiasAttention
 from graphattn.ops import graph_attention
 from graphattn.ops.constants import WithConstants
@@ -56,6 +57,7 @@ class ConceptAttention(WithConstants):
         kg: Its classes are the concepts. The rows of ``x`` need not be its entities.
         heads: The number of heads.
         top_k: Each node attends only to this many concepts: the best by score, summed over heads.
+        min_truth: A weak type or axiom counts from this probability up.
 
     Attributes:
         concepts: The concepts' names, sorted.
@@ -65,20 +67,26 @@ class ConceptAttention(WithConstants):
     _steps: Tensor
 
     def __init__(
-        self, in_channels: int, kg: KnowledgeGraph, heads: int = 1, *, top_k: int | None = None
+        self,
+        in_channels: int,
+        kg: KnowledgeGraph,
+        heads: int = 1,
+        *,
+        top_k: int | None = None,
+        min_truth: float = MIN_TRUTH,
     ) -> None:
         super().__init__()
         self.in_channels = check_count("in_channels", in_channels)
         self.heads = check_count("heads", heads)
         self.top_k = None if top_k is None else check_count("top_k", top_k)
-        self.concepts = concepts_of(kg)
+        self.concepts = concepts_of(kg, min_truth)
         if not self.concepts:
             raise InputError(
                 "The graph has no classes, so there are no concepts to attend to. Add rdf:type or "
                 "rdfs:subClassOf triples, or load the ontology together with the data."
             )
         with torch.device("cpu"):
-            ancestors, steps = ancestry(kg, self.concepts, _MAX_DEPTH)
+            ancestors, steps = ancestry(kg.likely(min_truth), self.concepts, _MAX_DEPTH)
         self._register_constant("_ancestors", ancestors)
         self._register_constant("_steps", steps)
 

@@ -13,6 +13,7 @@ from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import RuleLayer, Rules
 from graphattn.nn import GraphBiasAttention
 from graphattn.ops.arguments import check_dropout
@@ -55,7 +56,7 @@ class SymbolicAttention(nn.Module):
         num_layers: The number of attention layers.
         heads: The number of heads, in them and in the concept attention.
         biases: Each attention layer gets a copy of its own.
-        top_k: As for ``ConceptAttention``.
+        top_k, min_truth: As for ``ConceptAttention``.
         multi_label: A node may be of several classes. Train with
             ``binary_cross_entropy_with_logits`` then, and otherwise with ``cross_entropy``.
         dropout: Applied to ``h`` before each attention layer and after the last.
@@ -76,6 +77,7 @@ class SymbolicAttention(nn.Module):
         heads: int = 1,
         biases: Iterable[EdgeBias] = (),
         top_k: int | None = None,
+        min_truth: float = MIN_TRUTH,
         multi_label: bool = False,
         dropout: float = 0.0,
         **kwargs: Any,
@@ -96,8 +98,10 @@ class SymbolicAttention(nn.Module):
             for _ in range(check_count("num_layers", num_layers))
         )
         self.concept_attention = None
-        if kg is not None and concepts_of(kg):
-            self.concept_attention = ConceptAttention(width, kg, heads, top_k=top_k)
+        if kg is not None and concepts_of(kg, min_truth):
+            self.concept_attention = ConceptAttention(
+                width, kg, heads, top_k=top_k, min_truth=min_truth
+            )
         self.lin_out = nn.Linear(width, len(self.classes))
         if isinstance(rules, RuleLayer | None):
             if semiring is not None or k is not None:

@@ -12,6 +12,7 @@ from graphattn.errors import InputError
 from graphattn.kg.convert.to_pyg import MASK_SUFFIX
 from graphattn.kg.literals import Literal
 from graphattn.kg.statements import Collector, Statements, merge
+from graphattn.kg.truths import checked, or_certain
 
 
 def from_data(data: Data | HeteroData) -> Statements:
@@ -23,7 +24,10 @@ def from_data(data: Data | HeteroData) -> Statements:
     heads, tails = _edges(data, len(entities), len(entities))
     types, relations = _edge_types(data, len(heads))
     numbers = _numbers(data, entities, getattr(data, "property_names", {}))
-    return replace(numbers, relations=relations, triples=np.stack([heads, types, tails], axis=1))
+    triples, truths = np.stack([heads, types, tails], axis=1), _truths(data, len(heads))
+    if truths is not None:
+        truths = np.concatenate([truths, or_certain(None, len(numbers.attributes))])
+    return replace(numbers, relations=relations, triples=triples, truths=truths)
 
 
 def _from_hetero_data(data: HeteroData) -> Statements:
@@ -41,7 +45,7 @@ def _from_hetero_data(data: HeteroData) -> Statements:
         entities = [names[source][i] for i in used_heads] + [names[target][i] for i in used_tails]
         rows = np.stack([heads, np.zeros_like(heads), tails + len(used_heads)], axis=1)
         relation = getattr(data, "relation_names", {}).get(key, key)
-        parts.append(Statements(entities, [relation], rows))
+        parts.append(Statements(entities, [relation], rows, truths=_truths(store, len(rows))))
     return merge(parts or [Collector().finish()])
 
 
@@ -86,6 +90,17 @@ def _edge_types(data: Data, edges: int) -> tuple[np.ndarray, list[str]]:
     return types, [str(names.get(i, i)) for i in range(size)]
 
 
+def _truths(store: Any, edges: int) -> np.ndarray | None:
+    return checked(_as_written(store["edge_truth"]), edges) if "edge_truth" in store else None
+
+
+def _as_written(values: Tensor) -> np.ndarray:
+    """As float64. By way of its text, a float32 0.1 is 0.1, and not 0.10000000149."""
+    exact = values if values.dtype == torch.float64 else values.float()
+    distinct, places = np.unique(exact.detach().cpu().numpy(), return_inverse=True)
+    return distinct.astype(str).astype(float)[places]
+
+
 def _integers(tensor: Tensor, name: str) -> np.ndarray:
     if tensor.is_floating_point():
         raise InputError(f"{name} is {tensor.dtype}, but must hold integers.")
@@ -98,9 +113,7 @@ def _numbers(store: Any, entities: list[str], property_names: dict[str, str]) ->
     collector = Collector(entities)
     for key, predicate in property_names.items():
         if key in store and key + MASK_SUFFIX in store:
-            mask, values = store[key + MASK_SUFFIX].cpu(), store[key].detach().cpu()
-            exact = values if values.dtype == torch.float64 else values.float()
-            for node, value in zip(mask.nonzero().flatten(), exact[mask].numpy(), strict=True):
-                # By way of its text, a float32 0.1 is 0.1, not 0.10000000149.
-                collector.add(entities[node], predicate, Literal.of(float(str(value))))
+            nodes = store[key + MASK_SUFFIX].nonzero().flatten()
+            for node, value in zip(nodes.tolist(), _as_written(store[key][nodes]), strict=True):
+                collector.add(entities[node], predicate, Literal.of(value))
     return collector.finish()

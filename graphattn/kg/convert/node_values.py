@@ -56,12 +56,17 @@ def as_tensors(
         dtype = torch.get_default_dtype()
         large = values[values.abs() > 2 / torch.finfo(dtype).eps]
         dtype = dtype if (large.to(dtype) == large).all() else torch.float64
-    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
-        raise InputError(f"dtype is {dtype!r}, but must be a floating-point type of torch's.")
+    dtype = checked_dtype(dtype)
     if not isinstance(fill, Real):
         raise InputError(f"fill is {fill!r}, but must be a number, such as 0 or math.nan.")
     mask = values.to(dtype).isfinite()
     return values.to(dtype).masked_fill(~mask, fill), mask
+
+
+def checked_dtype(dtype: object) -> torch.dtype:
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise InputError(f"dtype is {dtype!r}, but must be a floating-point type of torch's.")
+    return dtype
 
 
 def _means(size: int, subjects: np.ndarray, numbers: np.ndarray) -> np.ndarray:

@@ -2,6 +2,9 @@
 
 ``relation_names`` and ``property_names`` lead back to the graph's names. They are dictionaries
 because PyG would slice a list that happens to be as long as the nodes or the edges.
+
+``likely`` is ``kg.likely()``, from which come the numbers and the node types. It is ``kg`` itself
+if no statement is weak.
 """
 
 import re
@@ -15,7 +18,7 @@ from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.storage import NodeStorage
 
-from graphattn.kg.convert.node_values import as_tensors, chosen_numbers
+from graphattn.kg.convert.node_values import as_tensors, checked_dtype, chosen_numbers
 from graphattn.kg.iris import is_blank
 from graphattn.kg.names import local_name
 from graphattn.kg.view import GraphView
@@ -27,7 +30,11 @@ _SPLITS = ("train", "val", "test")  # Their masks mean something else.
 
 
 def to_data(
-    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+    kg: GraphView,
+    likely: GraphView,
+    numbers: Iterable[str] | None,
+    fill: float,
+    dtype: torch.dtype | None,
 ) -> Data:
     head, relation, tail = torch.from_numpy(kg.triple_array).T
     data = Data(
@@ -37,16 +44,22 @@ def to_data(
         node_name=list(kg.entities),
         relation_names=dict(enumerate(kg.relations)),
     )
-    for key, values, mask in _node_tensors(data, kg, numbers, fill, dtype):
+    if likely is not kg:
+        data.edge_truth = _edge_truth(kg, dtype)
+    for key, values, mask in _node_tensors(data, likely, numbers, fill, dtype):
         data[key], data[key + MASK_SUFFIX] = values, mask
     return data
 
 
 def to_hetero_data(
-    kg: GraphView, numbers: Iterable[str] | None, fill: float, dtype: torch.dtype | None
+    kg: GraphView,
+    likely: GraphView,
+    numbers: Iterable[str] | None,
+    fill: float,
+    dtype: torch.dtype | None,
 ) -> HeteroData:
     data = HeteroData()
-    type_ids, type_keys = _node_types(kg)
+    type_ids, type_keys = _node_types(likely)
     local_ids = torch.empty(len(kg.entities), dtype=torch.int64)
     for (i,), members in _groups(type_ids[:, None]):
         store = data[type_keys[i]]
@@ -54,7 +67,7 @@ def to_hetero_data(
         store.node_name = [kg.entities[member] for member in members.tolist()]
         local_ids[members] = torch.arange(len(members))
 
-    for key, values, mask in _node_tensors(data, kg, numbers, fill, dtype):
+    for key, values, mask in _node_tensors(data, likely, numbers, fill, dtype):
         for store in data.node_stores:
             if mask[store.entity_id].any():
                 store[key] = values[store.entity_id]
@@ -64,10 +77,19 @@ def to_hetero_data(
     relation_keys = [_unique(_identifier(name), taken) for name in kg.relations]
     data.relation_names = dict(zip(relation_keys, kg.relations, strict=True))
     head, relation, tail = torch.from_numpy(kg.triple_array).T
+    truth = None if likely is kg else _edge_truth(kg, dtype)
     for (s, r, t), edges in _groups(torch.stack([type_ids[head], relation, type_ids[tail]], 1)):
-        edge_index = torch.stack([local_ids[head[edges]], local_ids[tail[edges]]])
-        data[type_keys[s], relation_keys[r], type_keys[t]].edge_index = edge_index
+        store = data[type_keys[s], relation_keys[r], type_keys[t]]
+        store.edge_index = torch.stack([local_ids[head[edges]], local_ids[tail[edges]]])
+        if truth is not None:
+            store.edge_truth = truth[edges]
     return data
+
+
+def _edge_truth(kg: GraphView, dtype: torch.dtype | None) -> Tensor:
+    """No probability is rounded down to 0, which would call its triple false."""
+    dtype = checked_dtype(dtype or torch.get_default_dtype())
+    return torch.from_numpy(kg.triple_truth_array).clamp(min=torch.finfo(dtype).tiny).to(dtype)
 
 
 def _node_tensors(

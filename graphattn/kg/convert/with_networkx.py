@@ -11,14 +11,18 @@ from graphattn.errors import InputError
 from graphattn.kg.convert.with_rows import literal_of
 from graphattn.kg.literals import NUMERIC_TYPES, Literal, parse_number
 from graphattn.kg.statements import Collector, Statements
+from graphattn.kg.truths import CERTAIN
+from graphattn.kg.view import GraphView
 from graphattn.kg.vocabulary import XSD
+from graphattn.kg.weak import PROBABILITY, truth_of
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def to_networkx(graph: Statements) -> nx.MultiDiGraph:
+def to_networkx(graph: GraphView, likely: GraphView) -> nx.MultiDiGraph:
+    """``likely`` is ``graph.likely()``: the graph itself if no statement is weak."""
     values: list[dict[str, list[Any]]] = [defaultdict(list) for _ in graph.entities]
-    for subject, predicate, literal in graph.attributes.tolist():
+    for subject, predicate, literal in likely.attribute_array.tolist():
         values[subject][graph.properties[predicate]].append(_python_value(graph.literals[literal]))
 
     out = nx.MultiDiGraph(prefixes=dict(graph.prefixes))
@@ -26,9 +30,10 @@ def to_networkx(graph: Statements) -> nx.MultiDiGraph:
         (name, {key: each[0] if len(each) == 1 else each for key, each in found.items()})
         for name, found in zip(graph.entities, values, strict=True)
     )
-    for head, predicate, tail in graph.triples.tolist():
-        relation = graph.relations[predicate]
-        out.add_edge(graph.entities[head], graph.entities[tail], key=relation, relation=relation)
+    truths = graph.triple_truth_array.tolist()
+    for (head, predicate, tail), truth in zip(graph.triple_array.tolist(), truths, strict=True):
+        name, weight = graph.relations[predicate], {} if likely is graph else {PROBABILITY: truth}
+        out.add_edge(graph.entities[head], graph.entities[tail], name, relation=name, **weight)
     return out
 
 
@@ -55,9 +60,16 @@ def from_networkx(graph: nx.Graph, relation: str) -> Statements:
     for head, tail, *key, values in edges:
         default = key[0] if key and isinstance(key[0], str) else "edge"
         name = str(values.get(relation, default))
-        collector.add(str(head), name, str(tail))
+        try:
+            truth = truth_of(str(values[PROBABILITY])) if PROBABILITY in values else CERTAIN
+        except ValueError:
+            raise InputError(
+                f"The edge from {head!r} to {tail!r} has the probability {values[PROBABILITY]!r}, "
+                "but that must be a number from 0 to 1."
+            ) from None
+        collector.add(str(head), name, str(tail), truth)
         if not graph.is_directed():
-            collector.add(str(tail), name, str(head))
+            collector.add(str(tail), name, str(head), truth)
     return collector.finish(dict(graph.graph.get("prefixes", {})))
 
 

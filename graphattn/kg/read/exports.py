@@ -11,7 +11,7 @@ from graphattn.kg.read.by_oxigraph import unescaped
 from graphattn.kg.read.headings import KGTK, NEO4J, PRIMEKG
 from graphattn.kg.read.table_layout import Layout
 from graphattn.kg.statements import Collector
-from graphattn.kg.vocabulary import COMMON_PREFIXES, XSD
+from graphattn.kg.vocabulary import COMMON_PREFIXES, TYPE_WORD, XSD
 
 _TAG = rf"@([A-Za-z]+(?:-[A-Za-z0-9]+)*)|\^\^<?({SCHEME}[^\s<>]*)>?"
 _QUOTED = re.compile(rf"""(["'])(.*)\1(?:{_TAG})?""", re.DOTALL)
@@ -49,7 +49,7 @@ def add_node(collector: Collector, names: list[str], cells: list[str]) -> bool:
     if "_labels" not in names or not (node := row.pop("_id", "")):
         return False
     for label in filter(None, row.pop("_labels", "").split(":")):
-        collector.add(node, "rdf:type", label)
+        collector.add(node, TYPE_WORD, label)
     for name, cell in row.items():
         collector.add(node, name, literal_of(cell) or Literal(cell))
     return True

@@ -10,7 +10,7 @@ from graphattn.files.spelling import as_typed, normalized
 from graphattn.kg.iris import blank_labels, changes, expanded, new_blanks
 from graphattn.kg.names import Names
 from graphattn.kg.statements import Statements
-from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE
+from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_WORD
 
 Files = Sequence[tuple[str, Statements]]
 _SAMPLE = 10_000  # A table spells its names one way, so its first ones tell.
@@ -21,7 +21,7 @@ def joined(tables: Files, graphs: Files) -> list[Statements]:
     warn_of_look_alikes(tables)
     parts = [_with_iris(file, table, graphs) if graphs else table for file, table in tables]
     spellings = [
-        name for name in (RDF_TYPE, "rdf:type", "a") if any(name in p.relations for p in parts)
+        name for name in (RDF_TYPE, TYPE_WORD, "a") if any(name in p.relations for p in parts)
     ]
     types = dict.fromkeys(spellings[1:], spellings[0]) if spellings else {}
     parts = [part.renamed({}, types) for part in parts] + [graph for _, graph in graphs]

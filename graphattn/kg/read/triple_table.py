@@ -24,7 +24,9 @@ from graphattn.kg.weak import APPROXIMATE, PROBABILITY, truth_of
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
 _REQUOTED = re.compile(r'^"|\t"""')  # As a spreadsheet saves cells that hold quotes.
-_BRACKETED = re.compile(rf"<{SCHEME}[^<>]*>")
+_IRI = re.compile(rf"<{SCHEME}[^<>]*>")
+# Reading takes one pair of brackets off an IRI, so a name that has its own is written with two.
+BRACKETED = re.compile(rf"<+{SCHEME}[^<>]*>+")
 
 
 def triples_of(table: Table, chosen: Columns = ()) -> Statements:
@@ -33,7 +35,7 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
     header, (h, r, t) = layout.header, layout.columns
     # Alone, a language may be the row's, and not the tail's.
     tags = "datatype" in layout.keys or ("language" in layout.keys and not chosen)
-    is_sparql = {bool(_BRACKETED.fullmatch(row.cell(r))) for row in layout.sample} == {True}
+    is_sparql = {bool(_IRI.fullmatch(row.cell(r))) for row in layout.sample} == {True}
     is_typed = not tags and (is_sparql or has_typed_tails(layout))
     if is_typed and table.separator == "\t" and not _REQUOTED.search(table.text):
         table = replace(table, quoted=False)
@@ -59,7 +61,7 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
     found = collector.finish()
     if not chosen:
         check_reading(layout, found)
-    bracketed = filter(_BRACKETED.fullmatch, found.entities + found.predicates)
+    bracketed = filter(BRACKETED.fullmatch, found.entities + found.predicates)
     iris = {name: name[1:-1] for name in bracketed}
     return as_names(found.renamed(iris, iris)) if is_sparql else found.renamed(iris, iris)
 

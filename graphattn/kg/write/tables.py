@@ -11,7 +11,7 @@ from itertools import starmap
 from graphattn.errors import InputError
 from graphattn.files.table import Table, table_text
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
-from graphattn.kg.read.triple_table import PLAIN_TEXT, triples_of
+from graphattn.kg.read.triple_table import BRACKETED, PLAIN_TEXT, triples_of
 from graphattn.kg.statements import Statement, Statements
 from graphattn.kg.truths import Truth
 from graphattn.kg.weak import APPROXIMATE, PROBABILITY
@@ -29,6 +29,8 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     for text in filter(re.compile("\0|\n\ufeff").search, texts):
         raise InputError(f"A table cannot hold {text[:60]!r}. Save as Turtle or N-Triples.")
 
+    doubled = {name: f"<{name}>" for name in filter(BRACKETED.fullmatch, names)}
+    graph = graph.renamed(doubled, doubled)
     header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else list(ROLES)
     while header[1] in graph.relations:  # A row that repeats the header is not read.
         header[1] += "_"

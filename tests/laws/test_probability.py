@@ -1,0 +1,142 @@
+"""Every part gives a statement's probability one meaning.
+
+A part is a function from a graph to its answers, as numbers by name. An answer that is missing is
+0. To hold a new part to the law, add it to ``PARTS``.
+"""
+
+import random
+
+import pytest
+import torch
+
+from graphattn import AddGraphDistance, GraphBiasAttention, KnowledgeGraph
+from graphattn.kg.schema import Schema
+from graphattn.kg.summary import summary
+from graphattn.symbolic import ConceptAttention
+
+PEOPLE = [f"p{i}" for i in range(12)]
+CLASSES = ["Player", "Coach", "Member", "Club"]
+
+
+def stated(rng):
+    """Rows of head, relation, tail and datatype, which use every name that ``extra`` does."""
+    rows = [(name, "a", CLASSES[i % 2], "") for i, name in enumerate(PEOPLE)]
+    rows += [(name, "playsFor", f"team{i % 2}", "") for i, name in enumerate(PEOPLE)]
+    rows += [(name, "age", str(rng.randrange(20, 40)), "xsd:integer") for name in PEOPLE[2:]]
+    rows += [(name, "knows", rng.choice(PEOPLE), "") for name in PEOPLE * 2]
+    rows += [(f"team{i}", "a", "Club", "") for i in range(2)]
+    rows += [("Player", "rdfs:subClassOf", "Member", ""), ("p0", "rdfs:label", "Zoe", "text")]
+    return rows
+
+
+def extra(rng, kind):
+    """A statement of this kind that is not among the stated ones."""
+    i = rng.randrange(len(PEOPLE))
+    return {
+        "link": (PEOPLE[i], "playsFor", f"team{1 - i % 2}", ""),
+        "type": (PEOPLE[i], "a", rng.choice(["Club", "team0"]), ""),
+        "axiom": ("Coach", "rdfs:subClassOf", rng.choice(["Player", "Club"]), ""),
+        "number": (PEOPLE[i], "age", "90", "xsd:integer"),
+        "label": (PEOPLE[i], "rdfs:label", "Ann", "text"),
+    }[kind]
+
+
+def graph(folder, rows, more=None, probability=None):
+    lines = ["head,relation,tail,datatype" + ",probability" * (probability is not None)]
+    lines += [",".join(row) for row in rows]
+    lines += [",".join([*more, str(probability)])] if more else []
+    (folder / "graph.csv").write_text("\n".join(lines))
+    return KnowledgeGraph.load(folder / "graph.csv")
+
+
+def by_place(tensor):
+    return dict(enumerate(tensor.detach().flatten().tolist()))
+
+
+def numbers(kg):
+    return by_place(torch.cat([kg.numbers("age")[0], kg.to_data(fill=0).age]))
+
+
+def labels(kg):
+    return {(name, kg.entities.label(i)): 1 for i, name in enumerate(kg.entities)}
+
+
+def edges(kg):
+    data = kg.to_data()
+    rows = zip(*data.edge_index.tolist(), data.edge_type.tolist(), strict=True)
+    truths = data.get("edge_truth", torch.ones(data.num_edges))
+    return dict(zip(rows, truths.tolist(), strict=True))
+
+
+def node_types(kg):
+    return {(kind, name): 1 for kind, n in kg.to_hetero_data().node_items() for name in n.node_name}
+
+
+def networkx(kg):
+    out = kg.to_networkx()
+    found = {tuple(edge): p for *edge, p in out.edges(keys=True, data="probability", default=1)}
+    return found | {(name, repr(values)): 1 for name, values in out.nodes(data=True)}
+
+
+def hierarchy(kg):
+    schema = Schema(kg)
+    return {(name, above): 1 for name in CLASSES for above in schema.above(kg.entities.index(name))}
+
+
+def assertions(kg):
+    return dict(
+        zip(
+            edges(kg), Schema(kg).is_assertion(kg.triple_array) * kg.triple_truth_array, strict=True
+        )
+    )
+
+
+def instances(kg):
+    return summary(kg).data["class_counts"]
+
+
+def attention(kg):
+    data = AddGraphDistance(1)(kg.to_data())  # Each node gets a loop, which is certain.
+    bias = data.edge_truth.log() if "edge_truth" in data else None
+    x = torch.randn(data.num_nodes, 4)
+    return by_place(GraphBiasAttention(4, 4)(x, data.edge_index, edge_bias=bias))
+
+
+def concepts(kg):
+    return by_place(ConceptAttention(4, kg)(torch.randn(3, 4)))
+
+
+# Each part, with the kinds of statement that change its answers when they are certain.
+PARTS = {
+    numbers: {"number"},
+    labels: {"label"},
+    edges: {"link", "type", "axiom"},
+    node_types: {"type"},
+    networkx: {"link", "type", "axiom", "number", "label"},
+    hierarchy: {"axiom"},
+    assertions: {"link", "type"},
+    instances: {"type"},
+    attention: {"link", "type", "axiom"},
+    concepts: {"axiom"},
+}
+CASES = [(part, kind) for part, kinds in PARTS.items() for kind in sorted(kinds)]
+
+
+def distance(part, one, other):
+    answers = []
+    for kg in (one, other):
+        torch.manual_seed(0)
+        answers.append(part(kg))
+    a, b = answers
+    return max(abs(a.get(key, 0) - b.get(key, 0)) for key in a.keys() | b.keys())
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("part", "kind"), CASES)
+def test_faint_statement_changes_little_and_a_certain_one_is_stated(tmp_path, part, kind, seed):
+    rng = random.Random(seed)
+    rows, more = stated(rng), extra(rng, kind)
+    without, plain = graph(tmp_path, rows), graph(tmp_path, [*rows, more])
+    assert distance(part, without, plain) > 0.01  # Or the law would say nothing here.
+    assert distance(part, without, graph(tmp_path, rows, more, 0.001)) <= 0.01
+    assert distance(part, plain, graph(tmp_path, rows, more, 1)) == 0
