@@ -172,7 +172,7 @@ class Schema:
         """``[N]``: whether each entity belongs to the ontology, and so is no individual."""
         entities, found = self._kg.entities, np.zeros(len(self._kg.entities), bool)
         named = self.classes | self.nested_classes | self.properties
-        found[[entities.exact(name) for name in named]] = True
+        found[list(map(entities.index, named))] = True
         found[self._kinds] = found[self.pairs("rdf:rest").ravel()] = True
         kinds = [kind for kind in self._kinds if schema_word(entities[kind]) not in _OF_INDIVIDUALS]
         found[self._types[np.isin(self._types[:, 1], kinds), 0]] = True
