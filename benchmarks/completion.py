@@ -18,13 +18,16 @@ from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu
 
 from graphattn import KnowledgeGraph, Rules
-from graphattn.datasets.graphs import BUNDLED, link_splits
+from graphattn.datasets.graphs import BUNDLED
 from graphattn.datasets.location import external
 from graphattn.reasoning import LinkPredictor, ranking
 from graphattn.reasoning.graph.index import both_ways
 from graphattn.reasoning.limits import limit_of
 from graphattn.reasoning.machine import Team
+from graphattn.reasoning.model import untrained
 from graphattn.reasoning.network import encoder
+from graphattn.reasoning.splits.splitting import link_splits
+from graphattn.reasoning.training.pretraining import pretrain
 from graphattn.reasoning.training.stages import Training
 
 FAMILIES = ("fb237", "WN18RR", "nell")
@@ -52,28 +55,38 @@ def held_out(splits):
     return np.concatenate([splits.valid, splits.test])
 
 
-def inductive(args):
+def inductive(_, network=None):
     """Valid and test together, with ties against the answer, as ULTRA's paper ranks them."""
     found = {}
     for name in (f"{family}_v{version}_ind" for family in FAMILIES for version in range(1, 5)):
         splits = splits_of(name)
-        reasoner = LinkPredictor.pretrained(splits, device="cpu")._reasoner
-        truth = reasoner.graph.with_triples(splits.graph.triple_array)
+        model = LinkPredictor.pretrained(splits, device="cpu")
+        if network:
+            model._model.network.load_state_dict(network.state_dict())
+        truth = model._reasoner.view.graph.with_triples(splits.graph.triple_array)
         queries = both_ways(held_out(splits), truth.num_relations)
-        found[name] = [strict_mrr(reasoner, queries, truth)]
-        if args.ablation:
-            with patch.object(encoder._Encoding, "bias", no_bias):
-                found[name].append(strict_mrr(reasoner, queries, truth))
-    rows = [[name, *each] for name, each in found.items()]
-    for prefix in (*FAMILIES, ""):
-        of_family = [each for name, each in found.items() if name.startswith(prefix)]
-        rows.append([f"mean {prefix}", *np.mean(of_family, 0)])
-    rows = [[name, *(f"{mrr:.3f}" for mrr in each)] for name, *each in rows]
-    return table(["Data", "MRR", "Biases set to 0"][: len(rows[0])], rows)
+        found[name] = strict_mrr(model._reasoner, queries, truth)
+    means = {
+        f"mean {prefix}": np.mean([mrr for name, mrr in found.items() if name.startswith(prefix)])
+        for prefix in (*FAMILIES, "")
+    }
+    return table(["Data", "MRR"], [[name, f"{mrr:.3f}"] for name, mrr in (found | means).items()])
 
 
-def no_bias(self, layer, query, relation):
-    return torch.zeros(len(query), self._encoder.shape.heads)
+def no_layers(args):
+    """Pretrained again with no attention layer, so that only the encoder's prior is left."""
+    with patch.object(encoder, "depth_for", lambda *_: 0):
+        return inductive(args, pretrain())
+
+
+def no_biases(args):
+    """Pretrained again with every bias at 0, so that each node averages what it receives."""
+
+    def zeros(self, layer, query, relation):
+        return torch.zeros(len(query), self._encoder.shape.heads)
+
+    with patch.object(encoder._Encoding, "bias", zeros):
+        return inductive(args, pretrain())
 
 
 def strict_mrr(reasoner, queries, truth):
@@ -164,7 +177,7 @@ def cost(_):
             for query in queries:
                 next(reasoner.ranked(query))
             times.append(f"{1000 * (time.process_time() - started) / len(queries):.1f}")
-        training = Training(splits, Rules(), True, 0, torch.device("cpu"), Team(), False)
+        training = Training(splits, untrained(Rules()), 0, torch.device("cpu"), Team(), False)
         started = time.process_time()
         steps = training._attend(limit_of(None, 64))
         per_minute = 60 * steps / (time.process_time() - started)
@@ -173,13 +186,14 @@ def cost(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (inductive, calibration, false, cost)}
+    parts = {
+        part.__name__: part for part in (inductive, no_layers, no_biases, calibration, false, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add = parser.add_argument
     add("parts", nargs="+", choices=parts)
     add("--sets", nargs="+", default=CALIBRATED, help="for the calibration")
     add("--quick", action="store_true", help="ask 8,000 queries of each, not all plausible ones")
-    add("--ablation", action="store_true", help="rank the inductive sets without biases too")
     add("--figure", type=Path, default=Path("docs/images/reliability.png"))
     add("--threads", type=int, default=1)
     args = parser.parse_args()

@@ -12,7 +12,7 @@ import json
 import statistics
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,7 +21,7 @@ import torch
 from harness import processor, table
 
 from graphattn import Rules
-from graphattn.datasets.graphs import BUNDLED, link_splits
+from graphattn.datasets.graphs import BUNDLED
 from graphattn.datasets.location import external
 from graphattn.reasoning import LinkPredictor, ranking
 from graphattn.reasoning.evaluation import rank_test
@@ -29,6 +29,9 @@ from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
 from graphattn.reasoning.limits import limit_of
 from graphattn.reasoning.machine import Team
+from graphattn.reasoning.model import untrained
+from graphattn.reasoning.reasoner import Reasoner
+from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.reasoning.training.stages import Training
 
 MINUTES = {"WN18RR_v1": 2.5, "fb237_v1": 5, "umls": 1.5, "kinship": 1.5, "family": 2.5}
@@ -36,9 +39,8 @@ MINUTES |= {"codex-s": 5, "WN18RR": 30, "FB15k-237": 30}
 INDUCTIVE = ("WN18RR_v1", "fb237_v1")  # Tested on the folder NAME_ind, whose entities are all new.
 COLUMNS = {
     "model": "Model",
-    "no embeddings": "Without embeddings",
+    "no rules": "Without mined rules",
     "attention": "Attention alone",
-    "rules": "Mined rules alone",
     "pretrained": "No training",
     "pagerank": "PageRank",
     "complex": "ComplEx",
@@ -66,7 +68,9 @@ class Run:
         return limit_of(self.share * MINUTES[self.name], None, clock)
 
     def training(self):
-        return Training(self.learning, Rules(), True, self.seed, torch.device("cpu"), Team(), True)
+        return Training(
+            self.learning, untrained(Rules()), self.seed, torch.device("cpu"), Team(), True
+        )
 
     def mrr(self, score, relations=None):
         return rank_test(score, relations or self.testing.graph.relations, self.testing)["mrr"]
@@ -81,22 +85,26 @@ def model(run):
     trained = training.run(limit).on(run.testing)
     reasoner, kg = trained._reasoner, run.testing.graph
     relations = reasoner.model.relations
-    sources = {"no embeddings": ["attention", "mined rules"], "rules": ["mined rules"]}
-    sources["attention"] = ["attention"]
-    weights = {c: mixer.fit(training.examples, len(relations), s) for c, s in sources.items()}
+
+    def without(*names):
+        sources = [each for each in reasoner.sources if each.name not in names]
+        weights = mixer.fit(training.examples, len(relations), sources)
+        other = replace(reasoner.model, weights=weights, embedded_weights=weights)
+        return Reasoner(other, reasoner.view)
+
+    variants = {"model": reasoner, "no rules": without("mined rules")}
+    variants["attention"] = without(*(each.name for each in reasoner.sources[1:]))
 
     truth, test = (
         renumbered(each, kg.relations, relations) for each in (kg.triple_array, run.testing.test)
     )
-    truth = reasoner.graph.with_triples(truth[truth[:, 1] >= 0])
+    truth = reasoner.view.graph.with_triples(truth[truth[:, 1] >= 0])
     assert (test[:, 1] >= 0).all()
     queries, ranks = both_ways(test, len(relations)), defaultdict(list)
     for batch in map(queries.__getitem__, ranking.batches(queries, len(kg.entities))):
-        candidates, columns, _ = reasoner.evidence(batch[:, :2])
-        features = mixer.features(columns)
-        asked = {column: each.numpy()[batch[:, 1]] for column, each in weights.items()}
-        for column, each in {"model": reasoner.weights(batch), **asked}.items():
-            scores = candidates.dense((features * each[candidates.query]).sum(1))
+        evidence = reasoner.evidence(batch[:, :2])
+        for column, each in variants.items():
+            scores = evidence.candidates.dense(sum(each._terms(evidence, batch).values()))
             ranks[column].append(ranking.filtered_ranks(scores, batch, truth))
     mrr = {column: float(np.mean(1 / np.concatenate(each))) for column, each in ranks.items()}
     return {"mrr": mrr, "report": trained.report, "faithfulness": faithfulness(trained, run)}

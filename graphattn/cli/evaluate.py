@@ -24,7 +24,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.datasets.graphs import link_splits
+    from graphattn.reasoning.splits.splitting import link_splits
 
     model = trained_model(args.model, args)
     if model is None:

@@ -9,7 +9,7 @@ from graphattn.cli.output import check_output
 from graphattn.cli.predictor import DATA_HELP
 from graphattn.errors import InputError
 
-_OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed")
+_OPTIONS = ("max_length", "min_support", "min_confidence", "top", "seed", "min_truth")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -21,12 +21,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--min-confidence", type=float, metavar="C", help="share that it gets right (default 0.1)")
     add("--top", type=int, metavar="K", help="rules for each relation (default 20)")
     add("--seed", type=int, metavar="N", help="for the paths that are sampled (default 0)")
+    add("--min-truth", type=float, metavar="P", help="count weak triples from P up (default 0.5)")
     add_loading_options(parser)
 
 
 def _run(args: Namespace) -> Result:
-    from graphattn.datasets.graphs import training_part
     from graphattn.reasoning import mine
+    from graphattn.reasoning.splits.splitting import training_part
 
     if args.output is not None:
         _check_output(args.output, args.data)

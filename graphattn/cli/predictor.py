@@ -21,6 +21,12 @@ def add_reasoning_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--rules", action="append", default=[], metavar="R", help="a rules file; may be repeated")
     add("--no-ontology", action="store_true", help="leave out the graph's RDFS and OWL axioms")
+    add(
+        "--min-truth",
+        type=float,
+        metavar="P",
+        help="weak triples from P up are edges (default 0.5)",
+    )
     add("--device", help="cpu or cuda:N (default: a GPU if there is one)")
     add_loading_options(parser)
 
@@ -65,8 +71,9 @@ def trained_model(path: str, args: Namespace) -> LinkPredictor | None:
             "holds neither a model nor a train file" if Path(path).is_dir() else "does not exist"
         )
         raise InputError(f"{path} {problem}. Pass a graph file, or a folder that train wrote.")
-    if args.rules:
-        raise InputError(f"{path} is a trained model, which has its rules. Pass --rules to train.")
+    if args.rules or args.min_truth is not None:
+        flag = "--rules" if args.rules else "--min-truth"
+        raise InputError(f"{path} is a trained model, which has its own. Pass {flag} to train.")
     from graphattn.reasoning import LinkPredictor
 
     return LinkPredictor.load(path, device=args.device, ontology=not args.no_ontology)
@@ -76,8 +83,9 @@ def pretrained_model(graph: Data, args: Namespace) -> LinkPredictor:
     rules = load_rules(args.rules)
     from graphattn.reasoning import LinkPredictor  # After the checks: torch is slow to load.
 
+    given = {} if args.min_truth is None else {"min_truth": args.min_truth}
     return LinkPredictor.pretrained(
-        graph, rules=rules, ontology=not args.no_ontology, device=args.device
+        graph, rules=rules, ontology=not args.no_ontology, device=args.device, **given
     )
 
 

@@ -35,7 +35,7 @@ def _run(args: Namespace) -> Result:
     started = time.monotonic()
     if args.minutes is not None:
         check_positive("--minutes", args.minutes)
-    from graphattn.datasets.graphs import link_splits
+    from graphattn.reasoning.splits.splitting import link_splits
     from graphattn.reasoning.storage import ARCHIVE
 
     target = ARCHIVE.check_writable(args.output)
@@ -58,6 +58,7 @@ def _run(args: Namespace) -> Result:
         mine=not args.no_mine,
         device=args.device,
         progress=True,
+        **({} if args.min_truth is None else {"min_truth": args.min_truth}),
     )
     if not machine.is_leader():
         raise SystemExit(0)

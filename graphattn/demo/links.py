@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import Explanation, LinkPredictor, Suggestion, evaluate
+from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.render import Table, fact
 
 CREDIT = "UMLS semantic network, McCray 2003; split of Dettmers et al. 2018"

@@ -6,15 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from graphattn.datasets.entailed import Ontology, with_triples
-from graphattn.datasets.graphs import Data, Splits, link_splits
+from graphattn.datasets.graphs import Data, Splits
 from graphattn.errors import InputError
 from graphattn.kg.names import Names
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import ranking
-from graphattn.reasoning.graph.index import Graph, both_ways, ids_among, renumbered
+from graphattn.reasoning.graph.index import Graph, both_ways, ids_among
 from graphattn.reasoning.predictor import LinkPredictor
+from graphattn.reasoning.splits.closure import Closure
+from graphattn.reasoning.splits.splitting import link_splits
+
+_ENTAILED = "follow from train by the ontology or the rules, or have a consequence there"
 
 
 def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dict[str, float]:
@@ -25,8 +28,9 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
 
     Returns:
         ``mrr``, ``hits@1``, ``hits@3``, ``hits@10``, ``mean_rank`` and ``queries``; how many test
-        triples were left out for being ``in_train``, ``entailed`` by it and the ontology, or
-        ``seen_in_training`` on other data; and how many of an ``unseen_relation`` earn chance.
+        triples were left out for being ``in_train``, ``entailed`` by it through the ontology and
+        the rules, or ``seen_in_training`` on other data; and how many of an ``unseen_relation``
+        earn chance.
     """
     if not isinstance(model, LinkPredictor):
         raise InputError(
@@ -37,29 +41,22 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
     reasoner, kg, test = model.on(splits)._reasoner, splits.graph, splits.test
     if not len(test):
         raise InputError("There are no test triples between entities, so there is nothing to rank.")
-    ontology, left_out = Ontology(kg, Rules.from_ontology(model.graph)), {}
+    closure, left_out = Closure(kg, Rules.from_ontology(model.graph) + model._model.rules), {}
 
     def gives_away(rows: np.ndarray) -> np.ndarray:
         train = splits.train
-        return ontology.entails(train, rows) | ontology.have_consequence_in(train, rows)
+        return closure.entails(train, rows) | closure.have_consequence_in(train, rows)
 
     for key, why, find in (
-        ("in_train", "are also in train", lambda rows: ontology.among(rows, splits.train)),
-        ("entailed", "follow from train by the ontology, or have a consequence there", gives_away),
+        ("in_train", "are also in train", lambda rows: closure.among(rows, splits.train)),
+        ("entailed", _ENTAILED, gives_away),
         ("seen_in_training", "were trained or validated on", partial(model._model.has_seen, kg)),
     ):
         leaked = find(test)
         _report_leak(leaked, why)
         left_out[key], test = int(leaked.sum()), test[~leaked]
-    by_rules = renumbered(test, kg.relations, reasoner.model.relations)
-    if proved := int((reasoner.derived.truth_of(by_rules[by_rules[:, 1] >= 0]) == 1).sum()):
-        warnings.warn(
-            f"Your rules prove {proved:,} of {len(test):,} test triples, which rank first. "
-            "If the data was made with those rules, evaluate on the data from before.",
-            stacklevel=2,
-        )
     if reasoner.model.ontology:  # What it entails is true, and so is filtered.
-        kg = with_triples(kg, ontology.closure(kg.triple_array))
+        kg = kg.with_triples(closure.of(kg.triple_array))
     splits = replace(splits, graph=kg, test=test)
     return rank_test(reasoner.scores, reasoner.model.relations, splits, progress) | left_out
 
@@ -69,7 +66,7 @@ def rank_test(
 ) -> dict[str, float]:
     """``score`` takes the entity ids of ``splits``, and relation ids by ``relations``."""
     kg, test = splits.graph, splits.test
-    truth = Graph(kg._triples, len(kg.entities), len(kg.relations))
+    truth = Graph(kg.likely().triple_array, len(kg.entities), len(kg.relations))
     ids = ids_among(kg.relations, relations)
     unseen = test[ids[test[:, 1]] < 0]
     if len(unseen):

@@ -13,27 +13,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphattn.datasets.entailed import Schema, with_triples
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import machine
 from graphattn.reasoning.calibration import probabilities
+from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.calibration.completion import likeliest
 from graphattn.reasoning.calibration.queries import is_asked
-from graphattn.reasoning.evidence.calibrator import Calibrator
-from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
-from graphattn.reasoning.evidence.model import Model
-from graphattn.reasoning.evidence.reasoner import Reasoner
-from graphattn.reasoning.explanation.reasons import explain, tested
+from graphattn.reasoning.explaining import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
-from graphattn.reasoning.graph.index import edges_to, forwards
+from graphattn.reasoning.graph.index import edges_to
 from graphattn.reasoning.graph.labels import labels_of, relation_names
-from graphattn.reasoning.network.pretrained import pretrained_network
+from graphattn.reasoning.model import Model, untrained
+from graphattn.reasoning.reasoner import Reasoner
+from graphattn.reasoning.rules.entailment import Entailment, checked_rules
 from graphattn.reasoning.storage import saved
+from graphattn.reasoning.view import View
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,15 @@ class LinkPredictor:
         report: how training went.
     """
 
-    def __init__(self, model: Model, graph: KnowledgeGraph, report: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        graph: KnowledgeGraph,
+        report: dict[str, Any],
+        calibrator: Calibrator | None = None,
+    ) -> None:
         self._model, self.graph, self.report = model, graph, report
+        self._calibrator = calibrator
         self._shows_progress = False
 
     @staticmethod
@@ -75,6 +82,7 @@ class LinkPredictor:
         *,
         rules: Rules | None = None,
         ontology: bool = True,
+        min_truth: float = MIN_TRUTH,
         device: machine.Device = None,
     ) -> LinkPredictor:
         """The reasoner that comes with the package, over any graph. It needs no training.
@@ -83,10 +91,12 @@ class LinkPredictor:
             graph: A graph, files, a folder (its ``train`` is read) or a bundled set's name.
             rules: Your own. They mean what they mean in ``Rules.infer``.
             ontology: Whether the graph's RDFS and OWL axioms count.
+            min_truth: Weak triples from this probability up are edges for the network.
             device: Defaults to a GPU if there is one.
         """
-        network, kg = pretrained_network().to(machine.chosen_device(device)), given_graph(graph)
-        model = Model.untrained(Names([]), network, checked_rules(rules, kg), ontology)
+        device, kg = machine.chosen_device(device), given_graph(graph)
+        model = untrained(checked_rules(rules, kg), ontology, min_truth)
+        model.network.to(device)
         return LinkPredictor(model, kg, {"seed": 0, "steps": 0}).on(kg)
 
     @staticmethod
@@ -96,27 +106,27 @@ class LinkPredictor:
         """Read a model folder. With ``ontology=False`` the graph's axioms do not count, even if
         they did in training. ``device`` defaults to a GPU if there is one."""
         device = machine.chosen_device(device)
-        model, graph, report = saved.load(path)
+        model, graph, report, calibrator = saved.load(path)
         model.network.to(device)
-        return LinkPredictor(replace(model, ontology=model.ontology and ontology), graph, report)
+        model = replace(model, ontology=model.ontology and ontology)
+        return LinkPredictor(model, graph, report, calibrator)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model folder, with the graph. An earlier model there is replaced in one step."""
-        saved.save(path, self._model, self.graph, self.report)
+        saved.save(path, saved.Saved(self._model, self.graph, self.report, self._calibrator))
 
     def on(self, graph: Data) -> LinkPredictor:
         """The same model over another graph or file, whose entities may all be new."""
         kg, model = given_graph(graph), self._model
         if len(model.trained_on):
             _check_relations(kg, model.relations)
-            return LinkPredictor(model, kg, self.report)
+            return LinkPredictor(model, kg, self.report, self._calibrator)
         entailment = Entailment(model.rules, kg, ontology=model.ontology)
         relations = relation_names(kg, [*kg.relations, *entailment.new_relations])
         if not relations:
             raise InputError("The graph has no triples between entities, so none can be predicted.")
-        model = Model.untrained(relations, model.network, model.rules, model.ontology)
-        other = LinkPredictor(model, kg, self.report)
-        other._reasoner = Reasoner(model, kg, entailment)
+        other = LinkPredictor(replace(model, relations=relations), kg, self.report)
+        other._entailment = entailment
         return other
 
     def predict(
@@ -139,7 +149,7 @@ class LinkPredictor:
             raise InputError("Pass either head or tail: the model finds the other.")
         reasoner, names = self._reasoner, self.graph.entities
         query = np.array([names.index(given), self._relation(relation, backwards=head is None)])
-        stated = reasoner.stated.answers(query[None])[1][: top * known].tolist()
+        stated = reasoner.view.stated.answers(query[None])[1][: top * known].tolist()
         ranked = ((*query.tolist(), *each) for each in reasoner.ranked(query))
         new = self._allowed(ranked, top - len(stated))
         rows = [*((entity, 1.0) for entity in stated), *(row[2:] for row in new)]
@@ -170,9 +180,9 @@ class LinkPredictor:
         if top is not None or not min_probability:
             check_count("top", top)
         relations, names = self._model.relations, self.graph.entities
-        of_data = np.flatnonzero(~self._schema.has_relation)
+        of_data = np.flatnonzero(~self._view.is_schema_relation)
         wanted = of_data if relation is None else [self._relation(relation)]
-        self._reasoner.entailment.warn_if_broken()
+        self._entailment.warn_if_broken()
         reasoner, calibrator = self._calibrated
         with self._progress("completing") as progress:
             triples, probability = likeliest(
@@ -188,7 +198,8 @@ class LinkPredictor:
     def score(self, triples: Iterable[Sequence[str]]) -> list[float]:
         """The probability of each (head, relation, tail).
 
-        It is 1 for what the graph states or entails, and 0 for what would break a constraint.
+        It is 1 for what the graph states or entails, and 0 for what it knows to be false, or what
+        would break a constraint.
         """
         if isinstance(triples, str | os.PathLike | KnowledgeGraph):
             raise InputError("triples must be rows of (head, relation, tail) names.")
@@ -200,7 +211,7 @@ class LinkPredictor:
                 raise InputError(f"Triple {position + 1:,} is {triple!r:.200}: {error}") from None
         edges = np.array(ids, int).reshape(-1, 3)
         probability = self._estimate(edges)
-        probability[list(self._reasoner.violations(edges))] = 0
+        probability[self._view.are_ruled_out(edges)] = 0
         return probability.tolist()
 
     def explain(
@@ -214,33 +225,44 @@ class LinkPredictor:
         check_count("top", top)
         query = self._query((head, relation, tail), backwards=side == "head")
         reasoner, (estimator, calibrator) = self._reasoner, self._calibrated
-        (edge,) = reasoner.graph.find(query[None])
-        if edge >= 0:
-            stated, is_same = reasoner.graph.triple_of[[edge]], estimator is reasoner
+        (edge,) = self._view.graph.find(query[None])
+        if self._view.stated.holds(query[None])[0]:
+            stated, is_same = self._view.graph.triple_of[[edge]], estimator is reasoner
             reasoner = reasoner.without(stated)
             estimator = reasoner if is_same else estimator.without(stated)
         (probability,) = probabilities.estimate(estimator, calibrator, query[None]).tolist()
-        return tested(explain(reasoner, query, top, probability, bool(edge >= 0)), reasoner, query)
+        probability *= not self._view.false.holds(query[None])[0]
+        return tested(explain(reasoner, self._view.miner, query, top, probability), reasoner, query)
 
     def _reasons(self, suggestion: Suggestion) -> Explanation:
         """From the side that its probability comes from, and without the costly test."""
-        asks_tail = is_asked(self._reasoner.statistics)[self._relation(suggestion.relation)]
+        asks_tail = is_asked(self._view.statistics)[self._relation(suggestion.relation)]
         query = self._query(suggestion[:3], backwards=not asks_tail)
-        return explain(self._reasoner, query, 2, suggestion.probability, False, max_checked=0)
+        return explain(
+            self._reasoner, self._view.miner, query, 2, suggestion.probability, max_checked=0
+        )
+
+    @cached_property
+    def _entailment(self) -> Entailment:
+        return Entailment(self._model.rules, self.graph, ontology=self._model.ontology)
+
+    @cached_property
+    def _view(self) -> View:
+        return View(self._entailment, self._model.relations, self._model.min_truth)
 
     @cached_property
     def _reasoner(self) -> Reasoner:
-        return Reasoner(self._model, self.graph)
+        return Reasoner(self._model, self._view)
 
     @cached_property
     def _calibrated(self) -> tuple[Reasoner, Calibrator]:
         """Training's calibrator holds for its own graph. Any other is fitted by hiding triples,
         and then does without the embeddings, which would have seen those."""
         model, reasoner = self._model, self._reasoner
-        if model.calibrator and model.is_familiar_with(self.graph):
-            return reasoner, model.calibrator
+        if self._calibrator and model.is_familiar_with(self.graph):
+            return reasoner, self._calibrator
         if model.embeddings:
-            reasoner = Reasoner(replace(model, embeddings=None), self.graph, reasoner.entailment)
+            reasoner = Reasoner(replace(model, embeddings=None), self._view)
         with self._progress("calibrating") as progress:
             return reasoner, probabilities.calibrate(probabilities.hiding(reasoner), progress)
 
@@ -250,25 +272,21 @@ class LinkPredictor:
             return probabilities.estimate(reasoner, calibrator, edges, progress)
 
     def _allowed(self, rows: Iterator[tuple[Any, ...]], count: int) -> list[tuple[Any, ...]]:
-        """The first ``count`` rows that break no constraint. A row starts with an edge."""
+        """The first ``count`` rows that are not ruled out. A row starts with an edge."""
         found: list[tuple[Any, ...]] = []
         refused = 0
         while len(found) < count and (tried := [*islice(rows, count - len(found) + refused)]):
             edges = np.array([row[:3] for row in tried])
             places = np.flatnonzero(self._makes_sense(edges))
-            places = np.delete(places, list(self._reasoner.violations(edges[places])))
+            places = places[~self._view.are_ruled_out(edges[places])]
             found += [tried[place] for place in places]
             refused += len(tried) - len(places)
         return found[:count]
 
     def _makes_sense(self, edges: np.ndarray) -> np.ndarray:
         """The ontology's own terms are answers only to a question about the ontology."""
-        triples = forwards(edges, len(self._model.relations))
-        return self._schema.has_relation[triples[:, 1]] | self._schema.is_assertion(triples)
-
-    @cached_property
-    def _schema(self) -> Schema:
-        return Schema(with_triples(self.graph, self._reasoner.graph.triples, self._model.relations))
+        view, size = self._view, len(self._model.relations)
+        return view.is_schema_relation[edges[:, 1] % size] | view.are_assertions(edges)
 
     def _progress(self, stage: str) -> Progress:
         return Progress(stage, self._shows_progress)

@@ -115,7 +115,21 @@ def test_test_triples_with_a_consequence_in_train_are_left_out(tmp_path):
         assert evaluate(LinkPredictor.pretrained(tmp_path), tmp_path)["entailed"] == 1
 
 
-@pytest.mark.filterwarnings("ignore:The .* weighted path rules")
+def test_what_the_users_rules_prove_from_train_is_no_test_triple():
+    rules = Rules.parse("knownBy(Y, X) :- p0(X, Y). p0(X, Y) :- knownBy(Y, X).")
+    closed = rules.infer(KnowledgeGraph.from_triples(random_rows(200, 1)))
+    with pytest.warns(UserWarning, match="follow from train by the ontology or the rules"):
+        metrics = evaluate(LinkPredictor.pretrained(closed, rules=rules), closed)
+    assert metrics["entailed"] > 60
+    assert metrics["mrr"] < 0.15
+
+
+def test_weak_row_of_a_test_file_counts_from_a_half_up(tmp_path):
+    rows = [(*row, truth) for row, truth in zip(ROWS, ("1", "0.7", "0.001"), strict=False)]
+    folder_of(tmp_path, train=ROWS[3:], test=[("head", "relation", "tail", "probability"), *rows])
+    assert evaluate(trained(), tmp_path)["queries"] == 2 * 2
+
+
 def test_rules_mined_from_a_file_have_not_seen_its_test_triples():
     kg = KnowledgeGraph.from_triples(random_rows(60, 12))
     model = train(kg, rules=mine(kg, top=5).rules, mine=False, steps=1, seed=3)

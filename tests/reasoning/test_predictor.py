@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
-from graphattn.datasets.graphs import link_splits
 from graphattn.kg import Literal
 from graphattn.kg.vocabulary import RDF_TYPE
 from graphattn.reasoning import LinkPredictor, mine, train
+from graphattn.reasoning.splits.splitting import link_splits
 from tests.reasoning.families import family, family_rows, family_without, named, trained
 
 MISSING = ("q0", "grandparent", "q0_1_0")
@@ -180,6 +180,13 @@ def test_weight_of_zero_switches_a_mined_rule_off():
     reasons = model.on(family_without(MISSING)).explain(*MISSING, top=99).rules
     assert reasons
     assert not [reason for reason in reasons if f":- {body}, X" in reason.rule]
+
+
+def test_mined_rules_carry_a_model_to_a_graph_too_small_to_count_on():
+    strangers = KnowledgeGraph.from_triples([("di", "parent", "ed"), ("ed", "parent", "flo")])
+    why = trained().on(strangers).explain("di", "grandparent", "flo", side="head")
+    assert (why.rank, why.rules[0].sampled) == (1, True)
+    assert why.sources["mined rules"] > 0
 
 
 def test_own_rule_on_attributes_answers_with_its_proof():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from graphattn.datasets.graphs import link_splits
 from graphattn.reasoning import ranking
 from graphattn.reasoning.evaluation import rank_test
 from graphattn.reasoning.graph.index import Graph, both_ways
+from graphattn.reasoning.splits.splitting import link_splits
 
 
 @pytest.fixture(scope="module")

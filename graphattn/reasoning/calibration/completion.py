@@ -4,11 +4,11 @@ import numpy as np
 
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import queries as asking
+from graphattn.reasoning.calibration.calibrator import Calibrator, query_features
 from graphattn.reasoning.calibration.probabilities import Guesses
-from graphattn.reasoning.evidence.calibrator import Calibrator, query_features
-from graphattn.reasoning.evidence.reasoner import Reasoner
 from graphattn.reasoning.graph.index import forwards
 from graphattn.reasoning.ranking import batches
+from graphattn.reasoning.reasoner import Reasoner
 
 _MIN_QUERIES, _QUERIES_PER_TRIPLE = 4000, 8
 _MAX_PLAUSIBLE = 5_000_000
@@ -25,8 +25,8 @@ def likeliest(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Triples of these relations that the graph does not state, and their probabilities, best
     first. With ``top``, only the queries that seem to lack the most answers are asked."""
-    statistics, size = reasoner.statistics, reasoner.graph.num_relations
-    entities, both = reasoner.graph.num_entities, np.concatenate([relations, relations + size])
+    statistics, size = reasoner.view.statistics, reasoner.view.graph.num_relations
+    entities, both = reasoner.view.graph.num_entities, np.concatenate([relations, relations + size])
     asked = both[(asking.is_asked(statistics) & (statistics.num_heads > 0))[both]]
     queries, _ = asking.sample(statistics, asked, _MAX_PLAUSIBLE, np.random.default_rng(0))
     lacking = calibrator.log_lacking(query_features(statistics, queries))
@@ -34,9 +34,9 @@ def likeliest(
     note = f"{min(budget or len(queries), len(queries)):,} of {len(queries):,} queries"
     queries = queries[np.argsort(-lacking, kind="stable")[:budget]]
 
-    derived = reasoner.probable
-    is_wanted = np.isin(derived.graph.triples[:, 1], relations)
-    found = [(derived.graph.triples[is_wanted], derived.truth[is_wanted])]
+    derived = reasoner.view.probable
+    is_wanted = np.isin(derived.triples[:, 1], relations)
+    found = [(derived.triples[is_wanted], derived.truth[is_wanted])]
     least = _NEGLIGIBLE if len(queries) * entities > 10**6 else 0
     for done, rows in enumerate(planned := list(batches(queries, entities)), 1):
         guesses = Guesses.of(reasoner, calibrator, queries[rows])

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import Schema
-from graphattn.datasets.graphs import fingerprints
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import queries as asking
-from graphattn.reasoning.evidence.calibrator import Calibrator, query_features
-from graphattn.reasoning.evidence.reasoner import Reasoner, Shares
+from graphattn.reasoning.calibration.calibrator import Calibrator, query_features
 from graphattn.reasoning.graph.index import Graph, both_ways, find_all, ids_among
 from graphattn.reasoning.ranking import batches
+from graphattn.reasoning.reasoner import Reasoner, Shares
+from graphattn.reasoning.splits.splitting import fingerprints
 
 QUERIES = 4000  # That a calibration asks.
 _FOLDS, _ENOUGH_HIDDEN = 10, 2000
@@ -28,10 +27,10 @@ class Fold(NamedTuple):
 
 def hiding(reasoner: Reasoner) -> list[Fold]:
     """The graph without a tenth of its triples; a small one again without other tenths."""
-    graph, kg = reasoner.graph, reasoner.kg
+    graph, kg = reasoner.view.graph, reasoner.view.kg
     named = graph.triples.copy()
     named[:, 1] = ids_among(reasoner.model.relations, kg.relations)[named[:, 1]]
-    rows = np.flatnonzero(~Schema(kg).is_axiom(named))
+    rows = np.flatnonzero(reasoner.view.are_assertions(graph.triples) & (graph.truth == 1))
     rows = rows[np.argsort(fingerprints(kg, named[rows], seed=1))]
     parts = np.array_split(rows, _FOLDS)[: 1 + _FOLDS * _ENOUGH_HIDDEN // max(len(rows), 1)]
     return [
@@ -49,8 +48,8 @@ def calibrate(
     calibrator, rng = Calibrator(), np.random.default_rng(0)
     if not folds:
         return calibrator
-    hidden, visible = len(folds[0].hidden.triples), len(folds[0].reasoner.graph.triples)
-    folds = [Fold(r, h.with_triples(h.triples[~r.settled.holds(h.triples)])) for r, h in folds]
+    hidden, visible = len(folds[0].hidden.triples), len(folds[0].reasoner.view.graph.triples)
+    folds = [Fold(r, h.with_triples(h.triples[~r.view.settled.holds(h.triples)])) for r, h in folds]
     counted = [_Queries.of(fold, _COUNTED_QUERIES // len(folds), rng) for fold in folds]
     _, features, lacking, weight = map(np.concatenate, zip(*counted, strict=True))
     calibrator.fit_lacking(features, lacking, _in_examples(weight, lacking > 0))
@@ -81,7 +80,7 @@ class _Queries(NamedTuple):
 
     @staticmethod
     def of(fold: Fold, most: int, rng: np.random.Generator) -> "_Queries":
-        statistics, hidden = fold.reasoner.statistics, fold.hidden
+        statistics, hidden = fold.reasoner.view.statistics, fold.hidden
         without, weight = asking.sample(statistics, np.flatnonzero(statistics.num_heads), most, rng)
         is_without = hidden.answering(without)[1] == 0
         lacking = np.unique(both_ways(hidden.triples, hidden.num_relations)[:, :2], axis=0)
@@ -95,7 +94,7 @@ class _Queries(NamedTuple):
         self, fold: Fold, calibrator: Calibrator, budget: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Of those without a hidden answer, the ones that seem to lack one are likelier."""
-        is_asked, inclusion = asking.is_asked(fold.reasoner.statistics)[self.queries[:, 1]], 0
+        is_asked, inclusion = asking.is_asked(fold.reasoner.view.statistics)[self.queries[:, 1]], 0
         seeming = np.exp(calibrator.log_lacking(self.features) / 2) * self.weight
         for stratum, merit, share in (
             (self.lacking > 0, self.lacking**0.5, _WITH_ANSWER),
@@ -140,21 +139,21 @@ class Guesses(NamedTuple):
     @staticmethod
     def of(reasoner: Reasoner, calibrator: Calibrator, queries: np.ndarray) -> "Guesses":
         shares = reasoner.shares(queries)
-        (candidates, _, count), log_share = shares
-        is_open = (count > 0) & (candidates.entity < reasoner.graph.num_entities)
+        (candidates, count, _), log_share = shares
+        is_open = (count > 0) & (candidates.entity < reasoner.view.graph.num_entities)
         query, log_share = candidates.query[is_open], log_share[is_open]
-        lacking = np.exp(calibrator.log_lacking(query_features(reasoner.statistics, queries)))
+        lacking = np.exp(calibrator.log_lacking(query_features(reasoner.view.statistics, queries)))
         edges = np.column_stack([queries[query], candidates.entity[is_open]])
         rough = np.exp(log_share) * lacking.clip(0.2)[query]
         return Guesses(query, edges, log_share, _best(shares)[query], rough)
 
     def features(self, reasoner: Reasoner, calibrator: Calibrator, kept: np.ndarray) -> np.ndarray:
         parts = self.edges[kept], self.log_share[kept], self.best[kept]
-        return calibrator.answer_features(reasoner.statistics, *parts)
+        return calibrator.answer_features(reasoner.view.statistics, *parts)
 
 
 def _best(shares: Shares) -> np.ndarray:
-    (candidates, _, count), log_share = shares
+    (candidates, count, _), log_share = shares
     starts = np.append(0, candidates.others[:-1] + 1)
     return np.maximum.reduceat(np.where(count > 0, log_share, -25), starts)
 
@@ -163,18 +162,22 @@ def estimate(
     reasoner: Reasoner, calibrator: Calibrator, edges: np.ndarray, progress: Progress | None = None
 ) -> np.ndarray:
     """The probability of each (entity, relation, answer) row, before constraints have their say."""
-    edges = asking.as_asked(edges, asking.is_asked(reasoner.statistics))
-    probability = np.where(reasoner.stated.holds(edges), 1, reasoner.probable.truth_of(edges))
-    is_open = np.flatnonzero(probability < 1)
+    edges = asking.as_asked(edges, asking.is_asked(reasoner.view.statistics))
+    probability = np.where(
+        reasoner.view.stated.holds(edges), 1, reasoner.view.probable.truth_of(edges)
+    )
+    is_open = np.flatnonzero(~reasoner.view.settled.holds(edges))
     queries, query_of = np.unique(edges[is_open, :2], axis=0, return_inverse=True)
     order = np.argsort(query_of.ravel(), kind="stable")
-    for done, rows in enumerate(planned := list(batches(queries, reasoner.graph.num_entities)), 1):
+    for done, rows in enumerate(
+        planned := list(batches(queries, reasoner.view.graph.num_entities)), 1
+    ):
         shares = reasoner.shares(queries[rows])
         query, place = find_all(query_of.ravel()[order], rows)
         at = is_open[order[place]]
         log_share = shares.log_share[shares.evidence.candidates.find(query, edges[at, 2])]
         features = calibrator.answer_features(
-            reasoner.statistics, edges[at], log_share, _best(shares)[query]
+            reasoner.view.statistics, edges[at], log_share, _best(shares)[query]
         )
         probability[at] = np.maximum(probability[at], calibrator.probabilities(features))
         if progress:

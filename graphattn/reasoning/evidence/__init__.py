@@ -1,1 +1,1 @@
-"""The model: the sources of evidence for an answer, their mixer, and its calibrator."""
+"""The sources of evidence for an answer, one in each file, and the mixer that weighs them."""

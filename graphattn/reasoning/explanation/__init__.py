@@ -1,1 +1,1 @@
-"""The reasons for an answer: finding them, testing them and showing them."""
+"""The reasons for an answer: finding attended paths, naming reasons and showing them."""

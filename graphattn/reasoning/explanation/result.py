@@ -14,8 +14,9 @@ BREAKS = "It would break a constraint, if it were given"
 class RuleReason:
     """A rule that predicts the triple, and the graph's triples that make its body true.
 
-    A mined rule has its ``support`` and ``confidence``. One that went through exact inference has
-    a ``proof``, its ``weight`` is the fact's truth, and ``axiom`` names its source in the ontology.
+    A mined rule has its ``support`` and ``confidence``, which cover a random part of the graph if
+    they are ``sampled``. One that went through exact inference has a ``proof``, its ``weight`` is
+    the fact's truth, and ``axiom`` names its source in the ontology.
     """
 
     rule: str
@@ -25,12 +26,14 @@ class RuleReason:
     confidence: float | None = None
     proof: str | None = None
     axiom: str | None = None
+    sampled: bool = False
 
     @property
     def origin(self) -> str:
         if self.support is None:
             return f"axiom {self.axiom}" if self.axiom else "your rule"
-        return f"support {self.support:,}, confidence {self.confidence:.2f}"
+        counts = f"support {self.support:,}, confidence {self.confidence:.2f}"
+        return counts + ", in a sample" * self.sampled
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class PathReason:
 
     weight: float
     triples: list[Triple]
+
+
+Reason = RuleReason | PathReason
 
 
 @dataclass(frozen=True)

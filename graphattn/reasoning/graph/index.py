@@ -26,10 +26,17 @@ class Groups(NamedTuple):
 
 
 class Graph:
-    """The edges of entity ``n`` are ``start[n]:start[n + 1]``, by relation and then by target."""
+    """The edges of entity ``n`` are ``start[n]:start[n + 1]``, by relation and then by target.
+    ``truth`` has each triple's probability, by default 1."""
 
-    def __init__(self, triples: np.ndarray, num_entities: int, num_relations: int) -> None:
-        self.triples = triples
+    def __init__(
+        self,
+        triples: np.ndarray,
+        num_entities: int,
+        num_relations: int,
+        truth: np.ndarray | None = None,
+    ) -> None:
+        self.triples, self.truth = triples, np.ones(len(triples)) if truth is None else truth
         self.num_entities, self.num_relations = num_entities, num_relations
         edges = both_ways(triples, num_relations)
         codes = self._code(edges) + edges[:, 2]
@@ -49,6 +56,10 @@ class Graph:
 
     def with_triples(self, triples: np.ndarray) -> "Graph":
         return Graph(triples, self.num_entities, self.num_relations)
+
+    def only(self, rows: np.ndarray) -> "Graph":
+        """With these of its triples, which keep their probabilities."""
+        return Graph(self.triples[rows], self.num_entities, self.num_relations, self.truth[rows])
 
     def answers(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The answers that the graph states, as (row of ``queries``, entity)."""
@@ -73,6 +84,12 @@ class Graph:
 
     def holds(self, edges: np.ndarray) -> np.ndarray:
         return self.find(edges) >= 0
+
+    def truth_of(self, edges: np.ndarray) -> np.ndarray:
+        """The probability of each (source, relation, target) row, or 0 if it is no edge."""
+        edge, truth = self.find(edges), np.zeros(len(edges))
+        truth[edge >= 0] = self.truth[self.triple_of[edge[edge >= 0]]]
+        return truth
 
     def _code(self, queries: np.ndarray) -> np.ndarray:
         return (queries[:, 0] * (2 * self.num_relations) + queries[:, 1]) * self.num_entities
@@ -111,6 +128,11 @@ def edges_to(query: np.ndarray, answers: np.ndarray | list[int]) -> np.ndarray:
 
 def inverse(relation: np.ndarray, num_relations: int) -> np.ndarray:
     return (relation + num_relations) % (2 * num_relations)
+
+
+def pair_codes(triples: np.ndarray, num_entities: int) -> np.ndarray:
+    """A number for each triple's two entities, in either order."""
+    return np.sort(triples[:, ::2], 1) @ np.array([num_entities, 1])
 
 
 def ids_among(names: Sequence[str], known: Names) -> np.ndarray:

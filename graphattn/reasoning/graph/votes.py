@@ -1,4 +1,5 @@
-"""Short rules that are counted as a query ``q(h, ?)`` is asked, and the answers that they vote for.
+"""The network's input about the answers to ``q(h, ?)``: how well four kinds of short rule vote
+for each, by counts that are made as the query is asked.
 
 ====================  =========================================================================
 ``ONE_STEP``          ``q(X, Y) :- r(X, Y).``
@@ -33,21 +34,18 @@ class Ballot(NamedTuple):
     row_of: np.ndarray  # [N]
     entity: np.ndarray  # [_MAX_VOTED]. Entry 0 counts the rows in use.
     votes: np.ndarray  # [_MAX_VOTED, NUM_VOTES]
-    goal: int
-    best: np.ndarray  # [4, 4]: for the goal, each kind's best (edge, edge, support, paths)
 
 
 class Voter:
-    def __init__(self, statistics: Statistics, goal: int = -1) -> None:
+    def __init__(self, statistics: Statistics) -> None:
         self._statistics, size = statistics, statistics.graph.num_entities
-        votes, best = np.zeros((_MAX_VOTED, NUM_VOTES), np.float32), np.full((4, 4), -1)
-        entity = np.zeros(_MAX_VOTED, np.int64)
-        self.ballot = Ballot(np.zeros(size, np.int32), entity, votes, goal, best)
+        votes, entity = np.zeros((_MAX_VOTED, NUM_VOTES), np.float32), np.zeros(_MAX_VOTED, int)
+        self._ballot = Ballot(np.zeros(size, np.int32), entity, votes)
         self._weights = np.zeros(size, np.float32)
 
     def __call__(self, head: int, relation: int) -> tuple[np.ndarray, np.ndarray]:
         """The new answers with the strongest votes, sorted, and ``[n, NUM_VOTES]`` for them."""
-        groups, ballot = self._statistics.graph.groups, self.ballot
+        groups, ballot = self._statistics.graph.groups, self._ballot
         _by_paths(groups, self._statistics.rules(relation), head, ballot)
         _like_head(groups, head, relation, self._weights, ballot)
         known = _like_answers(groups, head, relation, ballot)
@@ -73,15 +71,11 @@ def _row(ballot: Ballot, entity: int) -> int:
 
 
 @jit
-def _vote(ballot: Ballot, kind: int, entity: int, why: tuple[int, int, int, int]) -> None:
-    """``why`` is the body's two edges (the second may be -1), the support and the paths."""
-    row, weight = _row(ballot, entity), why[2] / (why[3] + DOUBT)
+def _vote(ballot: Ballot, kind: int, entity: int, support: int, paths: int) -> None:
+    row, weight = _row(ballot, entity), support / (paths + DOUBT)
     ballot.votes[row, 2 * kind + 1] += weight
     if weight > ballot.votes[row, 2 * kind]:
         ballot.votes[row, 2 * kind] = weight
-        if entity == ballot.goal:
-            for place in range(4):
-                ballot.best[kind, place] = why[place]
 
 
 @jit
@@ -98,7 +92,7 @@ def _by_paths(graph: Groups, rules: ShortRules, head: int, ballot: Ballot) -> No
         support, paths = rules.one_step[first]
         for edge in range(start[group], min(start[group + 1], start[group] + allowed)):
             if support and target[edge] != head:
-                _vote(ballot, ONE_STEP, target[edge], (edge, -1, support, paths))
+                _vote(ballot, ONE_STEP, target[edge], support, paths)
         size = start[group + 1] - start[group]
         for edge in range(start[group], start[group + 1], _stride(size, _MAX_EDGES)):
             middle = target[edge]
@@ -117,7 +111,7 @@ def _by_paths(graph: Groups, rules: ShortRules, head: int, ballot: Ballot) -> No
                 for last in range(start[onward], start[onward + 1], _stride(size, _MAX_PEERS)):
                     steps += 1
                     if target[last] != head and target[last] != middle:
-                        _vote(ballot, TWO_STEPS, target[last], (edge, last, support, paths))
+                        _vote(ballot, TWO_STEPS, target[last], support, paths)
                         if degree <= _MAX_EDGES:
                             row = _row(ballot, target[last])
                             ballot.votes[row, _COMMON_NEIGHBOURS] += 1 / degree
@@ -153,7 +147,7 @@ def _like_head(
                     count += 1
                 support[row] += 1
         for row in answered[:count]:
-            _vote(ballot, LIKE_HEAD, ballot.entity[row], (edge, -1, support[row], paths))
+            _vote(ballot, LIKE_HEAD, ballot.entity[row], support[row], paths)
             support[row] = 0
 
     total = 1e-2
@@ -192,11 +186,11 @@ def _like_answers(graph: Groups, head: int, relation: int, ballot: Ballot) -> np
         if place + 1 < count and shared[place + 1] == group:
             continue
         size = start[group + 1] - start[group]
-        if len(sampled) < len(known):  # One hit in a sample is no pattern.
+        if len(sampled) < len(known):  # Scale up, but not the first hit, which may be chance.
             support = min(size, 1 + (support - 1) * len(known) // len(sampled))
         if support < size and support > max(5 * _FAINT * size, steps / _MAX_STEPS):
             for link in range(start[group], start[group + 1], _stride(size, 4 * _MAX_PEERS)):
-                _vote(ballot, LIKE_ANSWERS, target[link], (link, -1, support, size))
+                _vote(ballot, LIKE_ANSWERS, target[link], support, size)
                 steps += 1
         support = 0
     return known

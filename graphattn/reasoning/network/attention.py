@@ -97,6 +97,7 @@ class PathAttention(nn.Module):
             values = gather(state, senders) * gather(log_gate, senders).exp()
             state = torch.cat([state, encoding.states(frontier.query[new], frontier.entity[new])])
             bias = encoding.bias(number, frontier.query[hop.edge_index[1]], hop.relation)
+            bias = bias + like(hop.log_truth, bias).unsqueeze(1)
             state = layer(state, values, bias, hop, trace)
 
         candidates, prior, context = encoding.prior(frontier)

@@ -21,6 +21,7 @@ class Hop(NamedTuple):
     senders: np.ndarray  # [S] nodes
     edge_index: np.ndarray  # [2, E + nodes]: place in `senders` (S is the sink), and node
     relation: np.ndarray  # [E + nodes], where the sink's is 2R
+    log_truth: np.ndarray  # [E + nodes]: of each edge's probability, which adds to its bias
     edges: np.ndarray  # [E]: the graph's numbers for them
 
 
@@ -60,9 +61,10 @@ class Frontier:
         edge_index[0, :num_links], edge_index[0, num_links:] = source, num_senders
         edge_index[1, :num_links], edge_index[1, num_links:] = target, np.arange(len(self.query))
         sinks = np.full(len(self.query), 2 * graph.num_relations)
-        return Hop(
-            senders[:num_senders], edge_index, np.append(graph.relation[edges], sinks), edges
-        )
+        relation = np.append(graph.relation[edges], sinks)
+        log_truth = np.zeros(len(relation), np.float32)
+        log_truth[:num_links] = np.log(graph.truth[graph.triple_of[edges]])
+        return Hop(senders[:num_senders], edge_index, relation, log_truth, edges)
 
     def _by_priority(self, priority: np.ndarray) -> np.ndarray:
         """The nodes by query, best first, then oldest first. Packed keys sort fastest."""

@@ -1,4 +1,5 @@
-"""The weights that come with the package. ``training/pretraining.py`` makes them."""
+"""The weights that come with the package. ``training/pretraining.py`` makes them, and
+``pretrained.md`` credits the graphs that they learned from."""
 
 from pathlib import Path
 

@@ -1,1 +1,1 @@
-"""Path rules: mining them, applying them, and writing them as text."""
+"""Rules: what the user's and the ontology's entail, and the path rules that are mined."""

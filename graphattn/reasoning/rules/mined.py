@@ -3,22 +3,22 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from graphattn.datasets.entailed import is_weak
-from graphattn.datasets.graphs import Data, given_graph, training_part
+from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_count
 from graphattn.files.atomic import write_text
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.kg.vocabulary import RDF, RDFS
 from graphattn.logic import Rule, Rules
 from graphattn.logic.language.printing import Printer
 from graphattn.progress import Progress
 from graphattn.reasoning.graph.index import Graph
-from graphattn.reasoning.rules.mining import MAX_LENGTH, mine_paths
+from graphattn.reasoning.rules.mining import MAX_LENGTH, MIN_SUPPORT, Miner
 from graphattn.reasoning.rules.text import as_rule
+from graphattn.reasoning.splits.splitting import training_part
 
 _HEADER = """\
-% Mined rules. Edit or delete any, then: graphattn train DATA --rules FILE --no-mine -o MODEL
+% Mined rules. Keep those that you trust, and pass the file to any command as --rules FILE.
 % Support counts the pairs for which body and head both hold, and confidence is their share of
 % the pairs for which the body holds. The weight is a little lower, the fewer pairs there are."""
 
@@ -77,37 +77,36 @@ def mine(
     data: Data,
     *,
     max_length: int = MAX_LENGTH,
-    min_support: int = 2,
+    min_support: int = MIN_SUPPORT,
     min_confidence: float = 0.1,
     top: int = 20,
     seed: int = 0,
+    min_truth: float = MIN_TRUTH,
     progress: bool = False,
 ) -> MinedRules:
     """For each relation, the ``top`` rules of up to ``max_length`` steps that best predict it.
 
     ``data`` is as for ``train``. Only the triples that ``train`` would learn from are read, so the
-    rules can be passed to it without flattering its validation and test.
+    rules can be passed to it without flattering its validation and test. A weak triple counts
+    from ``min_truth`` up.
     """
     if check_count("max_length", max_length) > MAX_LENGTH:
         raise InputError(f"max_length is {max_length}, but the most is {MAX_LENGTH}.")
     if not 0 <= min_confidence <= 1:
         raise InputError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
-    options: dict[str, Any] = dict(
-        seed=check_count("seed", seed, least=0),
-        min_support=check_count("min_support", min_support),
-        max_rules=check_count("top", top),
-    )
-    kg = given_graph(training_part(data))
-    triples = kg.triple_array[~is_weak(kg, kg.triple_array)]
-    if not len(triples):
+    check_count("min_support", min_support)
+    check_count("top", top)
+    kg = given_graph(training_part(data)).likely(min_truth)
+    if not len(kg.triple_array):
         raise InputError("The graph has no triples between entities, so there is nothing to mine.")
-    graph = Graph(triples, len(kg.entities), len(kg.relations))
-    loops = set(triples[triples[:, 0] == triples[:, 2], 1].tolist())
+    graph, mined = Graph(kg.triple_array, len(kg.entities), len(kg.relations)), []
+    miner = Miner(graph, check_count("seed", seed, least=0), max_length)
     with Progress("rules", progress) as shown:
-        found = mine_paths(
-            graph, shown, max_length=max_length, min_confidence=min_confidence, **options
-        )
-    mined = [
-        MinedRule(as_rule(r.head, r.body, r.weight, kg.relations, loops), *r.counts) for r in found
-    ]
+        for head in range(graph.num_relations):
+            found = miner.rules(head)
+            good = [r for r in found if r.support >= max(min_support, min_confidence * r.pairs)]
+            for each in good[:top]:
+                rule = as_rule(head, each.body, each.weight, kg.relations, miner.loops)
+                mined.append(MinedRule(rule, each.support, each.pairs, each.sampled))
+            shown.update((head + 1) / graph.num_relations, f"{len(mined):,} mined")
     return MinedRules(mined, {"rdf": RDF, "rdfs": RDFS} | kg.prefixes)

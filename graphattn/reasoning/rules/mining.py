@@ -1,83 +1,53 @@
-"""Finding path rules: sample paths between each relation's pairs, then count what they predict.
+"""The miner behind ``mine``, a trained model's rules and a prediction's reasons.
 
-This is AnyBURL's bottom-up method (Meilicke et al. 2019), for rules without constants.
+It samples paths between a relation's pairs, then counts what they predict. This is AnyBURL's
+bottom-up method (Meilicke et al. 2019).
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.progress import Progress
-from graphattn.reasoning.graph.index import Graph, find_all, inverse, spans
+from graphattn.reasoning.graph.index import Graph, backwards, find_all, inverse, spans
 from graphattn.reasoning.graph.statistics import DOUBT
 from graphattn.reasoning.limits import Limit
-from graphattn.reasoning.rules import walks
-from graphattn.reasoning.rules.paths import Walker
+from graphattn.reasoning.rules.walks import Walker, count_pairs
 
 MAX_LENGTH = 3
+MIN_SUPPORT = 2  # A rule with less rests on a single triple.
 _SAMPLED_PAIRS = 512
 _SAMPLED_EDGES = {2: 256, 3: 16}  # By the body's length: how many edges to try at each end.
 _MAX_PATHS = 100_000
-_CANDIDATES = 150  # Of either sort, for each relation and length.
+_CANDIDATES = 150  # Bodies by each of two measures, for each relation and length.
 _COUNTING_STEPS = 50_000  # After this many edges, a rule's counts are left at a sample.
-_MAX_STEPS_PER_ORIGIN = 5_000  # A rule that costs more would slow every query.
-
-
-class Counts(NamedTuple):
-    """A body joins ``pairs`` pairs of entities, and the head holds for ``support`` of them."""
-
-    support: int
-    pairs: int
-    sampled: bool
+_MAX_STEPS_PER_ORIGIN = 5_000  # A rule that costs more would be slow to apply.
 
 
 class Counted(NamedTuple):
+    """A rule's body joins ``pairs`` pairs of entities, and its head holds for ``support`` of them.
+    With ``sampled``, the counts cover a random part of the graph."""
+
     head: int
     body: list[int]
-    counts: Counts
+    support: int
+    pairs: int
+    sampled: bool = False
 
     @property
     def weight(self) -> float:
         """Never 0, which would be no vote, nor 1, which is for the rules that a user is sure of."""
-        weight = self.counts.support / (self.counts.pairs + DOUBT)
-        return min(max(round(weight, 4), 0.0001), 0.9999)
+        return min(max(round(self.support / (self.pairs + DOUBT), 4), 0.0001), 0.9999)
 
 
-def mine_paths(
-    graph: Graph,
-    progress: Progress,
-    *,
-    seed: int,
-    max_length: int = MAX_LENGTH,
-    min_support: int = 2,
-    min_confidence: float = 0.01,
-    max_rules: int = 200,
-    limit: Limit | None = None,
-) -> list[Counted]:
-    """Each relation's ``max_rules`` best rules, by relation and then best first."""
-    miner, rules = _Miner(graph, seed), []
-    for head in range(graph.num_relations):
-        # Short of time, each relation gets an equal turn, and tries its short bodies first.
-        turn = limit and limit.share(1 / (graph.num_relations - head))
-        if limit and limit.reached():
-            break
-        kept = []
-        for body in miner.candidates(head, max_length):
-            counts = miner.counts(head, body)
-            if counts and counts.support >= max(min_support, min_confidence * counts.pairs):
-                kept.append(Counted(head, body.tolist(), counts))
-            if turn and turn.reached():
-                break
-        rules += sorted(kept, key=lambda rule: (-rule.weight, len(rule.body)))[:max_rules]
-        progress.update((head + 1) / graph.num_relations, f"{len(rules):,} mined")
-    return rules
+class Miner:
+    """It mines a relation when that is first asked for."""
 
-
-class _Miner:
-    def __init__(self, graph: Graph, seed: int) -> None:
-        self.graph, self.rng = graph, np.random.default_rng(seed)
-        self.walker = Walker(graph, MAX_LENGTH)
+    def __init__(self, graph: Graph, seed: int = 0, max_length: int = MAX_LENGTH) -> None:
+        self.graph, self._seed, self._max_length = graph, seed, max_length
+        self.loops = set(graph.relation[graph.source == graph.target].tolist())
+        self._walker, rng = Walker(graph, MAX_LENGTH), np.random.default_rng(seed)
         pairs = graph.source * graph.num_entities + graph.target
         self._by_pair = np.argsort(pairs, kind="stable")
         self._pairs = pairs[self._by_pair]
@@ -85,16 +55,42 @@ class _Miner:
         counts = np.bincount(graph.relation, minlength=2 * graph.num_relations)
         self._frequency = counts.astype(float)
         self._edges_with = np.split(by_relation, np.cumsum(counts)[:-1])
-        self._origins = [
-            self.rng.permutation(np.unique(graph.source[edges])) for edges in self._edges_with
-        ]
+        self._origins = [rng.permutation(np.unique(graph.source[e])) for e in self._edges_with]
+        self._mined: dict[int, list[Counted]] = {}
 
-    def candidates(self, head: int, max_length: int) -> Iterator[np.ndarray]:
+    def rules(self, head: int, limit: Limit | None = None) -> list[Counted]:
+        """The path rules that predict a relation, best first. Short bodies are tried first, so
+        those are what a ``limit`` leaves."""
+        if head not in self._mined:
+            self._rng = np.random.default_rng([self._seed, head])
+            bodies = takewhile(lambda _: not (limit and limit.reached()), self._candidates(head))
+            found = filter(None, (self._counted(head, body) for body in bodies))
+            self._mined[head] = sorted(found, key=lambda rule: (-rule.weight, len(rule.body)))
+        return self._mined[head]
+
+    def with_constant(self, edge: np.ndarray) -> Iterator[tuple[Counted, np.ndarray]]:
+        """For the edge ``q(x, c)``, the best rule ``q(X, c) :- r(X, d).`` whose body holds for
+        ``x``, and that body's edge, if ``x`` has another edge. The counts are exact."""
+        graph, groups = self.graph, self.graph.groups
+        holders = graph.answers(backwards(edge[None], graph.num_relations))[1]
+        own = graph.edges_of(edge[:1])[1]
+        own = own[(graph.relation[own] != edge[1]) | (graph.target[own] != edge[2])]
+        if not len(own):
+            return
+        # An edge's reverse group lists all entities that have the same relation to the same end.
+        shared, bodies = np.sort(groups.reverse[graph.edges_of(holders)[1]]), groups.reverse[own]
+        support = np.searchsorted(shared, bodies, "right") - np.searchsorted(shared, bodies)
+        size = groups.start[bodies + 1] - groups.start[bodies]
+        best = np.argmax(support / (size + DOUBT))
+        body = np.array([edge[0], graph.relation[own[best]], graph.target[own[best]]])
+        yield Counted(int(edge[1]), [int(body[1])], int(support[best]), int(size[best])), body
+
+    def _candidates(self, head: int) -> Iterator[np.ndarray]:
         """For each length, bodies that join many of a sample of the relation's pairs: the most of
         all, and the most for how common their relations are."""
-        edges = self.rng.permutation(self._edges_with[head])[:_SAMPLED_PAIRS]
+        edges = self._rng.permutation(self._edges_with[head])[:_SAMPLED_PAIRS]
         first, last = self.graph.source[edges], self.graph.target[edges]
-        for length in range(1, max_length + 1):
+        for length in range(1, self._max_length + 1):
             pair, steps = self._paths(first[first != last], last[first != last], length)
             shape = (2 * self.graph.num_relations,) * length
             found = np.unique(np.ravel_multi_index(steps, shape) * _SAMPLED_PAIRS + pair)
@@ -105,15 +101,15 @@ class _Miner:
             best = dict.fromkeys(np.stack(orders, 1)[:_CANDIDATES].ravel().tolist())
             yield from (body for body in bodies[list(best)] if body.tolist() != [head])
 
-    def counts(self, head: int, body: np.ndarray) -> Counts | None:
-        """None for a rule that is too slow to apply."""
-        origins, walker = self._origins[body[0]], self.walker
-        pairs, support, used, steps = walks.count_pairs(
+    def _counted(self, head: int, body: np.ndarray) -> Counted | None:
+        """None for a rule without support, or one that is too slow to apply."""
+        origins, walker = self._origins[body[0]], self._walker
+        pairs, support, used, steps = count_pairs(
             walker.edges, head, body, origins, _COUNTING_STEPS, *walker.scratch
         )
-        if steps > used * _MAX_STEPS_PER_ORIGIN:
+        if not support or steps > used * _MAX_STEPS_PER_ORIGIN:
             return None
-        return Counts(support, pairs, used < len(origins))
+        return Counted(head, body.tolist(), support, pairs, used < len(origins))
 
     def _paths(
         self, first: np.ndarray, last: np.ndarray, length: int
@@ -140,7 +136,7 @@ class _Miner:
         place = np.searchsorted(self._pairs, wanted)
         count = (np.searchsorted(self._pairs, wanted, side="right") - place) * (first != last)
         if count.sum() > _MAX_PATHS:  # One of each set of parallel edges will do.
-            place, count = place + self.rng.integers(count.clip(1)), count.clip(max=1)
+            place, count = place + self._rng.integers(count.clip(1)), count.clip(max=1)
         owner, place = spans(place, count)
         return owner, self._by_pair[place]
 
@@ -151,7 +147,7 @@ class _Miner:
         graph, degree = self.graph, self.graph.degree[entities]
         taken = np.minimum(degree, most)
         owner, step = spans(np.zeros_like(taken), taken)
-        shift = self.rng.integers(degree)[owner]
+        shift = self._rng.integers(degree)[owner]
         edge = graph.start[entities[owner]] + (step * degree[owner] + shift) // taken[owner]
         onward = (graph.target[edge] != entities[owner]) & (graph.target[edge] != avoided[owner])
         return owner[onward], edge[onward]

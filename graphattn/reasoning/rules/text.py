@@ -1,6 +1,6 @@
 """Between path rules as ids and the rule syntax."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 
 from graphattn.kg.names import Names
@@ -35,8 +35,13 @@ def as_rule(
     return Rule(Atom(names[head], (stops[0], stops[-1])), (*atoms, *distinct), weight=weight)
 
 
-def as_path(rule: Rule, relations: Names) -> tuple[int, list[int], float] | None:
-    """(head, body, weight) if the rule is a path between the head's variables, and else None."""
+def paths_among(rules: Iterable[Rule], relations: Names) -> set[tuple[int, ...]]:
+    """(head, *body) for those of the rules that are paths. They take the place of mined ones."""
+    return {path for rule in rules if (path := _as_path(rule, relations))}
+
+
+def _as_path(rule: Rule, relations: Names) -> tuple[int, ...] | None:
+    """(head, *body) if the rule is a path between the head's variables, and else None."""
     atoms = list(rule.atoms())
     if not all(type(part) in (Atom, Comparison) for part in rule.body):
         return None
@@ -63,4 +68,4 @@ def as_path(rule: Rule, relations: Names) -> tuple[int, list[int], float] | None
     tests = [part for part in rule.body if isinstance(part, Comparison)]
     implied = all(t.operator == "\\=" and len({*t.terms} & {*stops}) == 2 for t in tests)
     is_path = stops[-1] == last and len(set(stops)) == len(stops)
-    return (head, body, rule.weight) if is_path and implied else None
+    return (head, *body) if is_path and implied else None

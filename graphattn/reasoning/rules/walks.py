@@ -1,12 +1,13 @@
 """Following a sequence of relations through a graph, never visiting an entity twice.
 
-A *body* is a row of relations, padded with -1. ``edges`` is ``(start, relation, target)`` of a
-``Graph``.
+A *body* is a row of relations, padded with -1.
+``edges`` is ``(start, relation, target)`` of a ``Graph``.
 """
 
 import numpy as np
 
 from graphattn.jit import jit
+from graphattn.reasoning.graph.index import Graph
 
 MAX_STEPS = 2**18  # Edges that one body may try from one entity. Only hubs get that far.
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -128,3 +129,18 @@ def fire(
     for entity in reached[:used]:
         row_of[entity] = -1
     return used
+
+
+class Walker:
+    """A graph's edges, with the scratch space for bodies of up to ``longest`` steps."""
+
+    def __init__(self, graph: Graph, longest: int) -> None:
+        self.edges = graph.start, graph.relation, graph.target
+        size = graph.num_entities
+        self.scratch = np.zeros(size, bool), np.empty(size, int), np.empty((2, longest + 1), int)
+
+    def path(self, body: np.ndarray, origin: int, goal: int) -> np.ndarray | None:
+        """The edges of one path along ``body`` from ``origin`` to ``goal``, if there is one."""
+        count, _ = walk(self.edges, body, origin, goal, *self.scratch)
+        _, ends, path = self.scratch
+        return path[1, : len(body)].copy() if goal in ends[:count][-1:] else None

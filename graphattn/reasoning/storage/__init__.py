@@ -5,7 +5,7 @@ from graphattn.storage.archive import Archive
 ARCHIVE = Archive(
     noun="model",
     command="graphattn train DATA -o FOLDER",
-    version=2,
+    version=3,
     files=("model.json", "weights.safetensors", "names.json"),
     needs_own_folder=True,
 )

@@ -1,10 +1,22 @@
-"""The migration of format 1's settings and tensors to the current keys."""
+"""Models that were trained for format 1. They keep the scores that they had then: their network has
+the encoder of ``lookup.py``, the user's weighted path rules are applied once, and neither the
+ontology nor a fact's being certain changes a score."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
+
+from graphattn.reasoning.evidence.rules import OwnRules
+from graphattn.reasoning.evidence.source import Source
+from graphattn.reasoning.graph.index import Graph
+from graphattn.reasoning.model import Model
+from graphattn.reasoning.rules.entailment import Entailment
+from graphattn.reasoning.rules.paths import PathRules
+from graphattn.reasoning.storage.format_2 import Arrays
+from graphattn.reasoning.view import View
 
 _RENAMED = (
     (r"network\.layers\.(\d+)\.lin_query\.", r"network.encoder.lin_bias.\1.0."),
@@ -14,11 +26,39 @@ _RENAMED = (
 )
 
 
-def migrated(
-    settings: dict[str, Any], tensors: dict[str, Tensor]
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def migrated(settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """To the keys of format 2."""
     for old, new in _RENAMED:
-        tensors = {re.sub(f"^{old}", new, key): value for key, value in tensors.items()}
-    tensors["mixer.weights"] = F.pad(tensors["mixer.weights"], (0, 1))  # It lacks the last feature.
+        arrays = {re.sub(f"^{old}", new, key): value for key, value in arrays.items()}
+    # It lacks the last feature.
+    arrays["mixer.weights"] = np.pad(arrays["mixer.weights"], ((0, 0), (0, 0), (0, 1)))
     added = {"encoder": "lookup", "ontology": True, "split_seed": settings["report"]["seed"]}
-    return settings | added, tensors
+    return settings | added, arrays
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format1Model(Model):
+    unchained: PathRules
+
+    def sources(self, view: View, rows: np.ndarray) -> list[Source]:
+        sources = super().sources(view, rows)
+        return [_OwnRules(view, self) if isinstance(s, OwnRules) else s for s in sources]
+
+    def settled(self, view: View) -> Graph:
+        return view.stated
+
+
+@dataclass(frozen=True)
+class _OwnRules(OwnRules):
+    model: Format1Model
+
+    def truths(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        row, entity, votes = self.model.unchained.votes(self.view.graph, queries)
+        found = self._chained.truths(queries), (row, entity, votes[:, 0])
+        rows, entities, truths = map(np.concatenate, zip(*found, strict=True))
+        return rows, entities, truths
+
+    @cached_property
+    def _chained(self) -> OwnRules:
+        entailment = Entailment(self.model.rules, self.view.kg, ontology=False)
+        return OwnRules(View(entailment, self.view.relations, self.view.min_truth))

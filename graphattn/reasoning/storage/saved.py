@@ -1,160 +1,164 @@
-"""A model as JSON and safetensors, and back. Reading one never runs code.
+"""A model as the contents of an archive, and back.
 
-Every key is spelled out here, but for those of two ``state_dict``s. The format also fixes
-what the numbers mean: ``r + R`` is relation ``r`` backwards, the mixer's columns are in the order
-of ``mixer.features``, the encoder's and the calibrator's inputs are those of ``graph/``, and
-``trained_on`` holds ``fingerprints``. A change to any of these needs a new format version.
+Every key is spelled out here, but for those of the ``state_dict``s and the features' names. The
+format also fixes what the numbers mean: ``r + R`` is relation ``r`` backwards, the encoder's inputs
+are those of ``graph/``, and ``trained_on`` holds ``fingerprints``. A change to any of these needs a
+new format version, and a migration beside this file.
 """
 
-import os
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from graphattn.errors import check_count
+from graphattn.files.atomic import FilePath
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
+from graphattn.kg.truths import check_min_truth
 from graphattn.logic import Rules
-from graphattn.reasoning.evidence import mixer
-from graphattn.reasoning.evidence.calibrator import Calibrator
-from graphattn.reasoning.evidence.embeddings import Embeddings
-from graphattn.reasoning.evidence.model import Model
+from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.graph.labels import relation_names
+from graphattn.reasoning.model import Model
 from graphattn.reasoning.network.attention import PathAttention, Shape
+from graphattn.reasoning.network.complex import Embeddings
 from graphattn.reasoning.network.encoder import Encoder
-from graphattn.reasoning.network.lookup import LookupEncoder
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.storage import ARCHIVE, format_1
+from graphattn.reasoning.storage import ARCHIVE, format_1, format_2
+from graphattn.reasoning.storage.format_2 import Arrays
+from graphattn.reasoning.storage.lookup import LookupEncoder
 from graphattn.storage.archive import Contents
 
 _MAX_DEPTH, _MAX_WIDTH = 64, 1024
+_RULE_KEYS = "heads", "bodies", "weights", "support", "pairs"
+_MIGRATIONS = format_1.migrated, format_2.migrated  # Each leads to the next format.
 
-Module = TypeVar("Module", bound=torch.nn.Module)
-Saved = tuple[Model, KnowledgeGraph, dict[str, Any]]
+
+class Saved(NamedTuple):
+    model: Model
+    graph: KnowledgeGraph
+    report: dict[str, Any]
+    calibrator: Calibrator | None
 
 
-def save(
-    path: str | os.PathLike[str], model: Model, kg: KnowledgeGraph, report: dict[str, Any]
-) -> None:
-    encoder = model.network.encoder
+def save(path: FilePath, saved: Saved) -> None:
+    model, encoder = saved.model, saved.model.network.encoder
     is_lookup = isinstance(encoder, LookupEncoder)
     settings = {
-        "report": report,
+        "report": saved.report,
         "network": asdict(model.network.shape) | ({"rank": encoder.rank} if is_lookup else {}),
         "encoder": "lookup" if is_lookup else "statistics",
         "ontology": model.ontology,
+        "min_truth": float(model.min_truth),
         "split_seed": model.split_seed,
         "relations": list(model.relations),
         "own_rules": str(model.rules).split("\n"),
     }
-    ARCHIVE.write(path, Contents(settings, _arrays(model), kg, {"embedded": list(model.embedded)}))
+    groups: dict[str, dict[str, Any]] = {
+        "network": model.network.state_dict(),
+        "weights": model.weights,
+        "embedded_weights": model.embedded_weights,
+        "embeddings": model.embeddings._asdict() if model.embeddings else {},
+        "calibrator": saved.calibrator.state_dict() if saved.calibrator else {},
+    }
+    arrays = {
+        f"{group}.{key}": torch.as_tensor(value, device="cpu").numpy()
+        for group, values in groups.items()
+        for key, value in values.items()
+    }
+    arrays["trained_on"] = model.trained_on.view(np.int64)
+    for kind in ("mined", "unchained"):
+        if (rules := getattr(model, kind, None)) is not None:
+            arrays |= {f"{kind}.{key}": getattr(rules, key) for key in _RULE_KEYS}
+    ARCHIVE.write(path, Contents(settings, arrays, saved.graph, {"embedded": list(model.embedded)}))
 
 
-def load(path: str | os.PathLike[str]) -> Saved:
+def load(path: FilePath) -> Saved:
     return ARCHIVE.read(path, _decoded)
 
 
-def _arrays(model: Model) -> dict[str, np.ndarray]:
-    arrays: dict[str, Any] = {
-        **{f"network.{key}": value for key, value in model.network.state_dict().items()},
-        **_path_arrays("mined", model.mined),
-        "mined.support": model.counts[:, 0].copy(),
-        "mined.pairs": model.counts[:, 1].copy(),
-        "mixer.weights": model.weights,
-        "trained_on": model.trained_on.view(np.int64),
-    }
-    if model.unchained is not None:
-        arrays |= _path_arrays("unchained", model.unchained)
-    if model.calibrator:
-        arrays |= {f"calibrator.{k}": value for k, value in model.calibrator.state_dict().items()}
-    if model.embeddings:
-        arrays["embeddings.entities"] = model.embeddings.entities
-        arrays["embeddings.relations"] = model.embeddings.relations
-    return {key: torch.as_tensor(value).numpy(force=True) for key, value in arrays.items()}
-
-
-def _path_arrays(kind: str, rules: PathRules) -> dict[str, np.ndarray]:
-    return {
-        f"{kind}.heads": rules.heads,
-        f"{kind}.bodies": rules.bodies,
-        f"{kind}.weights": rules.weights,
-    }
-
-
 def _decoded(contents: Contents) -> Saved:
-    settings, kg, names = contents.settings, contents.kg, contents.names
-    tensors = {key: torch.from_numpy(array) for key, array in contents.arrays.items()}
-    if settings["format_version"] == 1:
-        settings, tensors = format_1.migrated(settings, tensors)
+    settings, arrays, embedded = contents.settings, contents.arrays, contents.names["embedded"]
+    for migrated in _MIGRATIONS[settings["format_version"] - 1 :]:
+        settings, arrays = migrated(settings, arrays)
     check_count("the seed", settings["report"]["seed"], least=0)
-    is_lookup = settings["encoder"] == "lookup"
-    size, rules = len(settings["relations"]), Rules.parse("\n".join(settings["own_rules"]))
-    model = Model(
-        relations=relation_names(kg, settings["relations"]),
-        network=_network(size, settings["network"], is_lookup, tensors),
-        rules=rules,
+    check_min_truth(settings["min_truth"])
+    size = len(settings["relations"])
+    parts: dict[str, Any] = dict(
+        relations=relation_names(contents.kg, settings["relations"]),
+        network=_network(size, settings, _tensors("network", arrays)),
+        rules=Rules.parse("\n".join(settings["own_rules"])),
         ontology=bool(settings["ontology"]),
-        mined=_path_rules("mined", size, tensors),
-        counts=np.stack([tensors["mined.support"], tensors["mined.pairs"]], 1),
-        embeddings=_embeddings(len(names["embedded"]), size, tensors),
-        embedded=Names(names["embedded"]),
-        weights=tensors["mixer.weights"].float().numpy(),
-        trained_on=tensors["trained_on"].numpy().view(np.uint64),
-        calibrator=_filled(Calibrator(), "calibrator", tensors)
-        if "calibrator.shift" in tensors
-        else None,
+        min_truth=settings["min_truth"],
+        embeddings=_embeddings(len(embedded), size, _tensors("embeddings", arrays)),
+        embedded=Names(embedded),
+        trained_on=arrays["trained_on"].view(np.uint64),
         split_seed=check_count("the split's seed", settings["split_seed"], least=0),
-        unchained=_path_rules("unchained", size, tensors) if is_lookup else None,
     )
-    if model.weights.shape != (2, 2 * size, mixer.NUM_FEATURES):
-        raise ValueError("the mixer has another size")
-    if model.counts.shape != (len(model.mined), 2) or (model.counts < 1).any():
-        raise ValueError("the mined rules lack counts")
-    return model, kg, settings["report"]
+    for kind in ("weights", "embedded_weights"):
+        parts[kind] = _group(kind, arrays)
+        if any(each.shape != (2 * size,) for each in parts[kind].values()):
+            raise ValueError("the mixer has another size")
+    for kind in ("mined", "unchained"):
+        if group := _group(kind, arrays):
+            parts[kind] = _path_rules(size, group)
+    calibrator = None
+    if state := _tensors("calibrator", arrays):
+        (calibrator := Calibrator()).load_state_dict(state)
+    return Saved(
+        (format_1.Format1Model if "unchained" in parts else Model)(**parts),
+        contents.kg,
+        settings["report"],
+        calibrator,
+    )
 
 
-def _network(
-    size: int, saved: dict[str, int], is_lookup: bool, tensors: dict[str, Tensor]
-) -> PathAttention:
+def _group(name: str, arrays: Arrays) -> Arrays:
+    start = f"{name}."
+    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
+
+
+def _tensors(name: str, arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {key: torch.from_numpy(each) for key, each in _group(name, arrays).items()}
+
+
+def _network(size: int, settings: dict[str, Any], state: dict[str, torch.Tensor]) -> PathAttention:
+    saved = settings["network"]
     shape = Shape(*(check_count(each.name, saved[each.name]) for each in fields(Shape)))
     rank = check_count("rank", saved.get("rank", 1))
     if shape.depth > _MAX_DEPTH or max(shape.channels, shape.heads, rank) > _MAX_WIDTH:
         raise ValueError(f"no network has {shape}")
-    is_trained = "network.encoder.relations.of_query" in tensors
     with torch.random.fork_rng([]), torch.device("cpu"):  # The first weights are random.
-        encoder = (
-            LookupEncoder(shape, size, rank) if is_lookup else Encoder(shape, size * is_trained)
-        )
-        return _filled(PathAttention(shape, encoder).float(), "network", tensors)
+        encoder: torch.nn.Module = Encoder(shape, size * ("encoder.relations.of_query" in state))
+        if settings["encoder"] == "lookup":
+            encoder = LookupEncoder(shape, size, rank)
+        network = PathAttention(shape, encoder).float()
+    network.load_state_dict(state)
+    return network
 
 
-def _filled(module: Module, name: str, tensors: dict[str, Tensor]) -> Module:
-    module.load_state_dict({key: tensors[f"{name}.{key}"] for key in module.state_dict()})
-    return module
-
-
-def _path_rules(kind: str, size: int, tensors: dict[str, Tensor]) -> PathRules:
-    """Checked, since compiled loops trust them."""
-    heads, bodies, weights = (tensors[f"{kind}.{key}"] for key in ("heads", "bodies", "weights"))
+def _path_rules(size: int, arrays: Arrays) -> PathRules:
+    """Checked, since compiled loops trust them. The user's rules of format 1 have no counts."""
+    ones = np.ones(len(arrays["heads"]), np.int64)
+    rules = PathRules(size, **{"support": ones, "pairs": ones} | arrays)
+    heads, bodies, weights, support, pairs = (getattr(rules, key) for key in _RULE_KEYS)
     fits = (
-        (heads.dtype, bodies.dtype, weights.dtype) == (torch.int64, torch.int64, torch.float64)
-        and heads.shape == weights.shape == bodies[:, 0].shape == (len(bodies),)
-        and ((heads >= 0) & (heads < size) & (bodies[:, 0] >= 0)).all()
-        and (bodies < 2 * size).all()
+        (heads.dtype, bodies.dtype, weights.dtype) == (np.int64, np.int64, np.float64)
+        and heads.shape == weights.shape == bodies[:, 0].shape == support.shape == pairs.shape
+        and ((heads >= 0) & (heads < size) & (bodies[:, 0] >= 0) & (pairs > 0)).all()
+        and ((bodies >= -1) & (bodies < 2 * size)).all()
     )
     if not fits:
-        raise ValueError(f"the {kind} rules are no paths over its relations")
-    return PathRules(size, heads.numpy(), bodies.numpy(), weights.numpy())
+        raise ValueError("some rules are no paths over its relations")
+    return rules
 
 
-def _embeddings(count: int, size: int, tensors: dict[str, Tensor]) -> Embeddings | None:
+def _embeddings(count: int, size: int, tables: dict[str, torch.Tensor]) -> Embeddings | None:
     if not count:
         return None
-    entities, relations = tensors["embeddings.entities"], tensors["embeddings.relations"]
-    width = entities.size(-1) // 2 * 2
-    if (entities.shape, relations.shape) != ((count, width), (2 * size, width)):
+    found = Embeddings(**tables)
+    width = found.entities.size(-1) // 2 * 2
+    if (found.entities.shape, found.relations.shape) != ((count, width), (2 * size, width)):
         raise ValueError("the embeddings have another size")
-    return Embeddings(entities, relations)
+    return found

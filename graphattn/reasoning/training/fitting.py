@@ -9,15 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import pair_codes
 from graphattn.progress import Progress
-from graphattn.reasoning.evidence import embeddings
-from graphattn.reasoning.evidence.embeddings import Embeddings, Hyperparameters
-from graphattn.reasoning.graph.index import Graph, both_ways
+from graphattn.reasoning.graph.index import Graph, both_ways, pair_codes
 from graphattn.reasoning.graph.statistics import Statistics
 from graphattn.reasoning.limits import Limit
 from graphattn.reasoning.machine import Team
 from graphattn.reasoning.network.attention import PathAttention
+from graphattn.reasoning.network.complex import Embeddings, Hyperparameters, averaged, learn
 
 BATCH_SIZE = 32
 _SAME_RELATION = 4  # Queries in a row. The encoder's cost grows with a batch's relations.
@@ -118,14 +116,14 @@ def epochs(graph: Graph, rng: np.random.Generator, *, whole_pairs: bool) -> Iter
     while True:
         for rows in np.array_split(rng.permutation(size), size // hidden):
             gone = np.isin(pairs, pairs[rows]) if whole_pairs else rows
-            yield from episode(graph, np.delete(triples, gone, 0), triples[rows], rng)
+            yield from episode(graph, np.delete(np.arange(size), gone), triples[rows], rng)
 
 
 def episode(
     truth: Graph, visible: np.ndarray, hidden: np.ndarray, rng: np.random.Generator
 ) -> Iterator[Batch]:
-    """Ask for each hidden triple once in each direction."""
-    statistics = Statistics(truth.with_triples(visible))
+    """Ask for each hidden triple once in each direction. ``visible`` are rows of ``truth``."""
+    statistics = Statistics(truth.only(visible))
     queries = rng.permutation(both_ways(hidden, truth.num_relations))
     queries = queries[np.argsort(queries[:, 1], kind="stable")]
     run = np.arange(len(queries)) // _SAME_RELATION
@@ -155,7 +153,7 @@ def fit_embeddings(
         if turn.reached():
             break
         interval = _interval(graph, setting.batch_size // 2)
-        for steps, latest in enumerate(embeddings.learn(graph, setting, rng, device), 1):
+        for steps, latest in enumerate(learn(graph, setting, rng, device), 1):
             last = turn.reached(steps)
             if last or steps % interval == 0:
                 if plateau.is_best(validate(latest)):
@@ -165,7 +163,7 @@ def fit_embeddings(
             if last or plateau.stale == _PATIENCE:
                 break
         members.append(best)
-    return embeddings.averaged(members) if members else None
+    return averaged(members) if members else None
 
 
 def _interval(graph: Graph, queries_per_step: int) -> int:

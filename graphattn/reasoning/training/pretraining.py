@@ -3,10 +3,8 @@
 python -m graphattn.reasoning.training.pretraining
 """
 
-from argparse import ArgumentParser
 from collections.abc import Iterator
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -17,6 +15,7 @@ from graphattn.progress import Progress
 from graphattn.reasoning import machine
 from graphattn.reasoning.graph.index import Graph
 from graphattn.reasoning.limits import limit_of
+from graphattn.reasoning.network.attention import PathAttention
 from graphattn.reasoning.network.pretrained import WEIGHTS, new_network
 from graphattn.reasoning.training import fitting
 
@@ -35,25 +34,18 @@ def _episodes(name: str, least: float, rng: np.random.Generator) -> Iterator[fit
     kg = given_graph(external(f"kg/{name}"))
     truth = Graph(kg.triple_array, len(kg.entities), len(kg.relations))
     while True:
-        hidden, rest = np.split(rng.permutation(truth.triples), [_HIDDEN])
-        yield from fitting.episode(
-            truth, rest[: int(len(rest) * least ** rng.random())], hidden, rng
-        )
+        hidden, rest = np.split(rng.permutation(len(truth.triples)), [_HIDDEN])
+        visible = rest[: int(len(rest) * least ** rng.random())]
+        yield from fitting.episode(truth, visible, truth.triples[hidden], rng)
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--steps", type=int, default=STEPS)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-o", "--output", type=Path, default=WEIGHTS)
-    args = parser.parse_args()
-    rng, network = np.random.default_rng(args.seed), new_network(seed=args.seed)
+def pretrain(steps: int = STEPS, seed: int = 0) -> PathAttention:
+    rng, network = np.random.default_rng(seed), new_network(seed=seed)
     batches = map(next, cycle([_episodes(*graph, rng) for graph in GRAPHS]))
     with machine.keeping_freed_memory(), Progress("pretraining", shown=True) as progress:
-        limit = limit_of(None, args.steps)
-        fitting.fit_network(network, batches, None, limit, machine.Team(), progress)
-    safetensors.torch.save_file(network.state_dict(), args.output)
+        fitting.fit_network(network, batches, None, limit_of(None, steps), machine.Team(), progress)
+    return network
 
 
 if __name__ == "__main__":
-    main()
+    safetensors.torch.save_file(pretrain().state_dict(), WEIGHTS)

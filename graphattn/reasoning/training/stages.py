@@ -1,5 +1,4 @@
-"""``train``: mine rules, learn embeddings and attention, then weigh and calibrate them on
-validation triples."""
+"""``train``: mine rules, learn embeddings and attention, then weigh and calibrate them."""
 
 import math
 import warnings
@@ -9,34 +8,39 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphattn.datasets.entailed import pair_codes, with_triples
-from graphattn.datasets.graphs import Data, Splits, fingerprints, link_splits
+from graphattn.datasets.graphs import Data, Splits
 from graphattn.errors import InputError, check_count
 from graphattn.kg.iris import is_blank
 from graphattn.kg.names import Names
+from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import machine, ranking
 from graphattn.reasoning.calibration import probabilities
+from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.evidence import mixer
-from graphattn.reasoning.evidence.embeddings import Embeddings
-from graphattn.reasoning.evidence.entailment import Entailment, checked_rules
-from graphattn.reasoning.evidence.model import Model
-from graphattn.reasoning.evidence.reasoner import Reasoner
-from graphattn.reasoning.graph.index import Graph, both_ways, renumbered
+from graphattn.reasoning.evidence.embeddings import Embedded
+from graphattn.reasoning.graph.index import Graph, both_ways, pair_codes, renumbered
 from graphattn.reasoning.graph.labels import relation_names
 from graphattn.reasoning.limits import Limit, limit_of, noting_interrupts
+from graphattn.reasoning.model import Model, untrained
+from graphattn.reasoning.network.complex import Embeddings
 from graphattn.reasoning.network.encoder import depth_for
 from graphattn.reasoning.network.pretrained import pretrained_network
 from graphattn.reasoning.predictor import LinkPredictor
-from graphattn.reasoning.rules.mining import mine_paths
+from graphattn.reasoning.reasoner import Reasoner
+from graphattn.reasoning.rules.entailment import Entailment, checked_rules
+from graphattn.reasoning.rules.mining import MIN_SUPPORT, Miner
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.rules.text import as_path
+from graphattn.reasoning.rules.text import paths_among
+from graphattn.reasoning.splits.splitting import fingerprints, link_splits
 from graphattn.reasoning.training import fitting
+from graphattn.reasoning.view import View
 
-# At most, of the time that is left. Calibration takes as long again as the weighing.
+# The most that a stage takes of the time that is left. Calibration takes as long as the weighing.
 _MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.1, 0.3, 0.06
 _CHECK_QUERIES, _WEIGHING_QUERIES, _MIN_QUERIES = 1500, 8000, 64
+_MAX_RULES, _MIN_CONFIDENCE = 200, 0.01  # For each relation. Every query applies all of its rules.
 _SECONDS_AFTER_INTERRUPT = 2.0
 _FEW_STEPS, _FEW_HIDDEN = 20, 200
 _MIN_GAIN_BY_EMBEDDINGS, _GAIN_BY_LUCK = 0.01, 4.0  # In cross-entropy: for each query, and in all.
@@ -51,6 +55,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     mine: bool = True,
+    min_truth: float = MIN_TRUTH,
     device: machine.Device = None,
     progress: bool = False,
 ) -> LinkPredictor:
@@ -67,14 +72,15 @@ def train(
         steps: A limit on each learner's steps. Without ``minutes``, the result then depends on
             the seed alone.
         mine: Whether to mine path rules too.
+        min_truth: Weak triples from this probability up are edges for the network.
         device: Defaults to a GPU if there is one.
         progress: Whether to report on stderr.
     """
     limit, seed = limit_of(minutes, steps), check_count("seed", seed, least=0)
     device, splits = machine.chosen_device(device), link_splits(data, test=False)
-    rules = checked_rules(rules, splits.graph)
+    start = untrained(checked_rules(rules, splits.graph), ontology, min_truth)
     with machine.joining_team(device) as team:
-        return Training(splits, rules, ontology, seed, device, team, progress).run(limit, mine=mine)
+        return Training(splits, start, seed, device, team, progress).run(limit, mine=mine)
 
 
 class Training:
@@ -83,8 +89,7 @@ class Training:
     def __init__(
         self,
         splits: Splits,
-        rules: Rules,
-        ontology: bool,
+        start: Model,
         seed: int,
         device: torch.device,
         team: machine.Team,
@@ -92,17 +97,16 @@ class Training:
     ) -> None:
         self._splits, self._seed, self._device, self._team = splits, seed, device, team
         self._shown, kg = progress and team.leads, splits.graph
-        self._kg = with_triples(kg, splits.train)
-        self._entailment = Entailment(rules, self._kg, ontology=ontology)
+        entailment = Entailment(start.rules, kg.with_triples(splits.train), ontology=start.ontology)
         used = [kg.relations[i] for i in np.unique(splits.train[:, 1])]
-        relations = relation_names(kg, [*used, *self._entailment.new_relations])
+        relations = relation_names(kg, [*used, *entailment.new_relations])
         network = pretrained_network(len(relations), seed).to(device)
         seen = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
-        self.model = replace(Model.untrained(relations, network, rules, ontology), trained_on=seen)
+        self.model = replace(start, relations=relations, network=network, trained_on=seen)
 
-        reasoner = self._reasoner()
-        self.graph, self._statistics = reasoner.graph, reasoner.statistics
-        valid = _usable(renumbered(splits.valid, kg.relations, relations), self.graph)
+        self._view = View(entailment, relations, start.min_truth)
+        self.graph, self._statistics = self._view.graph, self._view.statistics
+        valid = _usable(renumbered(splits.valid, kg.relations, relations), self._view)
         self._valid = self.graph.with_triples(valid)
         self._truth = self.graph.with_triples(np.concatenate([self.graph.triples, valid]))
         self._queries = self._rng("validation").permutation(both_ways(valid, len(relations)))
@@ -114,7 +118,7 @@ class Training:
             machine.keeping_freed_memory(),
             torch.enable_grad(),
         ):
-            spare = 0.0
+            spare, calibrator = 0.0, None
             if self._team.leads:
                 if mine:
                     self._mine(limit.share(_MINING_SHARE))
@@ -125,31 +129,33 @@ class Training:
             report = {"seed": self._seed, "steps": steps, "stopped": _cause(attending, steps)}
             if self._team.leads:
                 report |= self._weigh(limit)
-                self._calibrate(limit)
+                calibrator = self._calibrate(limit)
                 _warn_if_cut_short(report)
         report["seconds"] = round(limit.clock() - limit.start, 1)
         self.model.network.cpu()
-        model, report = self._team.from_leader((self.model, report))
+        model, report, calibrator = self._team.from_leader((self.model, report, calibrator))
         model.network.to(self._device)
-        return LinkPredictor(model, self._splits.graph, report)
+        return LinkPredictor(model, self._splits.graph, report, calibrator)
 
     def _rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each stage, so that none depends on how far another got."""
         return np.random.default_rng([self._seed, *purpose.encode()])
 
     def _reasoner(self) -> Reasoner:
-        return Reasoner(self.model, self._kg, self._entailment)
+        return Reasoner(self.model, self._view)
 
     def _mine(self, limit: Limit) -> None:
+        miner, size, found = Miner(self.graph, self._seed), self.graph.num_relations, []
+        own = paths_among(self.model.rules, self.model.relations)
         with Progress("rules", self._shown) as shown:
-            found = mine_paths(self.graph, shown, seed=self._seed, limit=limit)
-        relations = self.model.relations
-        paths = filter(None, (as_path(rule, relations) for rule in self.model.rules))
-        stated = {(head, *body) for head, body, _ in paths}  # The user's weight holds.
-        found = [rule for rule in found if (rule.head, *rule.body) not in stated]
-        mined = PathRules.of(len(relations), [(r.head, r.body, r.weight) for r in found])
-        counts = np.array([(r.counts.support, r.counts.pairs) for r in found], int).reshape(-1, 2)
-        self.model = replace(self.model, mined=mined, counts=counts)
+            for head in range(size):  # Each relation gets an equal share of the time.
+                rules = miner.rules(head, limit.share(1 / (size - head)))
+                good = [
+                    r for r in rules if r.support >= max(MIN_SUPPORT, _MIN_CONFIDENCE * r.pairs)
+                ]
+                found += [r for r in good if (head, *r.body) not in own][:_MAX_RULES]
+                shown.update((head + 1) / size, f"{len(found):,} mined")
+        self.model = replace(self.model, mined=PathRules.of(size, found))
 
     def _plan_validation(self, limit: Limit) -> float:
         """Keep as many queries as there is time for, and return the seconds to save for the end."""
@@ -181,7 +187,9 @@ class Training:
         with Progress("embeddings", self._shown) as shown:
             rng = self._rng("embeddings")
             found = fitting.fit_embeddings(self.graph, validate, limit, rng, self._device, shown)
-        entities = self._kg.entities  # A blank node's name means another node in the next file.
+        entities = (
+            self._view.kg.entities
+        )  # A blank node's name means another node in the next file.
         seen = [i for i in np.flatnonzero(self.graph.degree).tolist() if not is_blank(entities[i])]
         if found and seen:
             found = Embeddings(found.entities.cpu()[seen], found.relations.cpu())
@@ -200,20 +208,21 @@ class Training:
 
     def _weigh(self, limit: Limit) -> dict[str, Any]:
         """Fit the mixer without the embeddings and with them, and keep them only if they help."""
-        model, examples = self.model, self._examples(limit)
-        size, others = len(model.relations), set(mixer.SOURCES) - {"embeddings"}
+        model, examples, sources = self.model, self._examples(limit), self._reasoner().sources
+        size, others = len(model.relations), [s for s in sources if not isinstance(s, Embedded)]
         plain = mixer.fit(examples, size, others)
-        full = mixer.fit(examples, size, mixer.SOURCES) if model.embeddings else plain
-        gain = (examples.loss(plain) - examples.loss(full) - _GAIN_BY_LUCK) / len(examples.relation)
-        if gain < _MIN_GAIN_BY_EMBEDDINGS:
+        full = mixer.fit(examples, size, sources) if model.embeddings else plain
+        without, with_them = (
+            examples.loss(torch.from_numpy(examples.scores(w))) for w in (plain, full)
+        )
+        if (without - with_them - _GAIN_BY_LUCK) / len(examples.relation) < _MIN_GAIN_BY_EMBEDDINGS:
             model, full = replace(model, embeddings=None, embedded=Names([])), plain
-        self.model = replace(model, weights=np.stack([plain.numpy(), full.numpy()]))
-        self.examples = examples
+        self.model, self.examples = replace(model, weights=plain, embedded_weights=full), examples
         return {
             "validation_mrr": examples.mrr(full),
             "validation_queries": len(examples.relation),
             "depth": depth_for(self._statistics, model.network.shape),
-            "mined_rules": len(model.mined),
+            "mined_rules": len(model.mined or ()),
             "own_rules": len(model.rules),
             "embeddings": model.embeddings is not None,
         }
@@ -229,20 +238,19 @@ class Training:
                 break
         return mixer.Examples.joined(found)
 
-    def _calibrate(self, limit: Limit) -> None:
+    def _calibrate(self, limit: Limit) -> Calibrator | None:
         """On the validation triples. Where they or the time are too few, the model is left to
         calibrate itself when it is first asked."""
         splits, valid = self._splits, self._valid
         if limit.interrupted.is_set() or min(len(valid.triples), self._budget // 4) < _FEW_HIDDEN:
-            return
+            return None
         with Progress("calibrating", self._shown) as shown:
-            calibrator = probabilities.calibrate(
+            return probabilities.calibrate(
                 [probabilities.Fold(self._reasoner(), valid)],
                 shown,
                 queries=self._budget,
                 also_withheld=len(splits.test) / len(valid.triples),
             )
-        self.model = replace(self.model, calibrator=calibrator)
 
 
 def _avoids_linked_pairs(graph: Graph, valid: np.ndarray) -> bool:
@@ -252,10 +260,10 @@ def _avoids_linked_pairs(graph: Graph, valid: np.ndarray) -> bool:
     return bool(len(valid) >= _FEW_HIDDEN and np.isin(asked, train).mean() < 0.1 * shared)
 
 
-def _usable(valid: np.ndarray, graph: Graph) -> np.ndarray:
+def _usable(valid: np.ndarray, view: View) -> np.ndarray:
     """The validation triples that can tell something: of a known relation, and not in train."""
     unseen = valid[:, 1] < 0
-    leaked = ~unseen & graph.holds(valid)
+    leaked = ~unseen & view.graph.holds(valid)
     for left_out, why in ((unseen, "whose relation is not"), (leaked, "that are also")):
         if left_out.any():
             message = f"Left out {left_out.sum():,} validation triples {why} in train."
@@ -265,7 +273,11 @@ def _usable(valid: np.ndarray, graph: Graph) -> np.ndarray:
             "There are no validation triples to learn from. They must join two entities by a "
             "relation of train, and not be in train. Without a valid file, train is split for you."
         )
-    return valid[~(unseen | leaked)]
+    valid = valid[~(unseen | leaked)]
+    is_open = ~view.settled.holds(
+        valid
+    )  # What the rules prove says nothing about the other sources.
+    return valid[is_open] if is_open.any() else valid
 
 
 def _warn_if_cut_short(report: dict[str, Any]) -> None:

@@ -3,10 +3,16 @@ import pytest
 import torch
 
 from graphattn.reasoning import ranking
-from graphattn.reasoning.evidence import embeddings, mixer
+from graphattn.reasoning.evidence import mixer
+from graphattn.reasoning.evidence.attention import Attention
+from graphattn.reasoning.evidence.embeddings import Embedded
+from graphattn.reasoning.evidence.source import Evidence, from_log_shares
 from graphattn.reasoning.graph.candidates import Candidates
 from graphattn.reasoning.graph.index import Graph, both_ways
+from graphattn.reasoning.network import complex as embeddings
 from tests.reasoning.families import random_graph
+
+SOURCES = [Attention, Embedded]
 
 
 def examples_with(size, informative):
@@ -15,26 +21,26 @@ def examples_with(size, informative):
     scores = torch.randn(len(queries), size, 2)
     scores[np.arange(len(queries)), queries[:, 2], informative] += 3
     candidates = Candidates(len(queries), size, [np.indices(scores.shape[:2]).reshape(2, -1)])
-    columns = np.zeros((len(queries), size + 1, mixer.NUM_COLUMNS), np.float32)
-    columns[:, :-1, :2] = scores.log_softmax(1)
-    evidence = mixer.Evidence(candidates, columns.reshape(len(candidates), -1), candidates.count)
-    truth = Graph(queries, size, 1)
+    columns, features = np.zeros((len(queries), size + 1, 2), np.float32), {}
+    columns[:, :-1] = scores.log_softmax(1)
+    for source, column in zip(SOURCES, columns.reshape(-1, 2).T, strict=True):
+        features |= from_log_shares(source.name, column)
+    evidence, truth = Evidence(candidates, candidates.count, features), Graph(queries, size, 1)
     return mixer.Examples.of(evidence, queries, truth, np.random.default_rng(0)), evidence, truth
 
 
-@pytest.mark.parametrize("source", ["attention", "embeddings"])
-def test_the_source_that_knows_gets_the_weight(source):
-    examples, _, _ = examples_with(100, mixer.SOURCES.index(source))
-    weights = mixer.fit(examples, 1, mixer.SOURCES)[0]
-    noise = weights[mixer.mask_of({"attention", "embeddings"} - {source})].sum()
-    assert weights[mixer.mask_of([source])].sum() > 5 * noise > 0
+@pytest.mark.parametrize("informative", [0, 1])
+def test_the_source_that_knows_gets_the_weight(informative):
+    weights = mixer.fit(examples_with(100, informative)[0], 1, SOURCES)
+    totals = [sum(weights[name][0] for name in source.weights) for source in SOURCES]
+    assert totals[informative] > 5 * totals[1 - informative] > 0
 
 
 @pytest.mark.parametrize("size", [100, 2000])
 def test_examples_rank_as_all_entities_would(size):
-    examples, evidence, truth = examples_with(size, mixer.ATTENTION)
-    weights = mixer.fit(examples, 1, ["attention"])
-    scores = evidence.candidates.dense(mixer.features(evidence.columns) @ weights[0].numpy())
+    examples, evidence, truth = examples_with(size, 0)
+    weights = mixer.fit(examples, 1, [Attention])
+    scores = evidence.candidates.dense(sum(evidence.features[n] * w[0] for n, w in weights.items()))
     exact = np.mean(1 / ranking.filtered_ranks(scores, truth.triples, truth))
     assert examples.mrr(weights) == pytest.approx(exact, abs=1e-3)
 

@@ -83,4 +83,4 @@ def test_graph_with_thousands_of_relations_is_answered_from_bounded_tables():
     reasoner = (model := LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows)))._reasoner
     query = model._query(("b0", "lent", "a0"), backwards=False)
     assert next(reasoner.ranked(query))[0] == query[2]
-    assert len(reasoner.statistics.related(query[1]).relations) == MAX_RELATED
+    assert len(reasoner.view.statistics.related(query[1]).relations) == MAX_RELATED

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,12 +11,14 @@ from graphattn.kg.names import Names
 from graphattn.kg.vocabulary import RDF_TYPE
 from graphattn.reasoning import mine
 from graphattn.reasoning.graph.index import both_ways
+from graphattn.reasoning.graph.statistics import DOUBT
+from graphattn.reasoning.rules.mining import Counted, Miner
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.rules.text import as_path, as_rule
+from graphattn.reasoning.rules.text import as_rule, paths_among
 from tests.reasoning.families import family, named, random_graph
 
-BODIES = st.lists(st.integers(0, 5), min_size=1, max_size=4)
 RELATIONS = Names(["a", "b", "c"])
+BODIES = st.lists(st.integers(0, 5), min_size=1, max_size=4)
 
 
 def whole(kg):
@@ -35,7 +39,8 @@ def ends(graph, body, origin):
 @given(st.integers(0, 99), st.lists(BODIES, min_size=1, max_size=6))
 def test_votes_equal_a_plain_search_in_both_directions(seed, bodies):
     graph, weights = random_graph(seed), np.linspace(0.2, 0.9, len(bodies))
-    rules = PathRules.of(3, [(1, body, w) for body, w in zip(bodies, weights, strict=True)])
+    rules = PathRules.of(3, [Counted(1, body, 1, 1) for body in bodies])
+    rules = replace(rules, weights=weights)
     expected = np.zeros((12, 12, 4))
     for x in range(12):
         reached = [ends(graph, body, x) for body in bodies]
@@ -54,12 +59,12 @@ def test_votes_equal_a_plain_search_in_both_directions(seed, bodies):
 @given(BODIES)
 def test_path_survives_printing_and_parsing(body):
     (rule,) = Rules.parse(str(as_rule(2, body, 0.5, RELATIONS, loops={1})))
-    assert as_path(rule, RELATIONS) == (2, body, 0.5)
+    assert paths_among([rule], RELATIONS) == {(2, *body)}
 
 
 def test_atoms_of_a_path_may_come_in_any_order():
     (rule,) = Rules.parse("0.5 :: a(P, Q) :- c(Q, M), b(P, M).")
-    assert as_path(rule, RELATIONS) == (0, [1, 5], 0.5)
+    assert paths_among([rule], RELATIONS) == {(0, 1, 5)}
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,23 @@ def test_atoms_of_a_path_may_come_in_any_order():
 )
 def test_other_rules_are_not_mistaken_for_paths(body):
     (rule,) = Rules.parse(f"0.5 :: a(X, Y) :- {body}.")
-    assert as_path(rule, RELATIONS) is None
+    assert not paths_among([rule], RELATIONS)
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 99), st.integers(0, 5), st.integers(0, 11), st.integers(0, 11))
+def test_best_rule_with_constants_has_the_counts_of_a_plain_search(seed, relation, head, tail):
+    graph = random_graph(seed)
+    edges = set(map(tuple, both_ways(graph.triples, 3).tolist()))
+    counts = []
+    for _, shared, constant in {e for e in edges if e[0] == head} - {(head, relation, tail)}:
+        peers = {h for h, r, t in edges if (r, t) == (shared, constant)}
+        counts.append((sum((peer, relation, tail) in edges for peer in peers), len(peers)))
+    found = [rule for rule, _ in Miner(graph).with_constant(np.array([head, relation, tail]))]
+    assert [rule.support / (rule.pairs + DOUBT) for rule in found] == sorted(
+        support / (pairs + DOUBT) for support, pairs in counts
+    )[-1:]
+    assert all((rule.support, rule.pairs) in counts for rule in found)
 
 
 def test_mining_finds_the_rules_that_made_the_graph():

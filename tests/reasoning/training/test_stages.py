@@ -7,13 +7,14 @@ import pytest
 import torch
 
 from graphattn import InputError, KnowledgeGraph, Rules
-from graphattn.datasets.graphs import link_splits
 from graphattn.progress import Progress
 from graphattn.reasoning import LinkPredictor, train
 from graphattn.reasoning.graph.statistics import Statistics
 from graphattn.reasoning.limits import Limit, limit_of
 from graphattn.reasoning.machine import Team
+from graphattn.reasoning.model import untrained
 from graphattn.reasoning.network.pretrained import new_network, pretrained_network
+from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.reasoning.training import fitting
 from graphattn.reasoning.training.stages import Training
 from tests.reasoning.families import family, family_rows, named, random_graph, write
@@ -69,7 +70,7 @@ def test_training_ends_within_its_time():
     ticks = itertools.count()
     limit = Limit(0, 300, clock=lambda: next(ticks))
     splits = link_splits(family(families=4))
-    training = Training(splits, Rules(), True, 0, torch.device("cpu"), Team(), False)
+    training = Training(splits, untrained(Rules()), 0, torch.device("cpu"), Team(), False)
     report = training.run(limit).report
     assert report["stopped"] == "time"
     assert report["steps"] > 0

@@ -1,5 +1,6 @@
 """Answers agree with the ontology and with the user's rules."""
 
+import numpy as np
 import pytest
 
 from graphattn import KnowledgeGraph, Rules
@@ -103,15 +104,41 @@ def test_second_name_of_a_known_value_is_no_second_value(tmp_path):
     assert entailed == 1 > likely > merging == 0
 
 
-def test_weighted_paths_that_would_derive_everything_are_applied_once():
-    kg = KnowledgeGraph.from_triples([(f"n{i}", "next", f"n{i + 1}") for i in range(400)])
-    rules = Rules.parse("0.9 :: next(X, Z) :- next(X, Y), next(Y, Z).")
-    with pytest.warns(UserWarning, match="applied once"):
-        model = LinkPredictor.pretrained(kg, rules=rules)
-    assert [each.entity for each in model.predict(head="n0", relation="next", top=2)] == [
-        "n1",
-        "n2",
+@pytest.mark.parametrize("others", [0, 98, 99, 300])
+def test_rules_mean_the_same_however_many_there_are(others):
+    rows = [(f"n{i}", "parent", f"n{i + 1}") for i in range(4)] + [("u", "x", "v")]
+    rows += [("n0", "anc", "n1"), *(("v", f"r{i}", "u") for i in range(others))]
+    text = "0.9 :: anc(X, Y) :- parent(X, Y). 0.9 :: anc(X, Z) :- parent(X, Y), anc(Y, Z)."
+    text += "".join(f" 0.5 :: r{i}(X, Y) :- x(X, Y)." for i in range(others))
+    model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows), rules=Rules.parse(text))
+    assert model.score([("n1", "anc", "n4")])[0] >= 0.729 - 1e-9
+
+
+def test_triple_of_probability_0_is_never_suggested(tmp_path):
+    kg = graph_of(tmp_path, ":new a :Man ; :plays :rugby .")
+    (best,) = LinkPredictor.pretrained(kg).complete(1, relation="bornIn")
+    (tmp_path / "no.tsv").write_text(
+        "head\trelation\ttail\tprobability\n{}\t{}\t{}\t0\n".format(*best)
+    )
+    model = LinkPredictor.pretrained([tmp_path / "people.ttl", tmp_path / "no.tsv"])
+    assert best[:3] not in [each[:3] for each in model.complete(999)]
+    assert best.tail not in [
+        each.entity for each in model.predict(head=best.head, relation="bornIn")
     ]
+    assert model.score([best]) == [0] == [model.explain(*best[:3]).probability]
+
+
+def test_weak_edge_is_weighed_by_attention_from_min_truth_up():
+    rows = [(f"a{i}", r, f"b{i}") for i in range(12) for r in ("knows", "likes")][:-1]
+    kg = KnowledgeGraph.from_triples(rows)
+    is_tried = kg.triple_array[:, 0] == kg.entities.index("a11")
+
+    def score(truth, **options):
+        weak = kg.with_triples(kg.triple_array, np.where(is_tried, truth, 1))
+        return LinkPredictor.pretrained(weak, **options).explain("a11", "likes", "b11").score
+
+    assert score(1) != score(0.6) > 2 * score(0.4)
+    assert score(0.4, min_truth=0.3) > 2 * score(0.4)
 
 
 def test_weighted_rule_does_not_excuse_what_breaks_a_constraint(tmp_path):

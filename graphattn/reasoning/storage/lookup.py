@@ -1,5 +1,4 @@
-"""The encoder of models from format 1, which looks up parameters for each relation. Nothing trains
-one any more."""
+"""The encoder of models from format 1, which looks up parameters for each relation."""
 
 import numpy as np
 import torch

@@ -3,97 +3,59 @@ triples would break one of their constraints."""
 
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from graphattn.datasets.entailed import is_weak, with_triples
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg import rows as id_rows
 from graphattn.kg.names import Names
 from graphattn.logic import Atom, Facts, Rule, Rules, Violation
 from graphattn.logic.engine.program import Program
-from graphattn.logic.engine.rounds import SizeError
 from graphattn.logic.ontology.translation import concludes_equality
-from graphattn.reasoning.graph.index import Graph, renumbered, spans
-from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.rules.text import as_path
+from graphattn.reasoning.graph.index import Graph, renumbered
 
 _BROKEN = 0.5  # A violation that is less true than this forbids nothing.
-# Mined rules feed one another until they have derived every triple that can be spelled. So weighted
-# path rules chain only while they are this few, and derive this many facts and so many a triple.
-_MAX_CHAINED, _MAX_DERIVED, _MAX_DERIVED_EACH = 100, 20_000, 10
 
 
 class Entailment:
-    """Each of ``facts`` is as true as its best proof. It is None without rules and weak facts.
+    """Each of ``facts`` is as true as its best proof. Without rules, they are the graph itself."""
 
-    ``unchained`` has the rules that were too costly to chain, and are not among ``rules``.
-    """
+    def __init__(self, rules: Rules, kg: KnowledgeGraph, *, ontology: bool) -> None:
+        self.kg, self._own, self._ontology = kg, rules, ontology
+        self.rules = Rules.from_ontology(kg) + rules if ontology else rules
+        self.facts: KnowledgeGraph = self._inferred(self.rules, kg) if self.rules else kg
 
-    def __init__(
-        self,
-        rules: Rules,
-        kg: KnowledgeGraph,
-        *,
-        ontology: bool,
-        may_chain: bool = True,
-    ) -> None:
-        self.kg, self._ontology = kg, ontology
-        everything = Rules.from_ontology(kg) + rules if ontology else rules
-        paths = [rule for rule in rules if rule.weight < 1 and as_path(rule, kg.relations)]
-        self.unchained = [] if any(rule.alternative for rule in rules) else paths
-        weak = set(self.unchained)
-        self.rules = everything._with(rule for rule in everything if rule not in weak)
-        self.facts = self._inferred(self.rules, kg) if self.rules or kg.weak else None
-        if weak and may_chain:
-            self._chain(everything)
-
-    def _chain(self, everything: Rules) -> None:
-        most = _MAX_DERIVED + _MAX_DERIVED_EACH * len((self.facts or self.kg).triple_array)
-        if len(self.unchained) <= _MAX_CHAINED:
-            with suppress(SizeError):
-                self.facts = everything.infer(
-                    self.kg, semiring="max-product", strict=False, max_size=min(most, 10**8)
-                )
-                self.rules, self.unchained = everything, []
-                return
-        warnings.warn(
-            f"The {len(self.unchained):,} weighted path rules are each applied once, to the stated "
-            f"triples. They chain only if they are at most {_MAX_CHAINED}, and derive at most "
-            f"{most:,} facts from this graph. To have them chain, keep only the strongest.",
-            stacklevel=2,
-        )
-
-    def paths(self, relations: Names) -> PathRules:
-        """``unchained``, as ids."""
-        found = (as_path(rule, relations) for rule in self.unchained)
-        return PathRules.of(len(relations), list(filter(None, found)))
+    def on(self, kg: KnowledgeGraph) -> "Entailment":
+        return Entailment(self._own, kg, ontology=self._ontology)
 
     @cached_property
-    def exact(self) -> Facts | None:
+    def exact(self) -> Facts:
         """``facts`` with the probabilities that ``infer`` gives, which can cost far more."""
-        if self.facts is None or not (self.kg.weak or any(map(_is_weighted, self.rules))):
+        is_weak = self.kg.weak or any(map(_is_weighted, self.rules))
+        if isinstance(self.facts, Facts) and not is_weak:
             return self.facts
         return self.rules.infer(self.kg, strict=False)
 
-    def derived(self, relations: Names, *, exact: bool = False) -> "Derived":
-        size, facts = len(self.kg.entities), self.exact if exact else self.facts
-        if facts is None:
-            return Derived(Graph(np.empty((0, 3), int), size, len(relations)), np.empty(0))
-        triples = renumbered(facts.triple_array, facts.relations, relations)
+    def derived(self, relations: Names, *, exact: bool = False) -> Graph:
+        """The weak triples and those that rules add, each with its truth."""
+        facts = self.exact if exact and self.rules else self.facts
+        size, rows = len(self.kg.entities), facts.triple_array
+        triples = renumbered(rows, facts.relations, relations)
         usable = (triples[:, 1] >= 0) & (triples[:, ::2] < size).all(1)
-        stated = Graph(self._certain.triple_array, len(facts.entities), len(facts.relations))
-        usable &= ~stated.holds(facts.triple_array)
-        truth = facts.triple_truth.numpy()[usable]
-        return Derived(Graph(triples[usable], size, len(relations)), truth)
+        usable &= id_rows.find(rows, self._certain) < 0
+        return Graph(triples[usable], size, len(relations), facts.triple_truth_array[usable])
+
+    @cached_property
+    def _certain(self) -> np.ndarray:
+        return self.kg.triple_array[self.kg.triple_truth_array == 1]
 
     @property
     def new_relations(self) -> list[str]:
         """Those that only rules conclude."""
-        return self.facts.relations[len(self.kg.relations) :] if self.facts else []
+        return self.facts.relations[len(self.kg.relations) :]
 
     def violations(self, triples: np.ndarray, relations: Names) -> dict[int, Violation]:
         """By row, a constraint that the graph would break with that one triple added.
@@ -128,9 +90,8 @@ class Entailment:
         relations = Names(dict.fromkeys([*kg.relations, *(relation for _, relation, _ in added)]))
         ids = [list(map(Names.exact, (kg.entities, relations, kg.entities), row)) for row in added]
         triples = np.concatenate([kg.triple_array, np.array(ids, int).reshape(-1, 3)])
-        for violation in self._inferred(
-            self._checks, with_triples(kg, triples, relations)
-        ).violations:
+        grown = kg.with_triples(triples, np.ones(len(triples)), relations=relations)
+        for violation in self._inferred(self._checks, grown).violations:
             if violation.truth >= _BROKEN and _identity(violation) not in self._broken_already:
                 yield violation
 
@@ -145,27 +106,20 @@ class Entailment:
         return self.rules._with(map(_as_constraint, certain))
 
     @cached_property
-    def _certain(self) -> KnowledgeGraph:
-        kg = self.kg
-        if not kg.weak:
-            return kg
-        return kg.with_triples(kg.triple_array[~is_weak(kg, kg.triple_array)])
-
-    @cached_property
     def _base(self) -> KnowledgeGraph:
         """The certain triples, with the equalities that they entail already."""
-        kg, facts = self._certain, self.facts
+        kg, facts = self.kg, self.facts
         merging = {rule.head.predicate for rule in self.rules if rule.head and _merges(rule)}
-        if facts is None or not merging:
-            return kg
         triples, same = facts.triple_array, [i for n in merging for i in facts.relations.matches(n)]
         kept = np.isin(triples[:, 1], same) & (triples[:, ::2] < len(kg.entities)).all(1)
-        triples = triples[kept & (facts.triple_truth.numpy() == 1)]
-        return with_triples(kg, np.concatenate([kg.triple_array, triples]), facts.relations)
+        equalities = triples[kept & (facts.triple_truth_array == 1)]
+        return kg.with_triples(
+            np.concatenate([self._certain, equalities]), relations=facts.relations
+        )
 
     def warn_if_broken(self) -> None:
-        broken = [each for each in (self.facts.violations if self.facts else ()) if each.truth == 1]
-        if broken:
+        violations = self.facts.violations if isinstance(self.facts, Facts) else []
+        if broken := [each for each in violations if each.truth == 1]:
             which = broken[0].axiom or broken[0].constraint
             warnings.warn(
                 f"The graph breaks a constraint already ({which}), so some of what it entails "
@@ -184,27 +138,6 @@ class Entailment:
         except InputError as error:
             advice = " To leave the ontology out, pass --no-ontology (ontology=False)."
             raise InputError(f"{error}{advice * self._ontology}") from None
-
-
-class Derived:
-    """The triples that rules add to a graph, each with its truth."""
-
-    def __init__(self, graph: Graph, truth: np.ndarray) -> None:
-        self.graph, self.truth = graph, truth
-
-    def answers(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(row of ``queries``, entity, truth)"""
-        row, edge = spans(*self.graph.answering(queries))
-        return row, self.graph.target[edge], self.truth[self.graph.triple_of[edge]]
-
-    def truth_of(self, edges: np.ndarray) -> np.ndarray:
-        edge, truth = self.graph.find(edges), np.zeros(len(edges))
-        truth[edge >= 0] = self.truth[self.graph.triple_of[edge[edge >= 0]]]
-        return truth
-
-    @property
-    def certain(self) -> np.ndarray:
-        return self.graph.triples[self.truth == 1]
 
 
 def _is_weighted(rule: Rule) -> bool:

@@ -3,7 +3,8 @@ from itertools import zip_longest
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
-from graphattn.datasets.graphs import given_graph, link_splits
+from graphattn.datasets.graphs import given_graph
+from graphattn.reasoning.splits.splitting import link_splits
 from tests.reasoning.families import family, family_rows, named, write
 
 ROWS = family_rows()

@@ -1,0 +1,92 @@
+"""A model applied to one graph: the evidence for each answer, and the score that it adds up to."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from graphattn.reasoning.evidence.mixer import weighed
+from graphattn.reasoning.evidence.rules import OwnRules
+from graphattn.reasoning.evidence.source import Evidence, Features, gathered
+from graphattn.reasoning.graph.index import edges_to
+from graphattn.reasoning.model import Model
+from graphattn.reasoning.view import View
+
+_CERTAIN = 1e4  # A score that no evidence reaches.
+# Without training, a score is attention's own, with a strong say for the user's rules.
+_UNTRAINED = {"attention": 1.0} | {name: 2 * weight for name, weight in OwnRules.weights.items()}
+
+
+class Shares(NamedTuple):
+    """Each candidate's share among the answers that are not settled."""
+
+    evidence: Evidence
+    log_share: np.ndarray  # [M]
+
+
+class Reasoner:
+    """``rows`` has each entity's row among the model's embeddings, where that is known already."""
+
+    def __init__(self, model: Model, view: View, rows: np.ndarray | None = None) -> None:
+        self.model, self.view = model, view
+        self._rows = model.embedding_rows(view.kg) if rows is None else rows
+        self.sources = model.sources(view, self._rows)
+        size = 2 * len(model.relations)
+        self._weights = model.weights or {n: np.full(size, w, "f") for n, w in _UNTRAINED.items()}
+
+    def without(self, rows: np.ndarray, *, still_stated: bool = False) -> "Reasoner":
+        """Over ``view.without(rows)``."""
+        return Reasoner(self.model, self.view.without(rows, still_stated=still_stated), self._rows)
+
+    def evidence(self, queries: np.ndarray) -> Evidence:
+        return gathered(self.sources, queries, self.model.settled(self.view))
+
+    def shares(self, queries: np.ndarray) -> Shares:
+        evidence = self.evidence(queries)
+        scores = torch.from_numpy(np.sum([*self._terms(evidence, queries).values()], 0)).double()
+        return Shares(evidence, evidence.candidates.log_shares(scores, evidence.counts).numpy())
+
+    def scores(self, queries: np.ndarray) -> np.ndarray:
+        """``[B, N]``, for ranking. Entailed answers come first."""
+        evidence, log_share = self.shares(queries)
+        scores = evidence.candidates.dense(log_share)
+        scores[self.view.settled.answers(queries)] += _CERTAIN
+        return scores
+
+    def ranked(self, query: np.ndarray) -> Iterator[tuple[int, float]]:
+        """Each answer that the graph does not state, best first, with its score."""
+        (candidates, count, _), log_share = self.shares(query[None])
+        stated = self.view.stated.answers(query[None])[1]
+        is_settled = self.view.settled.holds(edges_to(query, candidates.entity[:-1]))
+        scores = np.where(count > 0, np.exp(log_share.clip(max=0)), 1.0)
+        order = np.lexsort((-log_share, ~np.append(is_settled, False)))
+        for place in order[~np.isin(candidates.entity[order], stated)].tolist():
+            entities = candidates.entity[place : place + 1]
+            if place == candidates.others[0]:
+                entities = np.setdiff1d(
+                    np.arange(entities[0]), np.append(candidates.entity, stated)
+                )
+            yield from ((entity, float(scores[place])) for entity in entities.tolist())
+
+    def lifts(self, query: np.ndarray) -> dict[str, float]:
+        """How far each source that has a say lifts an answer's log-odds above the average one's."""
+        evidence = self.evidence(query[None])
+        candidates, terms = evidence.candidates, self._terms(evidence, query[None])
+        (answer,) = candidates.find(np.zeros(1, int), query[2:])
+        lifts = {n: t[answer] - np.average(t, 0, candidates.count) for n, t in terms.items()}
+        summed = {s.name: float(sum(lifts.get(n, 0) for n in s.weights)) for s in self.sources}
+        return {name: lift for name, lift in summed.items() if lift or name == "attention"}
+
+    def _terms(self, evidence: Evidence, queries: np.ndarray) -> Features:
+        entity, relation = queries[evidence.candidates.query, :2].T
+        plain, is_embedded = (
+            weighed(evidence.features, self._weights, relation),
+            self._rows[entity] >= 0,
+        )
+        if not is_embedded.any():
+            return plain
+        full = weighed(evidence.features, self.model.embedded_weights, relation)
+        return {
+            name: np.where(is_embedded, term, plain.get(name, 0)) for name, term in full.items()
+        }

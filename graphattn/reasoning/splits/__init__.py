@@ -1,0 +1,1 @@
+"""Holding out triples for validation and test, without giving them away."""

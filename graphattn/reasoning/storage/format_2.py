@@ -1,0 +1,18 @@
+"""The migration of format 2, whose mixer had one table with unnamed columns."""
+
+from typing import Any
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+_FEATURES = (
+    *("attention", "attention, levelled", "embeddings", "embeddings, levelled"),
+    *("best rule", "root of best rule", "next rules", "all rules", "truth", "certainty"),
+)
+
+
+def migrated(settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    tables = zip(("weights", "embedded_weights"), arrays.pop("mixer.weights"), strict=True)
+    for kind, table in tables if len(arrays["trained_on"]) else ():
+        arrays |= {f"{kind}.{n}": column for n, column in zip(_FEATURES, table.T, strict=True)}
+    return settings | {"min_truth": 0.5}, arrays
