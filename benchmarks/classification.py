@@ -54,7 +54,7 @@ def accuracy(name: str, seeds: int) -> str:
             held_out, scores = trained[key]
             predicted = np.array(state.labels)[(scores @ held_out.weights(models)).argmax(axis=1)]
             tested = float((predicted == list(test.values())).mean())
-            found[variant].append((tested, held_out.accuracy(held_out.comparable, models)))
+            found[variant].append((tested, held_out.accuracy(models)))
     rows = [[variant, *map(spread, zip(*pairs, strict=True))] for variant, pairs in found.items()]
     [(commonest, _)] = Counter(train.values()).most_common(1)
     rows.append(["Commonest label", f"{mean(y == commonest for y in test.values()):.1%}", ""])

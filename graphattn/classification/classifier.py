@@ -11,7 +11,8 @@ import torch
 from graphattn.classification import storage
 from graphattn.classification.ensemble import Models
 from graphattn.classification.given import by_entity, to_predict
-from graphattn.classification.paths import PathGraph, without
+from graphattn.classification.graphs import with_ids_of, without
+from graphattn.classification.paths import PathGraph
 from graphattn.classification.population import unlabelled
 from graphattn.classification.reasons import Explainer, Reasons, edge_text
 from graphattn.errors import InputError, check_count
@@ -24,7 +25,7 @@ class Classifier:
     """What ``classify`` has learned, with the graph and the labels that it learned from.
 
     Attributes:
-        kg: That graph.
+        kg: That graph, less its statements below ``min_truth``.
         labels: Each training entity's label.
     """
 
@@ -32,7 +33,8 @@ class Classifier:
         self._state, self.kg = state, state.kg
         labelled = np.flatnonzero(state.classes >= 0).tolist()
         self.labels = {self.kg.entities[e]: state.labels[state.classes[e]] for e in labelled}
-        self._graph = PathGraph(state.leaks.hidden_in(state.kg, state.classes))
+        visible = state.leaks.hidden_in(state.kg, state.classes)
+        self._graph = PathGraph(visible, hub_sample=state.hub_sample)
         self._models = Models.of(state.learned, self._graph, state.classes)
 
     @classmethod
@@ -58,7 +60,7 @@ class Classifier:
         state, graph = self._state, self._graph
         named, classes = self._numbered(kg)
         if kg is not None:
-            graph = PathGraph(state.leaks.hidden_in(named, classes), graph.thresholds)
+            graph = graph.on(state.leaks.hidden_in(named, classes))
         entities = self.unlabelled(kg) if entities is None else entities
         wanted = to_predict(named, classes, entities)
         probabilities = self._probabilities(graph, wanted)
@@ -69,10 +71,8 @@ class Classifier:
             allowed = list(rows) or list(range(len(row)))
             shares = row[allowed].clip(min=1e-30)
             best = allowed[shares.argmax()]
-            answer = _Answer(
-                entity, best, shares.max() / shares.sum(), row.argmax(), rows.get(best)
-            )
-            answers[named.entities[entity]] = answer
+            confidence = shares.max() / shares.sum()
+            answers[named.entities[entity]] = _Answer(entity, best, confidence, rows.get(best))
         return Classification(
             {name: state.labels[answer.label] for name, answer in answers.items()},
             {name: float(answer.confidence) for name, answer in answers.items()},
@@ -93,7 +93,10 @@ class Classifier:
 
     def _numbered(self, kg: KnowledgeGraph | None) -> tuple[KnowledgeGraph, np.ndarray]:
         """The graph with the ids of the training, and the class of each of its entities."""
-        named, classes = self.kg if kg is None else _with_ids_of(self.kg, kg), self._state.classes
+        named, classes = self.kg, self._state.classes
+        if kg is not None:
+            check_graph(kg)
+            named = with_ids_of(self.kg, kg, self._state.min_truth)
         return named, np.pad(classes, (0, len(named.entities) - len(classes)), constant_values=-1)
 
     def _probabilities(self, graph: PathGraph, entities: np.ndarray) -> np.ndarray:
@@ -108,8 +111,7 @@ class _Answer:
     entity: int
     label: int
     confidence: float
-    predicted: int  # The model's own label, which a stated one overrules.
-    stated_in: int | None  # The row of that statement.
+    stated_in: int | None  # The row of the statement that the label is read off, if any.
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Classification:
         predictions: A label for each entity that was asked about, by its full name.
         confidences: The probability of each of those labels.
         validation_accuracy: Cross-validated, every choice included, with only the kinds of
-            statement that the entities to predict have too.
+            statement that the entities to predict have too. Labels that are read off do not count.
         read_off: The entities whose label the graph states.
         classifier: To save, and to label other entities with.
     """
@@ -135,9 +137,9 @@ class Classification:
     _answers: dict[str, _Answer] = field(repr=False, compare=False)
 
     def accuracy(self, labels: Mapping[str, str]) -> float:
-        """The share of these entities whose label the model predicts, with nothing read off."""
+        """The share of these entities whose label in ``predictions`` is right."""
         expected, names = by_entity(self._kg, labels), self.classifier._state.labels
-        hits = (names[self._answer(each).predicted] == label for each, label in expected.items())
+        hits = (names[self._answer(each).label] == label for each, label in expected.items())
         return sum(hits) / len(expected)
 
     def reasons(self, entities: Iterable[str] | None = None, *, top: int = 3) -> list[Reasons]:
@@ -151,7 +153,7 @@ class Classification:
         """The reasons for one label, put to a test: how sure is the model without those edges?"""
         answer = self._answer(self._kg.entities.index(entity))
         [(reasons, rows)] = self._reasons([answer], top)
-        graph = PathGraph(without(self._graph.kg, rows), self._graph.thresholds)
+        graph = self._graph.on(without(self._graph.kg, rows))
         left = self.classifier._probabilities(graph, np.array([answer.entity]))
         return replace(reasons, confidence_without=float(left[0, answer.label]))
 
@@ -185,40 +187,3 @@ class Classification:
     def _explainer(self) -> Explainer:
         state = self.classifier._state
         return Explainer(self.classifier._models, self._graph, state.classes, state.labels)
-
-
-def _with_ids_of(old: KnowledgeGraph, kg: KnowledgeGraph) -> KnowledgeGraph:
-    """``kg`` with the ids of ``old``, and only its predicates. New entities and values follow."""
-    check_graph(kg)
-    entities = {
-        name: place for place, name in enumerate(dict.fromkeys([*old.entities, *kg.entities]))
-    }
-    literals = {
-        each: place for place, each in enumerate(dict.fromkeys([*old.literals, *kg.literals]))
-    }
-    entity = np.array([entities[name] for name in kg.entities], np.int64)
-    literal = np.array([literals[each] for each in kg.literals], np.int64)
-    tables = []
-    for rows, names, known, tails in (
-        (kg.triple_array, kg.relations, old.relations, entity),
-        (kg.attribute_array, kg.properties, old.properties, literal),
-    ):
-        places = {name: place for place, name in enumerate(known)}
-        predicate = np.array([places.get(name, -1) for name in names], np.int64)[rows[:, 1]]
-        tables.append(
-            np.column_stack([entity[rows[:, 0]], predicate, tails[rows[:, 2]]])[predicate >= 0]
-        )
-    if not any(map(len, tables)):
-        raise InputError(
-            "The graph has none of the predicates that the classifier learned from, such as "
-            f"{[*old.relations, *old.properties][:3]}. Spell them as the training graph does."
-        )
-    return KnowledgeGraph(
-        entities,
-        old.relations,
-        tables[0],
-        properties=old.properties,
-        literals=literals,
-        attributes=tables[1],
-        prefixes=old.prefixes | kg.prefixes,
-    )

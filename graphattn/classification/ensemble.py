@@ -41,15 +41,11 @@ class Learned:
 
 
 class HeldOut(NamedTuple):
-    """Scores ``[N, classes, models]`` from models that saw no label of the entity's fold.
-
-    ``comparable`` are those from only such statements as the entities to predict have too.
-    """
+    """Scores ``[N, classes, models]`` from models that saw no label of the entity's fold."""
 
     y: np.ndarray
     fold: np.ndarray
     scores: np.ndarray
-    comparable: np.ndarray
 
     def weights(self, models: Sequence[str] = MODELS, without_fold: int = -1) -> np.ndarray:
         """The decoder: the likeliest weights, none negative, under a Gaussian prior."""
@@ -67,10 +63,10 @@ class HeldOut(NamedTuple):
         bounds = [(least[name], None) if name in models else (0, 0) for name in MODELS]
         return minimize(loss, _PRIOR_WEIGHTS, jac=True, bounds=bounds).x
 
-    def accuracy(self, scores: np.ndarray, models: Sequence[str] = MODELS) -> float:
+    def accuracy(self, models: Sequence[str] = MODELS) -> float:
         """Each fold is decoded with the weights that the other folds give."""
         weights = np.stack([self.weights(models, fold) for fold in range(self.fold.max() + 1)])
-        logits = np.einsum("ncm,nm->nc", scores, weights[self.fold])
+        logits = np.einsum("ncm,nm->nc", self.scores, weights[self.fold])
         return float((logits.argmax(axis=1) == self.y).mean())
 
 
@@ -79,6 +75,7 @@ def train(
 ) -> tuple[Learned, HeldOut]:
     """Fit every model to each four fifths of the labels, all choices included.
 
+    The other fifth is scored in ``comparable``, where it looks like the entities to predict.
     ``classes`` holds each entity's class, or -1. ``network`` are options of ``Network``.
     """
     entities = _sample(classes, _MAX_FITTED)
@@ -87,7 +84,7 @@ def train(
     views = surroundings(graph, entities)
     embedded = shared_nodes(views)
     around = [neighbourhood(graph, batch, embedded) for batch in batches(entities)]
-    networks, (scores, thinned) = [], np.zeros((2, *targets.shape, len(MODELS)))
+    networks, scores = [], np.zeros((*targets.shape, len(MODELS)))
     for held in (fold == each for each in np.unique(fold)):
         known = classes.copy()
         known[entities[held]] = -1
@@ -96,13 +93,10 @@ def train(
         net.fit(around, [torch.from_numpy(known[batch]) for batch in batches(entities)])
         networks.append(net)
         models = Models(seen, targets[~held], known, _tuned(seen, targets[~held]), embedded, [net])
-        scores[held] = thinned[held] = models.scores(graph, entities[held])
-        if comparable is not graph:
-            thinned[held] = models.scores(comparable, entities[held])
-    held_out = HeldOut(y, fold, scores, thinned)
-    return Learned(
-        entities, _tuned(views, targets), embedded, networks, held_out.weights()
-    ), held_out
+        scores[held] = models.scores(comparable, entities[held])
+    held_out = HeldOut(y, fold, scores)
+    learned = Learned(entities, _tuned(views, targets), embedded, networks, held_out.weights())
+    return learned, held_out
 
 
 class Models:

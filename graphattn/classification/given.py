@@ -1,13 +1,17 @@
 """Checks on the labels and the entities that a user gives."""
 
+import math
+import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.literals import parse_number
 
 _MAX_LABELS = 1000
+_FEW_LABELS = 10  # Up to so many numbers, such as ratings, are plausible classes.
 
 
 def to_predict(kg: KnowledgeGraph, classes: np.ndarray, entities: Iterable[str]) -> np.ndarray:
@@ -44,10 +48,18 @@ def distinct_labels(known: dict[int, str]) -> list[str]:
     names = sorted(set(known.values()))
     if len(names) == 1:
         raise InputError(f"Every label is {names[0]!r}. Label some entities that are not.")
+    numbers = sum(math.isfinite(parse_number(name.replace(",", "."))) for name in names)
+    if numbers > max(_FEW_LABELS, math.sqrt(len(known))):
+        warnings.warn(
+            f"The labels look like numbers: {len(known):,} entities have {numbers:,} different "
+            "ones. Each is learned as a class of its own, however near it is to another. Group "
+            "them into ranges, or choose another column with --label-column.",
+            stacklevel=4,
+        )
     if len(names) == len(known) > 2:
         raise InputError(
             f"All {len(names):,} labels differ, so there is nothing to learn. Give each label two "
-            "entities or more, or check that the right column was read."
+            "entities or more, or choose another column with --label-column."
         )
     if len(names) > _MAX_LABELS:
         raise InputError(

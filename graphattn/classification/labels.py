@@ -209,10 +209,13 @@ class _Layout:
             raise self._table.error("no entity has a label. Put the labels in a second column.")
         # An empty column counts too, or another would silently stand in for it.
         keys = {c: self._key(c) for c in range(self._width) if c != entities}
+        repeating = [c for c in columns if self._repeats(c)]
+        if repeating:  # A "Label" that differs in every row is a caption, as in Gephi's tables.
+            captions = {c for c in columns if len(self._values(c, self._rows)) > 2} - {*repeating}
+            keys = {c: key for c, key in keys.items() if c not in captions}
         headed = [c for c in keys if keys[c] == "label"]
         headed = headed or [c for c in keys if keys[c].startswith("label")]
-        headed = headed or [c for c in columns if self._key(c) in _LABEL_WORDS]
-        repeating = [c for c in columns if self._repeats(c)]
+        headed = headed or [c for c in columns if keys.get(c) in _LABEL_WORDS]
         candidates = headed or repeating or columns
         if len(candidates) > 1:
             raise self._undecided("labels", candidates, "label")

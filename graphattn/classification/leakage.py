@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import hypergeom
 
-from graphattn.classification.paths import without
+from graphattn.classification.graphs import without
 from graphattn.files.spelling import normalized
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
@@ -41,16 +42,15 @@ class Facts(NamedTuple):
     def where(self, chosen: np.ndarray) -> "Facts":
         return Facts(*(column[chosen] for column in self))
 
-    def credited(self, owners: np.ndarray | None) -> "Facts":
-        """Those of the entities that have an owner, as the owner's. With ``None``, as they are."""
-        if owners is None:
-            return self
-        return self._replace(entity=owners[self.entity]).where(owners[self.entity] >= 0)
+    def of_labelled(self, classes: np.ndarray) -> "Facts":
+        return self.where(classes[self.entity] >= 0)
 
-    def pairs(self, entities: np.ndarray) -> np.ndarray:
-        """``[2, n]``: the kinds and the entities that have them, of these entities, once each."""
-        own = self.where(np.isin(self.entity, entities))
-        return np.unique(np.stack([own.kind, own.entity]), axis=1)
+    def counts(self, kinds: np.ndarray, groups: np.ndarray) -> sparse.csr_array:
+        """``[kinds, groups]``: how many entities have each kind. One in group -1 is not counted."""
+        own = self.where(np.isin(self.kind, kinds)).of_labelled(groups)
+        kind, entity = np.unique([np.searchsorted(kinds, own.kind), own.entity], axis=1)
+        shape = len(kinds), max(groups.max() + 1, 1)
+        return sparse.csr_array((np.ones(len(kind)), (kind, groups[entity])), shape)
 
 
 class Leaks(NamedTuple):
@@ -67,7 +67,7 @@ class Leaks(NamedTuple):
 
     def hidden_in(self, kg: KnowledgeGraph, classes: np.ndarray) -> KnowledgeGraph:
         facts = Facts.of(kg)
-        is_labelled = np.isin(facts.entity, np.flatnonzero(classes >= 0))
+        is_labelled = classes[facts.entity] >= 0
         hidden = np.isin(facts.kind, self.stating) | np.isin(facts.kind, self.absent) & is_labelled
         return without(kg, facts.row[hidden])
 
@@ -84,111 +84,92 @@ class Leaks(NamedTuple):
         return found
 
 
-class Comparison:
-    """Which kinds the labelled entities have more often than the ``wanted`` ones.
+def spelled_labels(kg: KnowledgeGraph, classes: np.ndarray, labels: Sequence[str]) -> Leaks:
+    """The kinds whose value spells a label, under each predicate that states most labels so."""
+    facts, sizes = Facts.of(kg), np.bincount(classes[classes >= 0])
+    said = _spelled(kg, facts.kind, labels)
+    stating = np.zeros(len(said), bool)
+    for predicate in np.unique(facts.kind[said >= 0] // _VALUES):
+        own = (facts.kind // _VALUES == predicate) & (said >= 0)
+        right = np.unique(facts.entity[own & (said == classes[facts.entity])])
+        having = np.unique(facts.where(own).of_labelled(classes).entity)
+        covered = (np.bincount(classes[right], minlength=len(sizes)) / sizes).mean()
+        stating |= own & (len(right) >= _AGREEMENT * len(having) and covered >= _USUAL)
+    kinds, first = np.unique(facts.kind[stating], return_index=True)
+    return Leaks(kinds, said[stating][first], kinds[:0])
 
-    With ``owners``, the statements compared are those of the nodes that each entity owns.
+
+def _spelled(kg: KnowledgeGraph, kinds: np.ndarray, labels: Sequence[str]) -> np.ndarray:
+    """The label that the value of each kind spells, whatever its letter case, or -1."""
+    spelled = {normalized(label): place for place, label in enumerate(labels)}
+    exact = {label: place for place, label in enumerate(labels)}
+
+    def places(texts: list[str]) -> np.ndarray:
+        found = (exact.get(text, spelled.get(normalized(text), -1)) for text in texts)
+        return np.array([-1, *found], np.int64)  # The first is for "any value".
+
+    of_entity = places([local_name(name) for name in kg.entities])
+    for place, label in enumerate(labels):
+        of_entity[1 + np.array(kg.entities.matches(label), np.int64)] = place
+    attribute, value = np.divmod(kinds - len(kg.relations) * _VALUES, _VALUES)
+    is_literal = (attribute >= 0) & (attribute < len(kg.properties))
+    of_value = np.append(of_entity, places([literal.text for literal in kg.literals]))
+    return of_value[value + is_literal * len(of_entity)]
+
+
+class Comparison:
+    """Which kinds of statement the labelled entities have more often than the ``wanted`` ones.
 
     Attributes:
         rarer: Those kinds, by Fisher's exact test with Bonferroni's correction.
+        absent: Those of them that no wanted entity has.
     """
 
-    def __init__(
-        self,
-        kg: KnowledgeGraph,
-        classes: np.ndarray,
-        wanted: np.ndarray,
-        owners: np.ndarray | None = None,
-    ) -> None:
-        self._kg, self._classes, self._owners = kg, classes, owners
-        self._facts = Facts.of(kg).credited(owners)
-        labelled = np.flatnonzero(classes >= 0)
-        self._pairs, self._sizes = self._facts.pairs(labelled), np.bincount(classes[labelled])
-        kinds, counts = np.unique(self._pairs[0], return_counts=True)
-        kinds, counts = kinds[counts > 1], counts[counts > 1]
-        theirs = self._facts.pairs(wanted)[0]
-        others = np.searchsorted(theirs, kinds, "right") - np.searchsorted(theirs, kinds)
+    def __init__(self, kg: KnowledgeGraph, classes: np.ndarray, wanted: np.ndarray) -> None:
+        facts, sizes = Facts.of(kg), np.bincount(classes[classes >= 0])
+        # A town or a car, which shares no predicate with any labelled person, is not compared.
+        alike = facts.entity[np.isin(facts.kind, facts.of_labelled(classes).kind)]
+        wanted = shared if len(shared := np.intersect1d(wanted, alike)) else wanted
+        self._classes = classes
+        self._owners = _owners(kg, np.append(np.flatnonzero(classes >= 0), wanted))
+        facts = self._facts(kg)
+        kinds = np.unique(facts.of_labelled(classes).kind)
+        by_class = facts.counts(kinds, classes)
+        repeated = by_class.sum(axis=1) > 1
+        kinds, by_class = kinds[repeated], by_class[repeated]
+        ours = by_class.sum(axis=1)
+        theirs = facts.counts(kinds, np.isin(np.arange(len(classes)), wanted) - 1).sum(axis=1)
 
-        tables, table = np.unique(np.stack([counts, others]), axis=1, return_inverse=True)
-        total = len(labelled) + len(wanted)
-        p = hypergeom.sf(tables[0] - 1, total, tables.sum(axis=0), len(labelled))[table.ravel()]
+        tables, table = np.unique([ours, ours + theirs], axis=1, return_inverse=True)
+        total = sizes.sum() + len(wanted)
+        p = hypergeom.sf(tables[0] - 1, total, tables[1], sizes.sum())[table.ravel()]
         has_value = kinds % _VALUES > 0
         is_rarer = p * np.where(has_value, has_value.sum(), (~has_value).sum()) < _SIGNIFICANCE
-        lacking = (others == 0) & (len(wanted) > 0)
-        # Where nearly all of every class have a kind, lacking it says nothing about the label.
-        for place in np.flatnonzero(lacking & (counts >= _USUAL * len(labelled))):
-            is_rarer[place] |= (self._by_class(kinds[place]) >= _USUAL * self._sizes).all()
-        self.rarer = kinds[is_rarer]
-        self._ratios = (others / max(len(wanted), 1) * len(labelled) / counts)[is_rarer]
+        # A few wanted entities prove nothing by that test. But if nearly all of every class have a
+        # kind, then an entity does not lack it because of its label.
+        is_usual = (by_class.multiply(1 / sizes) >= _USUAL).sum(axis=1) == len(sizes)
+        is_rarer |= is_usual & (theirs == 0) & (len(wanted) > 0)
+        self.rarer, self.absent = kinds[is_rarer], kinds[is_rarer & (theirs == 0)]
+        self._ratios = (theirs / max(len(wanted), 1) * sizes.sum() / ours)[is_rarer]
 
-    def leaks(self, labels: Sequence[str]) -> Leaks:
-        """A predicate states labels if its values stand for most, and are nearly always right."""
-        candidates = self._implied() | self._named(labels)
-        by_predicate: dict[int, dict[int, int]] = {}
-        for kind, label in candidates.items():
-            by_predicate.setdefault(kind // _VALUES, {})[kind] = label
-        stating: dict[int, int] = {}
-        for own in by_predicate.values():
-            said = self._pairs[:, np.isin(self._pairs[0], list(own))].T.tolist()
-            right = {entity for kind, entity in said if own[kind] == self._classes[entity]}
-            agrees = len(right) >= _AGREEMENT * len({entity for _, entity in said})
-            covered = np.bincount(self._classes[list(right)], minlength=len(self._sizes))
-            if agrees and (covered / self._sizes).mean() >= _USUAL:
-                stating |= own
-        kinds, places = np.array(sorted(stating.items()), np.int64).reshape(-1, 2).T
-        # A value that just a few labelled entities share, such as their joint paper, is no leak.
-        absent = self.rarer[self._ratios == 0]
-        is_wide = [(2 * self._by_class(kind) >= self._sizes).any() for kind in absent]
-        return Leaks(kinds, places, absent[np.array(is_wide, bool) | (absent % _VALUES == 0)])
-
-    def thinned(self, visible: KnowledgeGraph, rng: np.random.Generator) -> KnowledgeGraph:
-        """``visible``, with each rarer kind as rare among the labelled as among the wanted.
+    def thinned(self, kg: KnowledgeGraph, rng: np.random.Generator) -> KnowledgeGraph:
+        """``kg``, with each rarer kind as rare among the labelled as among the wanted.
 
         An entity has one draw for all kinds, since one that lacks a leak also lacks its copies.
         """
-        facts = Facts.of(visible).credited(self._owners)
-        facts = facts.where(np.isin(facts.kind, self.rarer) & (self._classes[facts.entity] >= 0))
+        facts = self._facts(kg).of_labelled(self._classes)
+        facts = facts.where(np.isin(facts.kind, self.rarer))
         ratios = self._ratios[np.searchsorted(self.rarer, facts.kind)]
-        return without(visible, facts.row[rng.random(len(self._classes))[facts.entity] >= ratios])
+        return without(kg, facts.row[rng.random(len(self._classes))[facts.entity] >= ratios])
 
-    def _by_class(self, kind: int) -> np.ndarray:
-        first, last = np.searchsorted(self._pairs[0], [kind, kind + 1])
-        return np.bincount(self._classes[self._pairs[1, first:last]], minlength=len(self._sizes))
-
-    def _implied(self) -> dict[int, int]:
-        """Rarer values that most of one class have, and hardly any other entity."""
-        found = {}
-        for kind in self.rarer[self.rarer % _VALUES > 0].tolist():
-            counts = self._by_class(kind)
-            label = int(counts.argmax())
-            if counts[label] >= max(_AGREEMENT * counts.sum(), self._sizes[label] / 2):
-                found[kind] = label
-        return found
-
-    def _named(self, labels: Sequence[str]) -> dict[int, int]:
-        """Values that spell a label, whatever their letter case."""
-        kg, kinds = self._kg, np.unique(self._facts.kind)
-        spelled = {normalized(label): place for place, label in enumerate(labels)}
-        exact = {label: place for place, label in enumerate(labels)}
-
-        def places(texts: list[str]) -> np.ndarray:
-            found = (exact.get(text, spelled.get(normalized(text), -1)) for text in texts)
-            return np.array([-1, *found], np.int64)  # The first is for "any value".
-
-        of_entity = places([local_name(name) for name in kg.entities])
-        for place, label in enumerate(labels):
-            of_entity[1 + np.array(kg.entities.matches(label), np.int64)] = place
-        predicate, value = np.divmod(kinds, _VALUES)
-        is_literal = (predicate >= len(kg.relations)) & (
-            predicate < len(kg.relations) + len(kg.properties)
-        )
-        of_value = np.append(of_entity, places([literal.text for literal in kg.literals]))
-        named = of_value[value + is_literal * len(of_entity)]
-        return dict(zip(kinds[named >= 0].tolist(), named[named >= 0].tolist(), strict=True))
+    def _facts(self, kg: KnowledgeGraph) -> Facts:
+        """Each statement counts as one of its entity's owner."""
+        facts = Facts.of(kg)
+        return facts._replace(entity=self._owners[facts.entity])
 
 
-def owners_of(kg: KnowledgeGraph, entities: np.ndarray) -> np.ndarray:
-    """For each other node that is linked to just one of ``entities``, that one. Else -1.
+def _owners(kg: KnowledgeGraph, entities: np.ndarray) -> np.ndarray:
+    """A node that is linked to just one of ``entities`` belongs to it, and any other to itself.
 
     Such a node, say a player's contract, says as much about its owner as a statement of its own.
     """
@@ -197,7 +178,7 @@ def owners_of(kg: KnowledgeGraph, entities: np.ndarray) -> np.ndarray:
     is_listed = np.isin(links, entities)
     owner, node = np.unique(links[is_listed[:, 0] & ~is_listed[:, 1]], axis=0).T
     is_sole = np.bincount(node)[node] == 1
-    owners = np.full(len(kg.entities), -1, np.int64)
+    owners = np.arange(len(kg.entities))
     owners[node[is_sole]] = owner[is_sole]
     return owners
 

@@ -84,8 +84,11 @@ def neighbourhood(graph: PathGraph, entities: np.ndarray, embedded: np.ndarray) 
 
 
 def _hop(source: np.ndarray, target: np.ndarray, sample: Sample) -> Hop:
-    """Each relation starts with an equal share, as in R-GCN, so that a rare one is heard."""
-    share = torch.from_numpy(1 / sample.size).to(torch.get_default_dtype())
+    """Each relation starts with an equal share, as in R-GCN, so that a rare one is heard.
+
+    A weak statement's share is multiplied by its probability.
+    """
+    share = torch.from_numpy(sample.share).to(torch.get_default_dtype())
     return Hop(
         torch.from_numpy(np.stack([source, target])), torch.from_numpy(sample.step), share.log()
     )

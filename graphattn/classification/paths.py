@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from graphattn.classification.graphs import truths
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.literals import parse_number
 from graphattn.kg.statements import numbering
 
 _WORD = re.compile(r"\w+")
 _MAX_WORDS = 64  # Of one literal.
+HUB_SAMPLE = 100  # Edges that stand in for a group that is too large to follow whole.
 _THRESHOLDS = 31  # Of one numeric predicate.
 # A value is a node past all entities, so that more entities change no value's number.
 LITERAL, WORD, THRESHOLD = (kind << 40 for kind in (1, 2, 3))
@@ -55,23 +56,29 @@ def fingerprint(path: np.ndarray, node: np.ndarray) -> np.ndarray:
 
 
 class Sample(NamedTuple):
-    """Edges from the ``row``-th of some nodes. ``size`` of them share that row and the ``step``."""
+    """Edges from the ``row``-th of some nodes. ``share`` is each one's part in its group."""
 
     row: np.ndarray
     step: np.ndarray
     node: np.ndarray
     edge: np.ndarray
-    size: np.ndarray
+    share: np.ndarray
 
 
 class Steps:
-    """Edges ``(source, step, target)``, in groups that share the source and the step."""
+    """Edges ``(source, step, target, statement)``, in groups that share the source and the step.
 
-    def __init__(self, edges: np.ndarray, num_nodes: int, num_steps: int) -> None:
+    ``truth`` has the probability of each statement, which weighs a walk along its edges.
+    """
+
+    def __init__(
+        self, edges: np.ndarray, truth: np.ndarray, num_nodes: int, num_steps: int, hub_sample: int
+    ) -> None:
         self.num_steps = max(num_steps, 1)
         key = edges[:, 0] * self.num_steps + edges[:, 1]
         order = np.argsort(key, kind="stable")
         self._edges, self._targets = order, edges[order, 2]
+        self._truth, self.hub_sample = truth[edges[order, 3]], hub_sample
         self._first_edge = _run_starts(key[order])
         self._sizes = np.diff(self._first_edge, append=len(order))
         sources, self._steps = np.divmod(key[order[self._first_edge]], self.num_steps)
@@ -89,12 +96,18 @@ class Steps:
         return self._sizes[choices.node]
 
     def follow(self, choices: Walks, budget: int) -> Walks:
-        """One step on, along at most ``budget`` edges a row: the likeliest, so hubs drop out."""
-        sizes = self.fan_out(choices)
-        choices = choices._replace(probability=choices.probability / sizes)
-        kept = _within(budget, choices.row, choices.probability, sizes)
-        owner, edge = _ranges(self._first_edge[choices.node[kept]], sizes[kept])
-        return choices.where(kept[owner])._replace(node=self._targets[edge]).merged()
+        """One step on. For each row, the likeliest groups are followed whole, up to ``budget``
+        edges, and as many edges again are sampled from the groups that are left."""
+        sizes, rows = self.fan_out(choices), choices.row
+        whole = _within(budget, rows, choices.probability / sizes, sizes)
+        taken = sizes.clip(max=self.hub_sample)
+        taken[whole] = 0
+        kept = np.append(whole, _within(budget, rows, choices.probability, taken))
+        taken[whole] = sizes[whole]
+        owner, edge = self._spaced(choices.node[kept], taken[kept])
+        row, path, _, probability = choices.where(kept[owner])
+        probability = probability * self._truth[edge] / taken[kept[owner]]
+        return Walks(row, path, self._targets[edge], probability).merged()
 
     def last_step(self, paths: np.ndarray) -> np.ndarray:
         return paths % (self.num_steps + 1)
@@ -108,17 +121,24 @@ class Steps:
         counts = self._first_group[nodes + 1] - self._first_group[nodes]
         row, group = _ranges(self._first_group[nodes], counts)
         taken = self._sizes[group].clip(max=limit)
-        owner, place = _ranges(np.zeros_like(taken), taken)
-        group, taken = group[owner], taken[owner]
-        edge = self._first_edge[group] + (2 * place + 1) * self._sizes[group] // (2 * taken)
-        return Sample(row[owner], self._steps[group], self._targets[edge], self._edges[edge], taken)
+        owner, edge = self._spaced(group, taken)
+        step, share = self._steps[group[owner]], self._truth[edge] / taken[owner]
+        return Sample(row[owner], step, self._targets[edge], self._edges[edge], share)
 
-    def along(self, node: int, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Where this step leads from ``node``, and by which edges."""
+    def along(self, node: int, step: int, budget: float) -> tuple[np.ndarray, np.ndarray]:
+        """Where this step leads from ``node``, and by which edges. Past ``budget``, a sample."""
         first, last = self._first_group[node : node + 2]
         group = first + np.flatnonzero(self._steps[first:last] == step)
-        _, edge = _ranges(self._first_edge[group], self._sizes[group])
+        sizes = self._sizes[group]
+        _, edge = self._spaced(group, np.where(sizes > budget, self.hub_sample, sizes))
         return self._targets[edge], self._edges[edge]
+
+    def _spaced(self, groups: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """``taken`` evenly spaced edges of each group: which group each is from, and the edges."""
+        owner, place = _ranges(np.zeros_like(taken), taken)
+        group = groups[owner]
+        offset = (2 * place + 1) * self._sizes[group] // (2 * taken[owner])
+        return owner, self._first_edge[group] + offset
 
 
 class PathGraph:
@@ -126,6 +146,7 @@ class PathGraph:
 
     Args:
         thresholds: Those of the graph that a model was fitted to. By default, they are made anew.
+        hub_sample: How many edges a walk takes of a group that is too large. With 0 it stops there.
 
     Attributes:
         typed: A step is a relation, its inverse, or a way to read a value. It leads to an entity
@@ -136,7 +157,12 @@ class PathGraph:
         thresholds: By step, the quantiles of a numeric predicate.
     """
 
-    def __init__(self, kg: KnowledgeGraph, thresholds: dict[int, np.ndarray] | None = None) -> None:
+    def __init__(
+        self,
+        kg: KnowledgeGraph,
+        thresholds: dict[int, np.ndarray] | None = None,
+        hub_sample: int = HUB_SAMPLE,
+    ) -> None:
         self.kg, self.num_entities = kg, len(kg.entities)
         kinds = steps_by_kind(kg)
         self.readings = [(kind, predicate) for kind, ids in kinds.items() for predicate in ids]
@@ -161,9 +187,14 @@ class PathGraph:
 
         sides = _threshold_edges(numbers, values, self.thresholds)
         edges = np.concatenate([links, read("literal", attributes, LITERAL), words, *sides])
-        self.typed = Steps(edges, self.num_entities, len(self.readings))
-        self.untyped = Steps(links * [1, 0, 1, 0], self.num_entities, 1)
+        self.typed = Steps(edges, truths(kg), self.num_entities, len(self.readings), hub_sample)
+        # To share a hub makes two entities no closer, so this walk takes no samples.
+        self.untyped = Steps(links * [1, 0, 1, 1], truths(kg), self.num_entities, 1, 0)
         self.statement = edges[:, 3].copy()
+
+    def on(self, kg: KnowledgeGraph) -> "PathGraph":
+        """Another graph with the same ids, to be read in the same way."""
+        return self if kg is self.kg else PathGraph(kg, self.thresholds, self.typed.hub_sample)
 
     def threshold(self, node: int) -> tuple[float, bool]:
         """The threshold that a node stands for, and whether it is the side above."""
@@ -175,27 +206,8 @@ def steps_by_kind(kg: KnowledgeGraph) -> dict[str, range]:
     """The ways to read a statement, in the order of the steps, and the predicates of each."""
     relations, properties = range(len(kg.relations)), range(len(kg.properties))
     kinds = dict(forward=relations, backward=relations, literal=properties, word=properties)
-    return kinds | dict(
-        number=properties, numeric_name=relations
-    )  # In a table, a number is a name.
-
-
-def without(kg: KnowledgeGraph, statements: ArrayLike) -> KnowledgeGraph:
-    """The graph less these rows of its triples and then its attributes. Every id stays."""
-    kept = np.ones(len(kg.triple_array) + len(kg.attribute_array), bool)
-    kept[np.asarray(statements, np.int64)] = False
-    if kept.all():
-        return kg
-    triples, attributes = np.split(kept, [len(kg.triple_array)])
-    return KnowledgeGraph(
-        kg.entities,
-        kg.relations,
-        kg.triple_array[triples],
-        properties=kg.properties,
-        literals=kg.literals,
-        attributes=kg.attribute_array[attributes],
-        prefixes=kg.prefixes,
-    )
+    # In a table, a number is the name of an entity.
+    return kinds | dict(number=properties, numeric_name=relations)
 
 
 def _word_edges(rows: np.ndarray, texts: list[str]) -> tuple[list[str], np.ndarray]:

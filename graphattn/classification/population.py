@@ -1,4 +1,7 @@
-"""Which entities to label by default: those of the classes that the labelled ones are in."""
+"""Which entities to label by default: those of the classes that the labelled ones are in.
+
+The graphs here hold only the statements that count, so the schema is read from all of them.
+"""
 
 import numpy as np
 
@@ -11,40 +14,24 @@ def types_of_labelled(kg: KnowledgeGraph, classes: np.ndarray) -> np.ndarray:
 
     A class that only the entities with one label are in is that label, and does not count.
     """
-    instances, types = Schema(kg).pairs("rdf:type").T
+    schema = Schema(kg, min_truth=0)
+    instances, types = schema.types.T
     distinct = np.unique(np.stack([types, classes[instances]]), axis=1)
     each, counts = np.unique(distinct[0], return_counts=True)
-    counted = np.isin(types, each[counts > 1]) | np.isin(types, _above_unlabelled(kg, classes))
+    of_unlabelled = schema.above(types[classes[instances] < 0])
+    counted = np.isin(types, each[counts > 1]) | np.isin(types, of_unlabelled)
     counted &= classes[instances] >= 0
     if not np.isin(np.flatnonzero(classes >= 0), instances[counted]).all():
         return np.empty(0, np.int64)
-    return _closure(types[counted], _subclass_pairs(kg))
+    return schema.below(types[counted])
 
 
 def unlabelled(kg: KnowledgeGraph, classes: np.ndarray, types: np.ndarray) -> np.ndarray:
-    """The unlabelled instances of ``types``, or with none of any. Blank nodes have no name."""
+    """The unlabelled instances of ``types``, or all if that is empty, but for blank nodes."""
     alike = np.arange(len(kg.entities))
     if len(types):
-        instances, own = Schema(kg).pairs("rdf:type").T
-        alike = instances[np.isin(own, _closure(types, _subclass_pairs(kg)))]
+        schema = Schema(kg, min_truth=0)
+        instances, own = schema.types.T
+        alike = instances[np.isin(own, schema.below(types))]
     alike = np.setdiff1d(alike, np.flatnonzero(classes >= 0))
     return alike[[not kg.entities[entity].startswith("_:") for entity in alike.tolist()]]
-
-
-def _above_unlabelled(kg: KnowledgeGraph, classes: np.ndarray) -> np.ndarray:
-    instances, types = Schema(kg).pairs("rdf:type").T
-    return _closure(types[classes[instances] < 0], _subclass_pairs(kg)[:, ::-1])
-
-
-def _subclass_pairs(kg: KnowledgeGraph) -> np.ndarray:
-    schema = Schema(kg)
-    same = schema.pairs("owl:equivalentClass")
-    return np.concatenate([schema.pairs("rdfs:subClassOf"), same, same[:, ::-1]])
-
-
-def _closure(found: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """``found``, and the first of each pair whose second is among them."""
-    found = np.unique(found)
-    while len(more := np.union1d(found, pairs[np.isin(pairs[:, 1], found), 0])) > len(found):
-        found = more
-    return found

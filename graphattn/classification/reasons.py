@@ -127,13 +127,13 @@ class Explainer:
         self, home: int, node: int, steps: list[int], end: int, tried: set[tuple[int, int]]
     ) -> tuple[int, ...]:
         """The statements of one walk from ``node`` along ``steps`` to ``end``, or none."""
-        nodes, edges = self._graph.typed.along(node, steps[0])
+        nodes, edges = self._graph.typed.along(node, steps[0], BUDGET if steps[1:] else np.inf)
         if len(steps) == 1:
             if end != ANYTHING:
                 ends = [end] if end >= 0 else self._members[ANYTHING - 1 - end]
                 edges = edges[np.isin(nodes, ends) & (nodes != home)]
             return tuple(self._graph.statement[edges[:1]].tolist())
-        for onward, edge in zip(nodes.tolist(), edges, strict=True) if len(nodes) <= BUDGET else ():
+        for onward, edge in zip(nodes.tolist(), edges, strict=True):
             if onward != home and (onward, len(steps)) not in tried:
                 tried.add((onward, len(steps)))
                 if rest := self._walk(home, onward, steps[1:], end, tried):

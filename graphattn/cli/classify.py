@@ -39,6 +39,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
     add("--all", action="store_true", help="also predict entities of other classes")
     add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default: 0)")
+    add("--min-truth", type=float, metavar="P", help="learn from statements this probable (0.5)")
     add_loading_options(parser)
 
 
@@ -80,8 +81,9 @@ def _trained(
     kg: KnowledgeGraph, train: dict[str, str], asked: set[str], args: Namespace
 ) -> Classification:
     from graphattn.classification.api import Task
+    from graphattn.kg.truths import MIN_TRUTH
 
-    task = Task(kg, train)
+    task = Task(kg, train, MIN_TRUTH if args.min_truth is None else args.min_truth)
     entities = sorted({*task.unlabelled(any_class=args.all), *asked})
     if sys.stderr.isatty():
         print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
@@ -103,7 +105,10 @@ def _report(
         for role, t in tables.items()
     ]
     numbers = counts | ({"read off": len(result.read_off)} if result.read_off else {})
-    notes = {"read off": "(the accuracy is without that)", "accuracy": f"({source})"}
+    notes = {
+        "read off": "" if test else "(the accuracy is for the others)",
+        "accuracy": f"({source})",
+    }
     table = render.counts({**numbers, "accuracy": f"{accuracy:.1%}"}, **notes)
     shown = [*map(str, explained)] or _shown(kg, result, args.output)
     saved = f"Saved the classifier in {args.save}." * (args.save is not None)
@@ -126,6 +131,8 @@ def _check_arguments(args: Namespace) -> None:
     """Before the work, so that a mistake does not waste it."""
     if not args.files and args.model is None:
         raise InputError("There is no graph to learn from. Name its FILE.")
+    if args.model is not None and args.min_truth is not None:
+        raise InputError("A saved classifier keeps the --min-truth of its training. Leave it out.")
     if args.output is not None:
         check_output(args.output, [*args.files, *filter(None, [args.labels, args.test])])
         if Path(args.output).suffix.lower() not in ("", ".tsv", ".csv", ".txt"):

@@ -1,5 +1,7 @@
 import random
+import warnings
 from collections import Counter, defaultdict
+from itertools import product
 
 import numpy as np
 import pytest
@@ -102,16 +104,16 @@ def test_network_alone_tells_two_relations_to_the_same_entities_apart():
 
     kg, train, test = task(clue)
     _, held_out = Task(kg, train).train(list(test))
-    assert held_out.accuracy(held_out.scores, ["network"]) >= 0.95
+    assert held_out.accuracy(["network"]) >= 0.95
 
 
 def test_decoder_follows_the_model_that_is_right():
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     scores = rng.normal(size=(200, 2, 3))
     scores[:, :, 1] = 2 * np.eye(2)[y]
-    held_out = ensemble.HeldOut(y, np.arange(200) % 5, scores, scores)
-    assert held_out.accuracy(scores) == 1
-    assert held_out.accuracy(scores, ["ridge", "rules"]) < 0.6
+    held_out = ensemble.HeldOut(y, np.arange(200) % 5, scores)
+    assert held_out.accuracy() == 1
+    assert held_out.accuracy(["ridge", "rules"]) < 0.6
 
 
 @settings(max_examples=25)
@@ -133,12 +135,35 @@ def test_walks_equal_those_counted_one_by_one(triples):
     assert found == pytest.approx({key: p for key, p in expected.items() if key[0] != key[2]})
 
 
-def test_walk_leaves_a_hub_out_and_keeps_the_rest():
+def test_walk_samples_a_hub_and_keeps_the_rest():
     kg = KnowledgeGraph.from_triples([("a", "r", "b"), *(("a", "s", f"x{n}") for n in range(20))])
-    steps = PathGraph(kg).typed
+    steps = PathGraph(kg, hub_sample=4).typed
     choices = steps.choices(Walks.starting_at(np.array([0])), 10)
-    assert steps.follow(choices, 20).node.tolist() == [1]
+    sampled = steps.follow(choices, 20)
+    assert sorted(sampled.probability) == [0.25] * 4 + [1]
+    assert sampled.node[sampled.probability == 1].tolist() == [1]
     assert len(steps.follow(choices, 21).node) == 21
+
+
+def test_brands_with_more_products_than_a_walk_follows_are_labelled_by_them():
+    rows = []
+    for brand, n in product(range(40), range(1100)):
+        rows += [(f"b{brand}", "makes", item := f"x{brand}_{n}")]
+        rows += [(item, "category", f"c{brand % 2}")]
+    labels = [(f"b{n}", "ab"[n % 2]) for n in range(40)]
+    test = dict(labels[24:])
+    result = Task(KnowledgeGraph.from_triples(rows), dict(labels[:24])).solve(test, steps=0)
+    assert (result.accuracy(test), result.validation_accuracy) == (1, 1)
+    [use] = result.reasons(["b30"], top=1)[0].rules
+    assert use.edges[1].endswith(", c0)")
+
+
+def test_labels_that_look_like_numbers_are_named_so():
+    kg = KnowledgeGraph.from_triples((f"e{n}", "in", "land") for n in range(200))
+    with pytest.warns(UserWarning, match="look like numbers: 200 entities have 156 different"):
+        Task(kg, {f"e{n}": f"{40 + n % 156 / 10:.1f}" for n in range(200)})
+    with warnings.catch_warnings(action="error"):
+        Task(kg, {f"e{n}": str(n % 5) for n in range(200)})
 
 
 def test_left_out_scores_equal_a_fit_without_that_entity():
@@ -184,10 +209,11 @@ def test_default_entities_are_those_like_the_labelled():
         ({}, {}, "empty"),
         ({"e1": 1, "e2": 2}, {}, "A label is text"),
         ({"e1": "a", "e2": "a"}, {}, "Every label is 'a'"),
-        ({"e1": "a", "e2": "b", "e3": "c"}, {}, "All 3 labels differ"),
+        ({"e1": "a", "e2": "b", "e3": "c"}, {}, "All 3 labels differ.*--label-column"),
         ({"e1": "a", "<e1>": "b"}, {}, "labelled both"),
         ({"e1": "a", "grop0": "b"}, {}, "Did you mean 'group0'"),
         ({"e1": "a", "e2": "b"}, {"entities": ["e1"]}, "Keep the two sets apart"),
+        ({"e1": "a", "e2": "b"}, {"min_truth": 2}, "min_truth is 2"),
         ({"e1": "a", "e2": "b"}, {"seed": -1}, "seed is -1"),
     ],
 )

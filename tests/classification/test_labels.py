@@ -48,6 +48,7 @@ def read(tmp_path):
         "team\twho\nred\tann\nblue\tbo\nred\tZoë\n",
         "who\tnumber\tteam\nann\t1.0\tred\nbo\t2.0\tblue\nZoë\t3.0\tred\n",
         "who,town,Label Team\nann,Ely,red\nbo,Ely,blue\nZoë,Ely,red\n",
+        "Id,Label,genre\nann,Ann A.,red\nbo,Bo B.,blue\nZoë,Z. Z.,red\n",
         ",who,team\n0,ann,red\n1,bo,blue\n2,Zoë,red\n",
         ",0,1\n0,ann,red\n1,bo,blue\n2,Zoë,red\n",
         '"who" "team"\n"1" "ann" "red"\n"2" "bo" "blue"\n"3" "Zoë" "red"\n',

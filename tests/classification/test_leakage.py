@@ -37,11 +37,11 @@ def test_stated_label_beats_the_guess():
     assert result.confidences["band20"] == 1
 
 
-def test_what_is_read_off_is_not_counted_as_predicted():
+def test_what_is_read_off_counts_as_a_prediction_but_is_not_cross_validated():
     with pytest.warns(UserWarning, match="by 'genre'"):
         result = solved((band, "genre", genre) for band, genre in GENRES.items())
     assert (result.predictions, result.read_off) == (TEST, list(TEST))
-    assert result.accuracy(TEST) == 0.5
+    assert result.accuracy(TEST) == 1
     assert result.validation_accuracy <= 0.5
 
 
@@ -90,6 +90,28 @@ def test_clue_whose_absence_tells_the_label_stays_when_few_are_asked_about():
     rows += [(band, "plays", "guitar") for band, genre in GENRES.items() if genre == "rock"]
     result = Task(KnowledgeGraph.from_triples(rows), TRAIN).solve(["band20", "band22"], steps=0)
     assert (set(result.predictions.values()), result.validation_accuracy) == ({"jazz"}, 1)
+
+
+@pytest.mark.parametrize("leak", ["a code", "two steps away"])
+def test_coin_flips_are_reported_as_such_when_one_entity_is_asked_about(leak):
+    flips = random.Random(1).choices([0, 1], k=100)
+    rows = [(f"p{n}", f"does{m}", "it") for n in range(101) for m in range(9)]
+    rows += [row for n, k in enumerate(flips) for row in LEAKS[leak](n, k)]
+    task = Task(KnowledgeGraph.from_triples(rows), {f"p{n}": "ab"[k] for n, k in enumerate(flips)})
+    with pytest.warns(UserWarning, match="by .*'side'"):
+        assert task.train(["p100"], steps=0)[0].validation_accuracy < 0.68
+
+
+@pytest.mark.parametrize("leaked", [100, 112, 150])
+def test_a_real_clue_is_learned_beside_a_leak(leaked):
+    flips, rows = random.Random(1).choices([0, 1], k=200), []
+    for n, k in enumerate(flips):
+        rows += [(f"p{n}", "a", "Player"), (f"p{n}", "playsFor", f"team{2 * (n % 5) + k}")]
+        rows += LEAKS["a code"](n, k) * (n < leaked)
+    labels = [(f"p{n}", "ab"[k]) for n, k in enumerate(flips)]
+    task, test = Task(KnowledgeGraph.from_triples(rows), dict(labels[:100])), dict(labels[100:])
+    with pytest.warns(UserWarning, match="by 'side'"):
+        assert task.solve(test, steps=0).accuracy(test) == 1
 
 
 def test_value_that_only_spells_the_common_label_states_nothing():

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -79,3 +80,12 @@ def test_damage_to_a_classifier_of_one_file_is_named(tmp_path, change, message):
     (tmp_path / name).write_bytes(change((SINGLE_FILE / name).read_bytes()))
     with pytest.raises(InputError, match=message):
         Classifier.load(tmp_path)
+
+
+def test_classifier_of_one_file_whose_graph_has_a_bare_domain_opens_whole(tmp_path):
+    folder = SINGLE_FILE.parent.with_name("format_2_bare_domain")
+    expected = json.loads((folder / "confidences.json").read_text())
+    old = Classifier.load(folder / "classifier")
+    old.save(tmp_path)
+    for classifier in (old, Classifier.load(tmp_path)):
+        assert classifier.predict().confidences == pytest.approx(expected, rel=1e-3)

@@ -80,7 +80,7 @@ def test_saved_classifier_labels_and_explains_the_entities_of_another_file(capsy
     assert "without these edges" in text
 
 
-def test_labels_that_are_read_off_do_not_count_as_predicted(capsys):
+def test_accuracy_is_that_of_the_predictions_when_they_are_read_off(capsys):
     with open("people.ttl", "a") as file:
         file.writelines(
             f":p{n} :side '{'xy'[n % 2 if n < 8 else 1 - n % 2]}' .\n" for n in range(12)
@@ -89,8 +89,43 @@ def test_labels_that_are_read_off_do_not_count_as_predicted(capsys):
     Path("test.tsv").write_text("p8\ty\np9\tx\n")
     assert run("--test", "test.tsv", "--json") == 0
     result = json.loads(capsys.readouterr().out)
-    assert (result["accuracy"], result["read_off"]) == (0, 4)
+    assert (result["accuracy"], result["read_off"]) == (1, 4)
     assert result["predictions"][2]["edges"] == ['side(p8, "y")']
+
+
+def test_towns_and_cars_without_a_class_do_not_make_a_clue_a_leak(capsys):
+    facts = "p{0},playsFor,team{1}\np{0},bornIn,town{2}\np{0},owns,car{0}\n"
+    Path("all.csv").write_text(
+        "".join(facts.format(n, n % 2, n * 7 // 2 % 150) for n in range(200))
+    )
+    for name, part in (("a.csv", range(100)), ("b.csv", range(100, 200))):
+        Path(name).write_text("".join(f"p{n},{n % 2}\n" for n in part))
+    assert main(["classify", "all.csv", "--labels", "a.csv", "--test", "b.csv", "--json"]) == 0
+    printed = capsys.readouterr()
+    result = json.loads(printed.out)
+    assert (result["accuracy"], result["validation_accuracy"], result["read_off"]) == (1, 1, 0)
+    assert "playsFor" not in printed.err
+
+
+def test_min_truth_decides_which_statements_are_read_and_is_saved(capsys):
+    rows = "".join(f"p{n},playsFor,team{n % 2},0.3\np{n},a,Person,1\n" for n in range(12))
+    Path("weak.csv").write_text(f"head,relation,tail,probability\n{rows}")
+    learn = ["classify", "weak.csv", "--labels", "train.tsv", "--label-column", "side"]
+    use = ["classify", "weak.csv", "--model", "kept"]
+    runs = []
+    for arguments in (learn, [*learn, "--min-truth", "0.2", "--save", "kept"], use):
+        assert main([*arguments, "--test", "test.csv", "--json"]) == 0
+        runs.append(json.loads(capsys.readouterr().out)["predictions"])
+    labels = [[each["label"] for each in found] for found in runs]
+    assert len(set(labels[0])) == 1
+    assert labels[1] == labels[2] == ["=north", "south"] * 2
+    assert main([*use, "--min-truth", "0.4"]) == 2
+
+
+def test_predictions_and_the_classifier_share_the_current_folder():
+    assert run("--label-column", "side", "-o", "out.csv", "--save", ".") == 0
+    assert main(["classify", "--model", ".", "-o", "again.csv"]) == 0
+    assert Path("again.csv").read_text() == Path("out.csv").read_text()
 
 
 @pytest.mark.parametrize(

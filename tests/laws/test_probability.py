@@ -4,12 +4,14 @@ A part is a function from a graph to its answers, as numbers by name. An answer 
 0. To hold a new part to the law, add it to ``PARTS``.
 """
 
+import math
 import random
 
 import pytest
 import torch
 
 from graphattn import AddGraphDistance, GraphBiasAttention, KnowledgeGraph
+from graphattn.classification.api import Task
 from graphattn.kg.schema import Schema
 from graphattn.kg.summary import summary
 from graphattn.symbolic import ConceptAttention
@@ -106,6 +108,13 @@ def concepts(kg):
     return by_place(ConceptAttention(4, kg)(torch.randn(3, 4)))
 
 
+def classifier(kg):
+    """The log-odds of each label, which move further than its probability does."""
+    task = Task(kg, {name: "ab"[i % 2] for i, name in enumerate(PEOPLE[:4])})
+    found = task.solve(PEOPLE[4:], steps=1)
+    return {(e, found.predictions[e]): math.log(p / (1 - p)) for e, p in found.confidences.items()}
+
+
 # Each part, with the kinds of statement that change its answers when they are certain.
 PARTS = {
     numbers: {"number"},
@@ -118,6 +127,7 @@ PARTS = {
     instances: {"type"},
     attention: {"link", "type", "axiom"},
     concepts: {"axiom"},
+    classifier: {"link"},
 }
 CASES = [(part, kind) for part, kinds in PARTS.items() for kind in sorted(kinds)]
 
