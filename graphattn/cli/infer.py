@@ -73,7 +73,7 @@ def _run(args: Namespace) -> Result:
         raise InputError(f"--min-truth is {args.min_truth}, but a truth value is between 0 and 1.")
     if args.output is not None:
         output_format(args.output)
-        check_output(args.output, [*args.files, *args.rules])
+        check_output(args.output, [*args.files, *args.rules, *dict(args.context or ()).values()])
     rules = load_rules(args.rules)
     kg = load_graph(args.files, args) if args.files else KnowledgeGraph([], [], [])
     if args.ontology:
@@ -118,17 +118,18 @@ def _derive(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) ->
 
 
 def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
-    from graphattn.logic.engine.rounds import SizeError, WeakRecursionError
-    from graphattn.logic.inference.on_demand import OnDemand
+    from graphattn.logic.evaluation.join import SizeError
+    from graphattn.logic.inference.export import grown_graph
+    from graphattn.logic.inference.on_demand import answers_on_demand, violations_on_demand
+    from graphattn.logic.inference.truths import Truths
 
-    reasoner = OnDemand(rules, kg, semiring=args.semiring, k=args.k)
+    truths = rules._bound(kg, args.semiring, args.k, True, max_size)
+    answers = answers_on_demand(truths, args.query, strict=True)
+    graph, _ = grown_graph(truths, args.min_truth, given=False)
+    derived = len(graph["triples"]) + len(graph["attributes"])
+    size = min(max_size, _SIZE_BESIDE_A_QUERY)
     try:
-        answers = reasoner.answers(args.query, max_size)
-    except WeakRecursionError:  # They demand nearly all, and the whole closure costs less.
-        return _derive(rules, kg, args, max_size)
-    derived = reasoner.num_derived(args.min_truth)
-    try:
-        violations = reasoner.violations(min(max_size, _SIZE_BESIDE_A_QUERY))
+        violations = violations_on_demand(Truths(truths.program, args.semiring, args.k, size))
     except SizeError:
         violations = None
     return _Outcome(derived, violations, answers, None)
@@ -163,8 +164,8 @@ def _probabilities(outcome: _Outcome) -> Result:
     lines = [f"{atom}: {p:.8g}{marks.get(atom, '')}" for atom, p in facts.probabilities.items()]
     if facts.num_approximate:
         lines.append(
-            f"{facts.num_approximate:,} facts are approximate: their truth is that of their best "
-            "proofs, and not their probability."
+            f"{facts.num_approximate:,} facts are approximate: their truth is an estimate, or "
+            "with top-k a lower bound."
         )
     data = {"probabilities": facts.probabilities, "approximate": facts.approximate}
     return Result(lines, data | {"num_approximate": facts.num_approximate})
@@ -177,6 +178,8 @@ def _left_out(rules: Rules) -> Result:
 
 
 def _violations(outcome: _Outcome) -> Result:
+    from graphattn.logic.language.rule import Axiom
+
     if (found := outcome.violations) is None:
         return Result("", {"violations": None})
     shown = [Result([Tree(str(violation))]) for violation in found[:_SHOWN_VIOLATIONS]]
@@ -184,7 +187,7 @@ def _violations(outcome: _Outcome) -> Result:
         shown.append(Result(f"and {len(found) - len(shown):,} more; --json lists them all."))
     listed = [
         {
-            "constraint": str(replace(violation.constraint, axiom="")),
+            "constraint": str(replace(violation.constraint, axiom=Axiom())),
             "axiom": violation.axiom,
             "witnesses": _plain(violation.witnesses),
             "truth": violation.truth,

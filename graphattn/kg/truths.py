@@ -12,11 +12,17 @@ MIN_TRUTH = 0.5  # What cannot weigh a statement counts it from here up.
 
 
 class Truth(NamedTuple):
-    """Of a weak statement. With ``stated``, RDF also has it as a plain triple."""
+    """Of a weak statement. With ``stated``, RDF also has it as a plain triple.
+
+    One that rules have concluded has in ``derivation`` the checksum of one of them, and in
+    ``prior`` its probability without them. So those rules do not count it as a new cause.
+    """
 
     probability: float
     approximate: bool = False
     stated: bool = False
+    derivation: int = 0
+    prior: float = 0.0
 
     @property
     def is_weak(self) -> bool:
@@ -25,15 +31,13 @@ class Truth(NamedTuple):
 
 CERTAIN = Truth(1.0)
 # The NumPy type of a column of truths.
-TRUTH = np.dtype(list(zip(Truth._fields, (float, bool, bool), strict=True)))
+TRUTH = np.dtype(list(zip(Truth._fields, (float, bool, bool, np.int64, float), strict=True)))
 
 
-def truth_column(
-    probability: ArrayLike, approximate: ArrayLike = False, stated: bool = False
-) -> np.ndarray:
-    """A column of truths, from the probability of each row."""
-    truths = np.empty(np.shape(probability), TRUTH)
-    for name, values in zip(Truth._fields, (probability, approximate, stated), strict=True):
+def truth_column(probability: ArrayLike, *others: ArrayLike) -> np.ndarray:
+    """A column of truths, from the probability of each row and any further fields of ``Truth``."""
+    truths = np.zeros(np.shape(probability), TRUTH)
+    for name, values in zip(Truth._fields, (probability, *others), strict=False):
         truths[name] = values
     return truths
 

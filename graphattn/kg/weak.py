@@ -13,16 +13,21 @@ from graphattn.kg.truths import Truth
 from graphattn.kg.vocabulary import RDF, RDF_TYPE
 
 # The columns of a table. As RDF they are <urn:graphattn:probability> and so on.
-PROBABILITY, APPROXIMATE = "probability", "approximate"
+PROBABILITY = "probability"
+NOTES = ("approximate", "derivation", "prior")  # The fields of a `Truth` that are saved with it.
 _ROLES = tuple(RDF + role for role in ("subject", "predicate", "object"))
 
 
-def truth_of(probability: str, approximate: str = "") -> Truth:
-    """From two cells or literals. Raises a ``ValueError`` unless the first is from 0 to 1."""
-    value = float(probability.replace(",", "."))
-    if not 0 <= value <= 1:
+def truth_of(
+    probability: str, approximate: str = "", derivation: str = "", prior: str = ""
+) -> Truth:
+    """From cells or literals. Raises a ``ValueError`` unless the probabilities are from 0 to 1."""
+    checksum = int(derivation) if derivation.isdecimal() and len(derivation) < 19 else 0
+    texts = probability, prior if checksum and prior else "0"
+    value, before = (float(text.replace(",", ".")) for text in texts)
+    if not (0 <= value <= 1 and 0 <= before <= 1):
         raise ValueError(value)
-    return Truth(value, approximate.lower() in ("true", "1"))
+    return Truth(value, approximate.lower() in ("true", "1"), False, checksum, before)
 
 
 def described(graph: Statements) -> Statements:
@@ -37,7 +42,7 @@ def described(graph: Statements) -> Statements:
         said: list[tuple[str, Any]] = [(RDF_TYPE, RDF + "Statement")]
         said += zip(_ROLES, (head, RDF_TYPE if is_type else relation, tail), strict=True)
         said += [(PROBABILITY, Literal.of(truth.probability))]
-        said += [(APPROXIMATE, Literal.of(True))] * truth.approximate
+        said += [(name, Literal.of(note)) for name in NOTES if (note := getattr(truth, name))]
         rows += [(node, predicate, value) for predicate, value in said]
     return replace(collected(rows, graph.prefixes), graphs=graph.graphs)
 
@@ -54,12 +59,12 @@ def undescribed(graph: Statements) -> Statements:
     weak = []
     for node, pairs in about.items():
         said = dict(pairs)
-        is_plain = said.keys() - {RDF_TYPE, APPROXIMATE} == {*_ROLES, PROBABILITY}
+        is_plain = said.keys() - {RDF_TYPE, *NOTES} == {*_ROLES, PROBABILITY}
         if not is_plain or len(said) < len(pairs) or Literal in (type(said[r]) for r in _ROLES[:2]):
             nodes.remove(node)
             continue
         head, relation, tail = (said[role] for role in _ROLES)
-        texts = (getattr(said.get(name), "text", "") for name in (PROBABILITY, APPROXIMATE))
+        texts = (getattr(said.get(name), "text", "") for name in (PROBABILITY, *NOTES))
         try:
             weak.append(((head, relation, tail), truth_of(*texts)))
         except ValueError:

@@ -11,6 +11,7 @@ from graphattn.files.atomic import write_text
 from graphattn.files.source import open_source
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
+from graphattn.kg.truths import check_min_truth
 from graphattn.kg.vocabulary import OWL, RDFS
 from graphattn.logic.language.parser import Parsed, parse_rules
 from graphattn.logic.language.printing import Printer
@@ -23,6 +24,7 @@ from graphattn.render import Result, Table
 if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
     from graphattn.logic.inference.questions import Answer
+    from graphattn.logic.inference.truths import Truths
 
 
 class Rules(RuleSet):
@@ -97,21 +99,20 @@ class Rules(RuleSet):
 
         Args:
             kg: with None, the rules bring all facts themselves.
-            semiring: ``"exact"`` gives ProbLog's numbers, and marks as approximate a fact that is
-                too costly. The others are those of ``RuleLayer``.
+            semiring: ``"exact"`` gives ProbLog's numbers, and an estimate for a fact that is too
+                costly. The others are those of ``RuleLayer``.
             k: how many proofs ``"top-k"`` keeps for each fact; 3 by default.
             min_truth: a fact that is less true can be asked for, but does not become a triple.
                 Above 0, it also lets saved RDF state the weak facts that remain as plain triples.
-                Where many weighted rules have too many proofs, the weaker proofs are left out.
             strict: with False, a predicate that the graph lacks is empty, and no error.
-            max_size: refuse to derive more facts than this.
+            max_size: refuse to derive more facts, or to weigh more ground rules, than this.
         """
         from graphattn.logic.inference.facts import Facts  # It loads Numba.
 
-        kg = graph_or_empty(kg)
-        return Facts(
-            self, kg, semiring=semiring, k=k, min_truth=min_truth, strict=strict, max_size=max_size
-        )
+        check_min_truth(min_truth)
+        truths = self._bound(kg, semiring, k, strict, max_size)
+        truths.derive(truths.program.clauses)
+        return Facts(truths, min_truth, strict)
 
     def query(
         self,
@@ -129,15 +130,22 @@ class Rules(RuleSet):
         >>> Rules.parse("months(X, M) :- age(X, A), M is 12 * A.").query(kg, "months(bo, M)")
         [{'M': 480}]
         """
-        from graphattn.logic.engine.rounds import WeakRecursionError  # It loads Numba.
-        from graphattn.logic.inference.on_demand import OnDemand
+        from graphattn.logic.inference.on_demand import answers_on_demand  # It loads Numba.
 
-        kg = graph_or_empty(kg)
-        try:
-            return OnDemand(self, kg, semiring=semiring, k=k, strict=strict).answers(text, max_size)
-        except WeakRecursionError:  # They demand nearly all, and the whole closure costs less.
-            facts = self.infer(kg, semiring=semiring, k=k, strict=strict, max_size=max_size)
-            return facts.query(text)
+        truths = self._bound(kg, semiring, k, strict, max_size)
+        return answers_on_demand(truths, text, strict=strict)
+
+    def _bound(
+        self, kg: KnowledgeGraph | None, semiring: str, k: int | None, strict: bool, max_size: int
+    ) -> Truths:
+        """The rules on this graph, before anything has been derived."""
+        from graphattn.logic.binding.program import Program  # These load Numba.
+        from graphattn.logic.inference.truths import Truths
+
+        truths = Truths(Program(self, graph_or_empty(kg)), semiring, k, max_size)
+        if strict:
+            truths.program.check()
+        return truths
 
     def __add__(self, more: Rules | str) -> Rules:
         if isinstance(more, str):
@@ -146,7 +154,7 @@ class Rules(RuleSet):
             return NotImplemented
         rules, has_equality = [*self, *more], self._has_equality or more._has_equality
         same_as = next(filter(concludes_equality, rules), None) if has_equality else None
-        if same_as and same_as.head and not any(r.axiom.startswith("eq-sym") for r in rules):
+        if same_as and same_as.head and not any(r.axiom.name == "eq-sym" for r in rules):
             rules += equality_rules(same_as.head.predicate)
         both = self._with(rules)
         both._has_equality = has_equality

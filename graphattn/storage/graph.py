@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.truths import truth_column
+from graphattn.kg.truths import Truth, truth_column
 
 
 def encoded(kg: KnowledgeGraph) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Unless all statements are certain, ``weak`` has two lists over the triples and then the
     attributes: their probabilities, and which of those are approximate."""
-    truths, fields = kg._row_truths, ("probability", "approximate")
+    truths = kg._row_truths
     names = {
         "entities": list(kg.entities),
         "relations": list(kg.relations),
         "properties": list(kg.properties),
         "literals": [[each.text, each.datatype, each.language] for each in kg.literals],
         "prefixes": kg.prefixes,
-        "weak": None if truths is None else [truths[field].tolist() for field in fields],
+        "weak": None if truths is None else [truths[field].tolist() for field in Truth._fields],
     }
     arrays = {
         "graph.triples": kg.triple_array,

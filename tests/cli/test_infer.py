@@ -5,7 +5,6 @@ import pytest
 import rdflib
 
 from graphattn.cli import main
-from tests.logic.test_weak import tangle
 
 EX = rdflib.Namespace("http://example.org/")
 GRAPH = """
@@ -75,14 +74,11 @@ def test_min_truth_leaves_out_weak_facts(infer):
     assert set(rdflib.Graph().parse("sure.ttl").objects(EX.ann, EX.ancestor)) == {EX.bo}
 
 
-def test_query_follows_the_advice_on_too_many_proofs(infer, tmp_path, monkeypatch):
-    monkeypatch.setattr("graphattn.logic.engine.rounds._LEAST_TRIES", 0)
-    kg, rules = tangle()
-    kg.save(tmp_path / "tangle.tsv")
-    rules.save(tmp_path / "tangle.pl")
-    ask = ["infer", "tangle.tsv", "--rules", "tangle.pl", "--query", "p(X, Y)", "--max-size=100000"]
-    assert main(ask) == 2
-    assert main([*ask, "--min-truth", "0.4"]) == 0
+def test_output_never_overwrites_a_context(infer, tmp_path):
+    (tmp_path / "ctx.jsonld").write_text(text := '{"@context": {}}')
+    flags = "--context", "http://example.org/c=ctx.jsonld", "-o", "ctx.jsonld"
+    assert "one of the inputs" in infer(*flags, status=2).err
+    assert (tmp_path / "ctx.jsonld").read_text() == text
 
 
 def test_only_derived_writes_the_new_statements_alone(infer):

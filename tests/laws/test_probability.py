@@ -10,7 +10,14 @@ import random
 import pytest
 import torch
 
-from graphattn import AddGraphDistance, GraphBiasAttention, KnowledgeGraph
+from graphattn import (
+    AddGraphDistance,
+    GraphBiasAttention,
+    KnowledgeGraph,
+    RuleFunction,
+    RuleLayer,
+    Rules,
+)
 from graphattn.classification.api import Task
 from graphattn.kg.schema import Schema
 from graphattn.kg.summary import summary
@@ -115,6 +122,45 @@ def classifier(kg):
     return {(e, found.predictions[e]): math.log(p / (1 - p)) for e, p in found.confidences.items()}
 
 
+RULES = Rules.parse(r"""
+    0.9 :: shares(X, Y) :- playsFor(X, T), playsFor(Y, T), X \= Y.
+    loyal(X) :- playsFor(X, T), \+ (playsFor(X, U), playsFor(X, T), U \= T).
+    0.8 :: senior(X) :- age(X, A), A > 60.
+    0.1 :: senior(X) :- knows(X, Y), senior(Y).
+    listed(X, C) :- a(X, C), playsFor(X, _).
+""")
+
+
+def statements(facts):
+    names = facts.entities, facts.relations, facts.entities
+    rows = (tuple(n[i] for n, i in zip(names, row, strict=True)) for row in facts.triple_array)
+    return dict(zip(rows, facts.triple_truth_array.tolist(), strict=True))
+
+
+def rules(kg):
+    return statements(RULES[:4].infer(kg).only_derived())
+
+
+def query(kg):
+    return {(each["X"], each["C"]): each.truth for each in RULES.query(kg, "listed(X, C)")}
+
+
+def ontology(kg):
+    facts = Rules.from_ontology(kg).infer(kg)
+    return {(name, kind): facts.truth(name, kind) for name in PEOPLE for kind in CLASSES}
+
+
+def rule_layer(kg):
+    layer = RuleLayer(Rules.from_ontology(kg) + RULES[:4], kg, (), ["loyal", "senior", *CLASSES])
+    return by_place(layer())
+
+
+def rule_function(kg):
+    outputs = dict.fromkeys(["loyal", "senior", *CLASSES], PEOPLE)
+    function = RuleFunction(Rules.from_ontology(kg) + RULES[:3], {}, outputs, kg=kg, strict=False)
+    return by_place(torch.cat(list(function().values())))
+
+
 # Each part, with the kinds of statement that change its answers when they are certain.
 PARTS = {
     numbers: {"number"},
@@ -128,6 +174,11 @@ PARTS = {
     attention: {"link", "type", "axiom"},
     concepts: {"axiom"},
     classifier: {"link"},
+    rules: {"link", "number"},
+    query: {"type"},
+    ontology: {"axiom"},
+    rule_layer: {"link", "number", "axiom"},
+    rule_function: {"link", "number", "axiom"},
 }
 CASES = [(part, kind) for part, kinds in PARTS.items() for kind in sorted(kinds)]
 

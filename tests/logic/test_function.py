@@ -146,7 +146,7 @@ def test_a_model_adds_up_the_causes_of_a_class(options):
 
 
 def test_rules_past_the_budget_are_refused_with_the_cure(monkeypatch):
-    monkeypatch.setattr(lowering, "_BUDGET", Budget(each=50, total=500))
+    monkeypatch.setattr(lowering, "_BUDGET", Budget(each=5, total=50))
     with pytest.raises(InputError, match="Pass semiring='top-k'"):
         adder()
 

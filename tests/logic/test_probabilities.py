@@ -4,8 +4,7 @@ import pickle
 import pytest
 
 from graphattn import InputError, KnowledgeGraph, Rules
-from graphattn.logic.inference import truths
-from graphattn.logic.probability import solve
+from graphattn.logic.probability import marginals
 from graphattn.logic.probability.exact import Budget
 from tests.logic.probabilistic_programs import by_problog, random_text
 from tests.logic.programs import IGNORE_SINGLETONS
@@ -167,16 +166,12 @@ def test_proofs_and_violations_show_the_probability():
     assert str(facts.query("wet")[0].proofs[0]).startswith("wet  [truth 0.75, by wet :- rain.]")
 
 
-@pytest.mark.parametrize("limit", ["compiling", "grounding"])
-def test_a_fact_past_the_budget_is_a_marked_lower_bound(limit, monkeypatch):
+def test_a_fact_past_the_budget_is_a_marked_estimate(monkeypatch):
     rules = Rules.parse(grid(4) + WET + "twice :- wet, wet. query(twice).")
     exact = rules.infer().truth("n3_3", "at")
-    if limit == "compiling":
-        monkeypatch.setattr(solve, "BUDGET", Budget(each=1000, total=10_000))
-    else:
-        monkeypatch.setattr(truths, "_MAX_GROUND_RULES", 50)
+    monkeypatch.setattr(marginals, "BUDGET", Budget(each=1000, total=10_000))
     facts = rules.infer()
-    assert 0.5**6 <= facts.truth("n3_3", "at") < exact
+    assert facts.truth("n3_3", "at") == pytest.approx(exact, abs=0.005)
     assert facts.is_approximate("n3_3", "at")
     assert (facts.approximate, facts.probabilities["twice"]) == (["at(n3_3)"], 0.75)
     (answer,) = facts.query("at(n3_3)")
@@ -185,7 +180,7 @@ def test_a_fact_past_the_budget_is_a_marked_lower_bound(limit, monkeypatch):
 
 
 def test_independent_proofs_need_no_budget(monkeypatch):
-    monkeypatch.setattr(solve, "BUDGET", Budget(each=0, total=0))
+    monkeypatch.setattr(marginals, "BUDGET", Budget(each=0, total=0))
     kg = KnowledgeGraph.from_triples((f"n{i}", "in", "hub") for i in range(5000))
     facts = Rules.parse("0.0001 :: full(Y) :- in(_, Y).").infer(kg)
     assert facts.truth("hub", "full") == pytest.approx(1 - 0.9999**5000)

@@ -1,5 +1,4 @@
 import random
-import re
 from itertools import product
 
 import pytest
@@ -9,9 +8,11 @@ import torch
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
 from graphattn.kg import Literal
 from graphattn.kg.write.save import save_probable
-from graphattn.logic.engine import rounds
-from graphattn.logic.inference import truths
-from graphattn.logic.inference.on_demand import OnDemand
+from graphattn.logic.probability import marginals
+from graphattn.logic.probability.exact import Budget
+from tests.logic import ontologies
+from tests.logic.probabilistic_programs import random_text
+from tests.logic.programs import IGNORE_SINGLETONS
 
 PARENTS = KnowledgeGraph.from_triples([("ann", "parent", "bo"), ("bo", "a", "kid")])
 WEAK = Rules.parse("""
@@ -104,16 +105,13 @@ def test_a_probability_that_is_none_is_refused(value, tmp_path):
 @pytest.mark.parametrize("suffix", ["ttl", "tsv"])
 def test_what_rests_on_an_approximate_fact_is_approximate(suffix, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(truths, "_MAX_OVERRUNS", 0)
-        WEAK.infer(PARENTS).save(tmp_path / f"weak.{suffix}")
+        patch.setattr(marginals, "BUDGET", Budget(0, 0))
+        (WEAK + "resembles(X, Y) :- resembles(X, Y).").infer(PARENTS).save(
+            tmp_path / f"weak.{suffix}"
+        )
     facts = (MORE + "0.5 :: tall(ann).").infer(KnowledgeGraph.load(tmp_path / f"weak.{suffix}"))
     assert facts.is_approximate("bo", "alike", "ann")
     assert not facts.is_approximate("ann", "tall")
-
-
-@pytest.fixture
-def few_tries(monkeypatch):
-    monkeypatch.setattr(rounds, "_LEAST_TRIES", 0)
 
 
 def tangle():
@@ -127,41 +125,112 @@ def tangle():
     return KnowledgeGraph.from_triples(triples), Rules.parse("\n".join(rules))
 
 
+@pytest.mark.parametrize("min_truth", [0, 0.5])
 @pytest.mark.parametrize("semiring", ["exact", "max-product"])
-def test_rules_with_too_many_proofs_name_a_min_truth_that_works(semiring, few_tries):
+def test_rules_with_too_many_proofs_are_refused_with_the_cure(semiring, min_truth):
     kg, rules = tangle()
-    with pytest.raises(InputError, match="feed on each other") as refusal:
-        rules.infer(kg, semiring=semiring, max_size=100_000)
-    floor = float(re.search(r"--min-truth (0\.\d)", str(refusal.value))[1])
-    with pytest.warns(UserWarning, match="were left out"):
-        facts = rules.infer(kg, semiring=semiring, min_truth=floor, max_size=100_000)
-
-    whole = rules.infer(kg, semiring="max-product", max_size=10_000_000)
-    expected = {s: t.probability for s, t in whole.weak.items() if t.probability >= floor}
-    assert expected
-    assert {s: t.probability for s, t in facts.weak.items()} == pytest.approx(expected)
-    assert facts.num_approximate == (len(expected) if semiring == "exact" else 0)
-    head, relation, tail = left_out = next(s for s in whole.weak if s not in expected)
-    assert facts.truth(*left_out) == 0
-    assert facts.is_approximate(*left_out)
-    assert facts.query(f"\\+ {relation}({head}, {tail})")[0].approximate
+    with pytest.raises(InputError, match=r"feed on each other.*Keep only the strongest"):
+        rules.infer(kg, semiring=semiring, min_truth=min_truth, max_size=100_000)
 
 
-def test_a_small_max_size_bounds_the_facts_and_not_the_tries():
-    kg, rules = tangle()
-    assert rules.infer(kg, semiring="max-product", max_size=100_000).num_derived > 1000
+def probabilities(kg):
+    return {statement: truth.probability for statement, truth in kg.weak.items()}
 
 
-def test_no_proof_is_left_out_where_a_rule_could_deny_it(few_tries):
-    kg, rules = tangle()
-    with pytest.raises(InputError, match=r"allows\. Use fewer rules"):
-        (rules + "s(X, Y) :- p(X, Y), \\+ q(X, Y).").infer(kg, min_truth=0.5, max_size=100_000)
+@pytest.mark.parametrize("suffix", [None, "ttl", "nt", "jsonld", "tsv", "csv"])
+def test_rules_on_their_own_output_change_nothing(suffix, tmp_path):
+    (tmp_path / "kg.csv").write_text(
+        "head,relation,tail,probability\nann,parent,bo,1\nbo,parent,cy,1\nbo,likes,cy,0.5\n"
+    )
+    kg = KnowledgeGraph.load(tmp_path / "kg.csv")
+    rules = Rules.parse("0.3 :: likes(X, Y) :- parent(X, Y). liked(Y, X) :- likes(X, Y).")
+    expected = {("ann", "likes", "bo"): 0.3, ("bo", "likes", "cy"): 0.65}
+    expected |= {(tail, "liked", head): p for (head, _, tail), p in expected.items()}
+    for _ in range(3):
+        kg = rules.infer(kg)
+        if suffix:
+            kg.save(tmp_path / f"out.{suffix}")
+            kg = KnowledgeGraph.load(tmp_path / f"out.{suffix}")
+        assert probabilities(kg) == pytest.approx(expected)
+    layer = RuleLayer(rules, kg, relations="liked", semiring="exact")
+    assert layer.relation_truth("liked", torch.tensor([[1], [0]])).item() == pytest.approx(0.3)
+    other = Rules.parse("0.4 :: likes(X, Y) :- parent(X, Y), parent(Y, _).")
+    assert other.infer(kg).truth("ann", "likes", "bo") == pytest.approx(1 - 0.7 * 0.6)
+    assert (rules + other).infer(kg).truth("bo", "liked", "ann") == pytest.approx(1 - 0.7 * 0.6)
 
 
-def test_a_query_is_answered_wherever_the_whole_closure_is(few_tries):
-    kg, rules = tangle()
-    options, text = {"semiring": "max-product", "max_size": 5_000_000}, "p(n2, X), q(X, Y)"
-    with pytest.raises(InputError, match="feed on each other"):
-        OnDemand(rules, kg, semiring="max-product").answers(text, options["max_size"])
-    expected, answers = rules.infer(kg, **options).query(text), rules.query(kg, text, **options)
-    assert [(a, a.truth) for a in answers] == [(a, a.truth) for a in expected] != []
+@IGNORE_SINGLETONS
+@pytest.mark.parametrize("semiring", ["exact", "max-product"])
+@pytest.mark.parametrize("seed", range(8))
+def test_random_programs_on_their_own_output_change_nothing(seed, semiring):
+    rules = Rules.parse(random_text(seed, evidence=False))
+    once = rules.infer(semiring=semiring)
+    twice = rules.infer(once, semiring=semiring)
+    assert probabilities(twice) == pytest.approx(probabilities(once))
+    assert twice.probabilities == pytest.approx(once.probabilities)
+
+
+def test_a_conclusion_keeps_its_number_without_its_causes():
+    kg = KnowledgeGraph(["a", "b", "c"], ["r"], [[0, 0, 1], [0, 0, 2]], truths=[0.4, 0.4])
+    rules = Rules.parse("busy(X) :- r(X, _). tired(X) :- busy(X).")
+    once = rules.infer(kg, min_truth=0.5)
+    assert probabilities(rules.infer(once)) == probabilities(once)
+    assert list(probabilities(once).values()) == pytest.approx([0.64, 0.64])
+
+
+def weakened(kg, row, probability):
+    truths = [1.0] * (len(kg.triples) + len(kg.attributes))
+    truths[row] = probability
+    values = {
+        "properties": kg.properties,
+        "literals": kg.literals,
+        "attributes": kg.attribute_array,
+    }
+    return KnowledgeGraph(kg.entities, kg.relations, kg.triple_array, truths=truths, **values)
+
+
+def entailed(kg):
+    facts = Rules.from_ontology(kg).infer(kg)
+    found = dict.fromkeys(ontologies.statements(facts.likely(0)), 1.0)
+    for row, truth in zip(facts.triple_array.tolist(), facts.triple_truth_array, strict=True):
+        found[facts.entities[row[0]], facts.relations[row[1]], facts.entities[row[2]]] = truth
+    return {row: truth for row, truth in found.items() if {type(each) for each in row} == {str}}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_statement_of_an_ontology_is_the_mix_of_having_it_and_not(seed):
+    kg = KnowledgeGraph.from_rdflib(ontologies.random_ontology(seed, constraints=False))
+    whole = entailed(kg)
+    for row in random.Random(seed).sample(range(len(kg.triples) + len(kg.attributes)), 8):
+        without, found = entailed(weakened(kg, row, 0)), entailed(weakened(kg, row, 0.01))
+        expected = {s: 1 if s in without else 0.01 for s in whole}
+        assert found == pytest.approx(expected), row
+
+
+def test_a_weak_axiom_is_one_cause_wherever_its_rules_run():
+    kg = KnowledgeGraph.from_triples(
+        [("rex", "a", "dog"), ("tom", "a", "dog"), ("dog", "rdfs:subClassOf", "cat")]
+    )
+    kg = weakened(kg, 0, 0.01)
+    rules = Rules.from_ontology(kg)
+    facts = rules.infer(kg)
+    assert facts.truth("rex", "cat") == facts.query("cat(rex), cat(tom)")[0].truth == 0.01
+    assert ("dog", "rdfs:subClassOf", "cat") in facts.proof("rex", "cat").given()
+    assert probabilities(Rules.from_ontology(facts).infer(facts)) == probabilities(facts)
+    assert rules.infer(KnowledgeGraph.from_triples([("bo", "a", "dog")])).truth("bo", "cat") == 0.01
+    assert RuleLayer(rules, None, "dog", "cat")(torch.ones(1)).item() == pytest.approx(0.01)
+
+
+def test_deriving_a_false_statement_is_a_violation(tmp_path):
+    rows = "ann,parent,bo,1\nbo,parent,cy,1\nann,likes,bo,0\ncy,likes,ann,0\n"
+    (tmp_path / "kg.csv").write_text("head,relation,tail,probability\n" + rows)
+    kg = KnowledgeGraph.load(tmp_path / "kg.csv")
+    rules = Rules.parse("0.3 :: likes(X, Y) :- parent(X, Y).")
+    facts = rules.infer(kg)
+    for each in (facts, rules.infer(facts)):
+        (violation,) = each.violations
+        assert (violation.witnesses, violation.truth) == ({"X": "ann", "Y": "bo"}, 0.3)
+        assert violation.proof.given() == [("ann", "parent", "bo")]
+        assert "probability 0" in str(violation)
+        assert (list(each.weak), len(each.false_triples)) == ([("bo", "likes", "cy")], 2)
+    assert RuleLayer(rules, kg).constraint_loss().item() == pytest.approx(0.3 / 3)

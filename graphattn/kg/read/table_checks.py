@@ -8,7 +8,7 @@ from graphattn.kg.literals import Literal
 from graphattn.kg.read.headings import LITERAL_COLUMNS
 from graphattn.kg.read.table_layout import Layout
 from graphattn.kg.statements import Statements
-from graphattn.kg.weak import APPROXIMATE, PROBABILITY
+from graphattn.kg.weak import NOTES, PROBABILITY
 
 _TRUE = re.compile(r"(?i)\+?1([.,]0+)?|\+|t(rue)?|y(es)?|pos(itive)?|wahr|ja|vrai")
 _FALSE = re.compile(
@@ -27,7 +27,7 @@ def check_reading(layout: Layout, found: Statements) -> None:
         _check_languages(layout, found)
     unread = []
     for column, key in enumerate(layout.keys):
-        if PROBABILITY in layout.keys and key in (PROBABILITY, APPROXIMATE):
+        if PROBABILITY in layout.keys and key in (PROBABILITY, *NOTES):
             continue
         is_known = column in layout.columns or key in LITERAL_COLUMNS or _EXPECTED.fullmatch(key)
         if "_labels" not in layout.names and (not is_known or key == "label"):

@@ -19,7 +19,7 @@ from graphattn.kg.read.table_layout import Layout, layout_of
 from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.truths import CERTAIN, Truth
 from graphattn.kg.vocabulary import COMMON_PREFIXES
-from graphattn.kg.weak import APPROXIMATE, PROBABILITY, truth_of
+from graphattn.kg.weak import NOTES, PROBABILITY, truth_of
 
 PLAIN_TEXT = "text"  # In the datatype column: a literal with neither datatype nor language.
 _MARKDOWN_RULE = re.compile(r"(?::?-{3,}:?)+")
@@ -69,7 +69,7 @@ def triples_of(table: Table, chosen: Columns = ()) -> Statements:
 def _truth(layout: Layout, row: Row) -> Truth:
     cells = dict(zip(layout.keys, row.cells, strict=False))
     try:
-        return truth_of(cells.get(PROBABILITY) or "1", cells.get(APPROXIMATE, ""))
+        return truth_of(cells.get(PROBABILITY) or "1", *(cells.get(key, "") for key in NOTES))
     except ValueError:
         problem = f"the probability {cells[PROBABILITY][:40]!r} is not a number from 0 to 1."
         raise layout.doubt(f"{problem} To read all rows as certain, pass", row.line) from None

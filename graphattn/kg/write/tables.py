@@ -14,7 +14,7 @@ from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.triple_table import BRACKETED, PLAIN_TEXT, triples_of
 from graphattn.kg.statements import Statement, Statements
 from graphattn.kg.truths import Truth
-from graphattn.kg.weak import APPROXIMATE, PROBABILITY
+from graphattn.kg.weak import NOTES, PROBABILITY
 
 
 def table(graph: Statements, separator: str) -> Iterator[str]:
@@ -35,8 +35,8 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     while header[1] in graph.relations:  # A row that repeats the header is not read.
         header[1] += "_"
     is_weighed = graph.truths is not None
-    has_marks = graph.truths is not None and bool(graph.truths["approximate"].any())
-    header += [PROBABILITY] * is_weighed + [APPROXIMATE] * has_marks
+    notes = [name for name in NOTES if graph.truths is not None and graph.truths[name].any()]
+    header += [PROBABILITY] * is_weighed + notes
 
     def cells(row: Statement, truth: Truth) -> Sequence[str]:
         head, relation, tail = row
@@ -45,7 +45,7 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
         else:
             ends = [tail.text, tail.datatype or PLAIN_TEXT * (not tail.language), tail.language]
         if is_weighed:
-            ends += [repr(truth.probability), *[str(truth.approximate).lower()] * has_marks]
+            ends += [repr(truth.probability), *(str(getattr(truth, n)).lower() for n in notes)]
         return head, relation, *ends
 
     text = table_text([header, *starmap(cells, graph.with_truths())], separator)

@@ -1,1 +1,1 @@
-"""Where rules meet one graph: its schema and axioms, and what each name in a rule means."""
+"""Where rules meet one graph: what each name means, and the clauses that can then be run."""

@@ -1,1 +1,1 @@
-"""Datalog over integers: a program's clauses, joined round by round into a store of facts."""
+"""Facts as rows of integers, and the loops that find and join them. Nothing here knows a name."""

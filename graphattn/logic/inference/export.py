@@ -6,41 +6,71 @@ from typing import Any
 
 import numpy as np
 
-from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.kg.truths import truth_column
+from graphattn.kg import Literal
+from graphattn.kg.truths import or_certain, truth_column
+from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.program import Program
-from graphattn.logic.inference.truths import Truths, Weighed
+from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.syntax import is_relation
 
 
 def grown_graph(
     truths: Truths, min_truth: float, not_by: Collection[int] = (), *, given: bool = True
-) -> dict[str, Any]:
-    """The arguments of ``KnowledgeGraph`` for the ``given`` statements and the derived ones.
+) -> tuple[dict[str, Any], int]:
+    """The arguments of ``KnowledgeGraph``, and how many of their statements were ``given``.
 
     A fact that is no statement stays behind: one about a literal, or of no or many arguments.
     So do those of the clauses ``not_by``.
     """
     program = truths.program
     kg, store, growth = program.kg, program.store, _Growth(program)
-    if given:
-        triples, attributes = given_rows(truths, min_truth)
-        growth.triples, growth.attributes = [triples.T], [attributes]
     for (name, arity), number in program.predicates.items():
         if is_relation((name, arity)):
             facts = store.facts_of(number, not_by={None, *not_by})
-            growth.add(name, truths.possible(facts, min_truth))
+            growth.add(name, truths.reaching(facts, min_truth))
+    size, column = len(kg.triple_array), None
+    kept = np.full(size + len(kg.attribute_array), given)
+    if not (np.abs(store.truth[: store.size]) == 1).all():
+        stated = _stated_column(truths)
+        kept &= (stated["probability"] > 0) & (stated["probability"] >= min_truth)
+        links, values = (_column(truths, np.concatenate(facts)) for facts in growth.facts)
+        column = np.concatenate(
+            [stated[:size][kept[:size]], links, stated[size:][kept[size:]], values]
+        )
+        column["stated"] = min_truth > 0  # Whoever names a min_truth accepts what reaches it.
+    triples = kg.triple_array if kept.all() else kg.triple_array[kept[:size]]
     return {
         "entities": growth.entities if len(growth.entities) > len(kg.entities) else kg.entities,
         "relations": growth.relations,
-        "triples": _joined(growth.triples),
+        "triples": _joined([triples.T, *growth.triples]),
         "properties": growth.properties,
         "literals": growth.literals if len(growth.literals) > len(kg.literals) else kg.literals,
-        "attributes": np.concatenate(growth.attributes),
+        "attributes": np.concatenate([kg.attribute_array[kept[size:]], *growth.attributes]),
         "prefixes": program.rules.prefixes | kg.prefixes,
         "graphs": kg.graphs,
-    }
+        "truths": column,
+        "false_triples": kg.false_triples,
+        "false_attributes": kg.false_attributes,
+    }, int(kept.sum())
+
+
+def _column(truths: Truths, facts: np.ndarray) -> np.ndarray:
+    values, approximate = truths.of(facts)
+    column = truth_column(values, approximate & (values < 1))
+    column["derivation"][values < 1] = truths.derivations(facts[values < 1])
+    return column
+
+
+def _stated_column(truths: Truths) -> np.ndarray:
+    """For the source's rows. One that the rules also conclude remembers what it was before."""
+    program, kg = truths.program, truths.program.kg
+    column = or_certain(kg._row_truths, len(kg.triple_array) + len(kg.attribute_array)).copy()
+    old, new = program.weak, _column(truths, program.weak_facts())
+    is_same = (new["derivation"] == 0) | (new["derivation"] == old["derivation"])
+    new["derivation"][is_same] = old["derivation"][is_same]
+    new["prior"] = np.where(is_same, old["prior"], old["probability"])
+    column[program.weak_rows[program.weak_rows != END]] = new[program.weak_rows != END]
+    return column
 
 
 def _joined(blocks: list[Any]) -> np.ndarray:
@@ -51,59 +81,15 @@ def _joined(blocks: list[Any]) -> np.ndarray:
     return columns.T
 
 
-def given_rows(truths: Truths, min_truth: float) -> tuple[np.ndarray, np.ndarray]:
-    """The source's triples and attributes, without the weak ones that are less true than that."""
-    kg = truths.program.kg
-    if kg._row_truths is None or (weighed := row_truths(truths, kg)) is None:
-        return kg.triple_array, kg.attribute_array
-    kept, size = (weighed[0] > 0) & (weighed[0] >= min_truth), len(kg.triple_array)
-    return kg.triple_array[kept[:size]], kg.attribute_array[kept[size:]]
-
-
-def row_truths(truths: Truths, graph: KnowledgeGraph) -> Weighed | None:
-    """For the triples, then the attributes, of the source or a graph that has grown from it."""
-    program, kg, store = truths.program, truths.program.kg, truths.program.store
-    if (np.abs(store.truth[: store.size]) == 1).all():
-        return None
-    names = [
-        *map(program.predicate_of, range(len(kg.relations))),
-        *graph.relations[len(kg.relations) :],
-    ]
-    entities = _extended(program, np.arange(len(kg.entities)), graph.entities)
-    literals = _extended(program, program.terms.of_literal, graph.literals)
-    found = []
-    for rows, predicates, tails in (
-        (graph.triple_array, names, entities),
-        (graph.attribute_array, graph.properties[:], literals),
-    ):
-        numbers = np.array([program.predicates.get((name, 2), -1) for name in predicates], int)
-        terms = np.stack([entities[rows[:, 0]], tails[rows[:, 2]]], axis=1)
-        found.append(store.find(numbers[rows[:, 1]], terms))
-    facts = np.concatenate(found)
-    values, approximate = truths.of(facts)
-    is_stated = (facts == END) | (store.truth[facts] < 0)  # No rule reads it, or a table drops it.
-    return np.where(is_stated, 1, values), approximate & ~is_stated
-
-
-def _extended(program: Program, known: np.ndarray, terms: Any) -> np.ndarray:
-    return np.append(known, np.array([program.terms.add(t) for t in terms[len(known) :]], int))
-
-
-def exported_truths(weighed: Weighed | None, min_truth: float) -> np.ndarray | None:
-    """Whoever names a ``min_truth`` accepts the statements that reach it."""
-    if weighed is None or (weighed[0] == 1).all():
-        return None
-    return truth_column(weighed[0], weighed[1] & (weighed[0] < 1), stated=min_truth > 0)
-
-
 class _Growth:
     def __init__(self, program: Program) -> None:
         kg, terms = program.kg, program.terms
         self._program = program
         self.entities, self.literals = list(kg.entities), list(kg.literals)
         self.relations, self.properties = list(kg.relations), list(kg.properties)
-        self.triples: list[Any] = [kg.triple_array[:0].T]
-        self.attributes = [kg.attribute_array[:0]]
+        self.triples: list[Any] = []
+        self.attributes: list[np.ndarray] = []
+        self.facts = [np.arange(0)], [np.arange(0)]  # Those of the triples, and of the attributes.
         new = range(terms.first_new, len(terms))
         self._is_name = np.arange(len(terms)) < terms.num_entities
         self._is_name[terms.first_new :] = [isinstance(terms[term], str) for term in new]
@@ -118,17 +104,20 @@ class _Growth:
         if len(facts) and max(heads.max(), tails.max()) < self._program.terms.num_entities:
             relation = np.broadcast_to(np.int32(_id(self.relations, name)), len(heads))
             self.triples.append((heads, relation, tails))
+            self.facts[0].append(facts)
             return
         about_entity, to_entity = self._is_name[heads], self._is_name[tails]
         if (chosen := about_entity & to_entity).any():
             rows = self._rows(heads[chosen], _id(self.relations, name), tails[chosen])
             self.triples.append(rows.T)
+            self.facts[0].append(facts[chosen])
         if (chosen := about_entity & ~to_entity).any():
             facts, values = facts[chosen], tails[chosen]
             rows = self._rows(heads[chosen], _id(self.properties, name), values)
             for row in np.flatnonzero(np.isin(values, self._respelled)):
                 rows[row, 2] = self._spelling(int(facts[row]), int(values[row]))
             self.attributes.append(rows)
+            self.facts[1].append(facts)
 
     def _rows(self, heads: np.ndarray, predicate: int, tails: np.ndarray) -> np.ndarray:
         rows = np.full((len(heads), 3), predicate)

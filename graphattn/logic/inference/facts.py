@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from numbers import Real
 
-import numpy as np
-
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.program import Program
-from graphattn.logic.engine.rounds import WeakRecursionError
-from graphattn.logic.inference.export import exported_truths, given_rows, grown_graph, row_truths
+from graphattn.logic.inference.export import grown_graph
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
 from graphattn.logic.inference.truths import Truths
-from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import Atom
 from graphattn.logic.probability.grounder import matching
 
@@ -37,54 +32,18 @@ class Facts(KnowledgeGraph):
     `- 7 < 10
     """
 
-    def __init__(
-        self,
-        rules: RuleSet,
-        kg: KnowledgeGraph,
-        *,
-        semiring: str,
-        k: int | None,
-        min_truth: float,
-        strict: bool,
-        max_size: int,
-    ) -> None:
-        if not (isinstance(min_truth, Real) and 0 <= min_truth <= 1):
-            raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
-        self._truths: Truths = Truths(Program(rules, kg), semiring, k)
+    def __init__(self, truths: Truths, min_truth: float, strict: bool) -> None:
+        self._truths: Truths = truths
+        self._program: Program = truths.program
         self._strict: bool = strict
         self._min_truth: float = min_truth
-        if strict:
-            self._program.check()
-        try:
-            self._derive(max_size)
-        except WeakRecursionError:
-            if not (min_truth and rules.is_monotonic):
-                raise
-            self._truths = Truths(Program(rules, kg), semiring, k, floor=min_truth)
-        if self._truths.floor:
-            self._derive(max_size)
-            warnings.warn(
-                f"These rules have too many proofs, so those below min_truth={min_truth} were left "
-                "out, and each fact has the truth of its best proof.",
-                stacklevel=3,
-            )
-        super().__init__(**grown_graph(self._truths, min_truth))
-
-    def _derive(self, max_size: int) -> None:
-        clauses = list(self._program.clauses)
-        weights = {number: clause.resolved.weight for number, clause in enumerate(clauses)}
-        self._truths.engine(max_size).saturate(weights)
-        self._truths.weigh(clauses, max_size)
-
-    @property
-    def _program(self) -> Program:
-        return self._truths.program
+        arguments, self._num_given = grown_graph(truths, min_truth)
+        super().__init__(**arguments)
 
     @property
     def num_derived(self) -> int:
         """How many triples and attributes the rules have added to the graph."""
-        before = sum(map(len, given_rows(self._truths, self._min_truth)))
-        return len(self.triple_array) + len(self.attribute_array) - before
+        return len(self.triple_array) + len(self.attribute_array) - self._num_given
 
     def truth(self, subject: Value, predicate: str | None = None, *objects: Value) -> float:
         """As in ``truth("ann", "parent", "bo")``, ``truth("ann", "orphan")``, ``truth("rain")``."""
@@ -114,8 +73,7 @@ class Facts(KnowledgeGraph):
         fact = self._find(subject, predicate, objects)
         if fact == END:
             atom = self._program.show(_atom(subject, predicate, objects))
-            why = "none reaches min_truth" if self._truths.floor else "no rule derives it"
-            raise InputError(f"{atom} has no proof: it is not given, and {why}.")
+            raise InputError(f"{atom} has no proof: it is not given, and no rule derives it.")
         return Proof(self._truths, fact)
 
     def query(self, text: str) -> list[Answer]:
@@ -124,9 +82,7 @@ class Facts(KnowledgeGraph):
         Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
         question = Question.parse(self._program, text, strict=self._strict)
-        engine = self._truths.engine(MAX_SIZE)
-        engine.run(question.helpers)
-        return question.answers(engine, self._truths)
+        return question.answers(self._truths, question.helpers)
 
     @cached_property
     def violations(self) -> list[Violation]:
@@ -135,13 +91,7 @@ class Facts(KnowledgeGraph):
 
     def only_derived(self) -> KnowledgeGraph:
         """The statements that the rules have added, without those of the source graph."""
-        graph = KnowledgeGraph(**grown_graph(self._truths, self._min_truth, given=False))
-        graph._row_truths = exported_truths(row_truths(self._truths, graph), self._min_truth)
-        return graph
-
-    @cached_property
-    def _row_truths(self) -> np.ndarray | None:  # type: ignore[override]
-        return exported_truths(row_truths(self._truths, self), self._min_truth)
+        return KnowledgeGraph(**grown_graph(self._truths, self._min_truth, given=False)[0])
 
     def _find(self, subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> int:
         program = self._program

@@ -10,11 +10,11 @@ from itertools import islice
 import numpy as np
 
 from graphattn.kg import Literal
-from graphattn.logic.engine.batch import Batch
-from graphattn.logic.engine.clauses import Clause, Subgoal
-from graphattn.logic.engine.join import Join
-from graphattn.logic.engine.plan import Compute, plan
-from graphattn.logic.engine.program import ANY_RELATION
+from graphattn.logic.binding.clauses import Clause, Subgoal
+from graphattn.logic.binding.program import ANY_RELATION
+from graphattn.logic.evaluation.batch import Batch
+from graphattn.logic.evaluation.join import Join
+from graphattn.logic.evaluation.plan import Compute, plan
 from graphattn.logic.inference.truths import Truths, shown_truth
 from graphattn.logic.language.bodies import filled_in
 from graphattn.logic.language.rule import Rule
@@ -86,7 +86,7 @@ class Proof:
     @property
     def _clause(self) -> Clause | None:
         number = self._program.store.rule(self._id)
-        return None if number is None else self._program.clauses[number]
+        return None if number is None else self._program.ran[number]
 
     def _reasons(self, limit: int | None = None) -> Iterator[Proof | str]:
         """For each condition of the rule, its proof, or in words the check that it passed."""

@@ -3,15 +3,12 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import Self
 
 from graphattn.errors import InputError
 from graphattn.kg import Literal
-from graphattn.logic.engine.plan import plan
-from graphattn.logic.engine.program import Program
-from graphattn.logic.engine.rounds import Engine
-from graphattn.logic.engine.store import Store
+from graphattn.logic.binding.clauses import Clause
+from graphattn.logic.binding.program import Program
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.truths import Truths, shown_truth
 from graphattn.logic.language.bodies import Body
@@ -34,23 +31,19 @@ class Answer(dict[str, Value]):
     """
 
     def __init__(
-        self,
-        terms: dict[Variable, int],
-        truths: Truths,
-        truth: float,
-        approximate: bool,
-        facts: list[int],
+        self, terms: dict[Variable, int], truths: Truths, fact: int, weighed: tuple[float, bool]
     ) -> None:
         super().__init__(_values(terms, truths.program))
-        self._terms = terms
-        self.truth, self.approximate = truth, approximate
-        self._truths = truths
-        self._facts = facts
+        self._terms, self._truths, self._fact = terms, truths, fact
+        self.truth, self.approximate = weighed
 
     @property
     def proofs(self) -> list[Proof]:
         """One for each atom of the query that is not negated."""
-        return [Proof(self._truths, fact) for fact in self._facts]
+        program = self._truths.program
+        atoms = program.ran[program.store.rule(self._fact) or 0].atoms
+        premises = zip(atoms, program.store.premises(self._fact), strict=True)
+        return [Proof(self._truths, fact) for atom, fact in premises if not atom.negated]
 
     def __str__(self) -> str:
         """As in ``X = ann, A = 7  [truth 0.9]``."""
@@ -129,42 +122,28 @@ class Question:
         for doubt in dict.fromkeys(doubts):
             warnings.warn(doubt, stacklevel=5)
 
-    def answers(self, engine: Engine, truths: Truths) -> list[Answer]:
-        """From the facts that the store has, truest first."""
+    def answers(self, truths: Truths, helpers: list[Clause]) -> list[Answer]:
+        """Truest first, from the facts that the store has and those that ``helpers`` add."""
         program, variables = self._program, self.clauses[0].witnesses
-        found = Store(len(variables))  # Keeps each answer's best proof.
-        for number, clause in enumerate(self.clauses):
-            steps = plan(program, clause, keep=clause.head.terms)
-            head = [0, *program.encode(clause.head.terms)]
-            for batch in engine.batches(clause, steps, 1.0, 0, program.store.size):
-                found.add(batch.rows(head, found.width), batch.truth, number)
-                if found.size > _MAX_ANSWERS:
-                    raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
-
-        ids = found.facts_of(0)
-        weighed = truths.of_answers(self.helpers, self.clauses, found, ids)
-        terms = found.terms(ids, len(variables)).tolist()
-        values, approximate = (array.tolist() for array in weighed)
+        truths.engine().run(clauses := [*helpers, *self.clauses])
+        facts = program.store.facts_of(program.number(self.clauses[0].head.signature))
+        if len(facts) > _MAX_ANSWERS:
+            raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
+        weighed = (each.tolist() for each in truths.of_answers(clauses, facts))
+        terms = program.store.terms(facts, len(variables)).tolist()
         keys = {term: sort_key(program.terms[term]) for term in set().union(*terms)}
-        positive = [[not atom.negated for atom in clause.atoms] for clause in self.clauses]
+        rows = zip(terms, facts.tolist(), zip(*weighed, strict=True), strict=True)
         return [
-            Answer(
-                dict(zip(variables, terms[i], strict=True)),
-                truths,
-                values[i],
-                approximate[i],
-                list(compress(found.premises(ids[i]), positive[found.rule(ids[i]) or 0])),
-            )
-            for i in sorted(range(len(ids)), key=lambda i: (-values[i], *map(keys.get, terms[i])))
-            if values[i] > 0 or approximate[i]
+            Answer(dict(zip(variables, row, strict=True)), truths, fact, truth)
+            for row, fact, truth in sorted(rows, key=lambda r: (-r[2][0], *map(keys.get, r[0])))
+            if any(truth)
         ]
 
 
 def violations(truths: Truths) -> list[Violation]:
     """Those that the store has, in the order of the constraints."""
     program, found = truths.program, []
-    constraints = {c.head.signature: c for c in program.clauses if c.is_constraint}
-    for signature, clause in constraints.items():
+    for signature, clause in program.constraints.items():
         if not program.store.counts[number := program.number(signature)]:
             continue
         facts = truths.possible(program.store.facts_of(number))

@@ -21,6 +21,25 @@ from graphattn.logic.language.syntax import (
 MAX_BODY = 1000
 
 
+class Axiom(str):
+    """What a rule of an ontology translates. It reads as ``cax-sco: Dog rdfs:subClassOf Pet``.
+
+    Attributes:
+        name: that of the rule in the tables of OWL 2 RL, such as ``cax-sco``.
+        premises: the axiom's weak statements, each with its probability. The rule's body has them.
+    """
+
+    name: str
+    premises: tuple[tuple[Atom, float], ...]
+
+    def __new__(
+        cls, name: str = "", text: str = "", premises: Iterable[tuple[Atom, float]] = ()
+    ) -> Axiom:
+        axiom = super().__new__(cls, f"{name}: {text}" if text else name)
+        axiom.name, axiom.premises = name, tuple(premises)
+        return axiom
+
+
 @dataclass(frozen=True)
 class Rule:
     """``weight :: head :- body``. With no body it is a fact; with no head, a constraint.
@@ -30,7 +49,7 @@ class Rule:
     >>> print(Rule(Atom("/film/genre", (X, Y)), (Atom("007", (Y, X)),), weight=0.8))
     0.8 :: '/film/genre'(X, Y) :- '007'(Y, X).
 
-    A rule from an ontology has in ``axiom`` the name of its OWL 2 RL rule, and what it translates.
+    A rule from an ontology has an ``axiom``, which says what it translates.
     In ``P :: head :- body``, the variable is ``weight_from``. An annotated disjunction is a rule
     for each head, in a row, with one body and with ``alternative`` counting up from 0.
     """
@@ -41,7 +60,7 @@ class Rule:
     learned: bool = field(default=False, kw_only=True)
     weight_from: Variable | None = field(default=None, kw_only=True, repr=False)
     alternative: int = field(default=0, kw_only=True, repr=False)
-    axiom: str = field(default="", kw_only=True, compare=False, repr=False)
+    axiom: Axiom = field(default=Axiom(), kw_only=True, compare=False, repr=False)
     position: Position | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -49,6 +68,8 @@ class Rule:
         if not (isinstance(self.head, Atom | None) and all(isinstance(p, Condition) for p in body)):
             raise InputError("A Rule is an Atom and a tuple of conditions. Rules.parse reads text.")
         object.__setattr__(self, "body", body)
+        if not isinstance(self.axiom, Axiom):
+            object.__setattr__(self, "axiom", Axiom(self.axiom))
         object.__setattr__(self, "weight", float(self.weight))
         if problem := self._problem():
             raise InputError(located(self.position, problem))

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from graphattn.errors import InputError
 from graphattn.logic.probability.cone import Cone
-from graphattn.logic.probability.ground import NO, Ground
+from graphattn.logic.probability.ground_program import NO, Ground
 from graphattn.logic.probability.top_k import top_k
 
 _STEPS_PER_RULE, _LEAST_STEPS = 20_000, 3_000_000_000
@@ -20,28 +20,24 @@ class BestProofs(nn.Module):
     ) -> None:
         super().__init__()
         self._ground, self._cone, self.k, self._bound_last = ground, cone, k, bound_last
-        self._roots = np.append(roots, ~roots[-1]) if bound_last else roots
+        self._roots = np.append(roots, ~roots[-1:] if bound_last else []).astype(np.int64)
 
     def forward(self, leaves: Tensor, max_rounds: int) -> Tensor:
         """``[leaves, batch]`` to ``[roots, batch]``."""
         ground, batch = self._ground, leaves.size(1)
-        with_slopes = leaves.requires_grad and torch.is_grad_enabled()
+        steps = _LEAST_STEPS + _STEPS_PER_RULE * len(ground.outcome)
         values, exact = np.zeros((2, len(self._roots), batch))
         places, terms = [np.empty((2, 0), np.int64)], [np.empty(0)]
         for sample, given in enumerate(leaves.detach().cpu().double().numpy().T):
-            values[:, sample], exact[:, sample], slopes = top_k(
-                *(ground, self._cone, self._roots, ground.probabilities(given), self.k),
-                max_steps=_LEAST_STEPS + _STEPS_PER_RULE * len(ground.outcome),
-                max_rounds=max_rounds,
-                with_slopes=with_slopes,
-            )
+            program = ground, self._cone, self._roots, ground.probabilities(given)
+            values[:, sample], exact[:, sample], slopes = top_k(*program, self.k, steps, max_rounds)
             if np.isnan(values[:, sample]).any():
                 raise InputError(f"the search for k={self.k} proofs takes too long. Lower k.")
             places.append(slopes[:, :2].T.astype(np.int64) * batch + sample)
             terms.append(slopes[:, 2])
 
         result = leaves.new_tensor(values)
-        if with_slopes:  # The value's tangent, as a term that is 0.
+        if leaves.requires_grad:  # The gradient enters through a term whose value is 0.
             roots, outcomes = torch.from_numpy(np.concatenate(places, axis=1)).to(leaves.device)
             change = self._changes(leaves).flatten()[outcomes]
             change = change * leaves.new_tensor(np.concatenate(terms))

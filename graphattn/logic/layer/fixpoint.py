@@ -21,13 +21,13 @@ from graphattn.logic.layer.semirings import (
 )
 
 
-def solve(leaves: Tensor, circuit: Circuit, semiring: str) -> Tensor:
+def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str) -> Tensor:
     """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths."""
     with torch.autocast(leaves.device.type, enabled=False):
-        return _Solve.apply(leaves, circuit, SEMIRINGS[semiring])
+        return _Fixpoint.apply(leaves, circuit, SEMIRINGS[semiring])
 
 
-class _Solve(torch.autograd.Function):
+class _Fixpoint(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring) -> Tensor:
         values = leaves.new_zeros(circuit.num_nodes, *leaves.shape[1:])

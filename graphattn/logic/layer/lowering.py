@@ -6,7 +6,7 @@ from graphattn.errors import InputError
 from graphattn.logic.layer.circuit import Circuit, Kind
 from graphattn.logic.probability.cone import Cone
 from graphattn.logic.probability.exact import GIVEN_UP, READ_ONCE, Budget, compile_roots
-from graphattn.logic.probability.ground import FALSE, NO, TRUE, Ground
+from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground
 
 _BUDGET = Budget(each=1_500_000, total=10_000_000)
 
@@ -74,7 +74,7 @@ def fuzzy_circuit(ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int
 
 def exact_circuit(ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int) -> Circuit:
     """To be solved with noisy-or, which is exact for what is read once. The rest is sums."""
-    compiled = compile_roots(ground, cone, roots, _BUDGET, all_or_nothing=True)
+    compiled = compile_roots(ground, cone, roots, _BUDGET, np.ones(len(roots), bool))
     if (compiled.roots == GIVEN_UP).any():
         raise InputError(
             "these rules are too large to compile for semiring='exact': their proofs share too "

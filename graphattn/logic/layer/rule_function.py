@@ -53,7 +53,7 @@ class RuleFunction(RuleModule):
         max_size: int = MAX_SIZE,
         max_rounds: int = 1000,
     ) -> None:
-        from graphattn.logic.layer.grounding import FactGrounding  # It loads Numba.
+        from graphattn.logic.layer.wiring import FactWiring  # It loads Numba.
 
         super().__init__(rules, semiring, k, max_rounds)
         kg = graph_or_empty(kg)
@@ -67,10 +67,10 @@ class RuleFunction(RuleModule):
             {name: [_atom(name, fact) for fact in facts] for name, facts in each.items()}
             for each in (self.inputs, self.outputs)
         )
-        grounding = FactGrounding(
+        wiring = FactWiring(
             self.rules, kg, given, wanted, self.exclusive, strict=strict, max_size=max_size
         )
-        self._compile(grounding, grounding.roots)
+        self._compile(wiring, wiring.roots)
 
     def forward(self, /, **inputs: Tensor) -> dict[str, Tensor]:
         """``[..., facts]`` for each input, to ``[..., facts]`` for each output."""
@@ -98,7 +98,7 @@ class RuleFunction(RuleModule):
                     f"{name} is exclusive, but a row of it adds up to {totals.max():g}. Pass it "
                     "through softmax first. If it holds several choices, give each an input."
                 )
-        return self._solve(given)
+        return self._propagate(given)
 
     def extra_repr(self) -> str:
         inputs, outputs = (

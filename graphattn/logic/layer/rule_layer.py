@@ -57,7 +57,7 @@ class RuleLayer(RuleModule):
         max_size: int = MAX_SIZE,
         max_rounds: int = 1000,
     ) -> None:
-        from graphattn.logic.layer.grounding import RowGrounding  # It loads Numba.
+        from graphattn.logic.layer.wiring import RowWiring  # It loads Numba.
 
         super().__init__(rules, semiring, k, max_rounds)
         if kg is not None:
@@ -69,14 +69,14 @@ class RuleLayer(RuleModule):
         self.num_entities = None if kg is None else len(kg.entities)
         self._triple_truth = kg.triple_truth.numpy() if kg is not None and soft_triples else None
 
-        grounding = RowGrounding(
+        wiring = RowWiring(
             *(self.rules, kg, self.inputs, self.outputs, self.relations),
             soft_triples=soft_triples,
             strict=strict,
             max_size=max_size,
         )
-        self._compile(grounding, grounding.roots)
-        pairs = np.concatenate([np.empty(0, np.int64), *grounding.pairs])
+        self._compile(wiring, wiring.roots)
+        pairs = np.concatenate([np.empty(0, np.int64), *wiring.pairs])
         self.register_buffer("_pairs", torch.from_numpy(pairs), persistent=False)
 
     def forward(
@@ -164,7 +164,7 @@ class RuleLayer(RuleModule):
         else:
             shape, meaning = self._triple_truth.shape, "a value for each of kg.triples"
             given["triple_truth"] = self._checked(triple_truth, "triple_truth", shape, meaning)
-        return self._solve(given)
+        return self._propagate(given)
 
     def extra_repr(self) -> str:
         return (

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from graphattn.errors import InputError, check_count
 from graphattn.logic.language.rule import disjunctions
 from graphattn.logic.layer.circuit import Circuit
-from graphattn.logic.layer.fixpoint import solve
+from graphattn.logic.layer.fixpoint import fixpoint
 from graphattn.logic.probability import options
 from graphattn.logic.rules import Rules
 
 if TYPE_CHECKING:
-    from graphattn.logic.layer.grounding import Grounding
+    from graphattn.logic.layer.wiring import Wiring
 
 # How near to 0 or 1 a learned weight starts, and how far past them an input may round.
 EDGE = 1e-4
@@ -56,21 +56,21 @@ class RuleModule(nn.Module):
         self.register_parameter("logits", logits)
         self.reset_parameters()
 
-    def _compile(self, grounding: Grounding, roots: Sequence[np.ndarray]) -> None:
-        """From now on ``_solve`` gives a tensor for each of ``roots``."""
+    def _compile(self, wiring: Wiring, roots: Sequence[np.ndarray]) -> None:
+        """From now on ``_propagate`` gives a tensor for each of ``roots``."""
         # A saved layer runs without Numba, unless it searches for proofs.
         from graphattn.logic.layer.best_proofs import BestProofs
         from graphattn.logic.layer.lowering import exact_circuit, fuzzy_circuit
         from graphattn.logic.probability.cone import cone_of, with_evidence
 
         self._root_sizes = list(map(len, roots))
-        self._constants = grounding.grounder.constants
-        ground, nodes, is_joint = grounding.grounder.ground(), np.concatenate(roots), None
-        if len(grounding.evidence):
-            ground, nodes, mask = with_evidence(ground, nodes, grounding.evidence)
+        self._constants = wiring.grounder.constants
+        ground, nodes, is_joint = wiring.grounder.ground(), np.concatenate(roots), None
+        if len(wiring.evidence):
+            ground, nodes, mask = with_evidence(ground, nodes, wiring.evidence)
             is_joint = torch.from_numpy(mask)
         self.register_buffer("_is_joint", is_joint, persistent=False)
-        cone, num_leaves = cone_of(ground, nodes), grounding.grounder.num_leaves
+        cone, num_leaves = cone_of(ground, nodes), wiring.grounder.num_leaves
         self._num_ground_rules = int(np.diff(ground.first_rule)[1:][cone.level[1:] >= 0].sum())
         if self.semiring == "noisy-or" and cone.cyclic.any():
             raise options.no_cycles()
@@ -129,7 +129,7 @@ class RuleModule(nn.Module):
             shares = logits.sigmoid()
         return weights.index_copy(0, self._learned, shares * shares.new_tensor(self._room))
 
-    def _solve(self, given: dict[str, Tensor]) -> list[Tensor]:
+    def _propagate(self, given: dict[str, Tensor]) -> list[Tensor]:
         """From the inputs, each ``[..., leaves]``, to the roots, each ``[..., n]``."""
         dtype = self._dtype(*given.values())
         weights = self._weights(at_least_single(dtype))
@@ -155,7 +155,7 @@ class RuleModule(nn.Module):
     def _roots(self, leaves: Tensor) -> Tensor:
         if isinstance(self.circuit, Circuit):
             semiring = "noisy-or" if self.semiring == "exact" else self.semiring
-            values = solve(leaves.squeeze(1), self.circuit, semiring)
+            values = fixpoint(leaves.squeeze(1), self.circuit, semiring)
             roots = values.index_select(0, self.circuit.roots)
             roots = roots.view(len(roots), leaves.size(1))
         else:

@@ -5,7 +5,7 @@ into a rule of its own keeps them apart, so that other rules may negate one, and
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
 from itertools import combinations, pairwise
 from typing import Any
@@ -14,9 +14,9 @@ import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.schema import Schema, find_word, schema_word
-from graphattn.kg.vocabulary import COMMON_PREFIXES
+from graphattn.kg.vocabulary import COMMON_PREFIXES, TYPE_NAMES
 from graphattn.logic.binding.descriptions import Descriptions
-from graphattn.logic.language.rule import MAX_BODY, Rule
+from graphattn.logic.language.rule import MAX_BODY, Axiom, Rule
 from graphattn.logic.language.syntax import ANY, Atom, Comparison, Condition, Term, Variable
 from graphattn.logic.values.reading import DATATYPES, is_ill_typed, read
 
@@ -83,19 +83,50 @@ class Axioms:
         self.left_out: Counter[str] = Counter()
         self._descriptions = Descriptions(kg, self.schema)
         self._describe = cache(self._descriptions.of)
+        self._read: list[tuple[str, int, Any]] = []  # The statements that the current axiom needs.
 
     def rules(self) -> list[Rule]:
         rules: list[Rule] = []
         for word, method in (item for kind in self._kinds for item in KINDS[kind].items()):
             translate: Callable[..., Drafts] = getattr(self, method)
             for statement in self._statements(word):
+                self._read = []
                 try:
                     drafts = list(translate(*statement))
                 except _Untranslatable as reason:
                     self.left_out[f"{word} with {reason}"] += 1
                 else:
-                    rules += _rules(drafts, self._text(word, *statement)) if drafts else ()
+                    rules += self._rules(drafts, word, *statement)
         return [*rules, *self._thing(rules), *self._nothing(), *self._ill_typed()]
+
+    def _rules(self, drafts: list[Draft], word: str, *statement: Any) -> Iterator[Rule]:
+        """A weak axiom's rules have its weak statements in their bodies, so they are weighed."""
+        if drafts:
+            premises = self._weak_parts(word, *statement) if self._weak else {}
+            yield from _rules(drafts, self._text(word, *statement), premises.items())
+
+    def _weak_parts(self, word: str, subject: int, value: Any = None) -> dict[Atom, float]:
+        """The weak ones among an axiom's own statement and those that were read to translate it."""
+        if value is None:
+            word, value = "rdf:type", find_word(self._kg.entities, word)
+        found = (self._weak.get(each) for each in [(word, subject, value), *self._read])
+        return dict(filter(None, found))
+
+    @cached_property
+    def _weak(self) -> dict[tuple[str, Any, Any], tuple[Atom, float]]:
+        """The graph's weak statements, by their word, their subject and their object."""
+        found, entities = {}, self._kg.entities
+        for (head, relation, tail), truth in self._kg.weak.items():
+            word = "rdf:type" if relation in TYPE_NAMES else schema_word(relation) or relation
+            ends = entities.exact(head), entities.exact(tail) if isinstance(tail, str) else tail
+            for each in {word, f"rdf:{word}", f"rdfs:{word}", f"owl:{word}"}:  # A table's are bare.
+                found[each, *ends] = Atom(relation, (head, tail)), truth.probability
+        return found
+
+    def _of(self, subject: int, word: str) -> list[int]:
+        tails = self.schema.of(subject, word)
+        self._read += [(word, subject, tail) for tail in tails]
+        return tails
 
     def _statements(self, word: str) -> list[tuple[Any, ...]]:
         if word.partition(":")[2][0].isupper():
@@ -189,11 +220,10 @@ class Axioms:
         return self._disjoint_properties(*self._members(axiom), rule="prp-adp")
 
     def _negative(self, axiom: int, source: int) -> Drafts:
-        targets = [
-            *self.schema.of(axiom, "owl:targetIndividual"),
-            *self._target_values.get(axiom, ()),
-        ]
-        for relation in self.schema.of(axiom, "owl:assertionProperty"):
+        values = self._target_values.get(axiom, [])
+        self._read += [("owl:targetValue", axiom, value) for value in values]
+        targets = [*self._of(axiom, "owl:targetIndividual"), *values]
+        for relation in self._of(axiom, "owl:assertionProperty"):
             for target in targets:
                 rule = "prp-npa2" if isinstance(target, Literal) else "prp-npa1"
                 yield rule, None, [self._edge(relation, self._term(source), self._term(target))]
@@ -285,13 +315,13 @@ class Axioms:
             yield "cls-oo", self._member(kind, self._term(item)), []
 
     def _some(self, kind: int, filler: int) -> Drafts:
-        for relation in self.schema.of(kind, "owl:onProperty"):
+        for relation in self._of(kind, "owl:onProperty"):
             test = self._test(filler, Y)
             edge = self._edge(relation, X, Y if test else ANY)
             yield "cls-svf1" if test else "cls-svf2", self._member(kind), [edge, *test]
 
     def _only(self, kind: int, filler: int) -> Drafts:
-        for relation in self.schema.of(kind, "owl:onProperty"):
+        for relation in self._of(kind, "owl:onProperty"):
             body: list[Condition] = [self._member(kind), self._edge(relation, X, Y)]
             if self._datatype(filler) is None:
                 yield "cls-avf", self._member(filler, Y), body
@@ -299,13 +329,13 @@ class Axioms:
                 yield from self._of_datatype(filler, body)
 
     def _has_value(self, kind: int, value: int | Literal) -> Drafts:
-        for relation in self.schema.of(kind, "owl:onProperty"):
+        for relation in self._of(kind, "owl:onProperty"):
             edge = self._edge(relation, X, self._term(value))
             yield "cls-hv1", edge, [self._member(kind)]
             yield "cls-hv2", self._member(kind), [edge]
 
     def _at_most(self, kind: int, limit: int | Literal) -> Drafts:
-        count, of = read(self._term(limit)), self.schema.of
+        count, of = read(self._term(limit)), self._of
         fillers = of(kind, "owl:onClass") + of(kind, "owl:onDataRange")
         of_y, of_z = ([part for f in fillers for part in self._test(f, v)] for v in (Y, Z))
         for relation in of(kind, "owl:onProperty"):
@@ -321,8 +351,10 @@ class Axioms:
         thing = Atom(self.name("owl:Thing"), (X,)) if rules else None
         if thing and any(thing in rule.body for rule in rules):
             for kind in self.schema.instances("owl:Class"):
-                text = f"{self._describe(kind, 1)} a owl:Class"
-                yield from _rules([("scm-cls", thing, [self._member(kind)])], text)
+                self._read = []
+                yield from self._rules(
+                    [("scm-cls", thing, [self._member(kind)])], "owl:Class", kind
+                )
 
     def _nothing(self) -> Iterator[Rule]:
         words = ("rdf:type", "rdfs:subClassOf", "owl:equivalentClass", "rdfs:domain", "rdfs:range")
@@ -354,7 +386,7 @@ class Axioms:
         return [] if is_thing else [self._member(kind, who)]
 
     def _edge(self, relation: int, head: Term, tail: Term) -> Atom:
-        if self._is_blank(relation) and (inverse := self.schema.of(relation, "owl:inverseOf")):
+        if self._is_blank(relation) and (inverse := self._of(relation, "owl:inverseOf")):
             relation, head, tail = inverse[0], tail, head
         if self._is_blank(relation):
             raise _Untranslatable("an anonymous property")
@@ -369,11 +401,15 @@ class Axioms:
         return iri if iri in DATATYPES else None
 
     def _members(self, axiom: int) -> list[int]:
-        lists = self.schema.of(axiom, "owl:members") + self.schema.of(axiom, "owl:distinctMembers")
+        lists = self._of(axiom, "owl:members") + self._of(axiom, "owl:distinctMembers")
         return self._items(lists[0] if lists else None)
 
     def _items(self, cell: int | None, most: int | None = None) -> list[int]:
         items = None if cell is None else self.schema.members(cell)
+        link = cell or 0
+        for _ in items if items and self._weak else ():
+            self._of(link, "rdf:first")
+            link = self._of(link, "rdf:rest")[-1]
         if not items:
             of_values = cell in dict(self.schema.values("rdf:first"))
             raise _Untranslatable("a list of values" if of_values else "an empty or broken list")
@@ -400,9 +436,10 @@ class Axioms:
 
     @cached_property
     def _datatype_properties(self) -> set[int]:
-        ranges = self.schema.pairs("rdfs:range").tolist()
+        likely = Schema(self._kg.likely())
+        ranges = likely.pairs("rdfs:range").tolist()
         typed = {relation for relation, kind in ranges if self._datatype(kind)}
-        return typed.union(self.schema.instances("owl:DatatypeProperty"))
+        return typed.union(likely.instances("owl:DatatypeProperty"))
 
     @cached_property
     def _target_values(self) -> dict[int, list[int | Literal]]:
@@ -412,11 +449,13 @@ class Axioms:
         return {axiom: [value] for axiom, value in pairs}
 
 
-def _rules(drafts: Iterable[Draft], text: str) -> Iterator[Rule]:
+def _rules(
+    drafts: Iterable[Draft], text: str, premises: Collection[tuple[Atom, float]] = ()
+) -> Iterator[Rule]:
     text = text if text.isprintable() else repr(text)[1:-1]  # It goes into a comment.
     for rule, head, body in drafts:
         if (head,) != (body := tuple(body)):
-            yield Rule(head, body, axiom=f"{rule}: {text}")
+            yield Rule(head, (*body, *dict(premises)), axiom=Axiom(rule, text, premises))
 
 
 def _is_literal(term: Variable, *, negated: bool = False) -> Atom:

@@ -10,7 +10,7 @@ from functools import cache
 
 from graphattn.logic.language.bodies import alternatives, equalities, map_terms, substitute
 from graphattn.logic.language.parser import parse_rules
-from graphattn.logic.language.rule import Rule
+from graphattn.logic.language.rule import Axiom, Rule
 from graphattn.logic.language.syntax import RDF, Atom, Comparison, Condition, Term
 
 _BELOW_CLASS = """(rdfs:subClassOf(Y, Z) ; Y = Z, owl:Class(Y) ; Z = owl:Thing, owl:Class(Y))"""
@@ -96,7 +96,7 @@ def spelled(table: dict[str, str], name: Callable[[str], str]) -> Iterator[Rule]
         for rule in _parsed(text):
             head = rule.head and condition(rule.head)
             assert isinstance(head, Atom | None)
-            yield Rule(head, tuple(map(condition, rule.body)), axiom=axiom)
+            yield Rule(head, tuple(map(condition, rule.body)), axiom=Axiom(*axiom.split(": ", 1)))
 
 
 @cache

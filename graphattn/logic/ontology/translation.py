@@ -88,7 +88,7 @@ def _rules(kg: KnowledgeGraph, axioms: Axioms, kinds: list[str]) -> list[Rule]:
 
 def _is_chosen(rule: Rule, kinds: list[str]) -> bool:
     needed = {_KIND_OF.get(schema_word(atom.predicate) or "") for atom in rule.atoms()}
-    if rule.axiom.startswith(("scm-eqc1", "scm-eqp1")):
+    if rule.axiom.name in ("scm-eqc1", "scm-eqp1"):
         needed -= {"subclass", "subproperty"}
     return needed <= {*kinds, None}
 
@@ -114,16 +114,18 @@ def _sources_of_axioms(kg: KnowledgeGraph, axioms: Axioms, rules: list[Rule]) ->
     makers = [
         rule
         for rule in rules
-        if rule.head and rule.head.predicate in words and not rule.axiom.startswith("scm-")
+        if rule.head and rule.head.predicate in words and not _is_about_schema(rule)
         if all(len(atom.terms) != 2 or atom.predicate in stated for atom, _ in reads(rule.body))
     ]
     if makers or (any(map(concludes_equality, rules)) and _has_puns(kg, axioms)):
         return rules
     if any(rule.axiom in general.RESTRICTIONS for rule in rules):
-        return [
-            r for r in rules if r.axiom.startswith("scm-") and r.head and len(r.head.terms) == 2
-        ]
+        return [r for r in rules if _is_about_schema(r) and r.head and len(r.head.terms) == 2]
     return []
+
+
+def _is_about_schema(rule: Rule) -> bool:
+    return rule.axiom.name.startswith("scm-")
 
 
 def _has_puns(kg: KnowledgeGraph, axioms: Axioms) -> bool:
@@ -136,16 +138,15 @@ def _has_puns(kg: KnowledgeGraph, axioms: Axioms) -> bool:
 
 def _with_derived_axioms(kg: KnowledgeGraph, rules: list[Rule]) -> KnowledgeGraph:
     """Without the steps within a hierarchy, which the rules of its single links take anyway."""
-    from graphattn.logic.engine.program import Program  # These load Numba.
-    from graphattn.logic.engine.rounds import Engine
+    from graphattn.logic.binding.program import Program  # These load Numba.
     from graphattn.logic.inference.export import grown_graph
     from graphattn.logic.inference.truths import Truths
 
-    program = Program(RuleSet(rules), kg)
-    Engine(program, MAX_SIZE).saturate(dict.fromkeys(range(len(program.clauses)), 1.0))
-    axioms = (clause.written.axiom for clause in program.clauses)
-    steps = {n for n, a in enumerate(axioms) if a[:4] == "scm-" and a not in general.RESTRICTIONS}
-    return KnowledgeGraph(**grown_graph(Truths(program, "max-product", None), 0, not_by=steps))
+    truths = Truths(Program(RuleSet(rules), kg), "max-product", None, MAX_SIZE)
+    truths.derive(truths.program.clauses)
+    ran = enumerate(clause.written for clause in truths.program.ran)
+    steps = {n for n, r in ran if _is_about_schema(r) and r.axiom not in general.RESTRICTIONS}
+    return KnowledgeGraph(**grown_graph(truths, 0, not_by=steps)[0])
 
 
 def _chosen(axioms: Iterable[str] | None) -> list[str]:

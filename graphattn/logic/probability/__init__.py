@@ -1,5 +1,5 @@
 """The probability of a fact: the weight of the worlds in which the rules derive it.
 
-``grounder`` turns the engine's matches into the ``ground`` program. ``exact`` compiles that with
-``diagrams``, and ``top_k`` bounds it from below. None of it needs torch.
+``grounder`` makes the ``ground_program``, and ``marginals`` gives its probabilities: ``exact`` ones
+from ``diagrams`` within a budget, and past that by ``sampling``. None of it needs torch.
 """

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphattn.jit import jit
-from graphattn.logic.probability.ground import NO, Ground, starts
+from graphattn.logic.probability.ground_program import NO, Ground, ranges, starts
 from graphattn.logic.probability.levels import levels
 
 _MAX_VISITS = 200_000_000  # For finding the nodes that are read once: about a second.
@@ -29,6 +29,48 @@ def cone_of(ground: Ground, roots: np.ndarray) -> Cone:
     order = np.flatnonzero(component >= 0)
     order = order[np.argsort(component[order], kind="stable")]
     return Cone(order, starts(np.bincount(component[order])), component, level, cyclic)
+
+
+class Schedule(NamedTuple):
+    """``rules[bounds[c] : bounds[c + 1]]`` are those of component ``c``, beside their ``heads``."""
+
+    rules: np.ndarray
+    heads: np.ndarray
+    bounds: np.ndarray
+
+
+def schedule_of(ground: Ground, cone: Cone) -> Schedule:
+    """Round a cycle, a rule's turn comes with the last of its nodes, taken breadth first."""
+    order, place = cone.order.copy(), np.zeros(ground.num_nodes, np.int64)
+    if cone.cyclic.any():
+        _order_cycles(ground, cone._replace(order=order), ~cone.cyclic)
+    counts, place[order] = np.diff(ground.first_rule)[order], np.arange(len(order))
+    rules, heads = ranges(ground.first_rule[order], counts), order.repeat(counts)
+    turns, lengths = place[ground.heads], np.diff(ground.first_part)
+    np.maximum.at(turns, np.arange(len(turns)).repeat(lengths), place[ground.needs[1]])
+    by_turn = np.argsort(turns[rules], kind="stable")
+    return Schedule(rules[by_turn], heads[by_turn], starts(counts)[cone.bounds])
+
+
+@jit
+def _order_cycles(ground: Ground, cone: Cone, is_listed: np.ndarray) -> None:
+    """List each cycle breadth first, from where truth enters it, so neighbours stay together."""
+    first_rule, first_part, parts = ground.first_rule, ground.first_part, ground.parts
+    for own in range(len(cone.bounds) - 1):
+        members, count = cone.order[cone.bounds[own] : cone.bounds[own + 1]], 1
+        source = members[0]
+        for node in members[::-1]:
+            for rule in range(first_rule[node], first_rule[node + 1]):
+                enters = True
+                for part in parts[first_part[rule] : first_part[rule + 1]]:
+                    enters &= part < 0 or cone.component[part] != own
+                source = node if enters else source
+        members[0], is_listed[source] = source, True
+        for node in members:
+            for part in parts[first_part[first_rule[node]] : first_part[first_rule[node + 1]]]:
+                if part >= 0 and cone.component[part] == own and not is_listed[part]:
+                    members[count], is_listed[part] = part, True
+                    count += 1
 
 
 @jit

@@ -1,20 +1,34 @@
 """Exact probabilities, within a budget of steps. Most facts of a graph need no compilation."""
 
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
 
 from graphattn.jit import jit
-from graphattn.logic.probability.cone import Cone, noisy_or, read_once, totals
-from graphattn.logic.probability.diagrams import STEPS_PER_CALL, Diagrams, Order, TooCostly
-from graphattn.logic.probability.ground import FALSE, TRUE, Ground
+from graphattn.logic.probability import diagrams as dd
+from graphattn.logic.probability.cone import (
+    Cone,
+    Schedule,
+    depend_on,
+    noisy_or,
+    read_once,
+    schedule_of,
+    totals,
+)
+from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground
 
 READ_ONCE, GIVEN_UP = -1, -2
 _STEPS_PER_PART = 100  # What building on earlier diagrams may cost before a fresh start is tried.
+# A diagram's size depends on the order of the choices. Depth first keeps those of one proof
+# together, and level by level those of one moment, as in a Markov chain. With effects on top, an
+# effect's diagram can point to that of its cause, but many observations need the causes on top.
+_DEPTH_FIRST, _BY_LEVEL, _CAUSES_ON_TOP = range(3)
+_Program = tuple[Ground, Cone, Schedule]
 
 
 class Budget(NamedTuple):
-    """In steps of about a microsecond: for one attempt at one root, and for all together."""
+    """In steps of under a microsecond: for one root in one order, and for all together."""
 
     each: int
     total: int
@@ -24,7 +38,7 @@ class Compiled(NamedTuple):
     """``roots`` has a node of the diagrams for each root, or ``READ_ONCE``, or ``GIVEN_UP``.
 
     Attributes:
-        edges: ``[E, 3]``, as in ``Diagrams``.
+        edges: ``[E, 3]``, as from ``as_sums``.
         once: the mask from ``read_once``.
     """
 
@@ -35,55 +49,143 @@ class Compiled(NamedTuple):
 
 
 def compile_roots(
-    ground: Ground,
-    cone: Cone,
-    roots: np.ndarray,
-    budget: Budget,
-    *,
-    urgent: np.ndarray | None = None,
-    all_or_nothing: bool = False,
+    ground: Ground, cone: Cone, roots: np.ndarray, budget: Budget, urgent: np.ndarray
 ) -> Compiled:
     """The ``urgent`` roots come first, and the small ones before the large."""
     once = read_once(ground, cone)
     found = np.where(once[roots], READ_ONCE, GIVEN_UP)
     if once[roots].all():
         return Compiled(found, np.empty((0, 3), np.int64), FALSE + 1, once)
+    program = ground, cone, schedule_of(ground, cone)
     own = np.diff(ground.first_rule) + np.diff(ground.first_part[ground.first_rule])
-    sizes = totals(ground, cone, own.astype(float))[roots].clip(max=budget.each)
-    diagrams = Diagrams(ground, cone)
-    costs = STEPS_PER_CALL * np.bincount(cone.component[cone.order], own[cone.order])
-    diagrams.hopeless.update(np.flatnonzero(costs > budget.each).tolist())
-    keys = (cone.level[roots], sizes) if urgent is None else (cone.level[roots], sizes, ~urgent)
-    order = np.lexsort(keys)
-    for place in order[found[order] == GIVEN_UP].tolist():
-        if diagrams.steps >= budget.total:
-            break
-        root = int(roots[place])
-        if cone.component[root] not in diagrams.hopeless:
-            found[place] = _compile(diagrams, root, int(sizes[place]), budget)
-        if found[place] == GIVEN_UP:
-            diagrams.hopeless.add(int(cone.component[root]))
-            if all_or_nothing:
+    sizes = totals(ground, cone, own.astype(float)).clip(max=budget.each).astype(np.int64)
+    is_huge = np.bincount(cone.component[cone.order], own[cone.order]) > budget.each
+    hopeless = cone.order[is_huge[cone.component[cone.order]]]
+    pending = np.lexsort((roots, cone.level[roots], sizes[roots], ~urgent))
+    pending = pending[~(once | depend_on(ground, cone, hopeless))[roots[pending]]]
+    edges, size, nodes = [np.empty((0, 3), np.int64)], FALSE + 1, roots[pending].astype(np.int64)
+    while len(pending) and budget.total > 0:
+        for order in (_DEPTH_FIRST, _BY_LEVEL, _CAUSES_ON_TOP):
+            more, done, left = _compile(program, nodes, sizes, order, budget)
+            budget = budget._replace(total=left)
+            if len(done):
+                shift = size - FALSE - 1
+                found[pending[: len(done)]] = done + shift * (done > FALSE)
+                more[:, ::2] += shift * (more[:, ::2] > FALSE)
+                edges.append(more)
+                size = more[:, 0].max(initial=size - 1) + 1
+                pending, nodes = pending[len(done) :], nodes[len(done) :]
                 break
-    return Compiled(found, np.array(diagrams.edges).reshape(-1, 3), diagrams.num_nodes, once)
-
-
-def _compile(diagrams: Diagrams, root: int, size: int, budget: Budget) -> int:
-    """First in the order of choices that is there, then in each order of the root's own."""
-    for order in (None, *Order):
-        steps = budget.each
-        if order is not None:
-            diagrams.restart(order)
-        elif diagrams.is_fresh:
-            continue
         else:
-            steps = min(steps, _STEPS_PER_PART * size)
-        try:
-            return diagrams.compile(root, min(steps, budget.total - diagrams.steps))
-        except TooCostly:
-            pass
-    diagrams.restart()
-    return GIVEN_UP
+            hopeful = ~depend_on(ground, cone, nodes[:1])[nodes]
+            pending, nodes = pending[hopeful], nodes[hopeful]
+    return Compiled(found, np.concatenate(edges), int(size), once)
+
+
+@jit
+def _compile(
+    program: _Program, roots: np.ndarray, sizes: np.ndarray, order: int, budget: Budget
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """``as_sums`` for the roots up to the first that is too costly, and the steps that are left."""
+    ground, cone, _ = program
+    diagrams, formulas, done, left = dd.new_diagrams(0), {FALSE: FALSE}, [0][:0], budget.total
+    steps = diagrams.steps  # Numba drops a write to a field of a local tuple.
+    for root in roots:
+        allowed = min(left, budget.each, _STEPS_PER_PART * sizes[root] if done else left)
+        rules = _depth_first(program, [root], formulas)
+        if order != _DEPTH_FIRST:  # The nodes that need nothing wait for their first use.
+            heap = [(-cone.level[root], root)]
+            for head, _ in rules:
+                if cone.level[head]:
+                    heappush(heap, (-cone.level[head], head))
+            rules = _depth_first(program, [heappop(heap)[1] for _ in heap.copy()], formulas)
+        steps[0] = allowed - len(rules)
+        _define(program, diagrams, formulas, rules, -1 if order == _CAUSES_ON_TOP else 1)
+        left -= allowed - steps[0]
+        if steps[0] < 0:
+            break
+        done.append(formulas.setdefault(root, FALSE))
+    edges, nodes = dd.as_sums(diagrams, ground, done)
+    return edges, nodes, left
+
+
+@jit
+def _depth_first(
+    program: _Program, nodes: list[int], formulas: dict[int, int]
+) -> list[tuple[int, int]]:
+    """The (head, rule) pairs that the nodes still need, from the last node to the first.
+
+    Each rule comes after those of its parts, of which the deepest goes first.
+    """
+    ground, cone, (rules, heads, bounds) = program
+    pending, found, seen = [(node, NO) for node in nodes], [(0, 0)][:0], {NO: NO}
+    while pending:
+        node, rule = pending.pop()
+        own = cone.component[node]
+        if rule != NO:
+            found.append((node, rule))
+        elif node not in formulas and own not in seen:
+            seen[own] = node
+            for turn in range(bounds[own + 1] - 1, bounds[own] - 1, -1):
+                rule, deepest = rules[turn], FALSE
+                pending.append((heads[turn], rule))
+                for part in ground.parts[ground.first_part[rule] : ground.first_part[rule + 1]][
+                    ::-1
+                ]:
+                    pending.append((max(part, ~part), NO))
+                    if cone.level[pending[-1][0]] >= cone.level[deepest]:
+                        deepest = pending[-1][0]
+                pending.append((deepest, NO))
+    return found
+
+
+@jit
+def _define(
+    program: _Program,
+    diagrams: dd.Diagrams,
+    formulas: dict[int, int],
+    rules: list[tuple[int, int]],
+    direction: int,
+) -> None:
+    """Give the rules' heads their formulas: the least fixpoint, in every world at once.
+
+    Round a cycle, the first rules come to rest before a later one is tried. On the way there are
+    then only the fixpoints of smaller programs, whose diagrams are small too.
+    """
+    ground, cone, _ = program
+    readers, newest = [(NO, NO)], {NO: 0}  # For each node of a cycle, a linked list of rules.
+    pending, is_pending = list(range(len(rules))), np.ones(len(rules), np.bool_)
+    reached, proofs, steps = -1, {NO: NO}, diagrams.steps
+    while pending and steps[0] >= 0:
+        place = heappop(pending)
+        (head, rule), known = rules[place], [0][:0]
+        for part in ground.parts[ground.first_part[rule] : ground.first_part[rule + 1]]:
+            formula = formulas.setdefault(max(part, ~part), FALSE)
+            known.append(formula if part >= 0 else dd.negation(diagrams, formula))
+            if place > reached and part >= 0 and cone.component[part] == cone.component[head]:
+                readers.append((place, newest.setdefault(part, 0)))
+                newest[part] = len(readers) - 1
+        outcome = ground.outcome[rule]
+        if outcome != NO:
+            known.append(dd.of_outcome(diagrams, ground.choice[outcome], outcome, direction))
+        before, reached, is_pending[place] = (
+            formulas.setdefault(head, FALSE),
+            max(reached, place),
+            False,
+        )
+        steps[0] -= len(known)
+        proofs[rule] = dd.joined(diagrams, dd.AND, known)
+        if cone.cyclic[head]:
+            formulas[head] = dd.combined(diagrams, dd.OR, before, proofs[rule])
+        elif rule + 1 == ground.first_rule[head + 1]:
+            known = [proofs[each] for each in range(ground.first_rule[head], rule + 1)]
+            formulas[head] = dd.joined(diagrams, dd.OR, known)
+        link = newest[head] if formulas[head] != before and head in newest else 0
+        while link:
+            reader, link = readers[link]
+            if not is_pending[reader]:
+                is_pending[reader] = True
+                heappush(pending, reader)
 
 
 def evaluate(

@@ -1,21 +1,22 @@
 """From the engine's facts to the ground program of those that are not certain."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from graphattn.errors import InputError
-from graphattn.logic.engine.batch import Batch
-from graphattn.logic.engine.clauses import Clause
+from graphattn.logic.binding.clauses import Clause
+from graphattn.logic.binding.program import ANY_RELATION, Program
 from graphattn.logic.engine.kernels import END, groups
-from graphattn.logic.engine.program import ANY_RELATION, Program
-from graphattn.logic.engine.rounds import Engine
+from graphattn.logic.evaluation.batch import Batch
+from graphattn.logic.evaluation.rounds import Engine
 from graphattn.logic.language.rule import Rule, disjunctions
 from graphattn.logic.language.rule_set import ROUNDING
 from graphattn.logic.language.syntax import ANY, Atom, Directive, Term, Variable, located
-from graphattn.logic.probability.ground import FALSE, NO, TRUE, Ground, ranges, starts
+from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground, ranges, starts
 
 FIRST_FACT = FIRST_WEIGHT = FALSE + 1
 
@@ -34,6 +35,10 @@ class Grounder:
     """Gathers ground rules over a saturated store. Fact ``f`` is node ``FIRST_FACT + f``.
 
     The leaves are TRUE, FALSE, each rule's weight, the inputs, then ``constants``.
+
+    Attributes:
+        weak: the fact for each of ``program.weak``.
+        derivations: for each fact, the ``derivation`` of a rule that concludes it, or else 0.
     """
 
     def __init__(self, program: Program, num_inputs: int = 0) -> None:
@@ -44,12 +49,23 @@ class Grounder:
         self._weight_leaves: dict[int, dict[float, int]] = {}  # For each rule like `P :: head`.
         self._first_alternative = {n: d.start for d in disjunctions(program.rules) for n in d}
         self._blocks = [_Block(np.array([TRUE]), np.empty((1, 0), np.int32), np.array([NO]))]
-        self.size = self._cells = 0
-        self.approximate = [np.arange(0)]  # The given facts whose probability is only that.
-        for predicate, terms, truths, approximate in program.weak:
-            facts = self._store.find(predicate, terms)
-            self.give(facts, self.constant_leaves(truths))
-            self.approximate.append(facts[approximate])
+        self._size = self._cells = 0
+        self._cure = "" if num_inputs else ", ask for best proofs with semiring='max-product'"
+        self.weak = program.weak_facts()
+        self._recorded, self.derivations = np.zeros((2, self._store.size), np.int64)
+        self._recorded[self.weak] = program.weak["derivation"]
+
+    def copy(self) -> Self:
+        """One that can take more rules without changing this one."""
+        other = copy(self)
+        other._blocks = list(self._blocks)
+        return other
+
+    @property
+    def is_repeated(self) -> np.ndarray:
+        """Which of ``weak`` came from one of these rules before, and are no new cause."""
+        recorded = self._program.weak["derivation"]
+        return (self.derivations[self.weak] == recorded) & (recorded != 0)
 
     @property
     def constants(self) -> np.ndarray:
@@ -79,30 +95,26 @@ class Grounder:
         self._add(block._replace(group=-len(self._blocks), keys=nothing) if exclusive else block)
 
     def add(self, clauses: Iterable[Clause], engine: Engine) -> None:
-        """All their ground rules, or none if the engine finds those too many."""
-        mark = self.mark()
-        try:
-            for clause in clauses:
-                if clause.resolved.weight or clause.resolved.learned:
-                    self._add_clause(clause, engine)
-        except InputError:
-            self.roll_back(mark)
-            raise
-
-    def mark(self) -> tuple[int, int, int]:
-        return len(self._blocks), self.size, self._cells
-
-    def roll_back(self, mark: tuple[int, int, int]) -> None:
-        """Forget the rules that were added since."""
-        count, self.size, self._cells = mark
-        del self._blocks[count:]
+        """Add their ground rules. The first call also adds the graph's weak statements."""
+        is_first = len(self._blocks) == 1
+        for clause in clauses:
+            if clause.resolved.weight or clause.resolved.learned:
+                self._add_clause(clause, engine)
+        if is_first:
+            weak = self._program.weak
+            priors = np.where(self.is_repeated, weak["prior"], weak["probability"])
+            self.give(self.weak[priors > 0], self.constant_leaves(priors[priors > 0]))
 
     def _add_clause(self, clause: Clause, engine: Engine) -> None:
         store = self._store
-        if not len(self.uncertain(clause.head)):  # Spares a second join.
+        facts = matching(self._program, *self._program.pattern(clause.head))
+        if (store.truth[facts] == 1).all():  # Then the join is not needed.
             return
         for rows, batch in engine.matches(clause):
-            heads = self.nodes(store.find_rows(rows))
+            heads = self.nodes(facts := store.find_rows(rows))
+            if derivation := self._program.derivation(clause):
+                is_new = (self.derivations[facts] == 0) | (self._recorded[facts] == derivation)
+                self.derivations[facts[is_new]] = derivation
             parts = self.parts(clause, rows[:, store.width :])
             block = _Block(heads, parts, self._leaves(clause, engine, batch))
             if clause.instance is not None and clause.origin is not None:
@@ -111,8 +123,7 @@ class Grounder:
                 group = self._first_alternative[clause.origin]
                 block = block._replace(group=group, keys=batch.table(bound, len(bound)))
             self._add(block)
-            # Sorting the rules holds several copies of them.
-            engine.check_size(clause, self.size, 4 * self._cells, "ground rules")
+            engine.check_weak(clause, max(self._size, self._cells // 4), self._cure)
 
     def _leaves(self, clause: Clause, engine: Engine, batch: Batch) -> np.ndarray:
         if clause.origin is None or not clause.resolved.is_weighted:
@@ -131,13 +142,8 @@ class Grounder:
         keys = None if block.keys is None else block.keys[open_]
         heads, parts, leaves = (array[open_] for array in block[:3])
         self._blocks.append(_Block(heads, parts, leaves, block.group, keys))
-        self.size += len(heads)
+        self._size += len(heads)
         self._cells += parts.size + len(heads)
-
-    def uncertain(self, head: Atom) -> np.ndarray:
-        """The facts that fit a head and are not certain."""
-        facts = matching(self._program, *self._program.pattern(head))
-        return facts[self._store.truth[facts] < 1]
 
     def ground(self) -> Ground:
         blocks = self._blocks
@@ -158,6 +164,17 @@ class Grounder:
         )
         self._check_disjunctions(ground)
         return ground
+
+    def _known_leaves(self) -> np.ndarray:
+        """The value of each leaf, with 0 for the inputs."""
+        leaves = np.zeros(self.num_leaves)
+        leaves[: self.first_input] = [1, 0, *(rule.weight for rule in self._program.rules)]
+        leaves[self.num_leaves - len(self.constants) :] = self.constants
+        return leaves
+
+    def weighted(self) -> tuple[Ground, np.ndarray]:
+        """For a program without inputs: ``ground()``, and the probability of each outcome."""
+        return (ground := self.ground()), ground.probabilities(self._known_leaves())
 
     def _outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each rule's outcome, and each outcome's choice and leaf."""
@@ -187,11 +204,7 @@ class Grounder:
         """Weights that come from variables are known only now, and may add up past 1."""
         if not self._weight_leaves:
             return
-        rules = self._program.rules
-        leaves = np.zeros(self.num_leaves + 1)
-        leaves[FIRST_WEIGHT : self.first_input] = [rule.weight for rule in rules]
-        leaves[-1 - len(self.constants) : -1] = self.constants
-        totals = np.bincount(ground.choice, leaves[ground.leaf])
+        totals = np.bincount(ground.choice, np.append(self._known_leaves(), 0)[ground.leaf])
         too_likely = set(ground.leaf[totals[ground.choice] > 1 + ROUNDING].tolist())
         for number, known in self._weight_leaves.items():
             if too_likely.intersection(known.values()):
@@ -199,7 +212,7 @@ class Grounder:
                     f"the weights of this annotated disjunction add up to {totals.max():g}, but at "
                     "most one of its heads holds. Lower them."
                 )
-                raise InputError(located(rules[number].position, problem))
+                raise InputError(located(self._program.rules[number].position, problem))
 
     def evidence(self, observed: Iterable[tuple[Atom, int]]) -> np.ndarray:
         """The parts that all hold where the ``instances`` of the evidence do."""

@@ -11,45 +11,29 @@ import numpy as np
 
 from graphattn.jit import jit
 from graphattn.logic.probability.cone import Cone
-from graphattn.logic.probability.ground import NO, Ground
+from graphattn.logic.probability.diagrams import AND, OR, combined, joined, new_diagrams, of_outcome
+from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground
 
 Proofs = list[tuple[float, np.ndarray]]  # With their probabilities, the likeliest first.
 _STEPS, _DROPPED = 0, 1  # The places in a search's `state`: steps left, and if a proof was lost.
-_STEPS_PER_PROOF = 20
-_TRUE, _FALSE, _START = range(3)  # The first states of `_union`.
+_STEPS_PER_PROOF, _STEPS_PER_NODE = 20, 100  # A step takes a few nanoseconds.
+_MAX_NODES = 5_000_000  # Bounds the memory of one diagram.
 
 
-class Bounds(NamedTuple):
-    """For each root its value, NaN once the steps ran out, and whether no proof was dropped.
+class _Search(NamedTuple):
+    """Node ``n`` has its proofs at ``known[slots[n]]``, and its refutations at ``slots[~n]``."""
 
-    The derivative of root ``slopes[i][0]`` by the outcome ``slopes[i][1]`` has the term
-    ``slopes[i][2]``.
-    """
-
-    values: np.ndarray
-    exact: np.ndarray
-    slopes: np.ndarray
-
-
-def top_k(
-    ground: Ground,
-    cone: Cone,
-    roots: np.ndarray,
-    probabilities: np.ndarray,
-    k: int,
-    *,
-    max_steps: int,
-    max_rounds: int = 1000,
-    with_slopes: bool = False,
-) -> Bounds:
-    """A root may be negated, like a part. A step takes a few nanoseconds."""
-    arguments = (roots.astype(np.int64), probabilities, k, max_steps, max_rounds, with_slopes)
-    values, exact, slopes = _top_k(ground, cone, *arguments)
-    return Bounds(values, exact, slopes.reshape(-1, 3))
+    ground: Ground
+    probabilities: np.ndarray
+    k: int
+    state: np.ndarray
+    known: list[Proofs]
+    slots: np.ndarray
+    lossy: np.ndarray
 
 
 @jit
-def _top_k(
+def top_k(
     ground: Ground,
     cone: Cone,
     roots: np.ndarray,
@@ -57,13 +41,16 @@ def _top_k(
     k: int,
     max_steps: int,
     max_rounds: int,
-    with_slopes: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each root its value, NaN once the steps ran out, and whether no proof was dropped.
+
+    A root may be negated, like a part. The third result has rows of a root's place, an outcome,
+    and a term of the one's derivative by the other.
+    """
     wanted = _wanted(ground, cone, roots)
-    # Node n has its proofs at slots[n], and its refutations at slots[~n].
     slots, lossy = np.full(2 * len(cone.level), -1), np.zeros(2 * len(cone.level), np.bool_)
-    known = [_no_proofs()]
-    state = np.array([max_steps, 0])
+    known, state = [_no_proofs()], np.array([max_steps, 0])
+    search = _Search(ground, probabilities, k, state, known, slots, lossy)
     for component in range(len(cone.bounds) - 1):
         for refute in range(2):
             if wanted[component, refute] and state[_STEPS] > 0:
@@ -73,25 +60,18 @@ def _top_k(
                     slots[goal] = len(known)
                     known.append(_certain() if refute else _no_proofs())
                 state[_DROPPED] = 0
-                rounds = max_rounds if cone.cyclic[members[0]] else 0
-                _settle(ground, probabilities, k, state, known, slots, lossy, goals, rounds)
+                _settle(search, goals, max_rounds if cone.cyclic[members[0]] else 0)
                 for goal in goals:
                     lossy[goal] = state[_DROPPED] > 0
                     slots[goal] = slots[goal] if state[_STEPS] > 0 else -1
 
     values, exact = np.full(len(roots), np.nan), np.zeros(len(roots), np.bool_)
-    slopes, ranks = [0.0][:0], np.full(len(ground.first_outcome), -1)
-    state[_STEPS] = max_steps
-    for place in range(len(roots)):
-        if slots[roots[place]] >= 0 and state[_STEPS] > 0:
-            proofs, before = known[slots[roots[place]]], len(slopes)
-            values[place] = _union(
-                ground.choice, probabilities, state, proofs, ranks, place, slopes
-            )
-            exact[place] = not lossy[roots[place]] and state[_STEPS] > 0
-            if not with_slopes:
-                del slopes[before:]
-    return values, exact, np.array(slopes)
+    slopes, state[_STEPS] = [0.0][:0], max_steps
+    for place, root in enumerate(roots):
+        if slots[root] >= 0 and state[_STEPS] > 0:
+            values[place] = _union(search, known[slots[root]], place, slopes)
+            exact[place] = not (lossy[root] or np.isnan(values[place]))
+    return values, exact, np.array(slopes).reshape(-1, 3)
 
 
 @jit
@@ -110,21 +90,12 @@ def _wanted(ground: Ground, cone: Cone, roots: np.ndarray) -> np.ndarray:
 
 
 @jit
-def _settle(
-    ground: Ground,
-    probabilities: np.ndarray,
-    k: int,
-    state: np.ndarray,
-    known: list[Proofs],
-    slots: np.ndarray,
-    lossy: np.ndarray,
-    goals: np.ndarray,
-    max_rounds: int,
-) -> None:
+def _settle(search: _Search, goals: np.ndarray, max_rounds: int) -> None:
     """One component. Round a cycle, proofs grow from none and refutations shrink from all.
 
     Refutations are sound once they rest, or after as many rounds as there are members.
     """
+    ground, _, k, state, known, slots, _ = search
     refute = goals[0] < 0
     rounds_left = len(goals) if refute else max_rounds
     for sweep in range(1 << 62):
@@ -134,9 +105,9 @@ def _settle(
             found = _certain() if refute else before.copy()
             node = max(goal, ~goal)
             for rule in range(ground.first_rule[node], ground.first_rule[node + 1]):
-                own = _of_rule(ground, probabilities, k, state, known, slots, lossy, rule, refute)
+                own = _of_rule(search, rule, refute)
                 if refute:
-                    found = _conjoin(ground.choice, probabilities, k, state, found, own)
+                    found = _conjoin(search, found, own)
                 else:
                     for probability, proof in own:
                         _keep(k, state, found, probability, proof)
@@ -154,18 +125,9 @@ def _settle(
 
 
 @jit
-def _of_rule(
-    ground: Ground,
-    probabilities: np.ndarray,
-    k: int,
-    state: np.ndarray,
-    known: list[Proofs],
-    slots: np.ndarray,
-    lossy: np.ndarray,
-    rule: int,
-    refute: bool,
-) -> Proofs:
+def _of_rule(search: _Search, rule: int, refute: bool) -> Proofs:
     """A rule's proofs, which need all its parts, or its refutations, which need any one to fail."""
+    ground, probabilities, k, state, known, slots, lossy = search
     found, outcome = _no_proofs(), ground.outcome[rule]
     if outcome != NO:
         choice = ground.choice[outcome]
@@ -182,7 +144,7 @@ def _of_rule(
             for probability, proof in known[slots[goal]]:
                 _keep(k, state, found, probability, proof)
         else:
-            found = _conjoin(ground.choice, probabilities, k, state, found, known[slots[goal]])
+            found = _conjoin(search, found, known[slots[goal]])
     return found
 
 
@@ -237,14 +199,8 @@ def _keep(k: int, state: np.ndarray, best: Proofs, probability: float, proof: np
 
 
 @jit
-def _conjoin(
-    choice: np.ndarray,
-    probabilities: np.ndarray,
-    k: int,
-    state: np.ndarray,
-    some: Proofs,
-    others: Proofs,
-) -> Proofs:
+def _conjoin(search: _Search, some: Proofs, others: Proofs) -> Proofs:
+    choice, probabilities, state = search.ground.choice, search.probabilities, search.state
     if len(some) == 1 and len(some[0][1]) == 0:
         return others  # No caller changes it.
     best = _no_proofs()
@@ -264,99 +220,34 @@ def _conjoin(
                     break
             state[_STEPS] -= _STEPS_PER_PROOF + len(both)
             if size >= 0:
-                _keep(k, state, best, probability, both[:size])
+                _keep(search.k, state, best, probability, both[:size])
         if state[_STEPS] <= 0:
             break
     return best
 
 
 @jit
-def _union(
-    choice: np.ndarray,
-    probabilities: np.ndarray,
-    state: np.ndarray,
-    proofs: Proofs,
-    ranks: np.ndarray,
-    root: int,
-    slopes: list[float],
-) -> float:
-    """The probability that one of the proofs holds. Its derivatives are added to ``slopes``.
-
-    The choices are made one by one. All that matters of those so far is which proofs they have
-    left alive, so each such set is a state, and the states form a decision diagram.
-    """
-    if len(proofs) == 0 or len(proofs[0][1]) == 0:
-        return float(len(proofs))
-    needs, last = _by_choice(choice, proofs, ranks)
-    edges = [(0, 0, 0.0, 0)][:0]  # From, outcome, probability, to. NO stands for any other outcome.
-    reached, frontier = [0.0, 0.0, 1.0], [np.ones(len(proofs), np.bool_)]
-    numbers = {0: _FALSE}
-    for rank in range(len(needs)):
-        outcomes, rest = [NO], 1.0
-        for outcome in needs[rank]:
-            if outcome not in outcomes:
-                outcomes.append(outcome)
-                rest -= probabilities[outcome]
-        first, following = len(reached) - len(frontier), frontier[:0]
-        for place in range(len(frontier)):
-            state[_STEPS] -= len(outcomes) * (10 * _STEPS_PER_PROOF + len(proofs))
-            if state[_STEPS] <= 0:
-                return np.nan
-            for outcome in outcomes:
-                alive, key, holds = frontier[place].copy(), 0, False
-                for proof in range(len(proofs)):
-                    alive[proof] &= needs[rank, proof] == NO or needs[rank, proof] == outcome
-                    if alive[proof]:
-                        holds |= last[proof] == rank
-                        key = _mixed(key + rank * len(proofs) + proof + 1)
-                if not holds and key not in numbers:
-                    numbers[key] = len(reached)
-                    reached.append(0.0)
-                    following.append(alive)
-                target = _TRUE if holds else numbers[key]
-                probability = max(rest, 0.0) if outcome == NO else probabilities[outcome]
-                reached[target] += reached[first + place] * probability
-                edges.append((first + place, outcome, probability, target))
-        frontier = following
-
-    values, otherwise = np.zeros(len(reached)), 0.0
-    values[_TRUE] = 1
-    for source, _, probability, target in edges[::-1]:
-        values[source] += probability * values[target]
-    for source, outcome, _, target in edges:
-        if outcome == NO:
-            otherwise = values[target]
-        elif values[target] != otherwise:
-            slopes.append(root)
-            slopes.append(outcome)
-            slopes.append(reached[source] * (values[target] - otherwise))
-    return values[_START]
-
-
-@jit
-def _by_choice(
-    choice: np.ndarray, proofs: Proofs, ranks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """``[choices, proofs]`` outcomes, and each proof's last row. ``ranks`` is left all -1."""
-    size = 0
+def _union(search: _Search, proofs: Proofs, root: int, slopes: list[float]) -> float:
+    """The probability that one of the proofs holds. Its derivatives are added to ``slopes``."""
+    allowed = min(search.state[_STEPS] // _STEPS_PER_NODE, _MAX_NODES)
+    diagrams, choice, union = new_diagrams(allowed), search.ground.choice, FALSE
     for _, proof in proofs:
-        for outcome in proof:
-            if ranks[choice[outcome]] < 0:
-                ranks[choice[outcome]], size = size, size + 1
-    needs, last = np.full((size, len(proofs)), NO), np.zeros(len(proofs), np.int64)
-    for place in range(len(proofs)):
-        for outcome in proofs[place][1]:
-            needs[ranks[choice[outcome]], place] = outcome
-            last[place] = max(last[place], ranks[choice[outcome]])
-    for _, proof in proofs:
-        for outcome in proof:
-            ranks[choice[outcome]] = -1
-    return needs, last
-
-
-@jit
-def _mixed(number: int) -> int:
-    """A 64-bit hash."""
-    for _ in range(2):
-        number = (number ^ ((number >> 32) & 0xFFFFFFFF)) * 0x2545F4914F6CDD1D
-    return number ^ ((number >> 32) & 0xFFFFFFFF)
+        parts = [of_outcome(diagrams, choice[outcome], outcome, 1) for outcome in proof]
+        union = combined(diagrams, OR, union, joined(diagrams, AND, parts))
+    search.state[_STEPS] -= _STEPS_PER_NODE * (allowed - diagrams.steps[0])
+    if diagrams.steps[0] < 0:
+        return np.nan
+    values, grads = np.zeros((2, len(diagrams.nodes)))
+    values[TRUE] = grads[union] = 1
+    for node in range(FALSE + 1, union + 1):
+        _, outcome, high, low, other = diagrams.nodes[node]
+        values[node] = values[low] + search.probabilities[outcome] * (values[high] - values[other])
+    for node in range(union, FALSE, -1):
+        _, outcome, high, low, other = diagrams.nodes[node]
+        grad = grads[node]
+        if grad:
+            grads[low] += grad
+            grads[high] += grad * search.probabilities[outcome]
+            grads[other] -= grad * search.probabilities[outcome]
+            slopes.extend((float(root), float(outcome), grad * (values[high] - values[other])))
+    return values[union]

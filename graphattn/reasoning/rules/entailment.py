@@ -13,7 +13,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg import rows as id_rows
 from graphattn.kg.names import Names
 from graphattn.logic import Atom, Facts, Rule, Rules, Violation
-from graphattn.logic.engine.program import Program
+from graphattn.logic.binding.program import Program
 from graphattn.logic.ontology.translation import concludes_equality
 from graphattn.reasoning.graph.index import Graph, renumbered
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import Literal
+from graphattn.logic.binding.clauses import Clause, Subgoal
+from graphattn.logic.binding.program import Program
 from graphattn.logic.binding.terms import EXACT
-from graphattn.logic.engine.batch import Batch
-from graphattn.logic.engine.clauses import Clause, Subgoal
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.plan import Compute
-from graphattn.logic.engine.program import Program
+from graphattn.logic.evaluation.batch import Batch
+from graphattn.logic.evaluation.plan import Compute
 from graphattn.logic.language.bodies import filled_in
 from graphattn.logic.language.syntax import (
     ANY,

@@ -1,4 +1,4 @@
-"""Ground rules over a graph, for inputs and weights that are not known yet.
+"""Connects the columns of a layer to ground rules, whose inputs and weights are not known yet.
 
 The engine runs once with two degrees of truth: certain, and "maybe" for whatever rests on an input
 or a weight. What is certain is folded away; each "maybe" becomes a node of the circuit.
@@ -12,9 +12,9 @@ import numpy as np
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
-from graphattn.logic.engine.clauses import Clause
-from graphattn.logic.engine.program import Program
-from graphattn.logic.engine.rounds import Engine
+from graphattn.logic.binding.clauses import Clause
+from graphattn.logic.binding.program import Program
+from graphattn.logic.evaluation.rounds import Engine
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import RuleSet
 from graphattn.logic.language.syntax import (
@@ -26,7 +26,7 @@ from graphattn.logic.language.syntax import (
     reads,
     variables_of,
 )
-from graphattn.logic.probability.ground import FALSE
+from graphattn.logic.probability.ground_program import FALSE
 from graphattn.logic.probability.grounder import Grounder, instances, matching
 
 _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certainty.
@@ -34,7 +34,7 @@ _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certa
 Rows = tuple[int, np.ndarray]  # A predicate, and the terms of some of its facts.
 
 
-class Grounding:
+class Wiring:
     """Grounds what some goals, the constraints and the evidence need.
 
     Attributes:
@@ -47,34 +47,37 @@ class Grounding:
     def __init__(self, program: Program, goals: Sequence[Signature], max_size: int) -> None:
         self._program, self._store = program, program.store
         self._engine = Engine(program, max_size, weakest=True)
-        self._constraints = list({c.head.signature: 0 for c in program.clauses if c.is_constraint})
         observed = [
             program.scope.atom(atom).signature
             for each in program.rules._evidence
             for atom, _ in reads((each.atom, *each.body))
         ]
-        self._needed = program.dependencies().needed_for([*goals, *self._constraints, *observed])
+        dependencies = program.dependencies(program.clauses)
+        needed = dependencies.needed_for([*goals, *program.constraints, *observed])
+        self._needed = [program.clauses[number] for number in needed]
 
     def _run(self, inputs: Sequence[Rows], num_leaves: int) -> None:
         """Afterwards the caller gives each input its leaf."""
         program, engine = self._program, self._engine
         for rows in inputs:
             self._store.give(*rows, _MAYBE)
-        engine.saturate({n: _weight(program.clauses[n]) for n in self._needed})
+        engine.run(self._needed, _weight)
         observed = list(instances(program, engine, program.rules._evidence))
         self.grounder = Grounder(program, num_leaves)
-        self.grounder.add((program.clauses[number] for number in self._needed), engine)
+        self.grounder.add(self._needed, engine)
         self.evidence = self.grounder.evidence(observed)
 
     def _nodes(self, rows: Rows) -> np.ndarray:
         return self.grounder.nodes(self._store.find(*rows))
 
     def _violations(self) -> np.ndarray:
-        facts = [self._store.facts_of(self._program.number(head)) for head in self._constraints]
+        facts = [
+            self._store.facts_of(self._program.number(head)) for head in self._program.constraints
+        ]
         return self.grounder.nodes(np.concatenate([np.arange(0), *facts]))
 
 
-class FactGrounding(Grounding):
+class FactWiring(Wiring):
     """For ``RuleFunction``. Its ``roots`` are the facts of each output, then the violations."""
 
     def __init__(
@@ -143,7 +146,7 @@ class FactGrounding(Grounding):
                 raise InputError(f"The input {name}/{arity} is in no rule and no output.{advice}")
 
 
-class RowGrounding(Grounding):
+class RowWiring(Wiring):
     """For ``RuleLayer``. Its inputs are the classes row by row, then the triples.
 
     Attributes:
@@ -174,7 +177,7 @@ class RowGrounding(Grounding):
         goals = classes + self._resolve(relations, 2)
         super().__init__(program, goals, max_size)
         if kg is None:
-            _check_one_variable([program.clauses[number] for number in self._needed])
+            _check_one_variable(self._needed)
         if strict:
             program.check(goals)
             self._check_inputs(given, classes)
@@ -243,8 +246,7 @@ class RowGrounding(Grounding):
         self.roots.append(self.grounder.nodes(facts[order]))
 
 
-def _weight(clause: Clause) -> float:
-    rule = clause.resolved
+def _weight(rule: Rule) -> float:
     return _MAYBE if rule.learned or 0 < rule.weight < 1 else rule.weight
 
 
@@ -256,7 +258,8 @@ def _needs_edges(clause: Clause, rules: RuleSet) -> bool:
 
 
 def _has_one_variable(rule: Rule) -> bool:
-    parts = [part for part in (rule.head, *rule.body) if part is not None]
+    own = rule.body[: len(rule.body) - len(rule.axiom.premises)]
+    parts = [part for part in (rule.head, *own) if part is not None]
     terms = {term for part in parts for term in part.terms}
     is_unary = all(len(part.terms) == 1 for part in parts)
     return is_unary and len(terms) == 1 and bool(variables_of(*parts))

@@ -1,18 +1,20 @@
 """A plan's steps as nested loops over batches, so that no large result is held whole."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from graphattn.errors import InputError
+from graphattn.logic.binding.clauses import VALUE, Clause, Subgoal
+from graphattn.logic.binding.program import ANY_RELATION, Program
 from graphattn.logic.engine import kernels
-from graphattn.logic.engine.batch import Batch, joined
-from graphattn.logic.engine.clauses import VALUE, Clause, Subgoal
-from graphattn.logic.engine.compute import Binding, Calculator
 from graphattn.logic.engine.kernels import END
-from graphattn.logic.engine.plan import (
+from graphattn.logic.engine.store import BATCH, Pairs
+from graphattn.logic.evaluation.batch import Batch, joined
+from graphattn.logic.evaluation.compute import Binding, Calculator
+from graphattn.logic.evaluation.plan import (
     GROUP,
     Absence,
     Age,
@@ -22,8 +24,6 @@ from graphattn.logic.engine.plan import (
     Step,
     solution_variables,
 )
-from graphattn.logic.engine.program import ANY_RELATION, Program
-from graphattn.logic.engine.store import BATCH, Pairs
 from graphattn.logic.language.syntax import ANY, NONE, Variable, is_class, is_relation, located
 from graphattn.logic.values.reading import compare
 
@@ -31,15 +31,24 @@ _STEPS_PER_ITEM = 20
 _HELD = 8 * BATCH  # The rows that a projection gathers before it drops duplicates.
 
 
-class TooLarge(Exception):
-    """Says what has grown past its limit."""
+class SizeError(InputError):
+    """The rules derive more than ``max_size`` allows."""
+
+
+def too_large(clause: Clause, max_size: int, why: str, cure: str = "") -> SizeError:
+    computes = any(getattr(part, "computes", False) for part in clause.body)
+    check = "its recursion has a bound" if computes else "its conditions share variables"
+    message = (
+        f"the grounding grows past max_size={max_size:,} ({why}) in the rule `{clause.written}` "
+        f"{cure or f'Check that {check}'}, or raise max_size."
+    )
+    return SizeError(located(clause.written.position, message))
 
 
 class Join:
     """Facts before ``first_new`` are old, and those from ``stop`` on are not seen.
 
-    A match's truth is the product of its parts, or with ``weakest`` their minimum. One that falls
-    below ``floor`` is dropped. ``report`` hears how many facts have been tried.
+    A match's truth is the product of its parts, or with ``weakest`` their minimum.
     """
 
     def __init__(
@@ -47,12 +56,10 @@ class Join:
         program: Program,
         clause: Clause,
         max_size: int,
-        *,
         first_new: int = 0,
         stop: int | None = None,
+        *,
         weakest: bool = False,
-        floor: float = 0,
-        report: Callable[[int], None] = lambda tries: None,
     ) -> None:
         self._program = program
         self._clause = clause
@@ -60,19 +67,16 @@ class Join:
         self._first_new = first_new
         self._stop = program.store.size if stop is None else stop
         self._weakest = weakest
-        self._floor = floor
-        self._report = report
         self._steps_left = _STEPS_PER_ITEM * (max_size + self._stop)
         self._max_terms = program.terms.new_size + max_size
         self._calculator = Calculator(program, clause, self._spend)
 
     def _spend(self, steps: int) -> None:
-        self._report(steps)
         self._steps_left -= steps
         if self._steps_left < 0:
-            raise TooLarge("a join tries too many combinations")
+            raise too_large(self._clause, self._max_size, "a join tries too many combinations")
         if self._program.terms.new_size > self._max_terms:
-            raise TooLarge("it computes too many values")
+            raise too_large(self._clause, self._max_size, "it computes too many values")
 
     def run(self, steps: list[Step], start: Batch) -> Iterator[Batch]:
         pending: list[tuple[int, Iterator[Batch]]] = [(0, iter([start]))]
@@ -137,7 +141,7 @@ class Join:
     def _extend(self, step: Match, batch: Batch, facts: np.ndarray) -> Batch:
         store = self._program.store
         truth = kernels.conjoined(batch.truth, store.truth, facts, self._weakest)
-        fits = truth >= self._floor if self._floor else truth > 0
+        fits = truth > 0
         for term, column in zip(step.terms, store.terms(facts, len(step.terms)).T, strict=True):
             if isinstance(term, int) or term in batch.values:
                 fits &= column == batch[term]
@@ -235,7 +239,7 @@ class Join:
             tables.append(table)
             counts.append(np.bincount(group))
             if (size := size + len(table)) > self._max_size:
-                raise TooLarge("an aggregate has too many solutions")
+                raise too_large(self._clause, self._max_size, "an aggregate has too many solutions")
         table, weights = np.concatenate(tables), np.concatenate(counts)
         if len(columns) > 2:
             table = np.ascontiguousarray(table[kernels.groups(table)[1], :2])

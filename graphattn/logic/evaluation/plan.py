@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from graphattn.logic.engine.clauses import VALUE, Clause, Subgoal
-from graphattn.logic.engine.program import ANY_RELATION, Operand, Program
+from graphattn.logic.binding.clauses import VALUE, Clause, Subgoal
+from graphattn.logic.binding.program import ANY_RELATION, Operand, Program
 from graphattn.logic.engine.store import View
 from graphattn.logic.language.safety import bound_by, is_ready
 from graphattn.logic.language.syntax import (

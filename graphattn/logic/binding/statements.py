@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from graphattn.logic.engine.clauses import Clause
+from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.language.bodies import substitute
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import (

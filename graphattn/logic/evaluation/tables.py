@@ -3,8 +3,8 @@
 import numpy as np
 
 from graphattn.errors import InputError
-from graphattn.logic.engine.clauses import Clause
-from graphattn.logic.engine.program import Program
+from graphattn.logic.binding.clauses import Clause
+from graphattn.logic.binding.program import Program
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.syntax import Table, located
 from graphattn.logic.values.reading import compare, kind_of

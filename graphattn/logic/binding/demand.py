@@ -8,8 +8,8 @@ copies keep their heads, so facts and proofs are those of the rules as they were
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from graphattn.logic.engine.clauses import Clause, Subgoal
-from graphattn.logic.engine.program import Program
+from graphattn.logic.binding.clauses import Clause, Subgoal
+from graphattn.logic.binding.program import Program
 from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.safety import is_ready
@@ -69,7 +69,7 @@ class _Rewriting:
 
     def run(self, goals: Sequence[Clause]) -> list[Clause]:
         for goal in goals:
-            self._pass_on(goal, None)
+            self._pass_on(goal, goal.guard)
         while self._pending:
             head, known = call = self._pending.pop()
             (self.wanted_in_part if known else self.wanted_whole).add(head)

@@ -5,25 +5,31 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from zlib import crc32
 
 import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.truths import truth_column
 from graphattn.kg.vocabulary import TYPE_NAMES
+from graphattn.logic.binding import statements
+from graphattn.logic.binding.clauses import Clause, Compiler
 from graphattn.logic.binding.descriptions import Descriptions
 from graphattn.logic.binding.diagnostics import Diagnostics
 from graphattn.logic.binding.scope import Scope
 from graphattn.logic.binding.terms import Terms
-from graphattn.logic.engine import statements
-from graphattn.logic.engine.clauses import Clause, Compiler
+from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.store import Store
 from graphattn.logic.language.printing import Printer
-from graphattn.logic.language.rule import Rule, disjunctions
+from graphattn.logic.language.rule import Axiom, Rule, disjunctions
 from graphattn.logic.language.rule_set import RuleSet
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import (
     ANY,
+    HIDDEN,
     QUERIED_STATEMENT,
     STATEMENT,
     Atom,
@@ -39,10 +45,18 @@ from graphattn.logic.language.syntax import (
 
 Operand = int | Variable
 ANY_RELATION = -1  # The predicate of a pattern whose terms are a head, a tail and a relation.
+_FALSE = Axiom("known-false", "the graph gives this statement the probability 0")
 
 
 class Program:
-    """``clauses`` to run on ``store``, which takes the graph's facts as they are asked for."""
+    """``clauses`` to run on ``store``, which takes the graph's facts as they are asked for.
+
+    Attributes:
+        ran: the clauses that have been run, by the numbers that the store knows them by.
+        constraints: one clause for the hidden head of each constraint.
+        weak: the truths of the statements that are given, but not certain.
+        weak_rows: their places among the graph's triples and attributes, or END.
+    """
 
     def __init__(
         self,
@@ -60,6 +74,7 @@ class Program:
         self.compiler = Compiler(self.scope)
         self.diagnostics = Diagnostics(kg, self.terms, self.scope)
         self.clauses: list[Clause] = []
+        self.ran: list[Clause] = []
         for numbers in disjunctions(rules):
             for n in numbers:
                 helpers, own = self.compiler.rule(rules[n], n, is_alternative=len(numbers) > 1)
@@ -78,16 +93,54 @@ class Program:
         self._signatures: list[Signature] = []
         self.store = Store(2)
         self._given_truth = given_truth
-        # The graph's weak statements: a predicate, terms, truths, and which are approximate.
-        self.weak: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = []
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
-        if kg._row_truths is not None:  # All that is uncertain is in the store from the start.
-            weak, size = kg._row_truths["probability"] < 1, len(kg.triple_array)
-            for relation in np.unique(kg.triple_array[weak[:size], 1]).tolist():
+        self._derivations: dict[Rule, int] = {}
+        self._forbid_false_statements()
+        self.constraints = {c.head.signature: c for c in self.clauses if c.is_constraint}
+        self._weak: list[tuple[int, np.ndarray]] = []  # A predicate, and rows of its terms.
+        self.weak, self.weak_rows = truth_column([]), np.arange(0)
+        self._load_weak_statements()
+
+    def _forbid_false_statements(self) -> None:
+        """Each relation that has statements of probability 0 gets a constraint for just those."""
+        kg, pair = self.kg, (Variable("X"), Variable("Y"))
+        false = [(self.predicate_of(r), h, t) for h, r, t in kg.false_triples.tolist()]
+        for subject, number, literal in kg.false_attributes.tolist():
+            false.append((kg.properties[number], subject, self.terms.of_literal[literal]))
+        for name, rows in groupby(sorted(false), itemgetter(0)):
+            rule = Rule(None, (Atom(name, pair),), axiom=_FALSE)
+            head, guard = self.compiler.hidden(pair), self.compiler.hidden(pair)
+            self.store.give(self.number(guard.signature), np.array([row[1:] for row in rows]))
+            self.clauses.append(Clause(head, rule.body, None, rule, rule, pair, guard))
+
+    def _load_weak_statements(self) -> None:
+        """All that is uncertain is in the store from the start, so that it can be weighed."""
+        kg = self.kg
+        if kg._row_truths is not None:
+            for relation in np.unique(kg.triple_array[kg.triple_truth_array < 1, 1]).tolist():
                 self.number((self.predicate_of(relation), 2))
-            for number in np.unique(kg.attribute_array[weak[size:], 1]).tolist():
+            for number in np.unique(kg.attribute_array[kg.attribute_truth_array < 1, 1]).tolist():
                 self.number((kg.properties[number], 2))
+        # An ontology's rules may be applied to a graph that lacks their axioms.
+        for atom, probability in {p: 0 for rule in self.rules for p in rule.axiom.premises}:
+            number, terms = self.pattern(self.scope.atom(atom))
+            if self.store.find(number, np.array([terms])) == END:
+                self._give(number, np.array([terms]), np.array([END]), truth_column([probability]))
+
+    def weak_facts(self) -> np.ndarray:
+        """The current fact for each of ``weak``."""
+        return np.concatenate([np.arange(0), *(self.store.find(*rows) for rows in self._weak)])
+
+    def derivation(self, clause: Clause) -> int:
+        """A checksum of the rule without its weight, which is saved with its weak conclusions."""
+        if clause.head.predicate.startswith(HIDDEN):
+            return 0
+        if (rule := clause.resolved) not in self._derivations:
+            self._derivations[rule] = 1 + crc32(
+                ascii(self.show(Rule(rule.head, rule.body))).encode()
+            )
+        return self._derivations[rule]
 
     def _of_graph(self) -> Iterator[Signature]:
         """The graph's relations and classes."""
@@ -157,10 +210,8 @@ class Program:
         self._warned.add(about)
         return first
 
-    def dependencies(self, clauses: Iterable[Clause] | None = None) -> Dependencies:
-        rules = (
-            (c.head.signature, c.reads()) for c in (self.clauses if clauses is None else clauses)
-        )
+    def dependencies(self, clauses: Iterable[Clause]) -> Dependencies:
+        rules = ((clause.head.signature, clause.reads()) for clause in clauses)
         return Dependencies(rules, self.scope.type_name, self.unseen)
 
     def pattern(self, atom: Atom) -> tuple[int, list[Operand]]:
@@ -221,13 +272,16 @@ class Program:
             terms = np.stack([subjects, self.terms.of_literal[literals]], axis=1)
             self._give(number, terms, len(kg.triple_array) + rows)
 
-    def _give(self, number: int, terms: np.ndarray, rows: np.ndarray) -> None:
-        if self.kg._row_truths is None:
-            self.store.give(number, terms)
-            return
-        truths, approximate = (self.kg._row_truths[c][rows] for c in ("probability", "approximate"))
-        self.store.give(number, terms, truths)
-        self.weak.append((number, terms[truths < 1], truths[truths < 1], approximate[truths < 1]))
+    def _give(
+        self, number: int, terms: np.ndarray, rows: np.ndarray, truths: np.ndarray | None = None
+    ) -> None:
+        if truths is None and self.kg._row_truths is not None:
+            truths = self.kg._row_truths[rows]
+        self.store.give(number, terms, 1.0 if truths is None else truths["probability"])
+        if truths is not None and (is_weak := truths["probability"] < 1).any():
+            self._weak.append((number, terms[is_weak]))
+            self.weak = np.append(self.weak, truths[is_weak])
+            self.weak_rows = np.append(self.weak_rows, rows[is_weak])
 
     def decode(self, fact: int) -> Atom:
         name, arity = self._signatures[self.store.predicate(fact)]
@@ -246,9 +300,9 @@ class Program:
         spellings = self.scope.schema.type_relations
         if name == self.scope.type_name and literal is None and len(spellings) > 1:
             rows = self.kg.triple_array[(self.kg.triple_array[:, ::2] == (head, tail)).all(axis=1)]
-            name = self.kg.relations[next(r for r in spellings if r in rows[:, 1])]
-        value = self.kg.entities[tail] if literal is None else self.kg.literals[literal]
-        return self.kg.entities[head], name, value
+            name = self.kg.relations[max(spellings, key=rows[:, 1].__contains__)]
+        value = self.terms[tail] if literal is None else self.kg.literals[literal]
+        return str(self.terms[head]), name, value
 
     def literal_of(self, fact: int) -> int | None:
         """For a given attribute, its own literal, which may not be the first of that value."""
