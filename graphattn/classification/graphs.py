@@ -33,7 +33,7 @@ def for_training(kg: KnowledgeGraph, min_truth: float) -> KnowledgeGraph:
     likely = kg.likely(min_truth)
     if likely is kg and not len(kg.false_triples) + len(kg.false_attributes):
         return kg
-    used = [
+    relations, properties, literals = [
         [names[place] for place in np.unique(ids).tolist()]
         for names, ids in (
             (kg.relations, likely.triple_array[:, 1]),
@@ -41,7 +41,8 @@ def for_training(kg: KnowledgeGraph, min_truth: float) -> KnowledgeGraph:
             (kg.literals, likely.attribute_array[:, 2]),
         )
     ]
-    return _renumbered(kg, truths(kg) >= min_truth, kg.entities, *used, kg.prefixes)
+    kept = truths(kg) >= min_truth
+    return _renumbered(kg, kept, kg.entities, relations, properties, literals, kg.prefixes)
 
 
 def with_ids_of(old: KnowledgeGraph, kg: KnowledgeGraph, min_truth: float) -> KnowledgeGraph:

@@ -1,15 +1,11 @@
 """Cora: McCallum et al. 2000, with the Planetoid split of Yang et al. 2016."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import torch
+from torch_geometric.data import Data
 
 from graphattn.datasets.columns import one_of, read_columns, whole_number
 from graphattn.datasets.location import PathLike, external
 from graphattn.errors import InputError
-
-if TYPE_CHECKING:
-    from torch_geometric.data import Data
 
 _WORDS, _TOPICS = 1433, 7
 _MASKS = {"train": "train_mask", "valid": "val_mask", "test": "test_mask", "none": None}
@@ -21,9 +17,6 @@ def cora(root: PathLike | None = None) -> Data:
     Those are ``x`` (which of 1,433 words occur), ``edge_index``, ``y``, ``train_mask``,
     ``val_mask`` and ``test_mask``. ``root`` defaults to ``GRAPHATTN_DATA``.
     """
-    import torch
-    from torch_geometric.data import Data
-
     folder, word = external("cora", root), whole_number(0, _WORDS - 1)
     columns = {
         "node": whole_number(0, 2**31),

@@ -1,15 +1,12 @@
 """ESOL: molecules with their measured solubility in water (Delaney 2004)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils.smiles import e_map, from_rdmol
 
 from graphattn.datasets.columns import number, read_columns
 from graphattn.datasets.location import PathLike, external
 from graphattn.errors import require_extra
-
-if TYPE_CHECKING:
-    from torch_geometric.data import Data
 
 _MEASURED = "measured log solubility in mols per litre"
 _BOND_TYPES = ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC")
@@ -24,8 +21,6 @@ def esol(root: PathLike | None = None) -> list[Data]:
     ``edge_type`` is 0 to 3 for a single, double, triple or aromatic bond. ``root`` defaults to
     ``GRAPHATTN_DATA``. It needs the ``molecules`` extra.
     """
-    import torch
-
     require_extra("rdkit.Chem", "molecules")
     path = external("molecules", root) / "esol.csv"
     rows = read_columns(path, {"smiles": _molecule, _MEASURED: number})
@@ -33,9 +28,7 @@ def esol(root: PathLike | None = None) -> list[Data]:
 
 
 def _molecule(smiles: str) -> Data:
-    import torch
     from rdkit import Chem, rdBase
-    from torch_geometric.utils.smiles import e_map, from_rdmol
 
     # RDKit would stop at a space or a character that is not ASCII, and return what came before.
     if not (0 < len(smiles) <= _MAX_SMILES and all("!" <= each <= "~" for each in smiles)):

@@ -1,15 +1,10 @@
 """A real elevation grid, from matplotlib's sample data."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+import torch
+from torch import Tensor
 
 from graphattn.datasets.location import bundled
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 def elevation_grid() -> Tensor:
@@ -18,7 +13,5 @@ def elevation_grid() -> Tensor:
     >>> elevation_grid().shape
     torch.Size([344, 403])
     """
-    import torch
-
     with np.load(bundled("terrain") / "jacksboro_fault_dem.npz") as grid:
         return torch.from_numpy(grid["elevation"]).float()

@@ -1,14 +1,10 @@
 """Colorado weather stations: ``COmonthlyMet`` of the R package fields (Nychka et al.)."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+import torch
+from torch_geometric.data import Data
 
 from graphattn.datasets import columns
 from graphattn.datasets.location import PathLike, external
-
-if TYPE_CHECKING:
-    from torch_geometric.data import Data
 
 _READINGS = {"tmax": "tmax_c", "tmin": "tmin_c", "precipitation": "precipitation"}
 
@@ -21,9 +17,6 @@ def stations(root: PathLike | None = None) -> Data:
     ``tmax``, ``tmin`` (monthly means, °C) and ``precipitation``. A missing reading is NaN.
     ``root`` defaults to ``GRAPHATTN_DATA``.
     """
-    import torch
-    from torch_geometric.data import Data
-
     folder = external("stations", root)
     listing, monthly = folder / "colorado_stations.csv", folder / "colorado_monthly.csv"
     place = {"lon": columns.degrees(180), "lat": columns.degrees(90), "elevation_m": columns.number}
