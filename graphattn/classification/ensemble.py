@@ -41,11 +41,16 @@ class Learned:
 
 
 class HeldOut(NamedTuple):
-    """Scores ``[N, classes, models]`` from models that saw no label of the entity's fold."""
+    """Scores ``[N, classes, models]`` from models that saw no label of the entity's fold.
+
+    The decoder learns from ``scores``. The accuracy is that of ``comparable``, which come from a
+    graph in which the entity has no more to go by than those to predict.
+    """
 
     y: np.ndarray
     fold: np.ndarray
     scores: np.ndarray
+    comparable: np.ndarray
 
     def weights(self, models: Sequence[str] = MODELS, without_fold: int = -1) -> np.ndarray:
         """The decoder: the likeliest weights, none negative, under a Gaussian prior."""
@@ -66,7 +71,7 @@ class HeldOut(NamedTuple):
     def accuracy(self, models: Sequence[str] = MODELS) -> float:
         """Each fold is decoded with the weights that the other folds give."""
         weights = np.stack([self.weights(models, fold) for fold in range(self.fold.max() + 1)])
-        logits = np.einsum("ncm,nm->nc", self.scores, weights[self.fold])
+        logits = np.einsum("ncm,nm->nc", self.comparable, weights[self.fold])
         return float((logits.argmax(axis=1) == self.y).mean())
 
 
@@ -75,7 +80,6 @@ def train(
 ) -> tuple[Learned, HeldOut]:
     """Fit every model to each four fifths of the labels, all choices included.
 
-    The other fifth is scored in ``comparable``, where it looks like the entities to predict.
     ``classes`` holds each entity's class, or -1. ``network`` are options of ``Network``.
     """
     entities = _sample(classes, _MAX_FITTED)
@@ -84,7 +88,7 @@ def train(
     views = surroundings(graph, entities)
     embedded = shared_nodes(views)
     around = [neighbourhood(graph, batch, embedded) for batch in batches(entities)]
-    networks, scores = [], np.zeros((*targets.shape, len(MODELS)))
+    networks, (scores, thinned) = [], np.zeros((2, *targets.shape, len(MODELS)))
     for held in (fold == each for each in np.unique(fold)):
         known = classes.copy()
         known[entities[held]] = -1
@@ -93,8 +97,10 @@ def train(
         net.fit(around, [torch.from_numpy(known[batch]) for batch in batches(entities)])
         networks.append(net)
         models = Models(seen, targets[~held], known, _tuned(seen, targets[~held]), embedded, [net])
-        scores[held] = models.scores(comparable, entities[held])
-    held_out = HeldOut(y, fold, scores)
+        scores[held] = thinned[held] = models.scores(graph, entities[held])
+        if comparable is not graph:
+            thinned[held] = models.scores(comparable, entities[held])
+    held_out = HeldOut(y, fold, scores, thinned)
     learned = Learned(entities, _tuned(views, targets), embedded, networks, held_out.weights())
     return learned, held_out
 

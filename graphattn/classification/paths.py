@@ -72,13 +72,13 @@ class Steps:
     """
 
     def __init__(
-        self, edges: np.ndarray, truth: np.ndarray, num_nodes: int, num_steps: int, hub_sample: int
+        self, edges: np.ndarray, truth: np.ndarray, num_nodes: int, num_steps: int
     ) -> None:
         self.num_steps = max(num_steps, 1)
         key = edges[:, 0] * self.num_steps + edges[:, 1]
         order = np.argsort(key, kind="stable")
         self._edges, self._targets = order, edges[order, 2]
-        self._truth, self.hub_sample = truth[edges[order, 3]], hub_sample
+        self._truth = truth[edges[order, 3]]
         self._first_edge = _run_starts(key[order])
         self._sizes = np.diff(self._first_edge, append=len(order))
         sources, self._steps = np.divmod(key[order[self._first_edge]], self.num_steps)
@@ -95,12 +95,12 @@ class Steps:
     def fan_out(self, choices: Walks) -> np.ndarray:
         return self._sizes[choices.node]
 
-    def follow(self, choices: Walks, budget: int) -> Walks:
+    def follow(self, choices: Walks, budget: int, sample: np.ndarray | int = 0) -> Walks:
         """One step on. For each row, the likeliest groups are followed whole, up to ``budget``
-        edges, and as many edges again are sampled from the groups that are left."""
+        edges. A second such budget goes to ``sample`` edges of each hub that did not fit."""
         sizes, rows = self.fan_out(choices), choices.row
         whole = _within(budget, rows, choices.probability / sizes, sizes)
-        taken = sizes.clip(max=self.hub_sample)
+        taken = np.where(sizes > sample, sample, 0)
         taken[whole] = 0
         kept = np.append(whole, _within(budget, rows, choices.probability, taken))
         taken[whole] = sizes[whole]
@@ -125,12 +125,14 @@ class Steps:
         step, share = self._steps[group[owner]], self._truth[edge] / taken[owner]
         return Sample(row[owner], step, self._targets[edge], self._edges[edge], share)
 
-    def along(self, node: int, step: int, budget: float) -> tuple[np.ndarray, np.ndarray]:
+    def along(
+        self, node: int, step: int, budget: float, sample: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Where this step leads from ``node``, and by which edges. Past ``budget``, a sample."""
         first, last = self._first_group[node : node + 2]
         group = first + np.flatnonzero(self._steps[first:last] == step)
         sizes = self._sizes[group]
-        _, edge = self._spaced(group, np.where(sizes > budget, self.hub_sample, sizes))
+        _, edge = self._spaced(group, np.where(sizes > budget, sample, sizes))
         return self._targets[edge], self._edges[edge]
 
     def _spaced(self, groups: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -163,7 +165,7 @@ class PathGraph:
         thresholds: dict[int, np.ndarray] | None = None,
         hub_sample: int = HUB_SAMPLE,
     ) -> None:
-        self.kg, self.num_entities = kg, len(kg.entities)
+        self.kg, self.num_entities, self.hub_sample = kg, len(kg.entities), hub_sample
         kinds = steps_by_kind(kg)
         self.readings = [(kind, predicate) for kind, ids in kinds.items() for predicate in ids]
         first = dict(zip(kinds, np.cumsum([0, *map(len, kinds.values())]).tolist(), strict=False))
@@ -187,14 +189,19 @@ class PathGraph:
 
         sides = _threshold_edges(numbers, values, self.thresholds)
         edges = np.concatenate([links, read("literal", attributes, LITERAL), words, *sides])
-        self.typed = Steps(edges, truths(kg), self.num_entities, len(self.readings), hub_sample)
-        # To share a hub makes two entities no closer, so this walk takes no samples.
-        self.untyped = Steps(links * [1, 0, 1, 1], truths(kg), self.num_entities, 1, 0)
+        self.typed = Steps(edges, truths(kg), self.num_entities, len(self.readings))
+        self.untyped = Steps(links * [1, 0, 1, 1], truths(kg), self.num_entities, 1)
         self.statement = edges[:, 3].copy()
 
     def on(self, kg: KnowledgeGraph) -> "PathGraph":
         """Another graph with the same ids, to be read in the same way."""
-        return self if kg is self.kg else PathGraph(kg, self.thresholds, self.typed.hub_sample)
+        return self if kg is self.kg else PathGraph(kg, self.thresholds, self.hub_sample)
+
+    def turns_back(self, paths: np.ndarray) -> np.ndarray:
+        """Whether each path ends by following one relation there and back again."""
+        relations, last = len(self.kg.relations), self.typed.last_step(paths)
+        before = self.typed.last_step(paths // (self.typed.num_steps + 1))
+        return (before > 0) & (last <= 2 * relations) & (abs(last - before) == relations)
 
     def threshold(self, node: int) -> tuple[float, bool]:
         """The threshold that a node stands for, and whether it is the side above."""

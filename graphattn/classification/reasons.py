@@ -127,7 +127,8 @@ class Explainer:
         self, home: int, node: int, steps: list[int], end: int, tried: set[tuple[int, int]]
     ) -> tuple[int, ...]:
         """The statements of one walk from ``node`` along ``steps`` to ``end``, or none."""
-        nodes, edges = self._graph.typed.along(node, steps[0], BUDGET if steps[1:] else np.inf)
+        budget = BUDGET if steps[1:] else np.inf
+        nodes, edges = self._graph.typed.along(node, steps[0], budget, self._graph.hub_sample)
         if len(steps) == 1:
             if end != ANYTHING:
                 ends = [end] if end >= 0 else self._members[ANYTHING - 1 - end]

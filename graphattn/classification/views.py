@@ -47,7 +47,10 @@ def _surroundings(graph: PathGraph, entities: np.ndarray) -> dict[View, Walks]:
         counted = choices.probability * np.log2(1 + graph.typed.fan_out(choices))
         shape = choices._replace(node=np.zeros_like(choices.node), probability=counted)
         views[View("shape", depth)] = shape.merged()
-        walks = graph.typed.follow(choices, BUDGET)
+        # A hub is sampled for what lies beyond it, so the last step needs no samples. Nor does a
+        # step back, as from a class to its other members: the class itself says as much.
+        leads_on = (depth < _DEPTH) & ~graph.turns_back(choices.path)
+        walks = graph.typed.follow(choices, BUDGET, graph.hub_sample * leads_on)
         views[View("values", depth)] = walks.where(walks.node >= graph.num_entities)
         # A walk that has come home would only repeat the shorter ones.
         walks = walks.where((walks.node < graph.num_entities) & (walks.node != entities[walks.row]))

@@ -111,7 +111,7 @@ def test_decoder_follows_the_model_that_is_right():
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     scores = rng.normal(size=(200, 2, 3))
     scores[:, :, 1] = 2 * np.eye(2)[y]
-    held_out = ensemble.HeldOut(y, np.arange(200) % 5, scores)
+    held_out = ensemble.HeldOut(y, np.arange(200) % 5, scores, scores)
     assert held_out.accuracy() == 1
     assert held_out.accuracy(["ridge", "rules"]) < 0.6
 
@@ -137,12 +137,21 @@ def test_walks_equal_those_counted_one_by_one(triples):
 
 def test_walk_samples_a_hub_and_keeps_the_rest():
     kg = KnowledgeGraph.from_triples([("a", "r", "b"), *(("a", "s", f"x{n}") for n in range(20))])
-    steps = PathGraph(kg, hub_sample=4).typed
+    steps = PathGraph(kg).typed
     choices = steps.choices(Walks.starting_at(np.array([0])), 10)
-    sampled = steps.follow(choices, 20)
+    sampled = steps.follow(choices, 20, 4)
     assert sorted(sampled.probability) == [0.25] * 4 + [1]
     assert sampled.node[sampled.probability == 1].tolist() == [1]
     assert len(steps.follow(choices, 21).node) == 21
+
+
+def test_hub_is_sampled_at_the_second_step_unless_that_leads_back():
+    rows = [("ann", "owns", "mill"), *((f"x{n}", "a", "Person") for n in range(1100))]
+    rows += [("ann", "a", "Person"), *(("mill", "makes", f"y{n}") for n in range(1100))]
+    kg = KnowledgeGraph.from_triples(rows)
+    walks = surroundings(PathGraph(kg), np.array([kg.entities.index("ann")]))[View("entities", 2)]
+    assert Counter(kg.entities[node][0] for node in walks.node) == {"y": 100}
+    assert walks.probability.sum() == pytest.approx(1)
 
 
 def test_brands_with_more_products_than_a_walk_follows_are_labelled_by_them():
