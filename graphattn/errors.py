@@ -59,6 +59,22 @@ def check_positive(name: str, value: object) -> None:
         raise InputError(f"{name} is {value!r}, but it must be a finite number above 0.")
 
 
+def check_share(name: str, value: float | None) -> None:
+    """Raise unless ``value`` is a number from 0 to 1."""
+    if value is None or not 0 <= value <= 1:
+        raise InputError(f"{name} is {value}, but it must lie between 0 and 1.")
+
+
+def check_divides(name: str, parts: int, whole_name: str, whole: int) -> int:
+    """``whole // parts``, once both are known to be counts that leave no remainder."""
+    size, rest = divmod(check_count(whole_name, whole), check_count(name, parts))
+    if rest:
+        raise InputError(
+            f"{name}={parts} does not divide {whole_name}={whole}. Choose one that does."
+        )
+    return size
+
+
 def require_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra installs it."""
     try:

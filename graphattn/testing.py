@@ -15,7 +15,7 @@ from graphattn.ops.values import check_edges
 
 __all__ = ["BiasError", "check_bias"]
 
-_NODES, _EDGES = 10, 50  # Of the random graph, where no input tells.
+_NODES, _EDGES = 10, 50  # The size of the random graph, unless the inputs imply another.
 _SHUFFLES = 3
 
 
@@ -116,7 +116,7 @@ def _check_values_and_gradients(case: _Case) -> None:
 
 @torch.no_grad()
 def _check_edge_order(case: _Case) -> None:
-    for parameter in case.biases.parameters():  # One that starts at 0 would hide its term.
+    for parameter in case.biases.parameters():  # A parameter of 0 would hide a fault in its term.
         parameter.add_(0.1 * torch.rand(parameter.shape).to(parameter))
     result = case.run(case.inputs)
     tolerance = torch.finfo(result.dtype).eps ** 0.5

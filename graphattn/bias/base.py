@@ -93,7 +93,7 @@ class EdgeBias(Module):
 
 
 def _bare_parameters(module: Module, prefix: str = "") -> Iterator[tuple[str, Tensor]]:
-    """Those that ``reset_children`` does not reach."""
+    """The parameters that ``reset_children`` does not reach, by name."""
     yield from module.named_parameters(prefix, recurse=False)
     for name, child in module.named_children():
         if not hasattr(child, "reset_parameters"):

@@ -9,8 +9,9 @@ import math
 import torch
 from torch import Tensor
 
-from graphattn.bias.table import TableBias, as_ids
+from graphattn.bias.table import TableBias
 from graphattn.errors import InputError, check_choice, check_count
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.constants import WithConstants
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Linear
 
 from graphattn.bias.base import EdgeBias
-from graphattn.errors import InputError, check_count
+from graphattn.errors import InputError, check_count, check_share
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_edges
@@ -44,8 +44,7 @@ class GateBias(EdgeBias):
 
         Like dropout, the threshold is a setting: it is not in the ``state_dict``.
         """
-        if not 0 <= threshold <= 1:
-            raise InputError(f"threshold is {threshold}, but a gate lies between 0 and 1.")
+        check_share("threshold", threshold)
         self.threshold = threshold
         return self
 

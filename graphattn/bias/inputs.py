@@ -12,7 +12,7 @@ from torch.nn import Module, ModuleList
 from graphattn.bias.base import EdgeBias
 from graphattn.bias.kept import Kept
 from graphattn.errors import InputError, did_you_mean
-from graphattn.ops.arguments import check_bias_shape
+from graphattn.ops.arguments import check_bias_shape, check_edge_input, on_other_device
 from graphattn.ops.eager import autocasts
 from graphattn.ops.gather import gather
 from graphattn.ops.sync import may_read
@@ -54,7 +54,7 @@ class _Signature(NamedTuple):
     arguments: list[_Argument]
     inputs: list[str]
     reads_edges: bool
-    reads_features: bool  # The layer's own.
+    reads_features: bool  # Whether it names the layer's x, query or key.
 
 
 _signatures: dict[Any, _Signature] = {}
@@ -96,7 +96,7 @@ class BiasList(ModuleList):
         return [name for bias in self for name in _signature(bias).inputs]
 
     def node_input_names(self) -> list[str]:
-        """Those of them that are gathered at the ends of each edge."""
+        """The inputs that are gathered at the ends of each edge."""
         return [a.input for bias in self for a in _signature(bias).arguments if a.side is not None]
 
     def readers_of(self, names: Collection[str]) -> list[int]:
@@ -170,7 +170,7 @@ def _term(
     if kept is not None:
         whole: dict[str, Any] = {a.input: inputs.get(a.input) for a in arguments if a.side is None}
         cut = {n: t for n, t in whole.items() if is_edge_input(n, t) and n != "edge_index"}
-        # Under another name, a row for each edge may be chance: the nodes may be as many.
+        # Only edge_* inputs are cut. Another with as many rows might have them for the nodes.
         others = [t for n, t in whole.items() if n not in (*cut, *_LAYER_FEATURES, "edge_index")]
         kept = kept.beside(others)
         for input_name, value in cut.items():
@@ -206,7 +206,8 @@ def as_term(name: str, term: Any, edges: Edges, heads: int) -> Tensor:
         kind = term.dtype if isinstance(term, Tensor) else type(term).__name__
         raise InputError(f"{name} is {kind}, but it must be a floating-point tensor.")
     check_bias_shape(name, term, edges.index.size(1), heads)
-    _check_device(name, term, edges.index)
+    if term.device != edges.index.device:
+        raise on_other_device(name, term, edges.index.device)
     return term.unsqueeze(1) if term.dim() == 1 else term
 
 
@@ -218,21 +219,25 @@ def checked_scores(name: str, term: Tensor) -> Tensor:
     return checked_range(term, -math.inf, torch.finfo(torch.float32).max, name, complaint)
 
 
-def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
-    """Raise unless ``value`` is a tensor with a row for each edge."""
-    if not isinstance(value, Tensor):
-        raise InputError(f"{name} must be a tensor, not {type(value).__name__}.")
-    if value.dim() == 0 or value.size(0) != edge_index.size(1):
-        raise InputError(
-            f"{name} has shape {list(value.shape)}, but there are {edge_index.size(1)} edges. Give "
-            "it one row per edge, and update it whenever a transform changes the edges."
-        )
-    _check_device(name, value, edge_index)
-
-
 def is_edge_input(name: str, value: Any) -> bool:
     """Whether an input has a row for each edge. As in PyG, its name says so."""
     return name.startswith("edge_") and isinstance(value, Tensor)
+
+
+def trimmed(
+    inputs: Mapping[str, Any], sampled: tuple[int, int], left: tuple[int, int]
+) -> dict[str, Any]:
+    """``trim_to_layer`` for the inputs of a batch, from ``sampled`` (nodes, edges) to ``left``.
+
+    A sampler puts the outermost hop last. An input of another length stays whole, so that the layer
+    reports it.
+    """
+    cut = dict(inputs)
+    for name, value in inputs.items():
+        kind = int(is_edge_input(name, value))
+        if isinstance(value, Tensor) and value.dim() > 0 and value.size(0) == sampled[kind]:
+            cut[name] = value[: left[kind]]
+    return cut
 
 
 def _signature(bias: Any) -> _Signature:
@@ -308,12 +313,5 @@ def _check_node_input(name: str, value: Any, side: int, edges: Edges) -> None:
             f"{_SIDE_NAMES[side]} nodes. Give it one row per node, or pass a (source, target) "
             "pair. One that differs between samples belongs in per_sample."
         )
-    _check_device(name, value, edges.index)
-
-
-def _check_device(name: str, value: Tensor, edge_index: Tensor) -> None:
-    if value.device != edge_index.device:
-        raise InputError(
-            f"{name} is on {value.device}, but edge_index is on {edge_index.device}. Move them to "
-            "one device."
-        )
+    if value.device != edges.index.device:
+        raise on_other_device(name, value, edges.index.device)

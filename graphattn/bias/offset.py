@@ -3,8 +3,9 @@
 from torch import Tensor
 
 from graphattn.bias.distance import log_bucket
-from graphattn.bias.table import TableBias, as_ids
+from graphattn.bias.table import TableBias
 from graphattn.errors import InputError, check_count
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.gather import gather
 
 

@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattn.bias.table import TableBias, as_ids
+from graphattn.bias.table import TableBias
 from graphattn.errors import InputError, check_count
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
-from graphattn.bias.table import TableBias, as_ids
+from graphattn.bias.table import TableBias
 from graphattn.errors import check_count
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.gather import look_up
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from graphattn.bias.base import EdgeBias
-from graphattn.bias.table import as_ids
 from graphattn.errors import InputError, check_count
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 

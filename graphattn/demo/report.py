@@ -29,7 +29,7 @@ class Report:
 
     @property
     def errors(self) -> Table:
-        """At the held-out points."""
+        """Each model's error at the held-out points."""
         rows = [
             ("mean of the surveyed points", terrain.error_of_the_mean(self.data)),
             ("attention without biases", self.plain.error),

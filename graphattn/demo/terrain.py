@@ -64,7 +64,7 @@ def survey(seed: int) -> Data:
         surveyed=torch.rand(height.numel(), generator=generator) < 0.2,
     )
     data = AddGraphDistance(HOPS)(data)
-    return data.edge_subgraph(data.surveyed[data.edge_index[0]])  # Only those have news to send.
+    return data.edge_subgraph(data.surveyed[data.edge_index[0]])  # Only surveyed points send.
 
 
 def compare(data: Data, *, steps: int, seed: int) -> tuple[Fit, Fit]:
@@ -114,5 +114,5 @@ def _fill_in(data: Data, biases: list[EdgeBias], steps: int, seed: int) -> Fit:
 
 
 def _held_out_error(data: Data, estimate: Tensor) -> float:
-    """The root of the mean square."""
+    """The root mean square error at the points that were not surveyed."""
     return float((estimate - data.y)[~data.surveyed].square().mean().sqrt())

@@ -12,17 +12,23 @@ from torch_geometric.typing import OptTensor
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError, check_count, check_positive
+from graphattn.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_divides,
+    check_positive,
+    check_share,
+)
 from graphattn.nn.core.adjacency import oriented, with_weights
 from graphattn.nn.core.features import size_lazy_maps, source_and_target
-from graphattn.nn.core.fusion import need_for_messages
+from graphattn.nn.core.fusion import departure, watcher
 from graphattn.nn.core.layer import DotProductLayer
 from graphattn.nn.core.operation import Operation, blank_features
 from graphattn.nn.core.projection import swapped
 from graphattn.nn.core.samples import Samples, has_samples
 from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops import dispatch
-from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.reference import blank, edge_softmax, is_masked
@@ -94,12 +100,11 @@ class GraphBiasAttention(DotProductLayer):
         self.out_channels = check_count("out_channels", out_channels)
         self.heads = check_count("heads", heads)
         self.kv_heads = self.heads if kv_heads is None else check_count("kv_heads", kv_heads)
-        if self.heads % self.kv_heads:
-            raise InputError(f"{kv_heads=} does not divide {heads=}. Choose a number that does.")
+        check_divides("kv_heads", self.kv_heads, "heads", self.heads)
         _check_switches(concat=concat, beta=beta, bias=bias, root_weight=root_weight)
-        check_dropout(dropout)
+        check_share("dropout", dropout)
         check_positive("temperature", temperature)
-        dispatch.check_backend(backend)
+        check_choice("backend", backend, dispatch.BACKENDS)
         self.concat, self.beta, self.root_weight = concat, beta and root_weight, root_weight
         self.dropout, self.edge_dim, self.temperature = dropout, edge_dim, temperature
         self.strict, self.backend = strict, backend
@@ -237,7 +242,7 @@ class GraphBiasAttention(DotProductLayer):
         return out, torch.cat(weights) if wants_weights else None
 
     def _need_for_messages(self) -> str | None:
-        return need_for_messages(self, GraphBiasAttention)
+        return departure(self, GraphBiasAttention) or watcher(self)
 
     def _propagate(self, op: Operation) -> Tensor:
         # propagate_type: (query: Tensor, key: Tensor, value: Tensor,

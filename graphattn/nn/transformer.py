@@ -13,13 +13,11 @@ from torch_geometric.utils import trim_to_layer
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.base import reset_children
-from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError, check_count
+from graphattn.bias.inputs import BiasList, trimmed
+from graphattn.errors import InputError, check_count, check_divides, check_share
 from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.features import check_features, size_lazy_maps, source_and_target
-from graphattn.nn.core.trimming import Counts, trimmed
-from graphattn.ops.arguments import check_dropout
 
 
 class GraphBiasTransformer(Module):
@@ -66,9 +64,8 @@ class GraphBiasTransformer(Module):
     ) -> None:
         super().__init__()
         width = check_count("hidden_channels", hidden_channels)
-        if width % check_count("heads", heads):
-            raise InputError(f"{heads=} does not divide {hidden_channels=}. Choose one that does.")
-        check_dropout(dropout)
+        channels = check_divides("heads", heads, "hidden_channels", width)
+        check_share("dropout", dropout)
         if fixed := sorted({"beta", "concat", "root_weight"} & set(kwargs)):
             raise InputError(f"{fixed[0]} cannot be set: each block has its own skip connection.")
         self.in_channels, self.hidden_channels = in_channels, width
@@ -82,7 +79,7 @@ class GraphBiasTransformer(Module):
         def attention() -> GraphBiasAttention:
             return GraphBiasAttention(
                 width,
-                width // heads,
+                channels,
                 heads,
                 dropout=attention_dropout,
                 root_weight=False,
@@ -136,9 +133,9 @@ class GraphBiasTransformer(Module):
         block: Any
         for depth, block in enumerate(self.blocks):
             if hops is not None:
-                before = Counts(h.size(0), edge_index.size(1))
+                before = (h.size(0), edge_index.size(1))
                 h, edge_index, _ = trim_to_layer(depth, *hops, h, edge_index)
-                inputs = trimmed(inputs, before, Counts(h.size(0), edge_index.size(1)))
+                inputs = trimmed(inputs, before, (h.size(0), edge_index.size(1)))
             normed = block.norm(h) if sources is None else (block.norm(sources), block.norm(h))
             h = h + block.after_conv(block.conv(normed, edge_index, **inputs))
             h = h + block.feed_forward(h)

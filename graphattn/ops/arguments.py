@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphattn.errors import InputError, check_count
+from graphattn.errors import InputError, check_count, check_share
 from graphattn.ops.cache import Attached
 from graphattn.ops.eager import autocasts
 from graphattn.ops.values import checked_range
 
 _FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+_NARROWED = (torch.float32, torch.bfloat16, torch.float16)  # Autocast leaves float64 alone.
 _wrapper_versions = Attached()
 
 
@@ -26,6 +27,8 @@ class Tensors(NamedTuple):
     edge_key: Tensor | None
     edge_value: Tensor | None
     att: Tensor | None
+    relation_key: Tensor | None = None
+    relation_value: Tensor | None = None
 
 
 def plain_edge_index(edge_index: Tensor) -> Tensor:
@@ -87,51 +90,26 @@ def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Te
     return x, num_targets, heads
 
 
-def checked_relations(
-    x: Tensors, edge_index: Tensor, edge_type: Any, key: Tensor | None, value: Tensor | None
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """``edge_type`` in range, with ``relation_key`` and ``relation_value`` in the type of ``v``."""
-    if edge_type is None or (key is None and value is None):
+def checked_relations(x: Tensors, edge_index: Tensor, edge_type: Any) -> Tensor:
+    """``edge_type``, once it is in range and the relations' tables fit the checked ``x``."""
+    table = x.relation_value if x.relation_key is None else x.relation_key
+    if edge_type is None or table is None:
         raise InputError("Pass edge_type together with relation_key, relation_value or both.")
-    if key is not None and (x.k is None or x.att is not None):
-        raise InputError("relation_key acts on a dot product. Pass q and k, and no att.")
-    count, tables = None, []
-    for name, table, rows in (("relation_key", key, x.k), ("relation_value", value, x.v)):
-        if table is not None and rows is not None:
-            if not isinstance(table, Tensor):
-                raise InputError(f"{name} must be a tensor, not {type(table).__name__}.")
-            _expect(name, table, R=count, H_kv=rows.size(1), C=rows.size(2))
-            if autocasts(rows.device) and _narrows(table):
-                table = table.to(rows.dtype)
-            if (table.dtype, table.device) != (rows.dtype, rows.device):
-                raise InputError(
-                    f"{name} is {table.dtype} on {table.device}, but v is {rows.dtype} on "
-                    f"{rows.device}. Pass {name}.to(v)."
-                )
-            count = table.size(0)
-        tables.append(table)
-    return checked_types(edge_type, edge_index, count or 0), tables[0], tables[1]
+    if x.relation_key is not None:
+        if x.k is None or x.att is not None:
+            raise InputError("relation_key acts on a dot product. Pass q and k, and no att.")
+        _expect("relation_key", table, R=None, H_kv=x.k.size(1), C=x.k.size(2))
+    count = None if x.relation_key is None else table.size(0)
+    _expect("relation_value", x.relation_value, R=count, H_kv=x.v.size(1), C=x.v.size(2))
+    return checked_types(edge_type, edge_index, table.size(0))
 
 
 def checked_types(
     edge_type: Any, edge_index: Tensor, num_relations: int, keep: Tensor | None = None
 ) -> Tensor:
     """``edge_type`` as ``[E]`` integers from -1 on. An edge not to ``keep`` gets -1."""
-    if not isinstance(edge_type, Tensor):
-        raise InputError(f"edge_type must be a tensor, not {type(edge_type).__name__}.")
-    if edge_type.is_floating_point() or edge_type.is_complex() or edge_type.dtype == torch.bool:
-        raise InputError(f"edge_type is {edge_type.dtype}, not integers. Pass edge_type.long().")
-    if edge_type.shape not in ((edge_index.size(1),), (edge_index.size(1), 1)):
-        raise InputError(
-            f"edge_type has shape {list(edge_type.shape)}, but there are {edge_index.size(1)} "
-            "edges. Give it one number per edge."
-        )
-    if edge_type.device != edge_index.device:
-        raise InputError(
-            f"edge_type is on {edge_type.device}, but edge_index is on {edge_index.device}. Move "
-            "them to one device."
-        )
-    edge_type = edge_type.flatten().long()
+    check_edge_input("edge_type", edge_type, edge_index)
+    edge_type = as_ids("edge_type", edge_type)
     if keep is not None:
         edge_type = edge_type.where(keep, -1)
     complaint = (
@@ -139,6 +117,37 @@ def checked_types(
         "Number them from 0, and pass num_relations={next}."
     )
     return checked_range(edge_type, -1, num_relations - 1, "edge_type", complaint)
+
+
+def check_edge_input(name: str, value: Any, edge_index: Tensor) -> None:
+    """Raise unless ``value`` is a tensor with a row for each edge."""
+    if not isinstance(value, Tensor):
+        raise InputError(f"{name} must be a tensor, not {type(value).__name__}.")
+    if value.dim() == 0 or value.size(0) != edge_index.size(1):
+        raise InputError(
+            f"{name} has shape {list(value.shape)}, but there are {edge_index.size(1)} edges. Give "
+            "it one row per edge, and update it whenever a transform changes the edges."
+        )
+    if value.device != edge_index.device:
+        raise on_other_device(name, value, edge_index.device)
+
+
+def as_ids(name: str, ids: Tensor) -> Tensor:
+    """An integer ``[E]`` or ``[E, 1]`` input, as int64 ``[E]``."""
+    if not isinstance(ids, Tensor):
+        raise InputError(f"{name} must be a tensor, not {type(ids).__name__}.")
+    if ids.is_floating_point() or ids.is_complex() or ids.dtype == torch.bool:
+        raise InputError(f"{name} is {ids.dtype}, but it must hold integers. Pass {name}.long().")
+    if ids.dim() == 0 or ids.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} has shape {list(ids.shape)}, but it must be [E]: one per edge.")
+    return ids if ids.dim() == 1 and ids.dtype == torch.int64 else ids.flatten().long()
+
+
+def on_other_device(name: str, value: Tensor, device: torch.device) -> InputError:
+    """The error for an input that is not on the ``device`` of the graph."""
+    return InputError(
+        f"{name} is on {value.device}, but edge_index is on {device}. Move them to one device."
+    )
 
 
 def check_bias_shape(name: str, bias: Tensor, num_edges: int, heads: int) -> None:
@@ -162,18 +171,12 @@ def check_options(
     for name, number in (("scale", scale), ("negative_slope", negative_slope)):
         if number is not None and (isinstance(number, Tensor) or not -math.inf < number < math.inf):
             raise InputError(f"{name} is {number}, but it must be a finite float.")
-    check_dropout(dropout)
+    check_share("dropout", dropout)
     if seed is not None and not (
         isinstance(seed, Tensor)
         and (seed.shape, seed.dtype, seed.device) == ((2,), torch.int64, device)
     ):
         raise InputError(f"seed must be a tensor of two int64 numbers on {device}, not {seed}.")
-
-
-def check_dropout(dropout: float) -> None:
-    """Raise unless ``dropout`` is a probability."""
-    if dropout is None or not 0 <= dropout <= 1:
-        raise InputError(f"dropout is {dropout}, but it must lie between 0 and 1.")
 
 
 def _unwrapped(wrapper: Any) -> Tensor:
@@ -207,7 +210,7 @@ def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
     """All on ``device`` and in one float type. The bias may be float32 beside a half type."""
     if autocasts(device):
         half = torch.get_autocast_dtype(device.type)
-        narrowed = (t.to(half) if t is not None and _narrows(t) else t for t in x)
+        narrowed = (t.to(half) if t is not None and t.dtype in _NARROWED else t for t in x)
         x = Tensors._make(narrowed)._replace(bias=x.bias)
     if x.v.dtype not in _FLOATS:
         raise InputError(f"v is {x.v.dtype}, not a 16-, 32- or 64-bit float. Pass v.float().")
@@ -215,20 +218,13 @@ def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
         if tensor is None:
             continue
         if tensor.device != device:
-            raise InputError(
-                f"{name} is on {tensor.device}, but edge_index is on {device}. Move them to one "
-                "device."
-            )
+            raise on_other_device(name, tensor, device)
         if tensor.dtype != x.v.dtype and (name != "bias" or tensor.dtype != torch.float32):
-            cure = f"Pass {name}.to({x.v.dtype})."
+            cure = f"Pass {name}.to(v)."
             if name == "bias" and tensor.dtype == torch.bool:
                 cure = "To mask, pass torch.where(keep, 0.0, -torch.inf)."
             raise InputError(f"{name} is {tensor.dtype}, but v is {x.v.dtype}. {cure}")
     return x
-
-
-def _narrows(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and tensor.dtype != torch.float64
 
 
 def _expect(name: str, tensor: Tensor | None, **sizes: int | None) -> None:

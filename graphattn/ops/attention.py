@@ -78,14 +78,15 @@ def graph_attention(
     Returns:
         ``out``, ``[N_dst, H, C_v]``, or ``(out, weights)``.
     """
-    given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att)
+    tables = relation_key, relation_value
+    given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att, *tables)
     edge_index = arguments.plain_edge_index(edge_index)
     given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
     arguments.check_options(scale, negative_slope, dropout, seed, edge_index.device)
     relations = None
     if edge_type is not None or relation_key is not None or relation_value is not None:
-        tables = relation_key, relation_value
-        relations = arguments.checked_relations(given, edge_index, edge_type, *tables)
+        edge_type = arguments.checked_relations(given, edge_index, edge_type)
+        relations = edge_type, given.relation_key, given.relation_value
     if scale is None:
         scale = 1.0 if given.q is None or att is not None else given.q.size(2) ** -0.5
     numbers = float(scale), float(negative_slope), float(dropout)
@@ -137,11 +138,23 @@ def attend(
     return out, weights.to(dtype) if settings.keep_weights else None
 
 
+def weighted_sum(
+    weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int, backend: str
+) -> Tensor:
+    """``out[i,h] = sum of weights[e,h] * v[j,h]``, over checked edges.
+
+    It is attention's last step by itself, for weights that autograd must see on their way out.
+    """
+    dtype, kernels = sum_dtype(v.dtype), dispatch.cpu_kernels(backend, weights, v, edge_index)
+    path = kernels if kernels and weights.numel() else reference
+    return path.weighted_sum(weights.to(dtype), v.to(dtype), edge_index, num_targets).to(v.dtype)
+
+
 def _operands(
     given: arguments.Tensors, relations: Sequence[Any] | None, edge_term: Tensor | None, heads: int
 ) -> Operands:
     """The tensors as the backends take them."""
-    v, q, k, bias, edge_attr, edge_key, _, att = given
+    v, q, k, bias, edge_attr, edge_key, _, att, _, _ = given
     if bias is not None:
         bias, dtype = bias.unsqueeze(1) if bias.dim() == 1 else bias, sum_dtype(v.dtype)
         bias = bias if bias.dtype == dtype else bias.to(dtype)
@@ -153,8 +166,8 @@ def _operands(
     x = Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key, None, None, edge_term)
     if relations is None:
         return x
-    key, value = (  # The type -1 becomes a first relation, of ones.
+    key, value = [  # The type -1 becomes a first relation, of ones.
         None if t is None else F.pad(repeat_heads(t.to(v), heads), (0, 0, 0, 0, 1, 0), value=1)
         for t in relations[1:]
-    )
+    ]
     return x._replace(relation_key=key, relation_value=value, edge_type=relations[0].int() + 1)

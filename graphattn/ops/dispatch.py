@@ -11,13 +11,17 @@ from typing import Any, cast
 import torch
 from torch.autograd import forward_ad
 
-from graphattn.errors import InputError, did_you_mean
+from graphattn.errors import InputError, check_choice
 from graphattn.ops.contract import Kernels, Operands, Outputs, Settings
 from graphattn.ops.eager import is_eager
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
 _FUSED_ON = {"cpu": "cpu", "cuda": "triton"}
 _PACKAGES = {"cpu": "graphattn.ops.cpu", "triton": "graphattn.ops.cuda"}
+_NOT_LOADED = {
+    "cpu": "llvmlite cannot compile the CPU kernels here ({!r})",
+    "triton": "Triton does not import ({}); install it with: pip install 'triton>=3.6'",
+}
 _UNCHECKED_IN_CAPTURE = (
     "a kernel cannot be checked on its first use while a CUDA graph is captured; run the same step "
     "once before the capture, in the same grad and autocast modes"
@@ -59,18 +63,9 @@ def record_kernel(name: str, backend: str, device: object) -> None:
     _latest.path = name, why
 
 
-def check_backend(backend: str) -> None:
-    """Raise unless ``backend`` is the name of one."""
-    if backend not in BACKENDS:
-        raise InputError(
-            f"backend is {backend!r}, not one of {', '.join(map(repr, BACKENDS))}."
-            + did_you_mean(str(backend), BACKENDS)
-        )
-
-
 def takes_reference(backend: str, x: Operands) -> bool:
     """Whether the call must stay out of the custom op, whose derivative is first-order only."""
-    check_backend(backend)
+    check_choice("backend", backend, BACKENDS)
     if backend == "reference":
         record("reference", "backend='reference'")
         return True
@@ -105,52 +100,47 @@ def kernels_for(backend: str, x: Operands, settings: Settings) -> Kernels | None
     """The fused backend for a call, or ``None`` when ``"auto"`` has none that it trusts."""
     device = x.v.device
     name = _FUSED_ON[device.type] if backend == "auto" else backend
-    if name == "triton":
-        obstacle = _triton_obstacle(x, settings, check=backend == "auto")
+    kernels = _load(name)
+    obstacle: str | None
+    if isinstance(kernels, str):
+        obstacle = kernels
+        if backend == "auto":
+            _warn_once(obstacle)
+    elif name == "triton":
+        obstacle = kernels.obstacle(x)
+        if obstacle is None and backend == "auto":
+            obstacle = _self_check(kernels, x, settings)
     else:
-        obstacle = _cpu_fault() if device.type == "cpu" else f"the tensors are on {device}"
+        obstacle = None if device.type == "cpu" else f"the tensors are on {device}"
     if obstacle is not None:
         fall_back(backend, obstacle)
         return None
     record_kernel(name, backend, device)
-    return cast(Kernels, _import(name))
+    return cast(Kernels, kernels)
 
 
 def cpu_kernels(backend: str, *tensors: torch.Tensor | None) -> Any:
     """``graphattn.ops.cpu``, if this backend may call it directly for these tensors."""
     if backend not in ("auto", "cpu") or (tensors and not is_eager(*tensors, on_cpu=True)):
         return None
-    return None if _cpu_fault() else _import("cpu")
+    kernels = _load("cpu")
+    return None if isinstance(kernels, str) else kernels
 
 
 @cache
-def _import(backend: str) -> ModuleType:
-    return import_module(_PACKAGES[backend])
-
-
-@cache
-def _cpu_fault() -> str | None:
-    """Why no CPU kernel can run here, if none can: a system may forbid new machine code."""
+def _load(backend: str) -> ModuleType | str:
+    """The package of a backend's kernels, or why they cannot run here."""
     try:
-        import_module(_PACKAGES["cpu"]).try_compiler()
-    except Exception as error:
-        fault = f"llvmlite cannot compile the CPU kernels here ({error!r})"
-        _warn_once(fault)
-        return fault
-    return None
+        kernels = import_module(_PACKAGES[backend])
+        if backend == "cpu":  # A system may forbid new machine code.
+            kernels.try_compiler()
+    except Exception as error:  # A compiler that is present but unfit can raise anything.
+        return _NOT_LOADED[backend].format(error)
+    return kernels
 
 
-def _triton_obstacle(x: Operands, settings: Settings, *, check: bool) -> str | None:
-    """Why Triton cannot run this call. With ``check``, it must also have passed its self-check."""
-    kernels = _import_triton_kernels()
-    if isinstance(kernels, str):
-        if check:
-            _warn_once(kernels)
-        return kernels
-    obstacle = kernels.obstacle(x)
-    if obstacle is not None or not check:
-        return obstacle
-
+def _self_check(kernels: Any, x: Operands, settings: Settings) -> str | None:
+    """Why the Triton variant for this call is not to be trusted. Each is tried on its first use."""
     variant = kernels.self_check.variant(x, settings)
     if variant not in _faults:
         if kernels.is_capturing(x.v):
@@ -160,15 +150,6 @@ def _triton_obstacle(x: Operands, settings: Settings, *, check: bool) -> str | N
         if fault is not None:
             _warn_once(fault)
     return _faults[variant]
-
-
-@cache
-def _import_triton_kernels() -> ModuleType | str:
-    """The module, or why there is none."""
-    try:
-        return import_module(_PACKAGES["triton"])
-    except Exception as error:  # A Triton that is present but unfit can raise anything.
-        return f"Triton does not import ({error}); install it with: pip install 'triton>=3.6'"
 
 
 @cache

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattn.ops import memory
+from graphattn.ops import dispatch, memory
 from graphattn.ops.eager import is_eager, is_plain_cpu
 from graphattn.ops.values import FEW, checked_range
 
@@ -25,7 +25,7 @@ def gather(table: Tensor, index: Tensor) -> Tensor:
 
 def look_up(table: Tensor, ids: Tensor, name: str, complaint: str) -> Tensor:
     """The rows of ``table`` at the int64 ``ids``, and zeros at -1. See ``checked_range``."""
-    # Without a -1, the ids need no copy.
+    # If no id is -1, the table needs no row of zeros, and the ids need no shift.
     if is_eager(ids, on_cpu=True) and ids.numel() and not ids.is_inference():
         ends = ids.tolist() if ids.numel() < FEW else list(map(int, ids.aminmax()))
         if min(ends) >= 0 and max(ends) < table.shape[0]:
@@ -58,8 +58,6 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         (index,) = ctx.saved_tensors
-        if torch.is_grad_enabled() or not is_plain_cpu(grad):
-            return grad.new_zeros(ctx.table_shape).index_add(0, index, grad), None
-        from graphattn.ops.cpu.rows import scatter_sum  # LLVM loads with the first kernel.
-
-        return scatter_sum(grad, index, ctx.table_shape[0]), None
+        if not torch.is_grad_enabled() and (kernels := dispatch.cpu_kernels("auto", grad)):
+            return kernels.scatter_sum(grad, index, ctx.table_shape[0]), None
+        return grad.new_zeros(ctx.table_shape).index_add(0, index, grad), None

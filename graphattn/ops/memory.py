@@ -57,7 +57,7 @@ def _take(size: int) -> mmap.mmap:
     for block in reversed(kept):
         if kept[block]() is None and size <= len(block) <= size + size // 8:
             lease = _blocks.pop(block, None)
-            if lease and lease() is None:  # Or another thread was faster.
+            if lease and lease() is None:  # Another thread may have taken it meanwhile.
                 return block
     idle = [block for block, lease in kept.items() if lease() is None]
     _forget(idle, min(size, sum(map(len, idle)) - SLACK))

@@ -49,7 +49,7 @@ def gradients(
     grad: Outputs,
     names: list[str],
 ) -> Sequence[Tensor]:
-    """Those of the operands with these ``names``: differentiable, and usable below autograd too."""
+    """The gradients of the named operands. They are differentiable, and work inside an op too."""
 
     def run(*tensors: Tensor) -> list[Tensor | None]:
         changed = x._replace(**dict(zip(names, tensors, strict=True)))
@@ -68,7 +68,10 @@ def is_masked(bias: Tensor | None) -> Tensor | None:
 
 
 def is_finite(values: Tensor) -> bool:
-    """Whether one quick look shows that there is no NaN or infinity to keep out."""
+    """Whether one quick look shows that there is no NaN or infinity to keep out.
+
+    Only the CPU looks. Elsewhere the safe way costs less than the wait.
+    """
     return is_eager(values) and values.is_cpu and math.isfinite(values.detach().sum())
 
 
@@ -97,7 +100,7 @@ def edge_softmax(score: Tensor, target: Tensor, num_targets: int) -> Tensor:
 
     A target whose scores are all ``-inf`` gets zeros, where PyG's softmax gives NaN.
     """
-    masked = score == -torch.inf  # Such an edge stays out of its target's NaN, both ways.
+    masked = score == -torch.inf  # It neither gets nor passes back a NaN of its target.
     score = score.to(sum_dtype(score.dtype)).masked_fill(masked, -torch.inf)
     index = target.unsqueeze(1).expand_as(score)
     top = score.detach().new_full((num_targets, score.size(1)), -torch.inf)

@@ -58,7 +58,7 @@ def may_reach(scores: Tensor, floor: float) -> bool:
     if not is_eager(scores, on_cpu=True):  # Reading them would stall a GPU, or break a trace.
         return True
     if scores.numel() >= FEW:
-        return not scores.detach().min().item() > floor  # A NaN hides the least.
+        return not scores.detach().min().item() > floor  # With a NaN, the minimum is unknown.
     return floor in (scores.tolist() if scores.dim() == 1 else chain(*scores.tolist()))
 
 

@@ -204,7 +204,7 @@ class Both(_Pair):
         """Lists the sparser side, and asks the other about each pair."""
         reach = reach.within(self._reach)
         left, right = self._left._search(grid, reach), self._right._search(grid, reach)
-        if isinstance(self._left, Band) or isinstance(self._right, Band):  # The reach says it all.
+        if isinstance(self._left, Band) or isinstance(self._right, Band):  # Reach enforces a band.
             return right if isinstance(self._left, Band) else left
         if left.cost <= right.cost:
             return self._right._filter(left, grid)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from graphattn.bias.inputs import BiasList
 from graphattn.ops import graph_attention
-from graphattn.ops.eager import is_plain_cpu
+from graphattn.ops.values import may_reach
 from graphattn.sequence.algebra import Band, Mask, is_plain_causal
 from graphattn.sequence.dense import dense
 from graphattn.sequence.grid import Grid, Reach
@@ -68,7 +68,7 @@ def attend(
     own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
     offered = {} if alike else {**scoring.offered, "query": q, "key": k}
     bias = pair_bias(scoring.biases, scored, own, q, scoring.given, offered) if biased else None
-    if bias is not None and _may_close_edges(bias):
+    if bias is not None and may_reach(bias, -torch.inf):
         fully_masked = _closed_queries(bias, own, scored)
     if bias is not None and scoring.temperature != 1:
         bias = bias / scoring.temperature
@@ -93,12 +93,6 @@ def attend(
     return Attended(
         out.unflatten(0, q.shape[:2]), fully_masked, to_matrix(weights, grid, edges, 0.0)
     )
-
-
-def _may_close_edges(bias: Tensor) -> bool:
-    if not is_plain_cpu(bias):  # Reading it could stall a GPU, or break a trace.
-        return True
-    return bias.numel() > 0 and bool(bias.detach().min() == -torch.inf)
 
 
 def _closed_queries(bias: Tensor, edges: Tensor, grid: Grid) -> Tensor:

@@ -9,8 +9,14 @@ from torch.nn import Linear, Module
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError, check_choice, check_count, check_positive
-from graphattn.ops.arguments import check_dropout
+from graphattn.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_divides,
+    check_positive,
+    check_share,
+)
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.attend import Scoring, attend
 from graphattn.sequence.cache import KVCache, check_cache
@@ -24,7 +30,7 @@ from graphattn.sequence.padding import (
     unpad,
 )
 from graphattn.sequence.positions import rope
-from graphattn.sequence.tokens import as_mask, check_tokens, head_width, token_inputs
+from graphattn.sequence.tokens import as_mask, check_tokens, token_inputs
 from graphattn.sequence.weights import initialize
 
 _PRESETS = {"small": (128, 4), "base": (512, 8), "large": (1024, 16)}
@@ -81,17 +87,17 @@ class MultiHeadAttention(Module):
         super().__init__()
         self.channels, self.heads = check_count("channels", channels), check_count("heads", heads)
         self.kv_heads = self.heads if kv_heads is None else check_count("kv_heads", kv_heads)
-        if self.heads % self.kv_heads:
-            raise InputError(f"{kv_heads=} does not divide {heads=}. Choose a number that does.")
-        width = head_width(channels, heads) if head_channels is None else head_channels
-        self.head_channels = check_count("head_channels", width)
+        check_divides("kv_heads", self.kv_heads, "heads", self.heads)
+        if head_channels is None:
+            head_channels = check_divides("heads", heads, "channels", channels)
+        self.head_channels = width = check_count("head_channels", head_channels)
         source = channels if source_channels is None else source_channels
         self.source_channels = check_count("source_channels", source)
         if rope and width % 2:
             raise InputError(f"RoPE turns pairs of channels, but a head has {width}. Make it even.")
         check_positive("rope_base", rope_base)
         check_positive("temperature", temperature)
-        check_dropout(dropout)
+        check_share("dropout", dropout)
         check_choice("path", path, ("auto", "dense", "sparse"))
         self.rope, self.rope_base, self.temperature = rope, rope_base, temperature
         self.dropout, self.path = dropout, path

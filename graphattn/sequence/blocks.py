@@ -15,8 +15,7 @@ from torch.nn import LayerNorm, Linear, Module
 from torch.utils.checkpoint import checkpoint
 
 from graphattn.bias.base import reset_children
-from graphattn.errors import InputError, check_choice
-from graphattn.ops.arguments import check_dropout
+from graphattn.errors import InputError, check_choice, check_share
 from graphattn.sequence import masks
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.attention import MultiHeadAttention
@@ -44,7 +43,7 @@ class _Block(Module):
         super().__init__()
         check_choice("norm", norm, ("pre", "post"))
         check_choice("activation", activation, ("gelu", "relu"))
-        check_dropout(dropout)
+        check_share("dropout", dropout)
         self.norm, self.activation = norm, activation
         self.dropout, self.checkpoint = dropout, checkpoint
         if "source_channels" in attention:

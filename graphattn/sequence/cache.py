@@ -166,7 +166,7 @@ class KVCache:
         positions, dropped_under, past = grid.keys, None, self._past(layer)
         if past is not None:
             memory = past.memory
-        else:  # Some are the caller's, who may refill them for each step.
+        else:  # Copied, as the caller may refill its own tensors for the next step.
             tensors = {name: held.clone() for name, held in tensors.items()}
             if memory is not None:
                 key = memory[0].detach().clone()

@@ -1,6 +1,5 @@
 """The dense path: torch's attention, held to what the fused operation promises."""
 
-import math
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphattn.ops.eager import autocasts, is_eager, is_plain_cpu
+from graphattn.ops.eager import autocasts, is_plain_cpu
+from graphattn.ops.reference import is_finite
 
 
 def dense(
@@ -25,7 +25,7 @@ def dense(
         if not dropout and _is_short_inference(q, k, v):
             return _by_products(q, k, v, scale)
         return _attention(q, k, v, scale, dropout, None, False)
-    if _is_known_finite(q, k, v):
+    if is_finite(q) and is_finite(k) and is_finite(v):
         return _attention(q, k, v, scale, dropout, matrix, causal)
 
     # torch multiplies a hidden token by 0. So NaN is taken out, and put back where it belongs.
@@ -62,13 +62,6 @@ def _attention(
     q, k, v = q.to(matrix.dtype), k.to(matrix.dtype), v.to(matrix.dtype)
     with torch.autocast(q.device.type, enabled=False) if autocasts(q.device) else nullcontext():
         return F.scaled_dot_product_attention(q, k, v, matrix, **options).transpose(1, 2).to(dtype)
-
-
-def _is_known_finite(q: Tensor, k: Tensor, v: Tensor) -> bool:
-    """Only the CPU looks. Elsewhere the safe way costs less than the wait."""
-    if not (q.is_cpu and is_eager(q, k, v)):
-        return False
-    return math.isfinite(sum(t.detach().sum().item() for t in (q, k, v)))
 
 
 def _is_short_inference(q: Tensor, k: Tensor, v: Tensor) -> bool:

@@ -12,15 +12,15 @@ from torch.nn import Identity, Linear, Module
 from torch_geometric.utils import to_dense_batch
 
 from graphattn.bias.base import reset_children
-from graphattn.errors import InputError
-from graphattn.nn.routing import RoutingAttention
+from graphattn.errors import InputError, check_divides
+from graphattn.nn.routing.attention import RoutingAttention
 from graphattn.nn.routing.mixed import join_heads, split_heads
 from graphattn.sequence.algebra import Mask, is_causal, is_plain_causal
 from graphattn.sequence.attention import MultiHeadAttention
 from graphattn.sequence.grid import Grid
 from graphattn.sequence.padding import closed_pairs
 from graphattn.sequence.patterns import Groups, Keys, Matrix
-from graphattn.sequence.tokens import as_mask, check_sequence, head_width, token_inputs
+from graphattn.sequence.tokens import as_mask, check_sequence, token_inputs
 
 _HIDING = -1e4  # Additive masks use -inf, or a number from here down.
 
@@ -55,7 +55,7 @@ class MixedHeadAttention(Module):
         **attention: Any,
     ) -> None:
         super().__init__()
-        width = head_width(channels, heads)
+        width = check_divides("heads", heads, "channels", channels)
         full, routing = split_heads(heads, share)
         self.heads, self.concat = heads, concat
         self.full = self.routing = None

@@ -125,8 +125,8 @@ def closed_pairs(name: str, matrix: Any, grid: Grid, floor: float = -torch.inf) 
     if not isinstance(matrix, Tensor):
         return None
     matrix = matrix.unsqueeze(0) if matrix.dim() == 2 else matrix
-    if matrix.shape[:3] not in (grid.shape, (1, *grid.shape[1:])):  # The biases report that.
-        return None
+    if matrix.shape[:3] not in (grid.shape, (1, *grid.shape[1:])):
+        return None  # pair_bias reports the wrong shape.
     closed = matrix == 0 if name == "edge_keep" else matrix <= floor
     return closed if closed.dim() == 3 else closed.flatten(3).all(3)
 
@@ -162,7 +162,7 @@ def scrubbed_rows(matrix: Any, hidden: Tensor | None) -> Any:
     rows = matrix.unsqueeze(0) if matrix.dim() <= 2 else matrix
     rows_fit = len(rows) == len(hidden) or 1 in (len(rows), len(hidden))
     if rows.dim() < 3 or rows.size(1) != hidden.size(1) or not rows_fit:
-        return matrix  # The biases report that.
+        return matrix  # pair_bias reports the wrong shape.
     if rows.is_cpu and is_eager(rows) and rows.detach().max() < torch.inf:
         return matrix
     hidden = hidden.view(*hidden.shape, *[1] * (rows.dim() - 2))

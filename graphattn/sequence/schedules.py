@@ -5,7 +5,7 @@ import math
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-from graphattn.errors import InputError, check_count
+from graphattn.errors import check_count, check_share
 
 
 def noam_schedule(optimizer: Optimizer, channels: int, warmup: int = 4000) -> LambdaLR:
@@ -30,8 +30,7 @@ def warmup_cosine_schedule(
     """
     warmup = check_count("warmup", warmup, least=0)
     total = check_count("total", total, least=warmup + 1)
-    if not 0 <= floor <= 1:
-        raise InputError(f"floor is {floor}, but it is a share of the rate, from 0 to 1.")
+    check_share("floor", floor)
 
     def factor(done: int) -> float:
         if done < warmup:

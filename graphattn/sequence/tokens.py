@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 from torch.nn import Linear
 
-from graphattn.errors import InputError, check_count
+from graphattn.errors import InputError
 from graphattn.nn.core.features import check_features
 from graphattn.sequence.algebra import Mask
 from graphattn.sequence.masks import from_dense
@@ -22,12 +22,6 @@ _FOREIGN = {
     "need_weights": "return_weights=True",
 }
 _CURES = {name: cure.format(name) for names, cure in _FOREIGN.items() for name in names.split()}
-
-
-def head_width(channels: int, heads: int) -> int:
-    if check_count("channels", channels) % check_count("heads", heads):
-        raise InputError(f"{heads=} does not divide {channels=}. Choose a number that does.")
-    return channels // heads
 
 
 def as_mask(mask: Any) -> Mask | None:

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from graphattn.bias import EdgeBias
 from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError, check_count
+from graphattn.errors import InputError, check_count, check_divides, check_share
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import RuleLayer, Rules
 from graphattn.nn import GraphBiasAttention
-from graphattn.ops.arguments import check_dropout
 from graphattn.ops.contract import sum_dtype
 from graphattn.symbolic.concept_attention import ConceptAttention, check_rows
 from graphattn.symbolic.hierarchy import concepts_of
@@ -85,16 +84,15 @@ class SymbolicAttention(nn.Module):
         super().__init__()
         self.in_channels = check_count("in_channels", in_channels)
         width = check_count("hidden_channels", hidden_channels)
-        if width % check_count("heads", heads):
-            raise InputError(f"{heads=} does not divide {hidden_channels=}. Choose one that does.")
-        check_dropout(dropout)
+        channels = check_divides("heads", heads, "hidden_channels", width)
+        check_share("dropout", dropout)
         self.classes = _checked_classes(classes, multi_label)
         self.multi_label, self.dropout = multi_label, dropout
         templates: list[Any] = list(BiasList(biases))
 
         self.lin_in = nn.Linear(in_channels, width)
         self.convs = nn.ModuleList(
-            GraphBiasAttention(width, width // heads, heads, biases=deepcopy(templates), **kwargs)
+            GraphBiasAttention(width, channels, heads, biases=deepcopy(templates), **kwargs)
             for _ in range(check_count("num_layers", num_layers))
         )
         self.concept_attention = None

@@ -15,6 +15,14 @@ def neutral_value(name: str) -> int:
     return _NEUTRAL.get(name, int(not {"weight", "weights"}.isdisjoint(name.split("_"))))
 
 
+def with_neutral_rows(name: str, value: Tensor, count: int, dim: int = 0) -> Tensor:
+    """The input ``name``, with rows for ``count`` more edges."""
+    fill, shape = neutral_value(name), list(value.shape)
+    shape[dim] = count
+    value = value.long() if fill < 0 and not value.dtype.is_signed else value
+    return torch.cat([value, value.new_full(shape, fill)], dim)
+
+
 def kept_edges(edge_keep: Tensor | None, edge_bias: Tensor | None) -> Tensor | None:
     """``[E]`` booleans, or ``None`` for all. ``-inf`` in every head removes an edge too."""
     if edge_keep is not None and (edge_keep.dtype != torch.bool or edge_keep.dim() != 1):

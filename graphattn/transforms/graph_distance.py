@@ -15,7 +15,7 @@ from graphattn.errors import InputError, check_count
 from graphattn.ops import memory
 from graphattn.ops.arguments import plain_edge_index
 from graphattn.ops.values import check_edges
-from graphattn.transforms.edge_inputs import kept_edges, neutral_value
+from graphattn.transforms.edge_inputs import kept_edges, neutral_value, with_neutral_rows
 from graphattn.transforms.virtual_node import VIRTUAL, add_virtual_nodes
 
 _ALWAYS_PER_EDGE = ("edge_type", "edge_attr", "edge_weight", "edge_keep", "edge_bias")
@@ -261,11 +261,8 @@ def _padded(data: Data, key: str, count: int) -> Any:
     if isinstance(value, (list, tuple)):
         return [*value, *[fill] * count]
     dim = data.__cat_dim__(key, value)
+    if isinstance(value, Tensor):
+        return with_neutral_rows(key, value, count, dim)
     shape = list(value.shape)
     shape[dim] = count
-    if isinstance(value, np.ndarray):
-        padding = np.full(shape, fill, np.int8 if fill < 0 else value.dtype)
-        return np.concatenate([value, padding], dim)
-    if fill < 0 and not value.is_signed():
-        value = value.long()
-    return torch.cat([value, value.new_full(shape, fill)], dim)
+    return np.concatenate([value, np.full(shape, fill, np.int8 if fill < 0 else value.dtype)], dim)

@@ -56,11 +56,8 @@ def find_new_pairs(
                     if count + end - begin <= len(sources):
                         for place in range(begin, end):
                             pair = count + place - begin
-                            sources[pair], targets[pair], distances[pair] = (
-                                j,
-                                queue[place],
-                                distance,
-                            )
+                            sources[pair], targets[pair] = j, queue[place]
+                            distances[pair] = distance
                     count += end - begin
                 tail = end
                 if distance < max_distance:

@@ -59,18 +59,15 @@ def plot_bias(bias: Module, *, names: Labels = None) -> Figure:
     return figure
 
 
-def _drawer(bias: Module) -> Callable[[Axes, Any, Labels], None] | None:
-    return _DRAWERS.get(type(bias).forward)
-
-
 def _drawable(module: Module) -> tuple[dict[str, EdgeBias], str]:
     """The biases by title, and the words that name those which have no picture."""
     held = module.named_modules() if isinstance(module, Module) else ()
     biases = {path: each for path, each in held if isinstance(each, EdgeBias)}
     if not biases:
         raise InputError(f"A {type(module).__name__} is no bias and holds none. Pass an EdgeBias.")
-    others = ", ".join(sorted({type(b).__name__ for b in biases.values() if not _drawer(b)}))
-    biases = {path: each for path, each in biases.items() if _drawer(each)}
+    undrawn = {type(each) for each in biases.values() if type(each).forward not in _DRAWERS}
+    others = ", ".join(sorted(kind.__name__ for kind in undrawn))
+    biases = {path: each for path, each in biases.items() if type(each) not in undrawn}
     if not biases:
         raise InputError(
             f"{others} has no curve or table of its own: its value depends on each edge's inputs. "

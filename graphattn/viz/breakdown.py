@@ -77,7 +77,7 @@ def _edges_of_one_node(node: int | None, target: np.ndarray) -> np.ndarray:
 
 
 def _scores(name: str, term: Any) -> np.ndarray:
-    """Finite, but for the ``-inf`` of a masked edge."""
+    """``term`` as an array, once it is known to be finite but for the ``-inf`` of masked edges."""
     term = array(name, term)
     finite(name, np.where(term == -np.inf, 0, term))
     return term

@@ -82,7 +82,7 @@ def weight_scale(weights: np.ndarray, max_weight: float | None) -> Normalize:
 
 
 def weight_bar(figure: Figure, axes: Sequence[Axes], scale: Normalize, weights: np.ndarray) -> None:
-    """It ends in an arrow if some weights lie beyond the scale."""
+    """The colour bar, which ends in an arrow if some weights lie beyond the scale."""
     extend = "max" if weights.max() > scale.vmax else "neither"
     bar = figure.colorbar(ScalarMappable(scale, HEAT), ax=axes, shrink=0.8, extend=extend)
     bar.set_label("attention weight")

@@ -32,7 +32,7 @@ class Attention:
         )
 
     def heaviest(self, count: int) -> tuple["Attention", str]:
-        """At most ``count`` edges, and the words that own up to any cut."""
+        """At most ``count`` edges, and a headline that says so if others were left out."""
         if len(self) <= count:
             return self, ""
         keep = np.sort(np.argsort(-self.weights.max(1), kind="stable")[:count])

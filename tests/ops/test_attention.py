@@ -252,7 +252,7 @@ def test_auto_warns_and_takes_the_reference_where_nothing_compiles(monkeypatch):
         raise PermissionError("no executable memory")
 
     monkeypatch.setattr("graphattn.ops.cpu.try_compiler", refuse)
-    monkeypatch.setattr(dispatch, "_cpu_fault", dispatch._cpu_fault.__wrapped__)
+    monkeypatch.setattr(dispatch, "_load", dispatch._load.__wrapped__)
     given = arguments(GRAPHS["random"]())
     with pytest.warns(RuntimeWarning, match="no executable memory"):
         assert_same(results(given), results(given, backend="reference"), 1e-6)

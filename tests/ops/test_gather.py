@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from graphattn.ops import dispatch
 from graphattn.ops.gather import _gather_from_copies, gather
 
 
@@ -17,3 +18,14 @@ def test_gather_equals_indexing_to_the_second_derivative(gather, row, dtype):
         (slope,) = torch.autograd.grad(loss, table, create_graph=True)
         found.append((rows, plain, *torch.autograd.grad(slope.sum(), table)))
     torch.testing.assert_close(*found)
+
+
+def test_gradient_needs_no_kernel_where_nothing_compiles(monkeypatch):
+    def refuse(*_):
+        raise PermissionError("no executable memory")
+
+    monkeypatch.setattr("graphattn.ops.cpu.compiler.kernel.__call__", refuse)
+    monkeypatch.setattr(dispatch, "_load", dispatch._load.__wrapped__)
+    table, index = torch.randn(7, 4, requires_grad=True), torch.randint(7, (5000,))
+    gather(table, index).sum().backward()
+    torch.testing.assert_close(table.grad, index.bincount().float().unsqueeze(1).expand(7, 4))

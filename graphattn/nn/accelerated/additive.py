@@ -1,7 +1,7 @@
 """What the accelerated ``GATConv`` and ``GATv2Conv`` share: all but their projections."""
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -46,14 +46,6 @@ def _asks_for_weights(flag: bool | None) -> bool:
     return isinstance(flag, bool) if _FALSE_ASKS else bool(flag)
 
 
-class Nodes(NamedTuple):
-    """The score is ``<att, leaky_relu(query[i] + key[j] + edge term)>``."""
-
-    query: Tensor
-    key: Tensor
-    att: Tensor
-
-
 class AdditiveLayer(AcceleratedLayer):
     """A layer with GAT's options, whose score is a ``leaky_relu`` of a sum."""
 
@@ -61,8 +53,9 @@ class AdditiveLayer(AcceleratedLayer):
         """The linear maps of the sources and of the targets."""
         raise NotImplementedError
 
-    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
-        """What the projected nodes, each ``[N, H, C]``, bring to the score."""
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> tuple:
+        """``query, key, att`` for the score ``<att, leaky_relu(query[i] + key[j] + edge term)>``,
+        from the projected nodes, each ``[N, H, C]``."""
         raise NotImplementedError
 
     def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Operation:
@@ -72,12 +65,12 @@ class AdditiveLayer(AcceleratedLayer):
     def _prepare_with_loops(
         self, x: Any, graph: Any, edge_attr: Any, size: Any, given: dict, shows_edges: bool
     ) -> tuple[Operation, SelfLoops | None]:
-        """The loops come with it for a call that ``shows_edges``, in its weights or messages."""
+        """The operation and its loops. A call ``shows_edges`` if it gives weights or messages."""
         source, target, skip = self._project(x)
         edges = read_edges(graph, self.flow, _sizes(source, target, size))
         if edge_attr is None:
             edge_attr = stored_features(graph)
-        # PyG sums booleans by "or", and counts them so too.
+        # PyG's mean of booleans is their "or", as it sums and counts them in booleans.
         has_flags = isinstance(edge_attr, Tensor) and edge_attr.dtype == torch.bool
         fill_value = "max" if has_flags and self.fill_value == "mean" else self.fill_value
         lin_edge, biases = self._modules.get("lin_edge"), self._modules["biases"]
@@ -120,7 +113,7 @@ class AdditiveLayer(AcceleratedLayer):
         self, graph: Any, edges: Edges, source: Tensor, edge_attr: Any, fill_value: Any
     ) -> Any:
         """``graphattn.ops.cpu``, if it can add this call's loops."""
-        if graph is not edges.index or torch.compiler.is_compiling():  # It would guard the sizes.
+        if graph is not edges.index or torch.compiler.is_compiling():  # A compiler would fix sizes.
             return None
         if not self.add_self_loops or edges.sizes[0] != edges.sizes[1]:
             return None
@@ -174,7 +167,7 @@ class AdditiveLayer(AcceleratedLayer):
             out, _ = op.run(self.backend, False, p, bias)
             return out if op.skip is None else out + op.skip
 
-        dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # PyG's, under autocast.
+        dtype = torch.promote_types(op.value.dtype, op.att.dtype)  # As PyG under autocast.
         if reason is not None:
             self._leave_kernel(reason)
             weights, used = _returned(F.dropout(self._softmax(op), p), dtype, loops, wants_weights)

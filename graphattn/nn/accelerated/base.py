@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from graphattn.bias.inputs import BiasList, Edges, is_absent
+from graphattn.errors import InputError
 from graphattn.nn.accelerated import handover
-from graphattn.nn.core.fusion import need_for_messages
+from graphattn.nn.core.adjacency import read_edges
+from graphattn.nn.core.fusion import departure, watcher
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
 from graphattn.ops import dispatch
 from graphattn.ops.eager import is_eager
+from graphattn.ops.values import checked_edges
 
 # Where a fused call has many steps, starting them takes PyG's time for this many multiplications.
 SMALL_COST = 400_000
@@ -46,13 +49,13 @@ class Accelerated(FusedLayer):
         return super().forward(*arguments)
 
     def _need_for_messages(self) -> str | None:
-        return need_for_messages(self, type(self))
+        return departure(self, type(self)) or watcher(self)
 
 
 class AcceleratedLayer(Accelerated, BiasedLayer):
     """One that takes biases and their inputs. A call that has any never goes to PyG's code."""
 
-    _handovers: tuple = ()  # Of the models that pass their inputs to this layer.
+    _handovers: tuple = ()  # One for each model that passes its inputs to this layer.
 
     def _add_options(self) -> None:
         super()._add_options()
@@ -76,7 +79,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         self, need: str | None, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
     ) -> bool:
         """Whether PyG's ``forward`` takes this call. ``need`` is the layer's need for messages."""
-        reason = need_for_torch_ops() or need or self._oddity(x, edge_index, edge_attr)
+        reason = _need_for_torch_ops() or need or self._oddity(x, edge_index, edge_attr)
         if reason is None or self.biases or not all(map(is_absent, inputs.values())):
             return False
         if handover.current(self) is not None:
@@ -111,7 +114,39 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         return {} if call is None else call.offer(self, graph, edges, given)
 
 
-def need_for_torch_ops() -> str | None:
+class HeteroLayer(Accelerated):
+    """One for dictionaries of node and edge types. It takes no biases, as their inputs belong to
+    one list of edges."""
+
+    def _defers_to_pyg(self, x_dict: Mapping[str, Any], edge_index_dict: Mapping) -> bool:
+        reason = _need_for_torch_ops() or self._need_for_messages()
+        if not all(isinstance(x, Tensor) and x.dim() == 2 for x in x_dict.values()):
+            reason = reason or "x is not a matrix"
+        if not edge_index_dict:
+            reason = reason or "there is no type of edge"
+        if reason is not None:
+            self._leave_kernel(reason)
+        return reason is not None
+
+    @staticmethod
+    def unfused_option(layer: Any) -> str | None:
+        if layer.flow != "source_to_target":
+            return "PyG pairs the two sides in its own way when the flow is reversed"
+        return None
+
+
+def typed_edges(kind: tuple[str, str, str], graph: Any, x_dict: Mapping[str, Tensor]) -> Tensor:
+    """The checked edges of one type."""
+    try:
+        if missing := [end for end in (kind[0], kind[-1]) if end not in x_dict]:
+            raise InputError(f"x_dict has no {missing[0]!r}. Give those nodes features.")
+        sizes = x_dict[kind[0]].size(0), x_dict[kind[-1]].size(0)
+        return checked_edges(read_edges(graph, "source_to_target", sizes).index, *sizes)
+    except InputError as error:
+        raise InputError(f"For the edges of type {kind}: {error}") from None
+
+
+def _need_for_torch_ops() -> str | None:
     """Why only PyG's code will do just now, whatever the layer."""
     if not is_eager() and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
         return "the model is traced for a runtime that has no such kernel"

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import GATConv
 
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+from graphattn.nn.accelerated.additive import AdditiveLayer
 from graphattn.nn.core.fusion import bare_weight
 from graphattn.ops import dispatch
 from graphattn.ops.eager import eager_on_old_torch, is_eager, is_plain_cpu
@@ -37,7 +37,7 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
         lin = self._modules.get("lin")
         return (self.lin_src, self.lin_dst) if lin is None else (lin, lin)
 
-    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> tuple:
         att_source, att_target, dots = self.att_src, self.att_dst, partial(head_dots, self.backend)
         if target is source:
             key, query = dots(source, att_source, att_target)
@@ -45,7 +45,7 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
             (key,), query = dots(source, att_source), source.new_zeros(num_targets, self.heads, 1)
         else:
             (key,), (query,) = dots(source, att_source), dots(target, att_target)
-        return Nodes(query, key, att_source.new_ones(self.heads, 1))
+        return query, key, att_source.new_ones(self.heads, 1)
 
     def _map_edges(self, edge_attr: Tensor) -> Tensor:
         weight, att = bare_weight(self._modules["lin_edge"]), self.att_edge
@@ -59,7 +59,8 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
 def head_dots(backend: str, nodes: Tensor, *vectors: Tensor) -> tuple[Tensor, ...]:
     """``<nodes[n, h], vector[h]>`` as ``[N, H, 1]``, for each ``[1, H, C]`` vector.
 
-    One product with a block-diagonal matrix makes no temporary as large as ``nodes``.
+    Few nodes are multiplied and summed, and more go to the CPU's kernel. Elsewhere one product with
+    a block-diagonal matrix does it, which makes no temporary as large as ``nodes``.
     """
     if is_eager(nodes) and nodes.numel() < _FEW:
         return tuple([(nodes * vector).sum(-1, keepdim=True) for vector in vectors])

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.nn import GATv2Conv
 
 from graphattn.errors import InputError
-from graphattn.nn.accelerated.additive import AdditiveLayer, Nodes
+from graphattn.nn.accelerated.additive import AdditiveLayer
 from graphattn.ops.eager import eager_on_old_torch
 
 
@@ -28,10 +28,10 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
     def _node_maps(self) -> tuple[Any, Any]:
         return self._modules["lin_l"], self._modules["lin_r"]
 
-    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> Nodes:
+    def _score_nodes(self, source: Tensor, target: Tensor | None, num_targets: int) -> tuple:
         if target is None:
             raise InputError("GATv2Conv needs the targets' features. Pass x=(source, target).")
-        return Nodes(target, source, self.att.squeeze(0))
+        return target, source, self.att.squeeze(0)
 
     def _oddity(self, x: Any, edge_index: Any, edge_attr: Any) -> str | None:
         if edge_attr is not None and self.lin_edge is None:

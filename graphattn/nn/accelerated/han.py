@@ -7,8 +7,8 @@ from torch import Tensor
 from torch_geometric.nn import HANConv
 from torch_geometric.nn.conv.han_conv import group
 
+from graphattn.nn.accelerated.base import HeteroLayer, typed_edges
 from graphattn.nn.accelerated.gat import head_dots
-from graphattn.nn.accelerated.hetero import HeteroLayer, typed_edges
 from graphattn.ops import graph_attention
 from graphattn.ops.eager import eager_on_old_torch
 
@@ -40,10 +40,8 @@ class AcceleratedHANConv(HeteroLayer, HANConv):
         if source is target:
             key, query = head_dots(self.backend, source, att_source, att_target)
         else:
-            (key,), (query,) = (
-                head_dots(self.backend, source, att_source),
-                head_dots(self.backend, target, att_target),
-            )
+            (key,) = head_dots(self.backend, source, att_source)
+            (query,) = head_dots(self.backend, target, att_target)
         out = graph_attention(
             query,
             key,
@@ -54,5 +52,5 @@ class AcceleratedHANConv(HeteroLayer, HANConv):
             att=att_source.new_ones(self.heads, 1),
             negative_slope=self.negative_slope,
         )
-        dtype = torch.promote_types(out.dtype, att_source.dtype)  # PyG's, under autocast.
+        dtype = torch.promote_types(out.dtype, att_source.dtype)  # As PyG under autocast.
         return out.to(dtype).relu().flatten(1)

@@ -15,19 +15,18 @@ from torch.nn import Module
 from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
-from graphattn.bias.inputs import Edges, check_edge_input, is_absent, is_edge_input
+from graphattn.bias.inputs import Edges, is_absent, is_edge_input, trimmed
 from graphattn.errors import InputError
 from graphattn.nn.accelerated import matching, replay
 from graphattn.nn.core.adjacency import is_sparse, oriented, sparse_edges
 from graphattn.nn.core.layer import BiasedLayer
 from graphattn.nn.core.scores import DIRECT_INPUTS
-from graphattn.nn.core.trimming import Counts, trimmed
-from graphattn.ops.arguments import plain_edge_index
+from graphattn.ops.arguments import check_edge_input, plain_edge_index
 from graphattn.ops.eager import eager_on_old_torch
 
 _LAYERS_OWN = {"x", "edge_index", "edge_attr", "query", "key"}
 _thread = threading.local()
-_thread.calls = ()  # Or torch.compile would compile once without the attribute, and again with it.
+_thread.calls = ()  # Set at once, as torch.compile would compile again when it first appears.
 
 
 def install(model: Module, layers: Iterable[Any], names: Iterable[str]) -> None:
@@ -76,7 +75,7 @@ class Call:
         self._graphs = _graphs(model, arguments) if inputs else []
         self._num_nodes = _num_nodes(arguments) if inputs else None
         self._version = [_version(graph) for graph in self._graphs]
-        self.final_versions: dict[str, int | None] = {}  # Of the inputs, if it is checkpointed.
+        self.final_versions: dict[str, int | None] = {}  # The inputs', under a checkpoint.
 
     def offer(
         self, layer: Any, graph: Any, edges: Edges, given: Mapping[str, Any]
@@ -89,7 +88,7 @@ class Call:
             self._check_named_as_edge_inputs(layer, inputs, edges)
         sampled = self._sampled
         if sampled is not None:
-            inputs = trimmed(inputs, sampled, Counts(edges.sizes[0], edges.index.size(1)))
+            inputs = trimmed(inputs, sampled, (edges.sizes[0], edges.index.size(1)))
         if not per_edge:
             return inputs
 
@@ -156,7 +155,7 @@ class _Handover:
 
     @eager_on_old_torch
     def open(self, model: Module, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        # Those beyond the names, as in forward(*args), go by their place.
+        # Arguments without a name, as in forward(*args), are filed under their place.
         places = [*self.positional, *map(str, range(len(self.positional), len(args)))]
         given = {**dict(zip(places, args, strict=False)), **kwargs}
         inputs = {name: given[name] for name in self.names if not is_absent(given.get(name))}
@@ -242,9 +241,9 @@ def _graphs(model: Module, arguments: Mapping[str, Any]) -> list[Any]:
         value.get("edge_index", value.get("adj_t")) if isinstance(value, Data) else value
         for value in arguments.values()
     ]
-    return list(filter(_is_graph, values)) or list(
-        filter(_is_graph, (getattr(model, name, None) for name in ("edge_index", "adj_t")))
-    )
+    if graphs := list(filter(_is_graph, values)):
+        return graphs
+    return list(filter(_is_graph, (getattr(model, name, None) for name in ("edge_index", "adj_t"))))
 
 
 def _is_graph(value: Any) -> bool:
@@ -265,9 +264,9 @@ def _num_nodes(arguments: Mapping[str, Any]) -> int | None:
     return x.size(0) if isinstance(x, Tensor) and x.dim() == 2 else None
 
 
-def _sampled(given: Mapping[str, Any]) -> Counts | None:
-    """The size of the batch, if the model is asked to trim it from layer to layer as PyG's are."""
+def _sampled(given: Mapping[str, Any]) -> tuple[int, int] | None:
+    """The batch's numbers of nodes and edges, if the model is asked to trim it as PyG's are."""
     nodes, edges = (given.get(f"num_sampled_{kind}_per_hop") for kind in ("nodes", "edges"))
     if isinstance(nodes, (list, tuple)) and isinstance(edges, (list, tuple)):
-        return Counts(sum(nodes), sum(edges))
+        return sum(nodes), sum(edges)
     return None

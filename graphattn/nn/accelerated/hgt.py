@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import HeteroLinear, HGTConv
 
-from graphattn.nn.accelerated.hetero import HeteroLayer, typed_edges
+from graphattn.nn.accelerated.base import HeteroLayer, typed_edges
 from graphattn.nn.core.derived import remembered
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks
 from graphattn.ops import graph_attention
@@ -26,9 +26,8 @@ class AcceleratedHGTConv(HeteroLayer, HGTConv):
         edges = {kind: typed_edges(kind, graph, x_dict) for kind, graph in edge_index_dict.items()}
         keys, queries, values = {}, {}, {}
         for name, joint in self.kqv_lin(x_dict).items():
-            keys[name], queries[name], values[name] = joint.unflatten(
-                1, (3, self.heads, -1)
-            ).unbind(1)
+            by_head = joint.unflatten(1, (3, self.heads, -1))
+            keys[name], queries[name], values[name] = by_head.unbind(1)
         query, first_target = self._cat(queries)
         key, value, first_source = self._sources(keys, values, edges)
 

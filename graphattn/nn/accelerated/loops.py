@@ -14,11 +14,12 @@ from torch_geometric.typing import SparseTensor, torch_sparse
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 from torch_geometric.utils.loop import compute_loop_attr
 
-from graphattn.bias.inputs import Edges, check_edge_input, is_edge_input
+from graphattn.bias.inputs import Edges, is_edge_input
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.derived import remembered
+from graphattn.ops.arguments import check_edge_input
 from graphattn.ops.values import checked_edges
-from graphattn.transforms.edge_inputs import neutral_value
+from graphattn.transforms.edge_inputs import with_neutral_rows
 
 
 class SelfLoops:
@@ -40,7 +41,7 @@ class SelfLoops:
 
     def in_pyg(self) -> Tensor:
         """``[E + loops]``: false for the edges that PyG drops."""
-        return self._padded(self._stays, True)
+        return torch.cat([self._stays, self._stays.new_ones(self.count)])
 
     def kept(self) -> Tensor:
         """The same, less the removed edges. A node whose own loops are all removed gets none."""
@@ -59,9 +60,7 @@ class SelfLoops:
         for name, value in inputs.items():
             if is_edge_input(name, value):
                 check_edge_input(name, value, self._own.index)
-                fill = neutral_value(name)
-                signed = value.long() if fill < 0 and value.dtype == torch.uint8 else value
-                rows = self._padded(signed, fill)
+                rows = with_neutral_rows(name, value, self.count)
                 extended[name] = rows if rows.is_floating_point() else remembered(rows, value, name)
         return extended
 
@@ -93,9 +92,6 @@ class SelfLoops:
         if isinstance(self._graph, SparseTensor):
             return torch_sparse.set_diag(self._graph)
         return add_self_loops(remove_self_loops(self._graph)[0], num_nodes=self.count)[0]
-
-    def _padded(self, rows: Tensor, fill: float) -> Tensor:
-        return torch.cat([rows, rows.new_full((self.count, *rows.shape[1:]), fill)])
 
 
 def _places(edges: Edges) -> Tensor:

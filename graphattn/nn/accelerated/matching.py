@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.errors import InputError
-from graphattn.transforms.edge_inputs import neutral_value
+from graphattn.transforms.edge_inputs import with_neutral_rows
 
 
 def follow_edges(
@@ -23,12 +23,7 @@ def follow_edges(
     learned = any(t.requires_grad for t in inputs.values())
     values = [t.detach() for t in inputs.values()]
     rows = match(given, seen, num_nodes, values, learned, has_own_inputs, ", ".join(inputs))
-    followed = {}
-    for name, value in inputs.items():
-        value = value.long() if value.dtype == torch.uint8 and neutral_value(name) < 0 else value
-        loop = value.new_full((1, *value.shape[1:]), neutral_value(name))
-        followed[name] = torch.cat([value, loop]).index_select(0, rows)
-    return followed
+    return {name: with_neutral_rows(name, t, 1).index_select(0, rows) for name, t in inputs.items()}
 
 
 def in_same_order(given: Tensor, seen: Tensor) -> bool:

@@ -20,13 +20,13 @@ from graphattn.nn.core.features import check_fit, edge_features
 from graphattn.nn.core.operation import dropped
 from graphattn.nn.core.relations import find_pairs
 from graphattn.nn.core.scores import Terms, bias_terms
-from graphattn.ops import dispatch, graph_attention
+from graphattn.ops import graph_attention
 from graphattn.ops.arguments import checked_types
+from graphattn.ops.attention import weighted_sum
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_edges, checked_range
-from graphattn.ops.weighted_sum import weighted_sum
 
 _MODS = ("additive", "scaled", "f-additive", "f-scaled")
 
@@ -64,8 +64,7 @@ class _Operation(NamedTuple):
         return result if wants_weights else (result, None)
 
     def summed(self, weights: Tensor, backend: str) -> Tensor:
-        fused = dispatch.cpu_kernels(backend, weights) is not None
-        return weighted_sum(weights, self.value, self.from_pairs, self.edges.sizes[1], fused)
+        return weighted_sum(weights, self.value, self.from_pairs, self.edges.sizes[1], backend)
 
 
 class AcceleratedRGATConv(AcceleratedLayer, RGATConv):

@@ -11,7 +11,7 @@ from torch_geometric.nn import GATConv, GATv2Conv, HANConv, HGTConv, RGATConv, T
 
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError
+from graphattn.errors import InputError, check_choice
 from graphattn.nn.accelerated import handover, subclass
 from graphattn.nn.accelerated.base import Accelerated, AcceleratedLayer
 from graphattn.nn.accelerated.gat import AcceleratedGATConv
@@ -22,7 +22,7 @@ from graphattn.nn.accelerated.rgat import AcceleratedRGATConv
 from graphattn.nn.accelerated.transformer import AcceleratedTransformerConv
 from graphattn.nn.core.fusion import departure
 from graphattn.nn.core.layer import FusedLayer
-from graphattn.ops.dispatch import check_backend
+from graphattn.ops.dispatch import BACKENDS
 
 Model = TypeVar("Model", bound=Module)
 
@@ -67,7 +67,7 @@ def accelerate(
     """
     _check_model(model)
     if backend is not None:
-        check_backend(backend)
+        check_choice("backend", backend, BACKENDS)
     found = {name: m for name, m in model.named_modules() if isinstance(m, tuple(_ACCELERATED))}
     left = {name: why for name, layer in found.items() if (why := _why_left_alone(layer))}
     layers: dict[str, Any] = {name: layer for name, layer in found.items() if name not in left}

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import UninitializedParameter
 
-from graphattn.bias.inputs import Edges, check_edge_input
+from graphattn.bias.inputs import Edges
 from graphattn.errors import InputError
+from graphattn.ops.arguments import check_edge_input
 from graphattn.ops.eager import autocasts
 
 
@@ -18,11 +19,8 @@ def source_and_target(x: Any) -> tuple[Tensor, Tensor]:
         return x, x
     pair = tuple(x) if isinstance(x, (tuple, list)) else (x, x)
     if len(pair) != 2 or not all(isinstance(side, Tensor) for side in pair):
-        kind = (
-            [type(side).__name__ for side in x]
-            if isinstance(x, (tuple, list))
-            else type(x).__name__
-        )
+        kinds = [type(side).__name__ for side in pair]
+        kind = kinds if isinstance(x, (tuple, list)) else kinds[0]
         raise InputError(f"x must be a tensor or a (source, target) pair of tensors, not {kind}.")
     return pair[0], pair[1]
 

@@ -16,16 +16,11 @@ _HOOKS = tuple(
 )
 
 
-def need_for_messages(layer: MessagePassing, defined_by: type) -> str | None:
-    """Why ``layer`` must make its messages one by one, or ``None`` if nothing needs them.
+def departure(layer: MessagePassing, defined_by: type) -> str | None:
+    """How ``layer`` is built to compute something other than the kernel does, if it is.
 
     ``defined_by`` is the class whose ``message`` the kernel computes.
     """
-    return departure(layer, defined_by) or _watcher(layer)
-
-
-def departure(layer: MessagePassing, defined_by: type) -> str | None:
-    """How ``layer`` is built to compute something other than the kernel does, if it is."""
     if type(layer._modules.get("aggr_module")) is not SumAggregation:
         return f"aggr={layer.aggr!r} is not a sum"
     if layer.decomposed_layers != 1:
@@ -87,7 +82,8 @@ def has_hooks(module: Module) -> bool:
     )
 
 
-def _watcher(layer: MessagePassing) -> str | None:
+def watcher(layer: MessagePassing) -> str | None:
+    """What needs to see the messages of ``layer`` just now, if anything does."""
     if layer.explain:
         return "an explainer masks the messages"
     own = layer.__dict__

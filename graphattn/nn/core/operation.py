@@ -12,12 +12,11 @@ from graphattn.nn.core.derived import remembered
 from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms
 from graphattn.ops import arguments, dispatch, dropout
-from graphattn.ops.attention import attend
+from graphattn.ops.attention import attend, weighted_sum
 from graphattn.ops.contract import Settings, repeat_heads, sum_dtype
 from graphattn.ops.eager import is_plain_cpu
 from graphattn.ops.reference import blank, is_finite, is_masked
 from graphattn.ops.values import checked_edges
-from graphattn.ops.weighted_sum import weighted_sum
 
 CARRYING_OVERHEAD = 600_000  # Nanoseconds that the kernel's edge features add to any step.
 
@@ -121,13 +120,12 @@ class Operation(NamedTuple):
     def summed(self, weights: Tensor, backend: str) -> Tensor:
         """The sum of the messages under these weights, for an operation without relations."""
         index, targets = self.edges.index, self.edges.sizes[1]
-        fused = dispatch.cpu_kernels(backend, weights) is not None
-        out = weighted_sum(weights, self.value, index, targets, fused)
+        out = weighted_sum(weights, self.value, index, targets, backend)
         if self.edge_attr is None or self.att is not None:
             return out
         own = torch.arange(index.size(1), dtype=index.dtype, device=index.device)
         features = self.edge_attr.unsqueeze(1)
-        features = weighted_sum(weights, features, torch.stack([own, index[1]]), targets, fused)
+        features = weighted_sum(weights, features, torch.stack([own, index[1]]), targets, backend)
         matrix = repeat_heads(self._edge_matrix(self.edge_attr), weights.size(1), 0)
         return out + torch.einsum("nhd,hcd->nhc", features, matrix)
 

@@ -21,7 +21,7 @@ from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops.contract import sum_dtype
 
 _VARYING = ("x", "query", "key")
-_GROUP_ELEMENTS = 2**21  # Of the keys in one call on the CPU. Many more fall out of its caches.
+_GROUP_ELEMENTS = 2**21  # Numbers in the keys of one call that still fit in the CPU's caches.
 
 
 def has_samples(x: Any) -> bool:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from graphattn.bias.inputs import BiasList, Edges, as_term, check_edge_input, checked_scores
+from graphattn.bias.inputs import BiasList, Edges, as_term, checked_scores
+from graphattn.ops.arguments import check_edge_input
 from graphattn.transforms.edge_inputs import kept_edges
 
 DIRECT_INPUTS = ("edge_bias", "edge_keep")  # They act on the score with no bias to read them.

@@ -6,9 +6,9 @@ from torch.nn import Linear, Module, Parameter
 from torch.nn.utils import parametrize
 
 from graphattn.bias.base import reset_children
-from graphattn.bias.table import as_ids
 from graphattn.errors import InputError, check_count
 from graphattn.nn.core.features import check_features
+from graphattn.ops.arguments import as_ids
 from graphattn.ops.contract import sum_dtype
 from graphattn.ops.reference import edge_softmax
 from graphattn.ops.values import checked_range

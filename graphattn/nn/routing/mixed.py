@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import Linear, Module
 
 from graphattn.bias.base import reset_children
-from graphattn.errors import InputError, check_count
+from graphattn.errors import InputError, check_count, check_share
 from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.routing.attention import RoutingAttention
 
@@ -85,8 +85,7 @@ class MixedAttention(Module):
 
 def split_heads(heads: int, share: float) -> tuple[int, int]:
     """How many heads are full, and how many rank-1."""
-    if not 0 <= share <= 1:
-        raise InputError(f"share is {share}, but it must lie between 0 and 1.")
+    check_share("share", share)
     routing = int(check_count("heads", heads) * share + 0.5)
     return heads - routing, routing
 

@@ -6,11 +6,12 @@ written in ``language`` and ``tables``, turned into machine code by ``compiler``
 layer: its ``linear`` maps, GAT's ``dots`` and ``loops``, and the sum of gathered ``rows``.
 """
 
-from graphattn.ops.cpu import linear
-from graphattn.ops.cpu.dots import head_dots
-from graphattn.ops.cpu.function import attend
-from graphattn.ops.cpu.loops import with_loops
-from graphattn.ops.cpu.passes import backward, forward
-from graphattn.ops.cpu.plan import try_compiler
-
-__all__ = ["attend", "backward", "forward", "head_dots", "linear", "try_compiler", "with_loops"]
+from graphattn.ops.cpu import linear as linear
+from graphattn.ops.cpu.dots import head_dots as head_dots
+from graphattn.ops.cpu.function import attend as attend
+from graphattn.ops.cpu.loops import with_loops as with_loops
+from graphattn.ops.cpu.passes import backward as backward
+from graphattn.ops.cpu.passes import forward as forward
+from graphattn.ops.cpu.passes import weighted_sum as weighted_sum
+from graphattn.ops.cpu.plan import try_compiler as try_compiler
+from graphattn.ops.cpu.rows import scatter_sum as scatter_sum

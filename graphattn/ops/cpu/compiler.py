@@ -28,7 +28,7 @@ _HEADER = 2  # The words before the arguments: the next chunk, and the number of
 
 _compiling = threading.Lock()
 _engines: list[Any] = []  # An engine owns its machine code, so it must outlive every call.
-_threads: list[threading.Thread] = []  # Freeing a thread runs a finalizer too.
+_threads: list[threading.Thread] = []  # Kept, as a thread's finalizer could swallow a Ctrl-C.
 if hasattr(os, "register_at_fork"):  # LLVM's state must not be copied half changed.
     os.register_at_fork(
         before=_compiling.acquire,

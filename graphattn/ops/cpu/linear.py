@@ -65,7 +65,7 @@ def backward(x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor]) -> l
         found[0] = memory.empty(*x.shape, dtype=torch.float32)
         t["d_x"] = found[0].data_ptr()
     chunks, threads = t["chunks"], torch.get_num_threads()
-    if chunks > 1:  # Each sums its own share.
+    if chunks > 1:  # Each chunk sums its own share of the parameters' gradients.
         widths, size = maps[:: len(_Map._fields)], 4 * (chunks - 1) * (t["channels"] + 1)
         owners.append(shares := memory.scratch(size * sum(widths)))
         for place in range(len(widths)):
@@ -83,7 +83,7 @@ def _arguments(x: Tensor, maps: array, owners: object) -> dict[str, Any]:
     widths = maps[:: len(_Map._fields)]
     work = rows * (channels + 16) * (sum(widths) + 16 * len(widths))  # Narrow tiles are no quicker.
     chunks = min(_MAX_CHUNKS, 1 << min(work // _CHUNK_WORK * 2, rows // 64).bit_length() // 2)
-    parts = 2 if chunks == 1 and work > _CHUNK_WORK else 1  # Few rows: two threads share them.
+    parts = 2 if chunks == 1 and work > _CHUNK_WORK else 1  # Two threads share a lone chunk.
     t = dict(x=x.data_ptr(), d_x=0, rows=rows, channels=channels, chunks=chunks, parts=parts)
     return dict(t, maps=maps.buffer_info()[0], num_words=len(maps), owners=(x, maps, owners))
 
@@ -110,7 +110,7 @@ class _Map(NamedTuple):
 
 @kernel
 def _forward(t: Any) -> None:
-    """Two parts take the maps in turn."""
+    """Where two threads share a chunk, each takes every other map."""
     for first, count, _ in _blocks(t):
         x = Matrix(t.x, t.channels).below(first)
         for place, m in _maps(t):
@@ -122,7 +122,7 @@ def _forward(t: Any) -> None:
 
 @kernel
 def _backward(t: Any) -> None:
-    """Of two parts, one has the gradient of ``x``, and one those of the parameters."""
+    """Where two threads share a chunk, one computes the gradient of ``x`` and one the others."""
     for first, count, is_first in _blocks(t):
         x, d_x = (Matrix(address, t.channels).below(first) for address in (t.x, t.d_x))
         for place, m in _maps(t):

@@ -1,15 +1,17 @@
 """Prepares the tensors of a call and runs its kernels: the CPU side of ``contract.Kernels``."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from graphattn.ops import dropout, memory
+from graphattn.ops import dropout, memory, reference
 from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, sum_dtype
 from graphattn.ops.cpu import kernels
 from graphattn.ops.cpu.plan import find_plan
+from graphattn.ops.eager import EagerFunction, is_plain_cpu
 from graphattn.ops.values import FEW, may_reach
 
 _PARALLEL_WORK = 2**15  # Rows times channels below which waking a thread costs more than it saves.
@@ -144,24 +146,32 @@ def backward(
     return {name: t.to(getattr(x, name).dtype) for name, t in found.items()}
 
 
-def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
-    """See ``graphattn.ops.weighted_sum``."""
-    call, t = _values_call(weights, v, edge_index, num_targets)
-    t["out"] = memory.empty(num_targets, weights.size(1), v.size(2), dtype=call.dtype)
-    kernels.sum_values(call.kind, call.chunks, call.threads, t)
-    return t["out"]
+class _WeightedSum(EagerFunction):
+    """The passes over the values alone, for ``graphattn.ops.attention.weighted_sum``."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, v: Tensor, edge_index: Tensor, targets: int) -> Tensor:
+        ctx.save_for_backward(weights, v, edge_index)
+        call, t = _values_call(weights, v, edge_index, targets)
+        t["out"] = memory.empty(targets, weights.size(1), v.size(2), dtype=call.dtype)
+        kernels.sum_values(call.kind, call.chunks, call.threads, t)
+        return t["out"]
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weights, v, edge_index = ctx.saved_tensors
+        if torch.is_grad_enabled() or not is_plain_cpu(grad):
+            run = partial(reference.weighted_sum, edge_index=edge_index, num_targets=grad.size(0))
+            return *torch.func.vjp(run, weights, v)[1](grad), None, None
+        call, t = _values_call(weights, v, edge_index, grad.size(0))
+        t["d_out"] = memory.contiguous(grad, call.dtype)
+        t["d_score"] = memory.empty(*weights.shape, dtype=call.dtype)
+        t["d_v"] = memory.empty(v.size(0), *grad.shape[1:], dtype=call.dtype)
+        kernels.backward_values(call.kind, call.chunks, call.threads, t)
+        return t["d_score"], fold_heads(t["d_v"], v.size(1)), None, None
 
 
-def weighted_sum_backward(
-    weights: Tensor, v: Tensor, edge_index: Tensor, grad: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The gradients of ``weights`` and of ``v``."""
-    call, t = _values_call(weights, v, edge_index, grad.size(0))
-    t["d_out"] = memory.contiguous(grad, call.dtype)
-    t["d_score"] = memory.empty(*weights.shape, dtype=call.dtype)
-    t["d_v"] = memory.empty(v.size(0), *grad.shape[1:], dtype=call.dtype)
-    kernels.backward_values(call.kind, call.chunks, call.threads, t)
-    return t["d_score"], fold_heads(t["d_v"], v.size(1))
+weighted_sum = _WeightedSum.apply
 
 
 def _values_call(

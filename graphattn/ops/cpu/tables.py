@@ -80,7 +80,7 @@ class Row:
         return Value(self._masked("load", zeros.type, [], [mask.ir, zeros]), self.shape)
 
     def write(self, value: Value, mask: Value) -> None:
-        """Nor does this touch the memory where ``mask`` is false."""
+        """Store a whole row with one head, without touching the memory where ``mask`` is false."""
         self._masked("store", ir.VoidType(), [value.ir], [mask.ir])
 
     def _masked(self, action: str, result: Any, before: list, after: list) -> Any:

@@ -43,7 +43,7 @@ class Plan:
             )
         least, most = torch.stack(torch.aminmax(edge_index, dim=1)).tolist()
         if min(least) < 0 or most[0] >= num_sources or most[1] >= num_targets:
-            check_edges(edge_index.cpu(), num_sources, num_targets)  # It names the edge.
+            check_edges(edge_index.cpu(), num_sources, num_targets)  # Raises, naming the edge.
         self.sources, self.targets = (row.to(torch.int32, copy=True) for row in edge_index)
         self.stale = self.sources.new_zeros(1)  # Set on the device when the original differs.
         self.by_target = _group(self.targets, self.sources, num_targets)

@@ -38,7 +38,7 @@ def gradients(
     grad_score: Tensor | None,
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
-    """Those of the two gradients that are ``wanted``."""
+    """The gradients of ``relation_key`` and ``relation_value``, as far as they are ``wanted``."""
     assert x.edge_type is not None
     side, heads = _by_relation(x.edge_type, plan.sources, x.num_relations), settings.heads
     terms = {

@@ -21,11 +21,11 @@ def _auto_means_triton(monkeypatch):
     monkeypatch.setattr(dispatch, "cpu_kernels", lambda *_: None)
     monkeypatch.setattr(dispatch, "_faults", {})
     dispatch._warn_once.cache_clear()
-    dispatch._import_triton_kernels.cache_clear()
+    dispatch._load.cache_clear()
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "graphattn uses its reference")
         yield
-    dispatch._import_triton_kernels.cache_clear()
+    dispatch._load.cache_clear()
 
 
 @pytest.fixture
