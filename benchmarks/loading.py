@@ -88,6 +88,22 @@ def growth(path: Path, triples: int) -> list[object]:
     return [f"{triples:,}", duration(ours.seconds), mebibytes(ours.peak_bytes), *each]
 
 
+def frame_and_csv(path: Path, triples: int) -> tuple[Measurement, Measurement]:
+    """Random links between names, from a data frame and from the same frame saved as CSV."""
+    import pandas as pd
+
+    from graphattn import KnowledgeGraph
+
+    random = np.random.default_rng(0)
+    sizes = {"head": triples // 10, "relation": 50, "tail": triples // 10}
+    frame = pd.DataFrame(
+        {role: [f"n{i}" for i in random.integers(n, size=triples)] for role, n in sizes.items()}
+    )
+    frame.to_csv(path, index=False)
+    from_frame = measure(lambda: KnowledgeGraph.load(frame), warmup=0)
+    return from_frame, measure(lambda: KnowledgeGraph.load(path), warmup=0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--triples", type=int, default=1_000_000)
@@ -100,7 +116,10 @@ def main() -> None:
         print(table([*header, "Speed against rdflib", "Memory"], rows), end="\n\n", flush=True)
         sizes = [args.triples // 4, args.triples // 2, args.triples, args.triples * 2]
         rows = [growth(Path(folder, "graph.nt"), size) for size in sizes]
-        print(table(["N-Triples", "Time", "Memory", "Time each", "Memory each"], rows))
+        print(table(["N-Triples", "Time", "Memory", "Time each", "Memory each"], rows), end="\n\n")
+        frame, csv = isolated(frame_and_csv, Path(folder, "graph.csv"), args.triples)
+        row = [duration(frame.seconds), duration(csv.seconds), f"{frame.seconds / csv.seconds:.2f}"]
+        print(table(["Data frame", "Its CSV", "Ratio"], [row]))
 
 
 if __name__ == "__main__":

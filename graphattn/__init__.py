@@ -12,4 +12,4 @@ _HOME_PROCESS = os.getpid()  # By which code that loads later can tell that it r
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 # Without the subpackages: `from graphattn import *` must not replace torch's `nn`.
-__all__ = [name for name in _names if name[0].isupper()] + ["accelerate"]
+__all__ = [name for name in _names if name[0].isupper()] + ["accelerate", "to_frame"]

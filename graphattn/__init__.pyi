@@ -18,6 +18,7 @@ from .bias import PathBias as PathBias
 from .bias import RadialBias as RadialBias
 from .bias import RelationBias as RelationBias
 from .errors import InputError as InputError
+from .frames import to_frame as to_frame
 from .kg import KnowledgeGraph as KnowledgeGraph
 from .logic import RuleFunction as RuleFunction
 from .logic import RuleLayer as RuleLayer

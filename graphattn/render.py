@@ -120,6 +120,12 @@ def counts(numbers: Mapping[str, float | str], **notes: str) -> Table:
     return Table({"what": "{:<12}", "number": "{:>10}", "note": "{}"}, rows)
 
 
+def by_columns(columns: Mapping[str, Iterable[Any]]) -> Table:
+    return Table(
+        dict.fromkeys(columns, "{}"), list(zip(*columns.values(), strict=True)), headed=True
+    )
+
+
 def fact(head: str, relation: str, tail: str) -> str:
     return f"{relation}({head}, {tail})"
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from graphattn import render
 from graphattn.classification import storage
 from graphattn.classification.ensemble import Models
 from graphattn.classification.given import by_entity, to_predict
@@ -156,6 +157,12 @@ class Classification:
         graph = self._graph.on(without(self._graph.kg, rows))
         left = self.classifier._probabilities(graph, np.array([answer.entity]))
         return replace(reasons, confidence_without=float(left[0, answer.label]))
+
+    def _table(self) -> render.Table:
+        """For ``to_frame``."""
+        entities, labels = self.predictions.keys(), self.predictions.values()
+        confidences = map(self.confidences.__getitem__, entities)
+        return render.by_columns({"entity": entities, "label": labels, "confidence": confidences})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write entity, label and confidence: as CSV if the name ends in ``.csv``, else as TSV."""

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from graphattn.classification.labels import read_labels
 from graphattn.errors import InputError
+from graphattn.files.frame import is_frame
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.literals import parse_number
 
@@ -28,10 +30,12 @@ def to_predict(kg: KnowledgeGraph, classes: np.ndarray, entities: Iterable[str])
 
 
 def by_entity(kg: KnowledgeGraph, labels: Mapping[str, str]) -> dict[int, str]:
+    if is_frame(labels):
+        labels = read_labels(labels, kg)
     if not isinstance(labels, Mapping):
         raise InputError(
-            f"labels is a {type(labels).__name__}, but it must map entities to labels. "
-            "read_labels(path, kg) reads a file."
+            f"labels is a {type(labels).__name__}, but it must map entities to labels, "
+            "or be a data frame. read_labels(path, kg) reads a file."
         )
     if not labels:
         raise InputError("labels is empty. Give some entities a label.")

@@ -83,6 +83,7 @@ def _renumbered(
         literals=literals,
         attributes=attributes,
         prefixes=prefixes,
+        name_properties=kg.name_properties,
         truths=truth[kept] if (truth < 1).any() else None,
     )
 

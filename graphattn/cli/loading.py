@@ -12,10 +12,18 @@ from graphattn.errors import InputError
 
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
+    from graphattn.kg.read.options import Columns
     from graphattn.logic import Rules
 
 Read = TypeVar("Read")
-_LOADING_OPTIONS = ("encoding", "parser", "max_bytes", "max_depth", "max_expansion")
+_LOADING_OPTIONS = (
+    "name_properties",
+    "encoding",
+    "parser",
+    "max_bytes",
+    "max_depth",
+    "max_expansion",
+)
 
 
 def add_loading_options(parser: ArgumentParser) -> None:
@@ -26,7 +34,15 @@ def add_loading_options(parser: ArgumentParser) -> None:
         "--columns",
         type=_columns,
         metavar="H,R,T",
-        help="a table's head, relation and tail: names in its header, or numbers from 1",
+        help="a table's head, relation and tail: names in its header, or numbers from 1. By role: "
+        "head=Source,tail=Target,probability=p",
+    )
+    group.add_argument(
+        "--name-property",
+        action="append",
+        dest="name_properties",
+        metavar="P",
+        help="a property that holds labels; may be repeated",
     )
     group.add_argument("--encoding", metavar="E", help="cp1252, ...; found if not given")
     group.add_argument("--parser", choices=("auto", "rdflib", "oxigraph"), help="for RDF/XML")
@@ -50,8 +66,8 @@ def load_graph(paths: list[str], args: Namespace) -> KnowledgeGraph:
     return _read(partial(KnowledgeGraph.load, paths, format=args.format), args)
 
 
-def _read(read: Callable[..., Read], args: Namespace, columns: list[str] | None = None) -> Read:
-    from graphattn.kg.read.table_layout import NoSuchColumns
+def _read(read: Callable[..., Read], args: Namespace, columns: Columns | None = None) -> Read:
+    from graphattn.files.columns import NoSuchColumns
 
     given = {name: value for name in _LOADING_OPTIONS if (value := getattr(args, name)) is not None}
     read = partial(read, contexts=dict(args.context or ()), **given)
@@ -76,24 +92,12 @@ def add_triples_arguments(parser: ArgumentParser) -> None:
 
 def load_rows(path: str, args: Namespace) -> list[tuple[str, str, str]]:
     """A file's triples in its own order, repeated ones too."""
-    from graphattn.kg.iris import is_blank
-    from graphattn.kg.read.load import read_files
-    from graphattn.kg.read.options import Options
+    from graphattn.kg.read.load import triple_rows
 
     try:
-        columns = args.triples_columns
-        (read,) = _read(lambda **given: read_files([path], None, Options(**given)), args, columns)
+        return _read(partial(triple_rows, path), args, args.triples_columns)
     except InputError as error:
         raise InputError(str(error).replace("--columns", "--triples-columns")) from None
-    if any(map(is_blank, read.entities)):
-        raise InputError(f"{path} has blank nodes, which mean nothing outside it. Give them IRIs.")
-    if len(read.attributes):
-        raise InputError(
-            f"{path} has literal values, as under {read.properties[0]!r}. Only links between "
-            "entities can be scored: take those statements out."
-        )
-    entities, relations = read.entities, read.relations
-    return [(entities[h], relations[r], entities[t]) for h, r, t in read.triples.tolist()]
 
 
 def load_rules(paths: list[str]) -> Rules:
@@ -107,12 +111,19 @@ def load_rules(paths: list[str]) -> Rules:
     return rules
 
 
-def _columns(text: str) -> list[str]:
-    if text.count(",") != 2:
-        raise ArgumentTypeError(
-            f"expected three with commas between, as in 1,3,2, but got {text!r}"
-        )
-    return [column.strip() for column in text.split(",")]
+def _columns(text: str) -> Columns:
+    """``a,b,c``, or ``head=a,tail=b``. ``probability=`` says that no column holds one."""
+    parts = [part.strip() for part in text.split(",")]
+    if all("=" in part for part in parts):
+        pairs = (part.partition("=") for part in parts)
+        roles = {role.strip().lower(): column.strip() or None for role, _, column in pairs}
+        if len(roles) == len(parts):
+            return roles
+    elif 2 <= len(parts) <= 4:
+        return parts
+    raise ArgumentTypeError(
+        f"expected columns with commas between, as in 1,3,2 or head=A,tail=B, but got {text!r}"
+    )
 
 
 def _context(text: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import numpy as np
 from graphattn.datasets.location import PathLike, bundled
 from graphattn.datasets.split_files import PARTS, file_for, required_file, split_files
 from graphattn.errors import InputError, did_you_mean
+from graphattn.files.frame import is_frame
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.iris import is_blank
 from graphattn.kg.read.joining import warn_of_look_alikes
@@ -42,6 +43,8 @@ def read_splits(
     """A folder's parts, or else the one graph, which has yet to be split."""
     if isinstance(data, KnowledgeGraph):
         return data
+    if _has_frame(data):
+        return KnowledgeGraph.load(data)
     folder, files = _sources(data)
     if folder:
         return _from_folder(folder, files, test, load)
@@ -56,8 +59,14 @@ def given_graph(data: Data, *, load: Loader = KnowledgeGraph.load) -> KnowledgeG
         return data.graph.with_triples(data.train)
     if isinstance(data, KnowledgeGraph):
         return data
+    if _has_frame(data):
+        return KnowledgeGraph.load(data)
     folder, files = _sources(data)
     return load([required_file(folder, "train"), *files] if folder else files)
+
+
+def _has_frame(data: object) -> bool:
+    return any(map(is_frame, data if isinstance(data, list | tuple) else [data]))
 
 
 def is_data(name: str) -> bool:
@@ -87,8 +96,8 @@ def _sources(data: PathLike | Sequence[PathLike]) -> tuple[Path | None, list[Pat
 def _located(data: object) -> Path:
     if not isinstance(data, str | os.PathLike):
         raise InputError(
-            f"Expected a KnowledgeGraph, a path or a bundled set's name, but got a "
-            f"{type(data).__name__}. Use KnowledgeGraph.from_triples or another from_* method."
+            f"Expected a KnowledgeGraph, a data frame, a path or a bundled set's name, but got "
+            f"a {type(data).__name__}. Use KnowledgeGraph.from_triples or another from_* method."
         )
     name = os.fspath(data)
     path = Path(name)

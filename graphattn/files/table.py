@@ -45,6 +45,11 @@ class Table:
     separator: str
     quoted: bool = True
 
+    @property
+    def has_header(self) -> bool:
+        """Whether the first row is known to be the header, as a data frame's is."""
+        return False
+
     def error(self, message: str, line: int = 0) -> FileError:
         return file_error(self.name, message, line)
 
@@ -61,10 +66,7 @@ class Table:
         line = 1
         try:
             for raw in reader:
-                cells = [cell.strip() for cell in raw]
-                while cells and not cells[-1]:
-                    cells.pop()
-                if cells:
+                if cells := trimmed(raw):
                     yield Row(line, cells, raw)
                 line = reader.line_num + 1
         except csv.Error as error:
@@ -94,14 +96,21 @@ class Table:
         return next(row for row in rows if row.filled >= least), rows
 
 
+def trimmed(raw: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in raw]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
 def read_table(path: FilePath, *, encoding: str | None = None) -> Table:
     """Open a table, finding its compression, encoding, separator and quoting from the content."""
     with open_source(path, encoding=encoding, spare_unicode=True) as source:
-        return table_of(source, min_columns=2)
+        return table_of(source)
 
 
-def table_of(source: Source, *, min_columns: int, separator: str | None = None) -> Table:
-    """Like ``read_table``. A separator counts where it gives ``min_columns`` cells or more."""
+def table_of(source: Source, *, separator: str | None = None) -> Table:
+    """Like ``read_table``, for a file that is open."""
     # Joined files leave byte-order marks in the middle, and DOS a Ctrl-Z at the end.
     text = source.text().replace("\n\ufeff", "\n").removesuffix("\x1a")
     if "\0" in text:
@@ -111,7 +120,7 @@ def table_of(source: Source, *, min_columns: int, separator: str | None = None) 
         text, separator = text[declared.end() :], declared[1]
     table = Table(source.name, text, separator or "\t")
     if separator is None:
-        table = replace(table, separator=_find_separator(table, min_columns))
+        table = replace(table, separator=_find_separator(table))
     if table.separator == " ":  # A comment would be cut into words, and might have three.
         table = replace(table, text=re.sub(r"(?m)^# .*", "", text))
     return replace(table, quoted=_uses_quotes(table))
@@ -154,16 +163,16 @@ def header_key(cell: str) -> str:
     return re.sub(r"[\W_]+", "", cell.casefold())
 
 
-def _find_separator(table: Table, min_columns: int) -> str:
+def _find_separator(table: Table) -> str:
     """The separator that splits the most rows into the same number of cells."""
     if quoted := _QUOTED_CELLS.match(table.text):  # Then even tabs may stand inside the cells.
         return quoted[1]
     sample = replace(table, text=table.text[: 1 << 18])
-    scores = {each: _regular_rows(sample, each, min_columns) for each in _SEPARATORS}
-    best = max(scores.values())
-    if scores["\t"] and 2 * scores["\t"] >= best:  # Nobody types a tab into a name.
+    scores = {each: _regular_rows(sample, each) for each in _SEPARATORS}
+    best, tabbed = max(scores.values()), scores["\t"][0]
+    if tabbed and 2 * tabbed >= best[0]:  # Nobody types a tab into a name.
         return "\t"
-    if best == 0:
+    if best[0] == 0:
         present = max(_SEPARATORS, key=sample.text.count)
         rows = sum(1 for line in sample.text.splitlines() if line.strip())
         return present if 2 * sample.text.count(present) >= rows else " "
@@ -176,17 +185,22 @@ def _find_separator(table: Table, min_columns: int) -> str:
     return first
 
 
-def _regular_rows(sample: Table, separator: str, min_columns: int) -> int:
+def _regular_rows(sample: Table, separator: str) -> tuple[int, bool]:
+    """How many rows have the commonest number of cells, and whether that is more than two."""
     widths: Counter[int] = Counter()
     for quoted in (True, False):
         try:
             for row in islice(replace(sample, separator=separator, quoted=quoted), _SAMPLE_ROWS):
-                widths[len(row.raw)] += len(row.raw) >= min_columns
+                widths[len(row.raw)] += not row.cells[0].startswith("# ")
         except FileError:  # A stray quote, or the sample's end inside a cell.
-            if not widths.total() and separator == "\t":
+            if max(widths, default=0) < 2 and separator == "\t":
                 continue
         break
-    return max(widths.values(), default=0)
+    # A sign within a few names makes two cells as well, so two count only if most rows have them.
+    least = 2 if 2 * widths[2] > widths.total() else 3
+    return max(
+        ((n, width > 2) for width, n in widths.items() if width >= least), default=(0, False)
+    )
 
 
 def _uses_quotes(table: Table) -> bool:

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from math import nan
@@ -14,24 +15,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphattn import render
 from graphattn.errors import InputError
 from graphattn.files.atomic import FilePath as Path
+from graphattn.files.frame import is_frame
 from graphattn.kg import rows as id_rows
 from graphattn.kg import truths as id_truths
 from graphattn.kg.convert.with_rows import from_rows
 from graphattn.kg.formats import format_named
 from graphattn.kg.iris import as_names
+from graphattn.kg.labels import Labelling
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
-from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Options
+from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Columns, Options
 from graphattn.kg.statements import Statement, Statements, merge
 from graphattn.kg.summary import summary
 from graphattn.kg.truths import CERTAIN, MIN_TRUTH, TRUTH, Truth, or_certain, truth_column
-from graphattn.kg.vocabulary import LABEL_PROPERTIES, TYPE_NAMES
+from graphattn.kg.vocabulary import TYPE_NAMES
 from graphattn.kg.weak import described, undescribed
 
 if TYPE_CHECKING:
     import networkx
+    import pandas
     import rdflib
     from torch import Tensor, dtype
     from torch_geometric.data import Data, HeteroData
@@ -55,6 +60,7 @@ class KnowledgeGraph:
         prefixes: the namespace of each prefix that the source declared.
         graphs: the statements of each named graph, spelled out; "" is the default graph. Empty if
             the source has none. Only saving looks at it: the tensors hold the union.
+        name_properties: the properties that hold labels, before the standard ones.
         triple_truth: ``[T]``, the probability of each triple. Below 1, a statement is weak.
         weak: the ``probability`` of each weak statement, by its names.
         false_triples, false_attributes: the statements of probability 0, as ids. They are known
@@ -86,6 +92,7 @@ class KnowledgeGraph:
         truths: ArrayLike | None = None,
         false_triples: ArrayLike = (),
         false_attributes: ArrayLike = (),
+        name_properties: Iterable[str] = (),
     ) -> None:
         entities = _distinct(entities, "entities")
         relations = _distinct(relations, "relations")
@@ -111,13 +118,17 @@ class KnowledgeGraph:
         self._attributes, of_attributes, self.false_attributes = _settled(
             values, given[1], false_attributes, value_sizes
         )
-        likely = self._attributes
+        links, values = self._triples, self._attributes
         if of_triples is not None and of_attributes is not None:
-            likely = likely[of_attributes["probability"] >= MIN_TRUTH]
+            links = links[of_triples["probability"] >= MIN_TRUTH]
+            values = values[of_attributes["probability"] >= MIN_TRUTH]
             both = np.concatenate([of_triples, of_attributes])
             self._row_truths = both if id_truths.are_weak(both).any() else None
 
-        labels = partial(_labels, entities, properties, self.literals, likely)
+        self.name_properties = list(name_properties)
+        labels = Labelling(
+            entities, relations, links, properties, self.literals, values, self.name_properties
+        )
         names = partial(Names, prefixes=self.prefixes, labels=labels)
         self.entities = names(entities, kind="an entity")
         self.relations = names(relations, kind="a relation")
@@ -125,9 +136,10 @@ class KnowledgeGraph:
 
     @staticmethod
     def load(
-        *paths: Path | Iterable[Path],
+        *paths: Path | pandas.DataFrame | Iterable[Path | pandas.DataFrame],
         format: str | None = None,
-        columns: Sequence[str | int] | None = None,
+        columns: Columns | None = None,
+        name_properties: Iterable[str] = (),
         encoding: str | None = None,
         parser: str = "auto",
         contexts: Mapping[str, Path] | None = None,
@@ -135,12 +147,13 @@ class KnowledgeGraph:
         max_depth: int = MAX_DEPTH,
         max_expansion: float = MAX_EXPANSION,
     ) -> KnowledgeGraph:
-        """The union of RDF files and tables of triples, plain or compressed. Nothing is fetched.
+        """The union of RDF files, tables and data frames of edges or nodes. Nothing is fetched.
 
         Args:
             format: A suffix such as ``"ttl"``, to override what the content suggests.
-            columns: A table's head, relation and tail: each a name in its header, or a number
-                from 1.
+            columns: A table's ``head``, ``relation``, ``tail`` and ``probability``, listed in that
+                order or mapped from those roles: each a name in its header, or a number from 1.
+            name_properties: The properties that hold labels, the best first.
             encoding: A name such as ``"cp1252"``, to override what the bytes suggest.
             parser: ``"oxigraph"`` reads RDF/XML faster than rdflib, but not all of it.
             contexts: A local file for each URL that JSON-LD names as a context.
@@ -151,20 +164,31 @@ class KnowledgeGraph:
         """
         from graphattn.kg.read.load import read_files
 
-        options = Options(
-            parser, contexts or {}, max_bytes, max_depth, max_expansion, columns, encoding
-        )
+        naming = [name_properties] if isinstance(name_properties, str) else list(name_properties)
+        limits = max_bytes, max_depth, max_expansion
+        options = Options(parser, contexts or {}, *limits, columns, encoding, naming)
         chosen = None if format is None else format_named(format)
-        return _from_parts(read_files(_listed(paths), chosen, options))
+        return _from_parts(read_files(_listed(paths), chosen, options), naming)
 
     @staticmethod
     def from_triples(
-        rows: Iterable[Sequence[Any]], *, prefixes: Mapping[str, str] | None = None
+        rows: Iterable[Sequence[Any]],
+        *,
+        prefixes: Mapping[str, str] | None = None,
+        columns: Columns | None = None,
     ) -> KnowledgeGraph:
         """From (head, relation, tail) names. A number or ``Literal`` as tail is an attribute.
 
-        Where the head is an integer, an integer tail names an entity as well.
+        Where the head is an integer, an integer tail names an entity as well. A data frame is read
+        as ``load`` reads it, with ``columns``.
         """
+        if is_frame(rows):
+            from graphattn.kg.read.load import read_files
+
+            (found,) = read_files([rows], None, Options(columns=columns))
+            return _from_parts([replace(found, prefixes=dict(prefixes or {}))])
+        if columns is not None:
+            raise InputError("columns is for a data frame. Put each row's names in order instead.")
         return _from_parts([from_rows(rows, dict(prefixes or {}))])
 
     @staticmethod
@@ -303,6 +327,7 @@ class KnowledgeGraph:
             truths=truths,
             false_triples=self.false_triples,
             false_attributes=self.false_attributes,
+            name_properties=self.name_properties,
         )
 
     @property
@@ -403,6 +428,13 @@ class KnowledgeGraph:
         values = list(self.properties), list(self.literals), attributes
         return Statements(*links, *values, self.prefixes, self.graphs, truths)
 
+    def _table(self) -> render.Table:
+        """For ``to_frame``."""
+        from graphattn.kg.write.tables import rows_of
+
+        header, rows = rows_of(self._statements())
+        return render.Table(dict.fromkeys(header, "{}"), rows)
+
     def _repr_html_(self) -> str:
         return summary(self)._repr_html_()
 
@@ -422,12 +454,22 @@ def check_graph(kg: object) -> None:
         )
 
 
-def _from_parts(parts: Sequence[Statements]) -> KnowledgeGraph:
+def _from_parts(parts: Sequence[Statements], name_properties: Sequence[str] = ()) -> KnowledgeGraph:
     whole = merge(parts)
-    kg = KnowledgeGraph(**vars(whole))
+    kg = KnowledgeGraph(**vars(whole), name_properties=_full_names(whole, name_properties))
     if len(kg.false_triples) or len(kg.false_attributes):
         _warn_of_overruled(whole)
     return kg
+
+
+def _full_names(graph: Statements, name_properties: Sequence[str]) -> list[str]:
+    """A graph with no attributes, as a folder's test file is, cannot be expected to have them."""
+    known = Names(dict.fromkeys(graph.predicates), kind="a property", prefixes=graph.prefixes)
+    found = map(known.index if graph.properties else known.find, name_properties)
+    names = [known[each] for each in found if each is not None]
+    if len(names) < len(name_properties):
+        warnings.warn(f"No statement has a text under {name_properties}.", stacklevel=4)
+    return names
 
 
 def _warn_of_overruled(graph: Statements) -> None:
@@ -442,7 +484,7 @@ def _warn_of_overruled(graph: Statements) -> None:
         )
 
 
-def _listed(arguments: Iterable[Any]) -> list[Path]:
+def _listed(arguments: Iterable[Any]) -> list[Any]:
     paths = [
         path
         for each in arguments
@@ -451,8 +493,10 @@ def _listed(arguments: Iterable[Any]) -> list[Path]:
     if not paths:
         raise InputError("There is no file to load. Pass one path or more.")
     for path in paths:
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"Expected the path of a file, but got a {type(path).__name__}.")
+        if not (isinstance(path, str | os.PathLike) or is_frame(path)):
+            raise InputError(
+                f"Expected the path of a file or a data frame, but got a {type(path).__name__}."
+            )
     return paths
 
 
@@ -509,13 +553,3 @@ def _check_all(items: Sequence[object], kind: type, what: str, wanted: str) -> N
     if not all(issubclass(each, kind) for each in set(map(type, items))):
         odd = next(item for item in items if not isinstance(item, kind))
         raise InputError(f"{what} must hold {wanted}, but one is {odd!r:.60}.")
-
-
-def _labels(
-    entities: Sequence[str], properties: Sequence[str], literals: Literals, attributes: np.ndarray
-) -> Iterator[tuple[str, str]]:
-    wanted = [i for i, name in enumerate(properties) if name in LABEL_PROPERTIES]
-    rows = attributes[np.isin(attributes[:, 1], wanted)].tolist()
-    found = [(entities[subject], literals[literal]) for subject, _, literal in rows]
-    found.sort(key=lambda pair: pair[1].language.partition("-")[0].lower() not in ("", "en"))
-    return ((name, label.text) for name, label in found)

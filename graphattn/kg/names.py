@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import overload
+from typing import NamedTuple, overload
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.files.spelling import as_it_looks
@@ -21,6 +21,13 @@ def local_name(name: str) -> str:
     """
     match = _LOCAL.fullmatch(name)
     return match[1] if match else name
+
+
+class Labels(NamedTuple):
+    """Pairs of a name and a label, the best first. ``spare`` ones are not standard."""
+
+    proper: Sequence[tuple[str, str]] = ()
+    spare: Sequence[tuple[str, str]] = ()
 
 
 class Names(Sequence[str]):
@@ -41,13 +48,13 @@ class Names(Sequence[str]):
         *,
         kind: str = "a name",
         prefixes: Mapping[str, str] | None = None,
-        labels: Callable[[], Iterable[tuple[str, str]]] = tuple,
+        labels: Callable[[], Labels] = Labels,
     ) -> None:
-        """``kind`` words the errors; ``labels`` gives (name, label) pairs, the best first."""
+        """``kind`` words the errors; ``labels`` is called when they are first needed."""
         self._names = list(names)
         self._kind = kind
         self._prefixes = COMMON_PREFIXES | dict(prefixes or {})
-        self._labels = labels
+        self._read_labels = labels
 
     def index(self, name: str) -> int:  # type: ignore[override]
         """The id of the one term that ``name`` stands for, or an ``InputError`` with advice."""
@@ -78,7 +85,8 @@ class Names(Sequence[str]):
             if spelling in self._ids:
                 return [self._ids[spelling]]
         name = as_it_looks(name)
-        return sorted({*self._by_local_name.get(name, ()), *self._by_label.get(name, ())})
+        found = sorted({*self._by_local_name.get(name, ()), *self._by_label.get(name, ())})
+        return found or self._by_spare_label.get(name, [])
 
     def short(self, index: int) -> str:
         """The shortest of local name, prefixed name and full name that ``index()`` takes back."""
@@ -92,7 +100,7 @@ class Names(Sequence[str]):
     def suggest(self, name: str) -> str:
         """A sentence that offers the name nearest to ``name``, or "" when none is near."""
         wanted = local_name(name.removeprefix("<").removesuffix(">"))
-        return did_you_mean(wanted, [*self._by_local_name, *self._by_label])
+        return did_you_mean(wanted, [*self._by_local_name, *self._by_label, *self._by_spare_label])
 
     def _spellings(self, name: str) -> Iterator[str]:
         yield name
@@ -130,16 +138,27 @@ class Names(Sequence[str]):
         return dict(ids)
 
     @cached_property
+    def _labels(self) -> Labels:
+        return self._read_labels()
+
+    @cached_property
     def _by_label(self) -> dict[str, list[int]]:
+        return self._ids_by(self._labels.proper)
+
+    @cached_property
+    def _by_spare_label(self) -> dict[str, list[int]]:
+        return self._ids_by(self._labels.spare)
+
+    def _ids_by(self, labels: Iterable[tuple[str, str]]) -> dict[str, list[int]]:
         ids = defaultdict(set)
-        for name, label in self._labels():
+        for name, label in labels:
             if name in self._ids:
                 ids[as_it_looks(label)].add(self._ids[name])
         return {label: sorted(labelled) for label, labelled in ids.items()}
 
     @cached_property
     def _label_of(self) -> dict[str, str]:
-        return dict(reversed(list(self._labels())))
+        return dict(reversed([*self._labels.proper, *self._labels.spare]))
 
     @overload
     def __getitem__(self, index: int) -> str: ...

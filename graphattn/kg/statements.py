@@ -12,7 +12,7 @@ import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
-from graphattn.kg.truths import CERTAIN, TRUTH, Truth, or_certain
+from graphattn.kg.truths import CERTAIN, TRUTH, Truth, or_certain, pack
 
 Term = TypeVar("Term", str, Literal)
 Statement = tuple[str, str, str | Literal]
@@ -99,13 +99,14 @@ class Collector:
 
     def __init__(self, entities: Iterable[str] = ()) -> None:
         self._nodes, self._predicates, self._ids = numbering(), numbering(), array("q")
-        self._truths: dict[int, Truth] = {}
+        self._weak_rows, self._truths = array("q"), bytearray()
         for name in entities:
             self._nodes[name]
 
     def add(self, head: str, predicate: str, tail: str | Literal, truth: Truth = CERTAIN) -> None:
         if truth is not CERTAIN and truth.is_weak:
-            self._truths[len(self._ids) // 3] = truth
+            self._weak_rows.append(len(self._ids) // 3)
+            self._truths += pack(*truth)
         self._ids.extend((self._nodes[head], self._predicates[predicate], self._nodes[tail]))
 
     def finish(self, prefixes: dict[str, str] | None = None) -> Statements:
@@ -113,7 +114,7 @@ class Collector:
         truths = None
         if self._truths:
             truths = or_certain(None, len(rows))
-            truths[list(self._truths)] = np.array(list(self._truths.values()), TRUTH)
+            truths[np.array(self._weak_rows)] = np.frombuffer(self._truths, TRUTH)
         found = split_by_object(list(self._nodes), list(self._predicates), rows, truths)
         return replace(found, prefixes=prefixes or {})
 

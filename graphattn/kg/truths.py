@@ -1,6 +1,7 @@
 """A statement's probability: 1 if it is stated, 0 if it is known to be false, else it is weak."""
 
 from numbers import Real
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Truth(NamedTuple):
 CERTAIN = Truth(1.0)
 # The NumPy type of a column of truths.
 TRUTH = np.dtype(list(zip(Truth._fields, (float, bool, bool, np.int64, float), strict=True)))
+pack = Struct("=d??qd").pack  # The bytes of one truth in such a column.
 
 
 def truth_column(probability: ArrayLike, *others: ArrayLike) -> np.ndarray:

@@ -25,7 +25,3 @@ COMMON_PREFIXES = {
 
 # How a graph says "is an instance of", most explicit first. Tables use the later spellings.
 TYPE_NAMES = (RDF_TYPE, f"<{RDF_TYPE}>", TYPE_WORD, "a", "type")
-
-LABEL_PROPERTIES = {RDFS + "label", SKOS + "prefLabel", "rdfs:label", "label"}
-LABEL_PROPERTIES |= {COMMON_PREFIXES[prefix] + "name" for prefix in ("foaf", "schema")}
-LABEL_PROPERTIES |= {"http://schema.org/name"}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from graphattn import render
 from graphattn.errors import InputError, did_you_mean
 from graphattn.nn.accelerated.subclass import has_own_forward
 from graphattn.nn.core.layer import BiasedLayer
@@ -40,6 +41,15 @@ class ScoreBreakdown:
     def score(self) -> Tensor:
         """``[K, H]``: what the softmax is taken of."""
         return sum(self.biases.values(), self.content)
+
+    def _table(self) -> render.Table:
+        """For ``to_frame``: a row for each edge and head."""
+        edges, heads = self.weights.shape
+        ids = torch.cat([self.edges[None], self.edge_index]).repeat_interleave(heads, dim=1)
+        columns = dict(zip(("edge", "source", "target"), ids, strict=True))
+        columns |= {"head": torch.arange(heads).repeat(edges), "content": self.content}
+        columns |= {**self.biases, "score": self.score, "weight": self.weights}
+        return render.by_columns({name: each.flatten().tolist() for name, each in columns.items()})
 
     def __str__(self) -> str:
         terms = {"content": self.content, **self.biases, "score": self.score}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,8 @@ from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
+from graphattn.kg.read.load import triple_rows
+from graphattn.kg.read.options import Columns
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
@@ -195,16 +197,14 @@ class LinkPredictor:
             for h, r, t, p in self._allowed(rows, len(triples) if top is None else top)
         ]
 
-    def score(self, triples: Iterable[Sequence[str]]) -> list[float]:
-        """The probability of each (head, relation, tail).
+    def score(self, triples: Any, *, columns: Columns | None = None) -> list[float]:
+        """The probability of each (head, relation, tail) in a list, a file or a data frame.
 
         It is 1 for what the graph states or entails, and 0 for what it knows to be false, or what
         would break a constraint.
         """
-        if isinstance(triples, str | os.PathLike | KnowledgeGraph):
-            raise InputError("triples must be rows of (head, relation, tail) names.")
         ids = []
-        for position, triple in enumerate(triples):
+        for position, triple in enumerate(triple_rows(triples, columns=columns)):
             try:
                 ids.append(self._ids(triple))
             except InputError as error:

@@ -18,6 +18,7 @@ def encoded(kg: KnowledgeGraph) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "properties": list(kg.properties),
         "literals": [[each.text, each.datatype, each.language] for each in kg.literals],
         "prefixes": kg.prefixes,
+        "name_properties": kg.name_properties,
         "weak": None if truths is None else [truths[field].tolist() for field in Truth._fields],
     }
     arrays = {
@@ -41,6 +42,7 @@ def decoded(names: dict[str, Any], arrays: dict[str, np.ndarray]) -> KnowledgeGr
         ],
         attributes=arrays["graph.attributes"],
         prefixes=names["prefixes"],
+        name_properties=names.get("name_properties", ()),
         truths=truth_column(*names["weak"]) if names.get("weak") else None,
         false_triples=arrays.get("graph.false_triples", ()),
         false_attributes=arrays.get("graph.false_attributes", ()),

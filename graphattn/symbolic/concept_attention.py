@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphattn import render
 from graphattn.bias import DistanceBias
 from graphattn.bias.base import reset_children
 from graphattn.errors import InputError, check_count
@@ -36,6 +37,13 @@ class ConceptWeights(NamedTuple):
         weights, places = self.weights[node].mean(dim=1).topk(count)
         names = map(self.names.short, self.ids[node, places].tolist())
         return list(zip(names, weights.tolist(), strict=True))
+
+    def _table(self) -> render.Table:
+        """For ``to_frame``: a row for each node and concept, with the mean over the heads."""
+        nodes = torch.arange(len(self.ids)).repeat_interleave(self.ids.size(1)).tolist()
+        concepts = [self.names[concept] for concept in self.ids.flatten().tolist()]
+        weights = self.weights.mean(dim=2).flatten().tolist()
+        return render.by_columns({"node": nodes, "concept": concepts, "weight": weights})
 
 
 class ConceptAttention(WithConstants):

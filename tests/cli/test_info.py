@@ -49,7 +49,7 @@ def test_flags_reach_the_loader(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     "table",
-    ["3\n10 11 0\n11 12 0\n12 10 1\n", "Wer,Tut was,Mit wem\nann,p,bo\nbo,p,cy\ncy,q,ann\n"],
+    ["3\n10 11 0\n11 12 0\n12 10 1\n", "Person 1,Tut was,Person 2\nann,p,bo\nbo,p,cy\ncy,q,ann\n"],
 )
 def test_advice_on_columns_works_as_printed(tmp_path, capsys, table):
     path = str(write(tmp_path, table))
@@ -94,3 +94,12 @@ def test_flag_cannot_be_shortened(capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["info", "nations", "--js"])
     assert "--js" in capsys.readouterr().err
+
+
+def test_roles_and_name_properties_reach_the_tables(tmp_path, capsys):
+    (tmp_path / "edges.csv").write_text("wer,wen,p\nann,bo,0.5\nbo,cy,0\n")
+    (tmp_path / "nodes.csv").write_text("id,type,nick\nann,Q5,\nQ5,,human\n")
+    files = [str(tmp_path / name) for name in ("edges.csv", "nodes.csv")]
+    options = ["--columns", "head=wer,tail=wen,probability=p", "--name-property", "nick"]
+    assert main(["info", *files, *options]) == 0
+    assert {"1  link", "1  Q5 (human)"} <= set(map(str.strip, capsys.readouterr().out.split("\n")))

@@ -298,7 +298,9 @@ def test_missing_file_suggests_its_neighbour(tmp_path):
     "options",
     [
         {"columns": "123"},
-        {"columns": [1, 2]},
+        {"columns": [1]},
+        {"columns": {"head": 1}},
+        {"columns": {"head": 1, "tale": 2}},
         {"encoding": "hex"},
         {"parser": "ox"},
         {"format": "pdf"},

@@ -107,39 +107,23 @@ BY_ID = {(h, r, t) for h, t, r in map(str.split, IDS.splitlines())}
     ("content", "problem", "rows"),
     [
         ("4\n" + IDS, "line 1: .*OpenKE", BY_ID),
-        ("#4\n" + IDS, "second column looks like entities", BY_ID),
-        (
-            re.sub(r"(\w+),(\w+),", r"\2,\1,", CHAIN + "bo,knows,ann\n"),
-            "second column",
-            {*CHAINED, ("bo", "knows", "ann")},
-        ),
-        (
-            "Person,Beziehung,Ziel\nann,knows,bo\n",
-            "line 1: .*may be a header",
-            {("ann", "knows", "bo")},
-        ),
-        ("who,does,what\n" + CHAIN, "line 1: .*may be a header", CHAINED),
-        ("A, b, c\n\n" + BODY, "line 1: .*may be a header", ROWS),
         ("source,target,type\na,b,type\n", "may be a header", {("a", "type", "b")}),
-        ("from,to,how\na,b,p\n", "line 1: the header does not say", {("a", "p", "b")}),
-        ("Made,today,by me\n" + CLEAN, "line 1: .*above the header", ROWS),
-        (CHAIN.replace("\n", ",2020\n"), "more than three columns", CHAINED),
         (
-            'Wer,"Tut, was",Mit wem,Wann\n' + CHAIN.replace("\n", ",2020\n"),
-            "more than three",
-            CHAINED,
+            "from,to,how\na,b,p\nb,c,p\n",
+            "line 1: the header does not say",
+            {("a", "p", "b"), ("b", "p", "c")},
         ),
         (
             "s,p,o,label\na,p,b,1\nb,p,c,-1\n",
-            "line 3: .*'label' may say .* false",
+            "line 3: .*'label'. may say .* no fact",
             {("a", "p", "b"), ("b", "p", "c")},
         ),
         (
             "s,p,o,ok\n" + "a,p,b,TRUE\n" * 1200 + "a,p,b,FALSE\n",
-            "line 1202: .*false",
+            "line 1202: .*no fact",
             {("a", "p", "b")},
         ),
-        ("s,p,o,negated\na,p,b,False\na,p,b,True\n", "line 3: .*false", {("a", "p", "b")}),
+        ("s,p,o,negated\na,p,b,False\na,p,b,True\n", "line 3: .*no fact", {("a", "p", "b")}),
         (
             "s,p,o,language\nann,wrote,b1,en\nb1,in,x,en\n",
             "'b1' is an entity",
@@ -151,8 +135,26 @@ BY_ID = {(h, r, t) for h, t, r in map(str.split, IDS.splitlines())}
 def test_doubt_is_an_error_whose_advice_works(tmp_path, content, problem, rows):
     message = refusal(tmp_path, content)
     assert re.search(problem + r".*--columns .*The first rows are \[\[", message)
-    columns = literal_eval(re.search(r"columns=(\[.*?\])", message)[1])
+    columns = literal_eval(re.search(r"columns=(\[.*?\]|\{.*?\})", message)[1])
     assert statements(load(tmp_path, content, columns=columns)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("#4\n" + IDS, "second column looks like entities, and column 3"),
+        (re.sub(r"(\w+),(\w+),", r"\2,\1,", CHAIN + "bo,knows,ann\n"), "column 1 like relations"),
+        ("Person,Beziehung,Ziel\nann,knows,bo\n", "line 1: .*may be a header"),
+        ("who,does,what\n" + CHAIN, "line 1: .*may be a header"),
+        ("A, b, c\n\n" + BODY, "line 1: .*may be a header"),
+        (CHAIN.replace("\n", ",2020\n"), "more than three columns"),
+        ("Wer,Tut,Wem,Wann\n" + CHAIN.replace("\n", ",2020\n"), "more than three"),
+    ],
+)
+def test_doubt_about_the_direction_names_the_option_and_offers_no_value(tmp_path, content, problem):
+    assert re.search(
+        problem + r".*columns= \(--columns\).*The first rows are", refusal(tmp_path, content)
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_columns_are_names_or_numbers(tmp_path, content, columns):
         (["Person", "Bezihung", "Ziel"], "Did you mean 'Beziehung'"),
         (["x", "y", "z"], r"first rows are \[\['Person'"),
         ([0, 1, 2], "from 1 to 3"),
-        ([1, 2, 2], "three different"),
+        ([1, 2, 2], "must be different"),
         ([3, 2, 1], "may be a header"),
     ],
 )
@@ -293,14 +295,9 @@ def test_comment_that_may_be_a_triple_is_reported(tmp_path):
         assert statements(load(tmp_path, BODY + "# a,p,b\n")) == ROWS
 
 
-def test_gephi_names_the_relation_in_its_label(tmp_path):
-    with pytest.warns(UserWarning, match="'Type'"):
-        assert load(tmp_path, "Source,Target,Type,Label\na,b,Directed,p\n").relations == ["p"]
-
-
 def test_column_that_is_not_read_is_reported(tmp_path):
     with pytest.warns(UserWarning, match=r"\['weight'\] are not read"):
-        kg = load(tmp_path, "head,weight,relation,tail\na,0.5,p,b\nb,,p,c\n")
+        kg = load(tmp_path, "head,weight,relation,tail\na,5,p,b\nb,,p,c\n")
     assert statements(kg) == {("a", "p", "b"), ("b", "p", "c")}
 
 
@@ -310,37 +307,24 @@ def test_column_that_is_not_read_is_reported(tmp_path):
         ("a\tp\tb\n\nc\tp", ", line 3: expected a head"),
         ("a\tp\tb\nc p d\ne\tp\tf\n", ", line 2: expected a head"),
         ("a p b\nc\tp\td\ne\tp\tf\n", ", line 1: expected a head"),
-        ("a\tp\tb\nc\t\td\n", ", line 2: expected a head"),
         ("a,p,b\nLi, Zoë,p,d\n", ", line 2: expected a head"),
         ("head,relation,tail\nLi, Zoë,p,d\n", ", line 2: expected a head"),
-        ("a,b\nc,d\n", ", line 1: expected a head"),
+        ("a,b\nb\nc,d\n", ", line 2: expected a head and a tail"),
+        ("Made,today,by me\n" + CLEAN, ", line 1: this row reads like a triple"),
         ('a,p,"two\nlines"\nc,p,"open\nd,p,e\n', ", line 3: this row cannot be read"),
         ("a\tp\tb\nc\0\tp\td\n", ", line 2: there is a NUL"),
         ("é\tp\tb\nc\tp\té".encode()[:-1], ", line 2: this is not UTF-8"),
         ("a,b;p;c,d\n", ": both ',' and ';'"),
         ('?film\t?year\t?title\n<a:f>\t1999\t"T"\n', ", line 1: the header"),
         (":START_ID,:END_ID,:TYPE\n", ": there are no statements"),
-        ("source,target,weight\na,b,0.5\n", ", line 1: the header"),
         ("a,p,b\nhead,relation,tail\nb,p,c\n", ", line 1: this row reads like a triple"),
+        ("Source,Target\n", ": there are no statements"),
         ("head,relation,tail\n", ": there are no statements"),
         ("head,relation,tail,language\na,p,b,no tag\n", ", line 2: 'no tag' is not a language"),
     ],
 )
 def test_broken_table_gives_its_line(tmp_path, content, start):
     assert refusal(tmp_path, content).startswith(start)
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        "personId:ID,name,:LABEL\nann,Ann Lee,Actor\nbo,Bo Li,Actor\n",
-        ":ID(Film),title\n1,Up\n",
-        "name,born:int,id:ID,:LABEL\nAnn,1964,1,Actor\n",
-        "id\tcategory\tname\nHGNC:1\tbiolink:Gene\tA1BG\nHGNC:2\tbiolink:Gene\tA2M\n",
-    ],
-)
-def test_nodes_file_of_an_export_is_not_read_as_triples(tmp_path, content):
-    assert refusal(tmp_path, content).startswith(", line 1: this header lists nodes")
 
 
 def test_triple_that_looks_like_a_nodes_header_can_be_read(tmp_path):

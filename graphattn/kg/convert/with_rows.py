@@ -12,9 +12,7 @@ from graphattn.kg.statements import Collector, Statements
 
 
 def from_rows(rows: Iterable[Any], prefixes: dict[str, str]) -> Statements:
-    if hasattr(rows, "itertuples"):  # Iterating a DataFrame gives its column names.
-        rows = rows.itertuples(index=False)
-    elif hasattr(rows, "tolist"):
+    if hasattr(rows, "tolist"):
         rows = rows.tolist()
     if isinstance(rows, str) or not isinstance(rows, Iterable):
         raise InputError(f"Expected rows, but got {rows!r:.60}. KnowledgeGraph.load reads a file.")

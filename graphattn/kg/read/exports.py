@@ -55,15 +55,17 @@ def add_node(collector: Collector, names: list[str], cells: list[str]) -> bool:
     return True
 
 
+def in_id_space(name: str, space: str | None) -> str:
+    """Each of Neo4j's ID spaces numbers its nodes anew."""
+    return f"{space}:{name}" if space and name.isdecimal() else name
+
+
 def distinct_names(layout: Layout) -> Callable[[list[str]], list[str]] | None:
     """What completes a row's names, in the tables where two entities may share one."""
     headings = enumerate(map(NEO4J.fullmatch, layout.names))
-    spaces = {column: found[2] for column, found in headings if found and found[2]}
-    if spaces:  # Each of Neo4j's ID spaces numbers its nodes anew.
-        return lambda cells: [
-            f"{spaces[i]}:{cell}" if i in spaces and cell.isdecimal() else cell
-            for i, cell in enumerate(cells)
-        ]
+    spaces = {column: found["space"] for column, found in headings if found and found["space"]}
+    if spaces:
+        return lambda cells: [in_id_space(cell, spaces.get(i)) for i, cell in enumerate(cells)]
     if not {*PRIMEKG, "xindex", "yindex"} <= set(keys := layout.keys):
         return None
     index = {keys.index(f"{end}name"): keys.index(f"{end}index") for end in "xy"}

@@ -40,7 +40,7 @@ def joined(tables: Files, graphs: Files) -> list[Statements]:
 def warn_of_look_alikes(files: Sequence[tuple[str, Any]], *, between: bool = False) -> None:
     """Among the ``entities``, and the ``relations``, of tables; or only ``between`` two of them."""
     # "Apple" and "apple" may well be two entities, but are hardly two relations.
-    for kind, plain in (("entities", as_typed), ("relations", normalized)):
+    for kind, plain in (("entities", _as_meant), ("relations", normalized)):
         file_of = ChainMap(*(dict.fromkeys(getattr(part, kind), file) for file, part in files))
         seen: dict[str, str] = {}
         for name in chain(*file_of.maps):
@@ -50,6 +50,11 @@ def warn_of_look_alikes(files: Sequence[tuple[str, Any]], *, between: bool = Fal
                 message = f"{other!a} and {name!a} look alike, but are two names. If they are one,"
                 warn_about(where, f"{message} spell them the same.")
                 break
+
+
+def _as_meant(name: str) -> str:
+    """pandas writes the id 7 as 7.0 in a column that has an empty cell."""
+    return as_typed(name).removesuffix(".0")
 
 
 def _with_iris(file: str, table: Statements, graphs: Files) -> Statements:

@@ -8,8 +8,11 @@ from numbers import Real
 import numpy as np
 
 from graphattn.errors import InputError, check_choice, check_count
+from graphattn.files.columns import Column
 from graphattn.files.source import FileError, Source
 
+Columns = Sequence[Column] | Mapping[str, Column | None]
+_ROLES = ("head", "relation", "tail", "probability")
 MAX_DEPTH = 256
 MAX_EXPANSION = 10
 # pyoxigraph's JSON-LD parser recurses in native code, and overflows the stack past 3,000 levels.
@@ -19,15 +22,17 @@ _OTHER_SIGNS = bytes(set(range(256)) - set(b"[({])}\n"))
 
 @dataclass(frozen=True)
 class Options:
-    """See ``KnowledgeGraph.load``."""
+    """See ``KnowledgeGraph.load``. Without ``as_facts``, a table's rows are triples to score."""
 
     parser: str = "auto"
     contexts: Mapping[str, str | os.PathLike[str]] = field(default_factory=dict)
     max_bytes: int | None = None
     max_depth: int = MAX_DEPTH
     max_expansion: float = MAX_EXPANSION
-    columns: Sequence[str | int] | None = None
+    columns: Columns | None = None
     encoding: str | None = None
+    name_properties: Sequence[str] = ()
+    as_facts: bool = True
 
     def __post_init__(self) -> None:
         check_choice("parser", self.parser, ("auto", "rdflib", "oxigraph"))
@@ -39,12 +44,24 @@ class Options:
             raise InputError(f"contexts is {self.contexts!r}, but must map each URL to a file.")
         if self.max_bytes is not None:
             check_count("max_bytes", self.max_bytes)
-        chosen = ("head", "relation", "tail") if self.columns is None else self.columns
-        if not isinstance(chosen, list | tuple) or len(chosen) != 3:
-            raise InputError(
-                f"columns is {chosen!r}, but must list the head's, the relation's and the tail's: "
-                "three names from the header, or numbers from 1."
-            )
+        by_role(self.columns)
+
+
+def by_role(columns: Columns | None) -> dict[str, Column | None]:
+    """The heading or number for each role that is given. None says that no column has the role."""
+    given: object = {} if columns is None else columns
+    if isinstance(given, list | tuple) and len(given) in (2, 3, 4):
+        given = dict(zip(("head", "tail") if len(given) == 2 else _ROLES, given, strict=False))
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"columns is {columns!r}, but must list the head's, the relation's and the tail's, or "
+            "map those roles to them: names from the header, or numbers from 1."
+        )
+    for role in given:
+        check_choice("A role in columns", role, _ROLES)
+    if columns is not None and None in (given.get("head"), given.get("tail")):
+        raise InputError(f"columns is {columns!r}, but must give both the head and the tail.")
+    return {role: given[role] for role in _ROLES if role in given}
 
 
 def too_deep(source: Source, max_depth: int, line: int) -> FileError:

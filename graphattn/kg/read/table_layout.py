@@ -2,181 +2,321 @@
 
 A header, a title and a triple can all be three cells of text. What tells them apart is that the
 names of a triple tend to come again in other rows. Where that leaves a doubt, the user must choose.
+A message offers a ``columns=`` only where the header tells every role, the direction included.
 """
 
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
-from graphattn.errors import InputError
-from graphattn.files.columns import MAX_TITLE_ROWS, Columns, Sheet, header_with
-from graphattn.files.source import FileError
+from graphattn.files.columns import Column, Sheet, sheet_of
+from graphattn.files.source import FileError, warn_about
 from graphattn.files.table import Row, Table
-from graphattn.kg.read.headings import Headings, headings_of
+from graphattn.kg.read.headings import (
+    LITERAL_COLUMNS,
+    PROBABILITY_WORDS,
+    ROLES,
+    heading_key,
+    headings_of,
+    in_order,
+    marked_ends,
+    relation_column,
+)
+from graphattn.kg.read.options import Columns, by_role
+from graphattn.kg.read.truth_columns import Doubt, are_truths, doubts_in
+from graphattn.kg.weak import NOTES, PROBABILITY
 
-_SAMPLE_ROWS = 1000
-_GEPHI_TYPES = ("Directed", "Undirected")  # There, Label names the relation.
-_NODES = re.compile(r"\w*:ID(\(.*\))?,.*|.*,:LABEL(,.*)?|id,(.*,)?category(,.*)?")  # Neo4j, KGX
-
-
-class NoSuchColumns(InputError):
-    """A table has none of the names that were given as its columns."""
+Roles = Mapping[str, int | None]
+_DIRECTIONS = {"directed", "undirected", "mutual"}  # Gephi's values of Type.
+# Columns that number the rows, and those that KGX and PrimeKG always have.
+_EXPECTED = re.compile(r"|unnamed0|id|index|category|(display)?relation|[xy](index|id|type|source)")
+_NAME_THEM = (
+    "give the head's, the relation's and the tail's to columns= (--columns), in that order, and "
+    "any probability's fourth. An edge list needs only the head's and the tail's."
+)
 
 
 @dataclass(frozen=True)
 class Layout(Sheet):
-    """``sample`` is the first rows that may be triples."""
+    """``roles`` has the columns of head and tail, and of relation and probability if any."""
 
-    columns: tuple[int, ...] = ()
+    roles: Mapping[str, int]
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return list(map(heading_key, self.names))
+
+    @cached_property
+    def direction(self) -> int | None:
+        """The column that says of each edge whether it is directed."""
+        for column in set(range(len(self.names))) - {
+            self.roles.get("head"),
+            self.roles.get("tail"),
+        }:
+            if (cells := set(map(str.casefold, self.values(column)))) and cells <= _DIRECTIONS:
+                return column
+        return None
+
+    @cached_property
+    def unread(self) -> list[int]:
+        """The columns that hold something which no role reads."""
+        aside = (*LITERAL_COLUMNS, *NOTES) if PROBABILITY in self.roles else LITERAL_COLUMNS
+        return [
+            column
+            for column in range(self.width)
+            if column not in (*self.roles.values(), self.direction) and "_labels" not in self.names
+            if not (
+                self.keys and (self.key(column) in aside or _EXPECTED.fullmatch(self.key(column)))
+            )
+        ]
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """A column called label may hold truth values, and not the relations that it seems to."""
+        column = self.roles.get("relation")
+        if column is not None and self.key(column) == "label" and are_truths(self.values(column)):
+            return doubts_in(self, [column, *self.unread])
+        return doubts_in(self, self.unread)
+
+    def with_roles(self, roles: Roles) -> "Layout":
+        return Layout(self.table, self.header, {k: c for k, c in roles.items() if c is not None})
+
+    def advice(self, roles: Roles) -> str:
+        """The option that gives these roles, for Python and for the command line."""
+        typable = [name for name in self.names if re.fullmatch(r"[^\d,=-][^,=]*", name)]
+        usable = {self.names.index(name): name for name in typable if typable.count(name) == 1}
+        order = [role for role in (*ROLES, PROBABILITY) if role in roles]
+        chosen = {r: c if (c := roles[r]) is None else usable.get(c, c + 1) for r in order}
+        if tuple(order) == ROLES:
+            listed = ",".join(map(str, chosen.values()))
+            return f"columns={list(chosen.values())} (--columns {shlex.quote(listed)})"
+        listed = ",".join(f"{role}={column or ''}" for role, column in chosen.items())
+        return f"columns={chosen} (--columns {shlex.quote(listed)})"
 
     def doubt(self, problem: str, line: int = 0) -> FileError:
-        """The error that shows the first rows, and the option that reads them by this layout."""
-        typable = [name for name in self.names if re.fullmatch(r"[^\d,-][^,]*", name)]
-        usable = {self.names.index(name): name for name in typable if typable.count(name) == 1}
-        chosen = [usable.get(column, column + 1) for column in self.columns]
+        """An error that also shows the first rows."""
         shown = [self.header, *self.sample[:2]] if self.header else self.sample[:3]
-        return self.table.error(
-            f"{problem} columns={chosen} (--columns {shlex.quote(','.join(map(str, chosen)))}). "
-            f"The first rows are {[[cell[:40] for cell in row.cells[:15]] for row in shown]}.",
-            line,
-        )
+        first = [[cell[:40] for cell in row.cells[:15]] for row in shown]
+        return self.table.error(f"{problem} The first rows are {first}.", line)
 
 
-def layout_of(table: Table, chosen: Columns = ()) -> Layout:
-    rows = list(islice(table, _SAMPLE_ROWS))
-    if header := header_with(table, chosen):
-        layout = Layout(table, header, _triples_below(header, rows))
-    elif not all(str(each).lstrip("-").isdecimal() for each in chosen):
-        problem = f"no row has the names {list(chosen)}. Give the header's, or numbers from 1."
-        first = [row.cells[:15] for row in rows[:2]]
-        raise NoSuchColumns(*table.error(f"{problem} The first rows are {first}.").args)
-    else:
-        layout = _under_header(table, rows, chosen) or _without_header(table, rows, chosen)
-    if not chosen:
-        return layout
-    columns = tuple(map(layout.place, chosen))
-    if len(set(columns)) < 3:
-        raise table.error(f"columns is {list(chosen)}, but must be three different ones.")
-    layout = replace(layout, columns=columns)
-    # Of three columns, "1, 2, 3" says nothing but that the first row is a triple.
-    is_settled = columns == (0, 1, 2) and {row.filled for row in layout.sample} == {3}
-    if not (layout.header or is_settled):
-        _check_first_row(layout)
+def layout_of(table: Table, columns: Columns | None = None, *, as_facts: bool = True) -> Layout:
+    """Without ``as_facts`` the rows are only questions, so no column can call them false."""
+    chosen = by_role(columns)
+    sheet = sheet_of(table, chosen.values(), _is_header)
+    layout = _as_chosen(sheet, chosen) if chosen else _as_found(sheet)
+    layout = layout if PROBABILITY in chosen else _weighed(layout)
+    is_all_certain = PROBABILITY in chosen and chosen[PROBABILITY] is None
+    for doubt in layout.doubts[:1] if as_facts and not is_all_certain else ():
+        if PROBABILITY not in chosen and not isinstance(columns, list | tuple):
+            raise _truth_question(layout, doubt)
+        warn_about(table.name, f"{_said(layout, doubt)} It is read as a fact.", doubt.line)
+    if layout.header and layout.unread and as_facts and not chosen:
+        unread = [layout.names[column] for column in layout.unread if layout.values(column)]
+        if unread:
+            warn_about(table.name, f"the columns {unread} are not read.", layout.header.line)
     return layout
 
 
-def _triples_below(top: Row | None, rows: Iterable[Row]) -> list[Row]:
-    below = (row for row in rows if not top or (row.line > top.line and row.cells != top.cells))
-    return [row for row in below if row.filled >= 3 and not row.cells[0].startswith("# ")]
+def _as_chosen(sheet: Sheet, chosen: Mapping[str, Column | None]) -> Layout:
+    roles = {role: sheet.place(each) for role, each in chosen.items() if each is not None}
+    if len(set(roles.values())) < len(roles):
+        raise sheet.table.error(f"columns is {list(chosen.values())}, but must be different ones.")
+    layout = Layout(sheet.table, sheet.header, roles)
+    # Where those are all the columns, "1, 2, 3" says nothing but that the first row is a triple.
+    if not layout.header and [*roles.values()] != [*range(layout.width)]:
+        _check_first_row(layout, "put a header above it")
+    return layout
 
 
-def _recurring(row: Row, columns: Sequence[int], below: Iterable[Row]) -> int:
-    """How many of the row's three names the rows below use again, as entity or as relation."""
-    h, r, t = columns
-    entities, relations = {row.cell(h), row.cell(t)}, {row.cell(r)}
+def _as_found(sheet: Sheet) -> Layout:
+    table, sample = sheet.table, sheet.sample
+    if sheet.header:
+        return _under_header(sheet)
+    indent = min((next(i for i, cell in enumerate(r.cells) if cell) for r in sample), default=0)
+    size = 2 if sample and sheet.width == indent + 2 else 3
+    layout = Layout(table, None, in_order(range(indent, indent + size)))
+    if 2 * sum(row.filled > 3 for row in sample) > len(sample):
+        problem = "there are more than three columns."
+        if _may_be_header(layout):
+            raise _which_columns(Sheet(table, sample[0]), problem, sample[0].line)
+        raise layout.doubt(f"{problem} Count them from 1, and {_NAME_THEM}", sample[0].line)
+    first = next(iter(table), None)
+    top = first.cells + sample[0].cells if first and first.filled == 1 and sample else []
+    if first and len(top) == 4 and "".join(top).isdecimal():
+        problem = "a count above rows of ids is how OpenKE writes head, tail, relation."
+        advice = layout.advice(in_order([0, 2, 1]))
+        raise layout.doubt(f"{problem} If so, pass {advice}.", first.line)
+    _check_first_row(layout, "give columns= the numbers of all columns, from 1 up")
+    return layout
+
+
+def _under_header(sheet: Sheet) -> Layout:
+    assert sheet.header
+    line, headings = sheet.header.line, headings_of(sheet.names)
+    problem = "the header does not say which columns are head, relation and tail."
+    if headings is None:
+        raise _which_columns(sheet, problem, line)
+    layout = Layout(sheet.table, sheet.header, headings.roles)
+    for title in _above(layout):
+        is_like_a_row = title.line + 1 == line and title.filled == sheet.header.filled
+        if is_like_a_row or _recurring(title, layout.roles, layout.sample):
+            problem = f"this row reads like a triple, but is above the header, line {line}."
+            advice = "Move it, or, if it is a title, begin it with a # and a space."
+            raise layout.doubt(f"{problem} {advice}", title.line)
+    if headings.guessed:
+        h, r, t = (layout.roles[role] for role in ROLES)
+        # A query's variables may stand for anything, but its predicates are IRIs.
+        is_other_query = headings.certain and any(cell[0] != "<" for cell in layout.values(r))
+        if is_other_query or not (h < r < t or marked_ends(layout.keys) == (h, t)):
+            raise _which_columns(sheet, problem, line)
+    layout = _with_named_relation(layout) if layout.direction is not None else layout
+    if "relation" not in layout.roles and _texts(_weighed(layout)):
+        raise _which_columns(sheet, problem, line)
+    return layout
+
+
+def _with_named_relation(layout: Layout) -> Layout:
+    """Gephi's Type is the direction, so another column names the relation, or none does."""
+    keys = [
+        key if column != layout.direction and layout.values(column) else ""
+        for column, key in enumerate(layout.keys)
+    ]
+    return layout.with_roles({**layout.roles, "relation": relation_column(keys)})
+
+
+def _weighed(layout: Layout) -> Layout:
+    free = {key: c for c, key in enumerate(layout.keys) if c not in layout.roles.values()}
+    column = next((free[word] for word in PROBABILITY_WORDS if word in free), None)
+    return layout if column is None else layout.with_roles({**layout.roles, PROBABILITY: column})
+
+
+def _texts(layout: Layout) -> list[int]:
+    """The unread columns that hold words, as one of relations would."""
+    judging = {doubt.column for doubt in layout.doubts}
+    words = (
+        c for c in layout.unread if any(not re.match(r"[-+.]?\d", v) for v in layout.values(c))
+    )
+    return [column for column in words if column not in judging]
+
+
+def _which_columns(sheet: Sheet, problem: str, line: int, otherwise: str = "") -> FileError:
+    """The question for the roles under this header. Its advice drops no column that judges."""
+    headings = headings_of(sheet.names)
+    ends = marked_ends(list(map(heading_key, sheet.names)))
+    if headings and not headings.guessed:
+        ends = headings.roles["head"], headings.roles["tail"]
+    layout = Layout(sheet.table, sheet.header, in_order(ends) if ends else {})
+    layout, cure = _weighed(_with_named_relation(layout)), f"Among its headings, {_NAME_THEM}"
+    if layout.doubts:
+        cure += f" Mind that {_said(layout, layout.doubts[0])}"
+    elif ends and ("relation" in layout.roles or not layout.unread):
+        cure = f"To go by its headings, pass {layout.advice(layout.roles)}."
+    elif ends and len(texts := _texts(layout)) == 1:
+        cells, advice = (
+            layout.values(texts[0]),
+            layout.advice({**layout.roles, "relation": texts[0]}),
+        )
+        if len(set(cells)) < len(cells):  # Relations repeat, and comments do not.
+            cure = f"If column {layout.listed(texts)} holds the relations, pass {advice}."
+            cure += " For an edge list, leave it out."
+    return layout.doubt(f"{problem} {cure}{otherwise}", line)
+
+
+def _said(layout: Layout, doubt: Doubt) -> str:
+    meaning = "be its row's probability" if doubt.is_probability else "say that its row is no fact"
+    return f"{doubt.cell[:40]!r} in column {layout.listed([doubt.column])} may {meaning}."
+
+
+def _truth_question(layout: Layout, doubt: Doubt) -> FileError:
+    roles = {role: column for role, column in layout.roles.items() if column != doubt.column}
+    if doubt.is_probability and PROBABILITY not in roles and len(layout.doubts) == 1:
+        cure = f"If so, pass {layout.advice(roles | {PROBABILITY: doubt.column})}."
+    else:
+        cure = "Delete such rows, or give each row its probability in a column called probability."
+    every = layout.advice({PROBABILITY: None, **roles})
+    return layout.doubt(
+        f"{_said(layout, doubt)} {cure} To ignore the column, pass {every}.", doubt.line
+    )
+
+
+def _above(layout: Layout) -> list[Row]:
+    """The rows above the header that have enough cells for a triple."""
+    line = layout.header.line if layout.header else 0
+    rows = takewhile(lambda row: row.line < line, layout.table)
+    return [r for r in rows if r.filled >= len(layout.roles) and not r.cells[0].startswith("# ")]
+
+
+def _recurring(row: Row, roles: Mapping[str, int], below: Iterable[Row]) -> int:
+    """How many of the row's names the rows below use again, as entity or as relation."""
+    h, r, t = roles["head"], roles.get("relation"), roles["tail"]
+    entities, relations = {row.cell(h), row.cell(t)}, set() if r is None else {row.cell(r)}
     for other in below:
         entities -= {other.cell(h), other.cell(t)}
-        relations -= {other.cell(r)}
-    return 3 - len(entities) - len(relations)
+        relations -= set() if r is None else {other.cell(r)}
+    return 2 + (r is not None) - len(entities) - len(relations)
 
 
-def _under_header(table: Table, rows: list[Row], chosen: Columns) -> Layout | None:
-    for place, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        if (headings := headings_of(row.cells)) is None:
-            continue
-        above = _triples_below(None, rows[:place])
-        layout = Layout(table, row, _triples_below(row, rows))
-        shift = len(layout.names) - len(row.raw)
-        layout = replace(layout, columns=tuple(column + shift for column in headings.columns))
-        has_row_numbers = not layout.names[0] and any(each.cells[0] for each in layout.sample)
-        if not (headings.certain or has_row_numbers or _is_header(layout, headings, above)):
-            continue
-        for title in above:
-            is_like_a_row = title.line + 1 == row.line and title.filled == row.filled
-            if is_like_a_row or _recurring(title, layout.columns, layout.sample):
-                problem = f"this row reads like a triple, but is above the header, line {row.line}."
-                raise layout.doubt(f"{problem} Move it, or, if it is a title, pass", title.line)
-        h, r, t = layout.columns
-        # A query's variables may stand for anything, but its predicates are IRIs.
-        is_other_query = headings.certain and any(each.cell(r)[:1] != "<" for each in layout.sample)
-        if headings.guessed and not chosen and (is_other_query or not h < r < t):
-            problem = "the header does not say which columns are head, relation and tail."
-            raise layout.doubt(f"{problem} Name them in that order, as in", row.line)
-        if "label" in layout.keys and all(each.cell(r) in _GEPHI_TYPES for each in layout.sample):
-            label = layout.keys.index("label")
-            r = label if all(each.cell(label) for each in layout.sample) else r
-        return replace(layout, columns=(h, r, t))
-    return None
-
-
-def _is_header(layout: Layout, headings: Headings, above: list[Row]) -> bool:
+def _is_header(sheet: Sheet) -> bool:
     """A lone "s, p, o" is more use as a triple, and "0, 1, 2" is one among other numbers."""
-    assert layout.header
-    row, columns, below = layout.header, headings.columns, layout.sample
-    if not below or all(each.cell(columns[1]).isdecimal() for each in (row, *below)):
+    assert sheet.header
+    row = sheet.header
+    if (headings := headings_of(row.cells)) is None:
         return False
-    if above and (headings.guessed or any(len(row.cells[column]) < 3 for column in columns)):
+    if headings.certain or (not sheet.names[0] and sheet.values(0)):  # Above row numbers.
+        return True
+    layout, columns = Layout(sheet.table, row, headings.roles), headings.roles.values()
+    above, below, column = _above(layout), sheet.sample, layout.roles.get("relation", min(columns))
+    if all(each.cell(column).isdecimal() for each in (row, *below)):
         return False
-    return not any(_recurring(each, columns, below) for each in (row, *above))
+    is_vague = headings.guessed or any(len(row.cells[column]) < 3 for column in columns)
+    if is_vague and (above or not below):
+        return False
+    return not any(_recurring(each, layout.roles, below) for each in (row, *above))
 
 
-def _without_header(table: Table, rows: list[Row], chosen: Columns) -> Layout:
-    sample = _triples_below(None, rows)
-    indent = min((next(i for i, cell in enumerate(r.cells) if cell) for r in sample), default=0)
-    layout = Layout(table, None, sample, (indent, indent + 1, indent + 2))
-    if not chosen and rows and _NODES.fullmatch(",".join(rows[0].cells)):
-        raise table.error("this header lists nodes. Load the file of edges alone.", rows[0].line)
-    if chosen or not sample:
-        return layout
-    if 2 * sum(row.filled > 3 for row in sample) > len(sample):
-        advice = "Give head, relation and tail by their headings, or without any by number, as in"
-        layout = _with_header(layout) if _may_be_header(layout) else layout
-        raise layout.doubt(f"there are more than three columns. {advice}", sample[0].line)
-    if rows[0].filled == 1 and "".join(rows[0].cells + sample[0].cells).isdecimal():
-        problem = "a count above rows of ids is how OpenKE writes head, tail, relation. If so, pass"
-        raise replace(layout, columns=(0, 2, 1)).doubt(problem, rows[0].line)
-    _check_first_row(layout)
-    return layout
-
-
-def _with_header(layout: Layout) -> Layout:
-    first, *below = layout.sample
-    return Layout(layout.table, first, below, (headings_of(first.cells) or layout).columns)
-
-
-def _check_first_row(layout: Layout) -> None:
+def _check_first_row(layout: Layout, cure: str) -> None:
     if _may_be_header(layout):
-        raise _with_header(layout).doubt(
-            "this row may be a header. If it is a triple, put a header above it that calls the "
-            "columns head, relation and tail. If not, name those three, as in",
-            layout.sample[0].line,
-        )
+        first = _full_rows(layout)[0]
+        problem, otherwise = "this row may be a header.", f" If it is a triple, {cure}."
+        raise _which_columns(Sheet(layout.table, first), problem, first.line, otherwise)
+
+
+def _full_rows(layout: Layout) -> list[Row]:
+    return [row for row in layout.sample if row.filled >= min(len(layout.roles), 3)]
 
 
 def _may_be_header(layout: Layout) -> bool:
-    """Whether the first row differs from the rest: in its words, its look, or its lack of links."""
-    if len(layout.sample) < 2:
+    """Whether nothing shows that the first row is a triple, in a table that could show it."""
+    roles = {role: column for role, column in layout.roles.items() if role != PROBABILITY}
+    if len(rows := _full_rows(layout)) < 2:
         return False
-    (first, *below), columns = layout.sample, layout.columns
-    if any(re.search(r"^[\d\W]|[:/]|\d\d", first.cell(column)) for column in columns):
+    (first, *below), columns = rows, list(roles.values())
+    if any(re.search(r"^[\d\W]|[:/]|\d\d", first.cell(column).lstrip("#")) for column in columns):
         return False
-    recurring = _recurring(first, columns, below)
+    recurring = _recurring(first, roles, below)
     if headings_of(first.cells):
         return recurring < 2
     odd = [_look(first.cell(c)) not in {_look(row.cell(c)) for row in below} for c in columns]
-    if all(odd) or recurring:
-        return all(odd)
-    has_only_gap = below[0].line > first.line + 1 and below[-1].line - below[0].line < len(below)
-    # In a few rows, a relation that recurs is no sign that the first row should share a name.
-    linking = columns if len(below) >= 10 else columns[::2]
-    uses = Counter(name for row in below for name in set(map(row.cell, linking)))
-    are_linked = len(below) >= 3 and all(any(uses[r.cell(c)] > 1 for c in linking) for r in below)
-    if not (has_only_gap or are_linked or (odd[1] and first.cell(columns[1])[:1].isupper())):
+    if all(odd) or (odd[0] and odd[-1] and len(below) > 2):
+        return True
+    if recurring:
         return False
-    return not _recurring(first, columns, (row for row in layout.table if row.line > first.line))
+    # Of two or three rows, any may well share no name. Then only the rest's likeness is a sign.
+    repeats = max(Counter(row.cell(c) for row in below for c in columns).values()) > 1
+    has_only_gap = below[0].line > first.line + 1 and below[-1].line - below[0].line < len(below)
+    if not (
+        len(below) > 2
+        or repeats
+        or has_only_gap
+        or (odd[1] and first.cell(columns[1])[:1].isupper())
+    ):
+        return False
+    return not _recurring(first, roles, (row for row in layout.table if row.line > first.line))
 
 
 def _look(cell: str) -> tuple[bool, bool]:

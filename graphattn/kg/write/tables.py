@@ -4,13 +4,16 @@ A graph with weak statements gets a column of probabilities.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import starmap
+from typing import Any
 
 from graphattn.errors import InputError
 from graphattn.files.table import Table, table_text
+from graphattn.kg.labels import NAMING
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
+from graphattn.kg.read.options import Options
 from graphattn.kg.read.triple_table import BRACKETED, PLAIN_TEXT, triples_of
 from graphattn.kg.statements import Statement, Statements
 from graphattn.kg.truths import Truth
@@ -29,33 +32,45 @@ def table(graph: Statements, separator: str) -> Iterator[str]:
     for text in filter(re.compile("\0|\n\ufeff").search, texts):
         raise InputError(f"A table cannot hold {text[:60]!r}. Save as Turtle or N-Triples.")
 
+    header, rows = rows_of(graph)
+    for row in rows if PROBABILITY in header else ():
+        place = header.index(PROBABILITY)
+        row[place:] = (repr(value).lower() for value in row[place:])
+    text = table_text([header, *rows], separator)
+    first, _, body = text.partition("\n")
+    yield body if first == "\t".join(ROLES) and _reads_back(body, len(graph.triples)) else text
+
+
+def rows_of(graph: Statements) -> tuple[list[str], list[list[Any]]]:
+    """The header and the rows that read back as this graph. All is text but the truths."""
+    names = [*graph.entities, *graph.predicates]
     doubled = {name: f"<{name}>" for name in filter(BRACKETED.fullmatch, names)}
     graph = graph.renamed(doubled, doubled)
-    header = [*ROLES, *LITERAL_COLUMNS] if graph.literals else list(ROLES)
+    # Without a datatype column, the tail of rdfs:label would be read as text.
+    has_tags = bool(graph.literals) or not NAMING.isdisjoint(graph.relations)
+    header = [*ROLES, *LITERAL_COLUMNS] if has_tags else list(ROLES)
     while header[1] in graph.relations:  # A row that repeats the header is not read.
         header[1] += "_"
-    is_weighed = graph.truths is not None
-    notes = [name for name in NOTES if graph.truths is not None and graph.truths[name].any()]
-    header += [PROBABILITY] * is_weighed + notes
+    weighing = [] if graph.truths is None else [PROBABILITY]
+    weighing += [name for name in NOTES if graph.truths is not None and graph.truths[name].any()]
 
-    def cells(row: Statement, truth: Truth) -> Sequence[str]:
+    def cells(row: Statement, truth: Truth) -> list[Any]:
         head, relation, tail = row
         if isinstance(tail, str):
-            ends = [tail, *["", ""] * bool(graph.literals)]
+            ends = [tail, *["", ""] * has_tags]
         else:
             ends = [tail.text, tail.datatype or PLAIN_TEXT * (not tail.language), tail.language]
-        if is_weighed:
-            ends += [repr(truth.probability), *(str(getattr(truth, n)).lower() for n in notes)]
-        return head, relation, *ends
+        return [head, relation, *ends, *(getattr(truth, name) for name in weighing)]
 
-    text = table_text([header, *starmap(cells, graph.with_truths())], separator)
-    first, _, rows = text.partition("\n")
-    yield rows if first == "\t".join(ROLES) and _reads_back(rows, len(graph.triples)) else text
+    return header + weighing, list(starmap(cells, graph.with_truths()))
 
 
 def _reads_back(rows: str, count: int) -> bool:
     """Other tools expect TSV triples to have no header, so one only prevents a misread."""
     looks_like_rdf = not all(re.match(r"[\w/]", row) for row in rows.split("\n", 4)[:-1])
     with suppress(InputError):
-        return not looks_like_rdf and len(triples_of(Table("", rows, "\t")).triples) == count
+        return (
+            not looks_like_rdf
+            and len(triples_of(Table("", rows, "\t"), Options()).triples) == count
+        )
     return False

@@ -48,6 +48,7 @@ def grown_graph(
         "attributes": np.concatenate([kg.attribute_array[kept[size:]], *growth.attributes]),
         "prefixes": program.rules.prefixes | kg.prefixes,
         "graphs": kg.graphs,
+        "name_properties": kg.name_properties,
         "truths": column,
         "false_triples": kg.false_triples,
         "false_attributes": kg.false_attributes,
