@@ -147,10 +147,13 @@ class Schema:
     def is_assertion(self, triples: np.ndarray) -> np.ndarray:
         """Whether each triple is data about an individual.
 
-        Its tail may be a class or a property only under a relation that the data uses so.
+        A type's tail is a class. Any other tail may be a class or a property only under a relation
+        that the data uses so.
         """
         is_term, takes_terms = self._likely._is_term, self._likely._takes_terms
-        has_fitting_tail = ~is_term[triples[:, 2]] | takes_terms[triples[:, 1]]
+        has_fitting_tail = np.where(
+            is_term[triples[:, 2]], takes_terms[triples[:, 1]], ~self._is_type(triples)
+        )
         return ~self.is_axiom(triples) & ~is_term[triples[:, 0]] & has_fitting_tail
 
     @cached_property

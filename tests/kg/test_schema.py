@@ -37,6 +37,7 @@ def test_data_is_told_from_axioms_however_few_it_is(tmp_path):
     [
         ("p2 trains p1", True),
         ("p1 type Member", True),
+        ("p1 type p2", False),
         ("p1 role Member", True),
         ("p1 trains Member", False),
         ("p1 type NamedIndividual", False),
