@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from argparse import ArgumentParser, Namespace
+import warnings
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
@@ -27,10 +29,25 @@ def _add_complete_arguments(parser: ArgumentParser) -> None:
     add("--top", type=int, metavar="K", help=f"triples (default {_TOP}, or all that reach P)")
     add("--relation", metavar="R", help="only of this relation")
     add("--min-probability", type=float, default=0.0, metavar="P", help="none that is less likely")
-    add("--no-entailed", action="store_true", help="leave out what ontology and rules make certain")
+    add(
+        "--skip-relation",
+        action="append",
+        default=[],
+        metavar="R",
+        help="none of this relation; may be repeated",
+    )
+    add(
+        "--entailed",
+        action=BooleanOptionalAction,
+        help="also list what ontology and rules make certain",
+    )
     add("--why", action="store_true", help="print the reasons for each")
     add("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
-    add("--html", metavar="OUT", help="also write a page of the suggestions with their reasons")
+    add(
+        "--html",
+        metavar="OUT",
+        help="also write a page to review the suggestions, with their reasons",
+    )
 
 
 def _complete(args: Namespace) -> Result:
@@ -48,12 +65,10 @@ def _complete(args: Namespace) -> Result:
         top,
         relation=args.relation,
         min_probability=args.min_probability,
-        entailed=not args.no_entailed,
+        entailed=bool(args.entailed),
+        skip_relations=args.skip_relation,
     )
-    result = _listed(model, found, args.output)
-    if certain := sum(each.probability == 1 for each in found):
-        note = f"Entailed, and so certain: {certain:,} of these. --no-entailed leaves them out."
-        print(note, file=sys.stderr)
+    result = Result([_listed(model, found, args.output), _outlook(model, found)])
     if not (args.why or args.html is not None):
         return result
     whys = list(map(model._reasons, found[:_MAX_EXPLAINED]))
@@ -78,20 +93,23 @@ def _add_score_arguments(parser: ArgumentParser) -> None:
 def _score(args: Namespace) -> Result:
     _check_output(args, args.triples)
     rows, model = load_rows(args.triples, args), load_predictor(args)
-    from graphattn.reasoning.predictor import Suggestion
-
     try:
-        probabilities = model.score(rows)
+        found, problems = model._scored(rows)
     except InputError as error:
         raise InputError(f"{args.triples}: {error}") from None
-    entities = model.graph.entities
-    found = [
-        Suggestion(
-            entities[entities.index(h)], model._relation_name(r), entities[entities.index(t)], p
-        )
-        for (h, r, t), p in zip(rows, probabilities, strict=True)
-    ]
-    return _listed(model, found, args.output)
+    for problem in problems.values():
+        warnings.warn(f"{args.triples}: {problem} It is not scored.", stacklevel=1)
+    result = _listed(model, found, args.output)
+    result.data["unknown"] = [{"row": n + 1, "problem": text} for n, text in problems.items()]
+    return result
+
+
+def _outlook(model: LinkPredictor, found: list[Suggestion]) -> str:
+    from graphattn.reasoning.explanation.result import outlook
+
+    if not found and model._view.is_schema_relation.all():
+        return "The graph is all ontology. To complete one of its relations, pass --relation."
+    return outlook([each.probability for each in found])
 
 
 def _check_output(args: Namespace, *more_inputs: str) -> None:
@@ -106,16 +124,22 @@ def _listed(model: LinkPredictor, found: list[Suggestion], output: str | None) -
     from graphattn.cli.terminal import captions
     from graphattn.kg.write.save import save_probable
 
-    data = {"facts": [each._asdict() for each in found], "output": output}
-    if output is not None:
+    facts = [
+        each._asdict() | {"probability": None} if math.isnan(each.probability) else each._asdict()
+        for each in found
+    ]
+    data = {"facts": facts, "output": output}
+    if output is not None:  # A row with no probability would be read back as certain.
+        found = [each for each in found if not math.isnan(each.probability)]
         save_probable(found, output, model.graph.prefixes)
         return Result(f"Wrote {output}. Triples with their probabilities: {len(found):,}.", data)
     if not found:
-        return Result("No missing triple is that likely.", data)
+        return Result([], data)
     kg, names = model.graph, (model.graph.entities, model._model.relations, model.graph.entities)
     columns = [captions(kg, names[n], [each[n] for each in found]) for n in range(3)]  # type: ignore[misc]
-    rows = [(each.probability, fact(*names)) for each, *names in zip(found, *columns, strict=True)]
-    return Result([Table({"probability": "{:11.3f}", "triple": "{}"}, rows, headed=True)], data)
+    shown = ["unknown" if math.isnan(p) else f"{p:.3f}" for *_, p in found]
+    rows = [(p, fact(*names)) for p, *names in zip(shown, *columns, strict=True)]
+    return Result([Table({"probability": "{:>11}", "triple": "{}"}, rows, headed=True)], data)
 
 
 COMPLETE = Command(

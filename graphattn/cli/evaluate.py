@@ -36,7 +36,7 @@ def _run(args: Namespace) -> Result:
         raise InputError(f"Name the data too, as in: graphattn evaluate {args.model} DATA")
     from graphattn.reasoning import evaluate
 
-    metrics = evaluate(model, splits, progress=True)
+    metrics = evaluate(model, splits, by_relation=True, progress=True)
     return Result([counts({name: metrics[name] for name in _SHOWN})], metrics)
 
 

@@ -40,8 +40,8 @@ def add_model_arguments(parser: ArgumentParser, nargs: int | str = 1) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a trained model reasons over this and not its own graph; a graph is joined with it; "
-        "may be repeated",
+        help="a trained model reasons over this and not its own graph, unless it is a review; "
+        "a graph is joined with it; may be repeated",
     )
     add_reasoning_options(parser)
 
@@ -54,7 +54,9 @@ def load_predictor(args: Namespace) -> LinkPredictor:
     if model is None:
         model = pretrained_model(given_graph([first, *others], load=loader(args)), args)
     elif others:
-        model = model.on(given_graph(others, load=loader(args)))
+        kg = given_graph(others, load=loader(args))
+        is_review = len(kg.confirmed_triples) == len(kg.triple_array)
+        model = model.add(kg) if is_review else model.on(kg)
     model._shows_progress = True
     return model
 

@@ -65,6 +65,8 @@ class KnowledgeGraph:
         weak: the ``probability`` of each weak statement, by its names.
         false_triples, false_attributes: the statements of probability 0, as ids. They are known
             to be false, and are never among ``triples`` or ``attributes``.
+        confirmed_triples: those of ``triples`` that a review accepts. A review is a table with
+            the probability 1 or 0 in each row.
 
     Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
     too, so that ids do not depend on the order of the source.
@@ -92,6 +94,7 @@ class KnowledgeGraph:
         truths: ArrayLike | None = None,
         false_triples: ArrayLike = (),
         false_attributes: ArrayLike = (),
+        confirmed_triples: ArrayLike = (),
         name_properties: Iterable[str] = (),
     ) -> None:
         entities = _distinct(entities, "entities")
@@ -118,6 +121,9 @@ class KnowledgeGraph:
         self._attributes, of_attributes, self.false_attributes = _settled(
             values, given[1], false_attributes, value_sizes
         )
+        confirmed = id_rows.as_rows(confirmed_triples, link_sizes, "confirmed_triples")
+        confirmed = id_rows.sorted_unique(confirmed, link_sizes)
+        self.confirmed_triples = confirmed[id_rows.find(confirmed, self._triples) >= 0]
         links, values = self._triples, self._attributes
         if of_triples is not None and of_attributes is not None:
             links = links[of_triples["probability"] >= MIN_TRUTH]
@@ -327,6 +333,7 @@ class KnowledgeGraph:
             truths=truths,
             false_triples=self.false_triples,
             false_attributes=self.false_attributes,
+            confirmed_triples=self.confirmed_triples,
             name_properties=self.name_properties,
         )
 

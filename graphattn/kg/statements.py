@@ -36,6 +36,7 @@ class Statements:
     prefixes: dict[str, str] = field(default_factory=dict)
     graphs: dict[str, list[Statement]] = field(default_factory=dict)
     truths: np.ndarray | None = None
+    confirmed_triples: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
 
     @property
     def predicates(self) -> list[str]:
@@ -163,7 +164,10 @@ def merge(parts: Sequence[Statements]) -> Statements:
         for name, rows in (part.graphs or {"": list(part)}).items():
             graphs.setdefault(name, []).extend(rows)
     ids = entities, relations, triples, properties, literals, attributes
-    return Statements(*ids, prefixes, graphs, _truths(parts))
+    confirmed = _renumber(
+        [p.confirmed_triples for p in parts], entity_ids, relation_ids, entity_ids
+    )
+    return Statements(*ids, prefixes, graphs, _truths(parts), confirmed)
 
 
 def _truths(parts: Sequence[Statements]) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from graphattn.reasoning.splits.splitting import link_splits
 _ENTAILED = "follow from train by the ontology or the rules, or have a consequence there"
 
 
-def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dict[str, float]:
+def evaluate(
+    model: LinkPredictor, data: Data, *, by_relation: bool = False, progress: bool = False
+) -> dict[str, Any]:
     """Reason over the train triples of ``data``, and rank its test triples.
 
     Each is asked in both directions, against all entities but the other answers in train, valid
@@ -30,7 +33,7 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
         ``mrr``, ``hits@1``, ``hits@3``, ``hits@10``, ``mean_rank`` and ``queries``; how many test
         triples were left out for being ``in_train``, ``entailed`` by it through the ontology and
         the rules, or ``seen_in_training`` on other data; and how many of an ``unseen_relation``
-        earn chance.
+        earn chance. With ``by_relation``, also ``relations``: the first six for each, by name.
     """
     if not isinstance(model, LinkPredictor):
         raise InputError(
@@ -58,12 +61,13 @@ def evaluate(model: LinkPredictor, data: Data, *, progress: bool = False) -> dic
     if reasoner.model.ontology:  # What it entails is true, and so is filtered.
         kg = kg.with_triples(closure.of(kg.triple_array))
     splits = replace(splits, graph=kg, test=test)
-    return rank_test(reasoner.scores, reasoner.model.relations, splits, progress) | left_out
+    metrics = rank_test(reasoner.scores, reasoner.model.relations, splits, progress) | left_out
+    return {key: value for key, value in metrics.items() if by_relation or key != "relations"}
 
 
 def rank_test(
     score: ranking.Scorer, relations: Names, splits: Splits, progress: bool = False
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """``score`` takes the entity ids of ``splits``, and relation ids by ``relations``."""
     kg, test = splits.graph, splits.test
     truth = Graph(kg.likely().triple_array, len(kg.entities), len(kg.relations))
@@ -79,8 +83,10 @@ def rank_test(
     translation = np.concatenate([ids, np.where(ids < 0, -1, ids + len(relations))])
     scorer = _translated(score, translation, len(kg.entities))
     with Progress("ranking", progress) as shown:
-        metrics = ranking.measure(scorer, queries, truth, shown)
-    return metrics | {"queries": len(queries), "unseen_relation": len(unseen)}
+        ranks = ranking.ranks_of(scorer, queries, truth, shown)
+    relation = np.tile(test[:, 1], 2)
+    each = {kg.relations[r]: ranking.metrics(ranks[relation == r]) for r in np.unique(relation)}
+    return ranking.metrics(ranks) | {"unseen_relation": len(unseen), "relations": each}
 
 
 def _report_leak(leaked: np.ndarray, why: str) -> None:

@@ -8,7 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from graphattn.reasoning.explanation.naming import Naming
-from graphattn.reasoning.explanation.result import Explanation, PathReason, RuleReason
+from graphattn.reasoning.explanation.result import (
+    Explanation,
+    LiteralReason,
+    PathReason,
+    RuleReason,
+)
 from graphattn.reasoning.graph.index import Graph, backwards, edges_to, forwards
 from graphattn.reasoning.graph.labels import labels_of
 from graphattn.reasoning.reasoner import Reasoner
@@ -19,7 +24,7 @@ from graphattn.reasoning.rules.walks import Walker
 _CONTROLS = 5  # Random sets of other triples to compare the reasons with.
 _MIN_SHARE = 0.1  # Of the best path's, or of the best rule's weight.
 
-Weighted = TypeVar("Weighted", RuleReason, PathReason)
+Weighted = TypeVar("Weighted", RuleReason, PathReason, LiteralReason)
 
 
 def explain(
@@ -43,13 +48,14 @@ def explain(
     broken = view.violations(edges_to(query, [query[2], *ahead][:max_checked]))
     violation = broken.pop(0, None)
 
-    found = [
-        each for source in reasoner.sources for each in islice(source.reasons(query, naming), top)
-    ]
+    lifts = reasoner.lifts(query)
+    found = [each for source in reasoner.sources for each in source.reasons(query, naming, lifts)]
+    literals = _strongest([each for each in found if isinstance(each, LiteralReason)])[:top]
+    by_source = {s.name: sum(lifts.get(name, 0) for name in s.weights) for s in reasoner.sources}
     rules = [each for each in found if isinstance(each, RuleReason)]
-    paths = [each for each in found if isinstance(each, PathReason)]
+    paths = [each for each in found if isinstance(each, PathReason)][:top]
     if view.derived.truth_of(query[None])[0] == 1:  # A proof needs no other reason.
-        paths = []
+        paths, literals = [], []
     else:
         mined = [*islice(_path_rules(reasoner, miner, naming, query), top)]
         rules += _strongest([*mined, *_constant_rules(view.graph, miner, naming, query)])[:top]
@@ -61,13 +67,16 @@ def explain(
         violation=naming.proved(violation.proof) if violation else None,
         score=score,
         rank=1 + len(ahead) - len(broken),
-        sources=reasoner.lifts(query),
+        sources={
+            name: lift for name, lift in by_source.items() if round(lift, 1) or name == "attention"
+        },
         rules=rules,
         paths=_strongest(paths),
         score_without_reasons=None,
         score_without_others=None,
         labels=labels_of(view.kg, naming.short),
         _short=naming.short,
+        literals=literals,
     )
 
 

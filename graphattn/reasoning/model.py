@@ -12,14 +12,16 @@ from graphattn.reasoning.evidence.attention import Attention
 from graphattn.reasoning.evidence.embeddings import Embedded
 from graphattn.reasoning.evidence.mined import MinedVotes
 from graphattn.reasoning.evidence.mixer import Weights
+from graphattn.reasoning.evidence.numbers import Numbers
 from graphattn.reasoning.evidence.rules import OwnRules
 from graphattn.reasoning.evidence.source import Source
+from graphattn.reasoning.evidence.text import Text
 from graphattn.reasoning.graph.index import Graph, ids_among
 from graphattn.reasoning.network.attention import PathAttention
 from graphattn.reasoning.network.complex import Embeddings
 from graphattn.reasoning.network.pretrained import pretrained_network
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.splits.splitting import fingerprints
+from graphattn.reasoning.splits.fingerprints import fingerprints
 from graphattn.reasoning.view import View
 
 _FAMILIAR = 0.5  # In a graph with a smaller share of known triples, a known name is a coincidence.
@@ -45,10 +47,20 @@ class Model:
 
     def sources(self, view: View, rows: np.ndarray) -> list[Source]:
         """``rows`` is what ``embedding_rows`` gave."""
-        sources = [Attention(self.network, view.statistics), OwnRules(view)]
+        sources: list[Source] = [Attention(self.network, view.statistics)]
         if self.embeddings and (rows >= 0).any():
-            sources.insert(1, Embedded(self.embeddings, rows, self.settled(view)))
-        return [*sources, MinedVotes(self.mined, view.graph)] if self.mined else sources
+            sources.append(Embedded(self.embeddings, rows, self.settled(view)))
+        if self.mined:
+            sources.append(MinedVotes(self.mined, view.graph))
+        if self._weighs(Text) and view.values.texts:
+            sources.append(Text(view.values.texts, view.graph))
+        if self._weighs(Numbers) and view.values.measures:
+            sources.append(Numbers(view.values.measures, view.statistics))
+        return [*sources, OwnRules(view)]
+
+    def _weighs(self, source: type[Source]) -> bool:
+        """Until its weights are fitted, it has a use for every source."""
+        return not self.weights or self.weights.keys() >= source.weights.keys()
 
     def settled(self, view: View) -> Graph:
         """The answers that take no share of a query's score."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -22,19 +22,19 @@ from graphattn.kg.read.options import Columns
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
-from graphattn.reasoning import machine
-from graphattn.reasoning.calibration import probabilities
+from graphattn.reasoning import listing, machine
+from graphattn.reasoning.calibration import fitting
 from graphattn.reasoning.calibration.calibrator import Calibrator
-from graphattn.reasoning.calibration.completion import likeliest
-from graphattn.reasoning.calibration.queries import is_asked
+from graphattn.reasoning.calibration.estimator import Estimator
+from graphattn.reasoning.evidence.mixer import widened
 from graphattn.reasoning.explaining import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
-from graphattn.reasoning.graph.index import edges_to
-from graphattn.reasoning.graph.labels import labels_of, relation_names
+from graphattn.reasoning.graph.growth import grown
+from graphattn.reasoning.graph.labels import relation_names
 from graphattn.reasoning.model import Model, untrained
 from graphattn.reasoning.reasoner import Reasoner
 from graphattn.reasoning.rules.entailment import Entailment, checked_rules
-from graphattn.reasoning.storage import saved
+from graphattn.reasoning.storage import cache, saved
 from graphattn.reasoning.view import View
 
 
@@ -110,25 +110,46 @@ class LinkPredictor:
         device = machine.chosen_device(device)
         model, graph, report, calibrator = saved.load(path)
         model.network.to(device)
-        model = replace(model, ontology=model.ontology and ontology)
+        if model.ontology and not ontology:
+            model, calibrator = replace(model, ontology=False), None
         return LinkPredictor(model, graph, report, calibrator)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model folder, with the graph. An earlier model there is replaced in one step."""
-        saved.save(path, saved.Saved(self._model, self.graph, self.report, self._calibrator))
+        """Write a model folder, with the graph and its calibration. An earlier model there is
+        replaced in one step."""
+        in_a_hurry = self.report.get("stopped") in ("interrupted", "time")
+        calibrator = self._calibrator if in_a_hurry else self._estimator.calibrator
+        model = self._model if in_a_hurry else self._reasoner.model
+        saved.save(path, saved.Saved(model, self.graph, self.report, calibrator))
 
     def on(self, graph: Data) -> LinkPredictor:
         """The same model over another graph or file, whose entities may all be new."""
         kg, model = given_graph(graph), self._model
         if len(model.trained_on):
             _check_relations(kg, model.relations)
-            return LinkPredictor(model, kg, self.report, self._calibrator)
-        entailment = Entailment(model.rules, kg, ontology=model.ontology)
-        relations = relation_names(kg, [*kg.relations, *entailment.new_relations])
-        if not relations:
-            raise InputError("The graph has no triples between entities, so none can be predicted.")
-        other = LinkPredictor(replace(model, relations=relations), kg, self.report)
-        other._entailment = entailment
+            return LinkPredictor(model, kg, self.report)
+        return self._untrained_on(replace(model, relations=Names([]), weights={}), kg)
+
+    def add(self, triples: Any) -> LinkPredictor:
+        """A predictor for this graph with more statements, which keeps this one's calibration.
+
+        ``triples`` are rows of names as for ``KnowledgeGraph.from_triples``, or a graph, a file or
+        a data frame, such as a review. In rows, a name that the graph does not know is a new one.
+        """
+        kg, model = grown(self.graph, triples), self._reasoner.model
+        if len(model.trained_on):
+            _check_relations(kg, model.relations)
+            other = LinkPredictor(model, kg, self.report)
+        else:
+            other = self._untrained_on(model, kg)
+        if np.array_equal(kg.attribute_array, self.graph.attribute_array):
+            other._view = replace(other._view, values=self._view.values)
+        other._calibrator, other._shows_progress = self._estimator.calibrator, self._shows_progress
+        if not (
+            np.array_equal(kg.false_triples, self.graph.false_triples)
+            and np.array_equal(other._view.confirmed.triples, self._view.confirmed.triples)
+        ):
+            other._calibrator = fitting.review(other._reasoner, other._calibrator)
         return other
 
     def predict(
@@ -140,7 +161,7 @@ class LinkPredictor:
         top: int = 10,
         known: bool = True,
     ) -> list[Answer]:
-        """The best tails for a ``head``, or heads for a ``tail``, by ``score``.
+        """The likeliest tails for a ``head``, or heads for a ``tail``.
 
         The answers that the graph states come first, unless ``known=False`` leaves them out, and
         then those that its ontology and the rules entail. None would break a constraint.
@@ -149,17 +170,14 @@ class LinkPredictor:
         given = head if tail is None else tail
         if given is None or not (head is None or tail is None):
             raise InputError("Pass either head or tail: the model finds the other.")
-        reasoner, names = self._reasoner, self.graph.entities
+        names = self.graph.entities
         query = np.array([names.index(given), self._relation(relation, backwards=head is None)])
-        stated = reasoner.view.stated.answers(query[None])[1][: top * known].tolist()
-        ranked = ((*query.tolist(), *each) for each in reasoner.ranked(query))
-        new = self._allowed(ranked, top - len(stated))
-        rows = [*((entity, 1.0) for entity in stated), *(row[2:] for row in new)]
-        probability = self._estimate(edges_to(query, [entity for entity, _ in rows])).tolist()
-        labels = labels_of(self.graph, (names[entity] for entity, _ in rows))
+        stated = self._view.stated.answers(query[None])[1][: top * known].tolist()
+        rows = [(entity, 1.0, 1.0) for entity in stated]
+        rows += listing.best_answers(self._estimator, query, top - len(stated))
         return [
-            Answer(names[entity], score, n < len(stated), labels.get(names[entity]), probability[n])
-            for n, (entity, score) in enumerate(rows)
+            Answer(names[entity], score, n < len(stated), names.label(entity) or None, probability)
+            for n, (entity, score, probability) in enumerate(rows)
         ]
 
     def complete(
@@ -168,79 +186,106 @@ class LinkPredictor:
         *,
         relation: str | None = None,
         min_probability: float = 0.0,
-        entailed: bool = True,
+        entailed: bool = False,
+        skip_relations: Iterable[str] = (),
     ) -> list[Suggestion]:
-        """The likeliest triples that the graph does not state, best first.
+        """The likeliest triples about the data that the graph does not state, best first.
 
         Args:
             top: How many. None asks every plausible query, and needs a ``min_probability``.
-            relation: Only of this relation.
+            relation: Only of this relation, which may be one of the ontology's.
             entailed: Whether to list what the ontology and the rules make certain.
+            skip_relations: None of these relations.
         """
         if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
             raise InputError(f"min_probability is {min_probability!r}, but must be from 0 to 1.")
         if top is not None or not min_probability:
             check_count("top", top)
-        relations, names = self._model.relations, self.graph.entities
         of_data = np.flatnonzero(~self._view.is_schema_relation)
+        skipped = [skip_relations] if isinstance(skip_relations, str) else skip_relations
         wanted = of_data if relation is None else [self._relation(relation)]
+        wanted = np.setdiff1d(wanted, [self._relation(name) for name in skipped])
         self._entailment.warn_if_broken()
-        reasoner, calibrator = self._calibrated
+        estimator = self._estimator
         with self._progress("completing") as progress:
-            triples, probability = likeliest(
-                reasoner, calibrator, np.array(wanted), top, min_probability, progress
+            found = listing.best_triples(
+                estimator, wanted, top, min_probability, entailed, progress
             )
-        kept = (entailed | (probability < 1)) & self._makes_sense(triples)
-        rows = ((*triples[row].tolist(), float(probability[row])) for row in np.flatnonzero(kept))
-        return [
-            Suggestion(names[h], relations[r], names[t], p)
-            for h, r, t, p in self._allowed(rows, len(triples) if top is None else top)
-        ]
+        return self._named(*found)
 
     def score(self, triples: Any, *, columns: Columns | None = None) -> list[float]:
         """The probability of each (head, relation, tail) in a list, a file or a data frame.
 
         It is 1 for what the graph states or entails, and 0 for what it knows to be false, or what
-        would break a constraint.
+        would break a constraint. A row with a name that the graph lacks gets NaN, and a warning
+        that names it. If every row has one, that is an error.
         """
-        ids = []
-        for position, triple in enumerate(triple_rows(triples, columns=columns)):
-            try:
-                ids.append(self._ids(triple))
-            except InputError as error:
-                raise InputError(f"Triple {position + 1:,} is {triple!r:.200}: {error}") from None
-        edges = np.array(ids, int).reshape(-1, 3)
-        probability = self._estimate(edges)
-        probability[self._view.are_ruled_out(edges)] = 0
-        return probability.tolist()
+        scored, problems = self._scored(triple_rows(triples, columns=columns))
+        for problem in problems.values():
+            warnings.warn(f"{problem} Its probability is NaN.", stacklevel=2)
+        return [each.probability for each in scored]
 
     def explain(
         self, head: str, relation: str, tail: str, *, side: str = "tail", top: int = 3
     ) -> Explanation:
-        """The ``top`` rules and attended paths behind a triple's score as the answer on ``side``.
+        """The ``top`` reasons of each kind for a triple's score as the answer on ``side``.
 
         A triple that the graph states is explained as if it were missing.
         """
         check_choice("side", side, ("head", "tail"))
         check_count("top", top)
-        query = self._query((head, relation, tail), backwards=side == "head")
-        reasoner, (estimator, calibrator) = self._reasoner, self._calibrated
-        (edge,) = self._view.graph.find(query[None])
-        if self._view.stated.holds(query[None])[0]:
-            stated, is_same = self._view.graph.triple_of[[edge]], estimator is reasoner
-            reasoner = reasoner.without(stated)
-            estimator = reasoner if is_same else estimator.without(stated)
-        (probability,) = probabilities.estimate(estimator, calibrator, query[None]).tolist()
-        probability *= not self._view.false.holds(query[None])[0]
-        return tested(explain(reasoner, self._view.miner, query, top, probability), reasoner, query)
+        view, query = self._view, self._query((head, relation, tail), backwards=side == "head")
+        reasoner, calibrator = self._estimator
+        if view.stated.holds(query[None])[0]:
+            reasoner = reasoner.without(view.graph.triple_of[view.graph.find(query[None])])
+        (probability,) = Estimator(reasoner, calibrator).estimate(query[None]).tolist()
+        return tested(explain(reasoner, view.miner, query, top, probability), reasoner, query)
 
     def _reasons(self, suggestion: Suggestion) -> Explanation:
         """From the side that its probability comes from, and without the costly test."""
-        asks_tail = is_asked(self._view.statistics)[self._relation(suggestion.relation)]
-        query = self._query(suggestion[:3], backwards=not asks_tail)
+        (query,) = self._view.habits.as_asked(np.array([self._ids(suggestion[:3])]))
         return explain(
             self._reasoner, self._view.miner, query, 2, suggestion.probability, max_checked=0
         )
+
+    def _scored(self, rows: Iterable[Sequence[str]]) -> tuple[list[Suggestion], dict[int, str]]:
+        """Each row in full names with its probability, and by row what is wrong with its names."""
+        rows, ids, problems = list(rows), {}, {}
+        for position, row in enumerate(rows):
+            where = f"Triple {position + 1:,} is {row!r:.200}"
+            if isinstance(row, str) or not (isinstance(row, Suggestion) or len(row) == 3):
+                raise InputError(f"{where}: a triple is a head, a relation and a tail.")
+            try:
+                ids[position] = self._ids(row)
+            except InputError as error:
+                problems[position] = f"{where}: {error}"
+        if problems and not ids:
+            raise InputError(problems[0])
+        edges, estimator = np.array([*ids.values()], int).reshape(-1, 3), self._estimator
+        with Progress("scoring", self._shows_progress and len(edges) > 1000) as progress:
+            probability = estimator.estimate(edges, progress) * ~self._view.are_ruled_out(edges)
+        known = dict(zip(ids, self._named(edges, probability), strict=True))
+        return [
+            known.get(n) or Suggestion(row[0], row[1], row[2], math.nan)
+            for n, row in enumerate(rows)
+        ], problems
+
+    def _named(self, triples: np.ndarray, probability: np.ndarray) -> list[Suggestion]:
+        entities, relations = self.graph.entities, self._model.relations
+        rows = zip(triples.tolist(), probability.tolist(), strict=True)
+        return [Suggestion(entities[h], relations[r], entities[t], p) for (h, r, t), p in rows]
+
+    def _untrained_on(self, model: Model, kg: KnowledgeGraph) -> LinkPredictor:
+        """The pretrained network takes on the graph's relations, after any that it has."""
+        entailment = Entailment(model.rules, kg, ontology=model.ontology)
+        names = dict.fromkeys([*model.relations, *kg.relations, *entailment.new_relations])
+        if not names:
+            raise InputError("The graph has no triples between entities, so none can be predicted.")
+        weights = widened(model.weights, len(names))
+        model = replace(model, relations=relation_names(kg, list(names)), weights=weights)
+        other = LinkPredictor(model, kg, self.report)
+        other._entailment = entailment
+        return other
 
     @cached_property
     def _entailment(self) -> Entailment:
@@ -248,45 +293,32 @@ class LinkPredictor:
 
     @cached_property
     def _view(self) -> View:
-        return View(self._entailment, self._model.relations, self._model.min_truth)
+        return View.of(self._entailment, self._model.relations, self._model.min_truth)
 
     @cached_property
     def _reasoner(self) -> Reasoner:
-        return Reasoner(self._model, self._view)
+        """Without training, hidden triples tell how much a graph's text and numbers count."""
+        model, values = self._model, self._view.values
+        reasoner = Reasoner(model, self._view)
+        if model.weights or not (values.texts or values.measures):
+            return reasoner
+        with self._progress("weighing") as progress:
+            weights = cache.kept(
+                "weights", model, self.graph, lambda: fitting.weigh(reasoner, progress)
+            )
+        return Reasoner(replace(model, weights=weights), self._view)
 
     @cached_property
-    def _calibrated(self) -> tuple[Reasoner, Calibrator]:
-        """Training's calibrator holds for its own graph. Any other is fitted by hiding triples,
-        and then does without the embeddings, which would have seen those."""
-        model, reasoner = self._model, self._reasoner
-        if self._calibrator and model.is_familiar_with(self.graph):
-            return reasoner, self._calibrator
-        if model.embeddings:
-            reasoner = Reasoner(replace(model, embeddings=None), self._view)
-        with self._progress("calibrating") as progress:
-            return reasoner, probabilities.calibrate(probabilities.hiding(reasoner), progress)
+    def _estimator(self) -> Estimator:
+        reasoner = self._reasoner
 
-    def _estimate(self, edges: np.ndarray) -> np.ndarray:
-        reasoner, calibrator = self._calibrated
-        with Progress("scoring", self._shows_progress and len(edges) > 1000) as progress:
-            return probabilities.estimate(reasoner, calibrator, edges, progress)
+        def fit() -> dict[str, np.ndarray]:
+            with self._progress("calibrating") as progress:
+                return fitting.review(reasoner, fitting.calibrate(reasoner, progress))._asdict()
 
-    def _allowed(self, rows: Iterator[tuple[Any, ...]], count: int) -> list[tuple[Any, ...]]:
-        """The first ``count`` rows that are not ruled out. A row starts with an edge."""
-        found: list[tuple[Any, ...]] = []
-        refused = 0
-        while len(found) < count and (tried := [*islice(rows, count - len(found) + refused)]):
-            edges = np.array([row[:3] for row in tried])
-            places = np.flatnonzero(self._makes_sense(edges))
-            places = places[~self._view.are_ruled_out(edges[places])]
-            found += [tried[place] for place in places]
-            refused += len(tried) - len(places)
-        return found[:count]
-
-    def _makes_sense(self, edges: np.ndarray) -> np.ndarray:
-        """The ontology's own terms are answers only to a question about the ontology."""
-        view, size = self._view, len(self._model.relations)
-        return view.is_schema_relation[edges[:, 1] % size] | view.are_assertions(edges)
+        if self._calibrator is None:
+            self._calibrator = Calibrator(**cache.kept("calibration", self._model, self.graph, fit))
+        return Estimator(reasoner, self._calibrator)
 
     def _progress(self, stage: str) -> Progress:
         return Progress(stage, self._shows_progress)
@@ -297,10 +329,6 @@ class LinkPredictor:
         return np.array([tail, relation + size, head] if backwards else [head, relation, tail])
 
     def _ids(self, triple: Sequence[str]) -> tuple[int, int, int]:
-        if isinstance(triple, Suggestion):
-            triple = triple[:3]
-        if isinstance(triple, str) or not hasattr(triple, "__len__") or len(triple) != 3:
-            raise InputError("A triple is a head, a relation and a tail.")
         relation, entities = self._relation(triple[1]), self.graph.entities
         return entities.index(triple[0]), relation, entities.index(triple[2])
 

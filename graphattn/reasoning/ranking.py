@@ -1,6 +1,7 @@
 """Filtered ranks, and the metrics over them."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,16 +36,23 @@ def filtered_ranks(scores: np.ndarray, queries: np.ndarray, truth: Graph) -> np.
 
 
 @torch.no_grad()
-def measure(
+def ranks_of(
     score: Scorer, queries: np.ndarray, truth: Graph, progress: Progress | None = None
-) -> dict[str, float]:
-    """MRR, Hits@k and the mean rank. Only sums outlive a batch, and ``score`` sees no answer."""
-    totals, done = np.zeros(5), 0
-    for batch in map(queries.__getitem__, batches(queries, truth.num_entities)):
-        ranks = filtered_ranks(score(batch[:, :2]), batch, truth)
-        totals += np.sum([1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10, ranks], axis=1)
-        done += len(batch)
+) -> np.ndarray:
+    """Only the ranks outlive a batch, and ``score`` sees no answer."""
+    ranks, done = np.empty(len(queries)), 0
+    for rows in batches(queries, truth.num_entities):
+        ranks[rows] = filtered_ranks(score(queries[rows, :2]), queries[rows], truth)
+        done += len(rows)
         if progress:
             progress.update(done / len(queries), f"{done:,} of {len(queries):,} queries")
-    names = ("mrr", "hits@1", "hits@3", "hits@10", "mean_rank")
-    return dict(zip(names, (totals / len(queries)).tolist(), strict=True))
+    return ranks
+
+
+def metrics(ranks: np.ndarray) -> dict[str, Any]:
+    found = {"mrr": 1 / ranks, **{f"hits@{k}": ranks <= k for k in (1, 3, 10)}, "mean_rank": ranks}
+    return {name: float(each.mean()) for name, each in found.items()} | {"queries": len(ranks)}
+
+
+def measure(score: Scorer, queries: np.ndarray, truth: Graph) -> dict[str, float]:
+    return metrics(ranks_of(score, queries, truth))

@@ -70,13 +70,11 @@ class Reasoner:
             yield from ((entity, float(scores[place])) for entity in entities.tolist())
 
     def lifts(self, query: np.ndarray) -> dict[str, float]:
-        """How far each source that has a say lifts an answer's log-odds above the average one's."""
+        """How far each feature lifts an answer's log-odds above the average entity's."""
         evidence = self.evidence(query[None])
         candidates, terms = evidence.candidates, self._terms(evidence, query[None])
         (answer,) = candidates.find(np.zeros(1, int), query[2:])
-        lifts = {n: t[answer] - np.average(t, 0, candidates.count) for n, t in terms.items()}
-        summed = {s.name: float(sum(lifts.get(n, 0) for n in s.weights)) for s in self.sources}
-        return {name: lift for name, lift in summed.items() if lift or name == "attention"}
+        return {n: float(t[answer] - np.average(t, 0, candidates.count)) for n, t in terms.items()}
 
     def _terms(self, evidence: Evidence, queries: np.ndarray) -> Features:
         entity, relation = queries[evidence.candidates.query, :2].T

@@ -9,10 +9,13 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.kg.schema import Schema
 from graphattn.logic import Violation
+from graphattn.reasoning.graph.habits import Habits
 from graphattn.reasoning.graph.index import Graph, forwards, ids_among, renumbered
 from graphattn.reasoning.graph.statistics import Statistics
+from graphattn.reasoning.graph.values import Values
 from graphattn.reasoning.rules.entailment import Entailment
 from graphattn.reasoning.rules.mining import Miner
+from graphattn.reasoning.splits.fingerprints import mixed_codes, name_codes
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,19 @@ class View:
 
     Attributes:
         withheld: triples that are no evidence, but still count as stated.
+        whole: the view that this one was made from, by taking triples out.
     """
 
     entailment: Entailment
     relations: Names
     min_truth: float
+    values: Values
     withheld: np.ndarray | None = None
+    whole: "View | None" = None
+
+    @staticmethod
+    def of(entailment: Entailment, relations: Names, min_truth: float) -> "View":
+        return View(entailment, relations, min_truth, Values(entailment.kg, min_truth))
 
     @property
     def kg(self) -> KnowledgeGraph:
@@ -45,14 +55,32 @@ class View:
         return Statistics(self.graph)
 
     @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.statistics, self.settled, self.whole.habits if self.whole else None)
+
+    def chance(self, edges: np.ndarray, salt: int = 0) -> np.ndarray:
+        """A random number from 0 to 1 for each edge, which depends on its names alone."""
+        entities, relations = self._codes
+        return mixed_codes(entities, relations + np.uint64(salt), edges) / 2.0**64
+
+    @cached_property
+    def _codes(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.whole:
+            return self.whole._codes
+        relations = name_codes(self.relations, 1), name_codes(self.relations, 2)
+        return name_codes(self.kg.entities, 1), np.concatenate(relations)
+
+    @cached_property
     def miner(self) -> Miner:
         return Miner(self.graph)
 
     @cached_property
     def is_schema_relation(self) -> np.ndarray:
-        """``[R]``: whether each relation is one that axioms are written with."""
-        schema, ids = self._schema
-        return schema.is_schema_relation[ids]
+        """``[R]``: whether each relation is one that axioms are written with, or else is only ever
+        said of the ontology's terms."""
+        (schema, ids), triples = self._schema, self.graph.triples
+        of_data = np.bincount(triples[:, 1], self.are_assertions(triples), len(ids)) > 0
+        return schema.is_schema_relation[ids] | (np.isin(range(len(ids)), triples[:, 1]) & ~of_data)
 
     def are_assertions(self, edges: np.ndarray) -> np.ndarray:
         """Whether each is about the data, and not about the ontology's own terms."""
@@ -63,6 +91,8 @@ class View:
     @cached_property
     def _schema(self) -> tuple[Schema, np.ndarray]:
         """With the id that it has for each of ``relations``."""
+        if self.whole:
+            return self.whole._schema
         names = dict.fromkeys([*self.kg.relations, *self.relations])
         kg = self.kg.with_triples(self.kg.triple_array, relations=names)
         return Schema(kg, min_truth=self.min_truth), ids_among(self.relations, kg.relations)
@@ -75,8 +105,17 @@ class View:
     @cached_property
     def false(self) -> Graph:
         """The triples of probability 0."""
-        triples = renumbered(self.kg.false_triples, self.kg.relations, self.relations)
-        return self.graph.with_triples(triples[triples[:, 1] >= 0])
+        return self._renumbered(self.kg.false_triples)
+
+    @property
+    def is_reviewed(self) -> bool:
+        """A table of ones and zeros that holds most of the graph is the graph, and no review."""
+        return 2 * len(self.kg.confirmed_triples) <= len(self.kg.triple_array)
+
+    @cached_property
+    def confirmed(self) -> Graph:
+        """The stated triples that a review has accepted."""
+        return self._renumbered(self.kg.confirmed_triples[: None if self.is_reviewed else 0])
 
     @cached_property
     def derived(self) -> Graph:
@@ -99,7 +138,7 @@ class View:
         be evidence, and do not compete with other answers."""
         rest = self.kg.with_triples(np.delete(self.kg.triple_array, self._rows[rows], 0))
         withheld = self.graph.triples[rows] if still_stated else None
-        return replace(self, entailment=self.entailment.on(rest), withheld=withheld)
+        return replace(self, entailment=self.entailment.on(rest), withheld=withheld, whole=self)
 
     def violations(self, edges: np.ndarray) -> dict[int, Violation]:
         """By row, the constraint that each would break if it alone were added to the graph."""
@@ -108,9 +147,14 @@ class View:
         broken = self.entailment.violations(triples, self.relations)
         return {int(rows[place]): violation for place, violation in broken.items()}
 
+    def are_false(self, edges: np.ndarray) -> np.ndarray:
+        """Whether each is known to be false. So is one that is not stated and whose mirror is."""
+        is_mirror = self.false.holds(self.habits.mirrored(edges)) & ~self.stated.holds(edges)
+        return self.false.holds(edges) | is_mirror
+
     def are_ruled_out(self, edges: np.ndarray) -> np.ndarray:
         """Whether each is known to be false, or would break a constraint."""
-        ruled_out = self.false.holds(edges)
+        ruled_out = self.are_false(edges)
         rows = np.flatnonzero(~ruled_out)
         ruled_out[rows[list(self.violations(edges[rows]))]] = True
         return ruled_out
@@ -121,6 +165,10 @@ class View:
         kg = self.kg
         is_known = renumbered(kg.triple_array, kg.relations, self.relations)[:, 1] >= 0
         return np.flatnonzero(is_known & (kg.triple_truth_array >= self.min_truth))
+
+    def _renumbered(self, triples: np.ndarray) -> Graph:
+        triples = renumbered(triples, self.kg.relations, self.relations)
+        return self.graph.with_triples(triples[triples[:, 1] >= 0])
 
     def _joined(self, some: np.ndarray, *more: np.ndarray | None) -> Graph:
         """``some`` are triples of ``graph``. Mostly they are all of them, and it serves again."""

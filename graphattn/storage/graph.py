@@ -26,6 +26,7 @@ def encoded(kg: KnowledgeGraph) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "graph.attributes": kg.attribute_array,
         "graph.false_triples": kg.false_triples,
         "graph.false_attributes": kg.false_attributes,
+        "graph.confirmed_triples": kg.confirmed_triples,
     }
     return names, arrays
 
@@ -46,4 +47,5 @@ def decoded(names: dict[str, Any], arrays: dict[str, np.ndarray]) -> KnowledgeGr
         truths=truth_column(*names["weak"]) if names.get("weak") else None,
         false_triples=arrays.get("graph.false_triples", ()),
         false_attributes=arrays.get("graph.false_attributes", ()),
+        confirmed_triples=arrays.get("graph.confirmed_triples", ()),
     )

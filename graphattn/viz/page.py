@@ -1,4 +1,5 @@
-"""Self-contained HTML pages. They hold no script, and their policy forbids every request."""
+"""Self-contained HTML pages. Their policy forbids every request, and every script but the one
+that saves a review."""
 
 import os
 from contextlib import suppress
@@ -12,8 +13,9 @@ from graphattn import __version__
 from graphattn.errors import InputError
 from graphattn.files.atomic import replacing
 from graphattn.reasoning.explanation.chains import chains
-from graphattn.reasoning.explanation.result import BREAKS, Explanation
+from graphattn.reasoning.explanation.result import BREAKS, LITERALS, Explanation, outlook
 from graphattn.render import Tree, adds_to
+from graphattn.viz import review
 
 PathLike = str | os.PathLike[str]
 _START = b"<!doctype html"
@@ -22,7 +24,8 @@ _START = b"<!doctype html"
 def save_page(explanation: Explanation | list[Explanation], path: PathLike) -> None:
     """Write one HTML file with a prediction or a list of them: paths drawn, rules and proofs.
 
-    It loads nothing from the network. A failure leaves an earlier file as it was.
+    A list is a review page, which saves your verdicts as a table. It loads nothing from the
+    network. A failure leaves an earlier file as it was.
     """
     for each in explanation if isinstance(explanation, list) else [explanation]:
         if not isinstance(each, Explanation):
@@ -75,6 +78,13 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= dict(
-        version=__version__, adds_to=adds_to, chains=chains, Tree=Tree, BREAKS=BREAKS
+        version=__version__,
+        adds_to=adds_to,
+        chains=chains,
+        Tree=Tree,
+        BREAKS=BREAKS,
+        LITERALS=LITERALS,
+        REVIEW=review,
+        outlook=outlook,
     )
     return environment

@@ -34,7 +34,7 @@ def test_known_facts_come_first_and_the_others_share_a_chance_of_one(model):
     )
     assert sorted(a.entity for a in answers) == list(model.graph.entities)
     assert sum(a.score for a in answers if not a.known) == pytest.approx(1)
-    assert [a.score for a in answers] == sorted((a.score for a in answers), reverse=True)
+    assert sorted(answers, key=lambda answer: -answer.probability) == answers
 
 
 def test_ids_and_a_missing_relation_change_no_score():

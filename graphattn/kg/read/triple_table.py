@@ -54,7 +54,7 @@ def triples_of(table: Table, options: Options) -> Statements:
         LINK if r is None or layout.direction is not None else ""
     )  # Gephi's Label may be empty.
 
-    collector, skipped = Collector(), []
+    collector, skipped, is_review = Collector(), [], is_weighed
     for row in layout.rows() if layout.header else _below_titles(layout):
         cells = list(map(without_apostrophe, row.cells)) if has_apostrophes else row.cells
         cells = cells if len(cells) >= needed else cells + [""] * (needed - len(cells))
@@ -66,6 +66,11 @@ def triples_of(table: Table, options: Options) -> Statements:
         fits = len(cells) <= width and not any(cells[:indent])
         if fits and head and relation and (tail or value):
             truth = _truth(layout, row) if is_weighed else CERTAIN
+            is_review = (
+                is_review
+                and truth.probability in (0, 1)
+                and bool(row.cell(layout.roles[PROBABILITY]))
+            )
             collector.add(head, relation, value or tail, truth)
             if direction is not None and row.cell(direction).casefold() not in ("", "directed"):
                 collector.add(tail, relation, head, truth)
@@ -77,6 +82,8 @@ def triples_of(table: Table, options: Options) -> Statements:
             raise _misshapen(layout, row)
     _warn_of_skipped(table, skipped)
     found = collector.finish()
+    if is_review:  # The graph takes the rejected ones out.
+        found = replace(found, confirmed_triples=found.triples)
     if not chosen:
         check_reading(layout, found)
     return as_names(unbracketed(found)) if is_sparql else unbracketed(found)

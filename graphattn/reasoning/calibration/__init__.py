@@ -1,1 +1,1 @@
-"""From scores to probabilities, and the search for a graph's likeliest missing triples."""
+"""From scores to probabilities, learned by hiding triples from the graph that is asked."""

@@ -1,139 +1,175 @@
-"""From an answer's share to the probability that its triple is true.
+"""From a guess's features to the probability that its triple is true.
 
-Two small networks are fitted on triples that were hidden from the graph. One expects how many
-answers a query lacks, from counts alone. The other corrects that number times the answer's share.
+A triple that the graph lacks may be true, so none is a sure negative. The fit therefore compares
+two samples: triples that were hidden from the graph, and the guesses about the whole graph. If
+``k`` true triples are missing for each that is stated, and a guess is true with probability ``p``,
+then hidden triples are ``p / k`` times as common as guesses with the same features. That ratio
+levels off at ``1 / k`` among the surest guesses, which tells ``k`` (Blanchard et al. 2010). In a
+complete graph, no guess looks like the surest hidden triples, so ``k`` comes out near 0.
 
-A triple that was not hidden may be true all the same, so this is learning from positive and
-unlabelled examples (Elkan and Noto 2008): a true triple outside the visible graph is among the
-hidden ones with some probability ``c``, which is fitted too. It shows in the surest predictions, of
-which only that share turn out to be hidden.
+The level only bounds ``k`` from above: where even the surest guesses are often wrong, it looks as
+if much were missing. So the groups with the lowest levels speak for the graph, and a group with a
+far higher one gets a ceiling on its probabilities.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit, log_expit
 
-from graphattn.reasoning.evidence.mixer import minimize
-from graphattn.reasoning.graph.index import backwards
-from graphattn.reasoning.graph.statistics import NUM_PROFILE_FEATURES, Statistics
+# Each feature's weight before the graph has had its say: the mean of the fits to seven public
+# graphs, but for "never" and "mirror is stated", which are set by hand.
+PRIOR = {
+    "constant": 0.86,
+    "share": 0.44,
+    "share, levelled": 0.77,
+    "sureness": 0.74,
+    "degree": -1.03,
+    "answers": 1.18,
+    "one more": 0.67,
+    "a first": 1.19,
+    "never": 0.7,
+    "has none": -0.75,
+    "answer's degree": -0.37,
+    "answer's answers": 0.81,
+    "answer's one more": 0.4,
+    "answer's a first": 0.59,
+    "answer's never": 0.7,
+    "answer's has none": -0.42,
+    "linked": 2.4,
+    "least with links": 0.65,
+    "most with links": 0.35,
+    "loop": 0.42,
+    "mirror is stated": 4.0,
+}
+# The lowest weights, so that better evidence never makes a triple less likely.
+_LOWEST = {"share": 0.3} | dict.fromkeys(
+    ("share, levelled", "sureness", "linked", "least with links", "most with links"), 0.0
+)
+_USUALLY_MISSING = 0.2  # `k`, before the graph has had its say.
+# Standard deviations of Gaussian priors: on each weight, on the logarithm of the graph's `k`, on
+# each group's departure from that, and on each group's own log-odds.
+_OF_WEIGHTS, _OF_GRAPH, _OF_GROUP, _OF_GROUP_ODDS = 0.15, 0.5, 0.4, 1.0
+# The graph's `k` is read where this share of the hidden triples has a lower one. A group is
+# believed to lack this much more than that, and no graph to lack more than the last.
+_BEST_KNOWN, _MORE_MISSING, _MOST_MISSING = 0.3, 0.05, 0.4
+_OF_VERDICTS = 0.7  # On what a review adds to all log-odds, and again on what it adds to a group's.
+_SUREST = 0.999  # Only the rules can make a triple certain.
 
-_NUM_QUERY_FEATURES, _NUM_ANSWER_FEATURES, _HIDDEN = NUM_PROFILE_FEATURES + 9, 14, 16
-_USUALLY_MISSING = 1 / 6  # Of a graph's true triples, until the data says otherwise.
-_LEAST_MISSING = 0.1  # Of as many as were hidden. Or a complete graph would have no suggestions.
-# Gaussian priors on the weights, and on the log-odds of `c`. The second is strong, because a graph
-# with no sure predictions says little about `c`.
-_PULL, _PROPENSITY_PULL = 0.5, 30.0
-_CHUNK = 64  # Relations whose statistics are in memory at once.
+
+class Sample(NamedTuple):
+    """Guesses. Group ``2r + 1`` has those of relation ``r`` whose mirror is stated, and ``2r`` its
+    others."""
+
+    features: np.ndarray  # [n, len(PRIOR)]
+    group: np.ndarray  # [n]
+    is_true: np.ndarray  # [n]: whether each was hidden, or accepted in a review
+    weight: np.ndarray  # [n]: how many guesses each stands for
 
 
-class _Correction(nn.Module):
-    """It starts at 0."""
+class Calibrator(NamedTuple):
+    """A probability is ``ceilings[group] * sigmoid(features @ weights + offsets[group])``, with
+    ``by_review[group]`` added to its log-odds. The last group stands for the relations that the
+    graph has gained since."""
 
-    def __init__(self, inputs: int) -> None:
-        super().__init__()
-        start = np.random.default_rng(0).normal(0, inputs**-0.5, (inputs + 1, _HIDDEN))
-        self.inner = nn.Parameter(torch.from_numpy(start).float())
-        self.outer = nn.Parameter(self.inner.new_zeros(_HIDDEN + inputs + 1))
+    weights: np.ndarray
+    offsets: np.ndarray
+    ceilings: np.ndarray
+    by_review: np.ndarray
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, (0, 1), value=1.0)
-        return (x @ self.inner).tanh() @ self.outer[:_HIDDEN] + x @ self.outer[_HIDDEN:]
+    @staticmethod
+    def fitted(sample: Sample, num_groups: int, hidden_share: float) -> "Calibrator":
+        """``hidden_share`` of the graph's triples were hidden for the sample. Of those with a
+        mirror, only half left it behind."""
+        features, group, is_hidden, weight = sample
+        size, prior = num_groups + 1, np.array([*PRIOR.values()])
 
-    def pull(self) -> Tensor:
-        return _PULL * (self.inner.square().sum() + self.outer.square().sum())
+        log_sampled = np.log(hidden_share / (1 + group % 2))
 
+        def loss(
+            weights: np.ndarray, graph: np.ndarray, own: np.ndarray, odds: np.ndarray
+        ) -> _Loss:
+            log_k = math.log(_USUALLY_MISSING) + graph + own[group]
+            log_odds = features @ (prior + weights) + odds[group] + log_k
+            value, slope = _logistic(log_sampled + log_expit(log_odds) - log_k, is_hidden, weight)
+            by_odds = slope * expit(-log_odds)
+            by_k = np.bincount(group, by_odds - slope, size)
+            return value, [
+                by_odds @ features,
+                by_k.sum(keepdims=True),
+                by_k,
+                np.bincount(group, by_odds, size),
+            ]
 
-class Calibrator(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lacking = _Correction(_NUM_QUERY_FEATURES)
-        self.odds = _Correction(_NUM_ANSWER_FEATURES)
-        # The log of how many true triples are missing in use, for each that was in calibration.
-        # Until it is fitted, nothing is likely.
-        self.shift = nn.Parameter(self.odds.outer.new_full((), -8.0), requires_grad=False)
-
-    @torch.no_grad()
-    def log_lacking(self, features: np.ndarray) -> np.ndarray:
-        """How many answers each query is expected to lack, from ``query_features``."""
-        return self._log_lacking(torch.from_numpy(features)).numpy()
-
-    def answer_features(
-        self, statistics: Statistics, edges: np.ndarray, log_share: np.ndarray, best: np.ndarray
-    ) -> np.ndarray:
-        """For (entity, relation, answer) rows. ``best`` is their query's highest log-share."""
-        both = edges, backwards(edges, statistics.graph.num_relations)
-        ahead, back = (query_features(statistics, each) for each in both)
-        log_share = log_share.clip(-25, 0)
-        doubt = -np.log(1.001 - np.exp(log_share))
-        columns = [log_share / 4, doubt / 2, (log_share - best).clip(-25, 0) / 4, np.exp(log_share)]
-        # Of each end: its lack, its fit as a head, its answers, and their usual number.
-        for end in (ahead, back):
-            columns += [self.log_lacking(end) / 4, end[:, 0], end[:, 6], end[:, 12], end[:, -1]]
-        return np.stack(columns, 1).astype(np.float32)
-
-    @torch.no_grad()
-    def probabilities(self, features: np.ndarray) -> np.ndarray:
-        """From ``answer_features``. Only the rules can make a triple certain."""
-        log_odds = self._log_odds(torch.from_numpy(features)) + self.shift
-        return log_odds.double().sigmoid().clamp(max=0.999).numpy()
-
-    def fit_lacking(self, features: np.ndarray, hidden: np.ndarray, weight: np.ndarray) -> None:
-        """Poisson regression on how many answers of each query were hidden."""
-        x, y, w = (torch.from_numpy(each).float() for each in (features, hidden, weight))
-
-        def objective() -> Tensor:
-            rate = self._log_lacking(x)
-            return (w @ (rate.exp() - y * rate) + self.lacking.pull()) / (1 + w @ y)
-
-        minimize(objective, list(self.lacking.parameters()), steps=60)
-
-    def fit_odds(
-        self,
-        features: np.ndarray,
-        is_hidden: np.ndarray,
-        weight: np.ndarray,
-        *,
-        hidden_share: float,
-        also_withheld: float,
-    ) -> None:
-        """``hidden_share`` is of the graph's triples. For each of those, ``also_withheld`` more are
-        unlabelled now, but will be in the graph that is asked."""
-        x, y, w = (torch.from_numpy(each).float() for each in (features, is_hidden, weight))
-        expected = -math.log(
-            _USUALLY_MISSING / (1 - _USUALLY_MISSING) / hidden_share + also_withheld
+        lowest = [_LOWEST.get(name, -np.inf) - weight for name, weight in PRIOR.items()]
+        spreads = (
+            (_OF_WEIGHTS, len(prior)),
+            (_OF_GRAPH, 1),
+            (_OF_GROUP, size),
+            (_OF_GROUP_ODDS, size),
         )
-        propensity = x.new_full((), expected).requires_grad_()  # The log-odds of `c`.
+        weights, graph, own, odds = _most_probable(loss, *spreads, lowest=lowest)
+        k = _USUALLY_MISSING * np.exp(graph + own)
+        # A triple that is missing together with its mirror is far rarer than the graph's others.
+        told = group[is_hidden & ~np.isin(group + 1, group[is_hidden & (group % 2 == 1)])]
+        of_graph = np.quantile(k[told], _BEST_KNOWN) if len(told) else _USUALLY_MISSING
+        ceilings = (min(of_graph + _MORE_MISSING, _MOST_MISSING) / k).clip(max=1)
+        return Calibrator(prior + weights, np.log(k) + odds, ceilings, np.zeros(size))
 
-        def objective() -> Tensor:
-            log_hidden = F.logsigmoid(self._log_odds(x)) + F.logsigmoid(propensity)
-            log_not = torch.log1p(-log_hidden.exp().clamp(max=1 - 1e-6))
-            pull = self.odds.pull() + _PROPENSITY_PULL * (propensity - expected) ** 2
-            return (pull - w @ (y * log_hidden + (1 - y) * log_not)) / (1 + w @ y)
+    def reviewed(self, verdicts: Sample) -> "Calibrator":
+        """Shifted so that the probabilities of the reviewed triples fit their verdicts."""
+        size, group = len(self.offsets), verdicts.group.clip(max=len(self.offsets) - 1)
+        before = self._log_odds(verdicts.features, group)
 
-        minimize(objective, [*self.odds.parameters(), propensity], steps=80)
-        c = float(propensity.detach().sigmoid())
-        self.shift.fill_(math.log(max(1 - c * (1 + also_withheld), c * _LEAST_MISSING)))
+        def loss(graph: np.ndarray, own: np.ndarray) -> _Loss:
+            value, slope = _logistic(before + graph + own[group], verdicts.is_true, verdicts.weight)
+            return value, [slope.sum(keepdims=True), np.bincount(group, slope, size)]
 
-    def _log_lacking(self, features: Tensor) -> Tensor:
-        return (2 * features[:, 6] - 3 + self.lacking(features)).clamp(-20, 10)
+        graph, own = _most_probable(loss, (_OF_VERDICTS, 1), (_OF_VERDICTS, size))
+        return self._replace(by_review=graph + own)
 
-    def _log_odds(self, features: Tensor) -> Tensor:
-        log_share, doubt, log_lacking = 4 * features[:, 0], 2 * features[:, 1], 4 * features[:, 4]
-        return log_share + doubt + log_lacking + 1 + self.odds(features)
+    def probabilities(self, features: np.ndarray, group: np.ndarray) -> np.ndarray:
+        group = group.clip(max=len(self.offsets) - 1)
+        return expit(self._log_odds(features, group) + self.by_review[group]).clip(max=_SUREST)
 
-
-def query_features(statistics: Statistics, queries: np.ndarray) -> np.ndarray:
-    """The entity's profile, the relation's sizes, and whether the query has no answer yet."""
-    features = np.empty((len(queries), _NUM_QUERY_FEATURES), np.float32)
-    relations, which = np.unique(queries[:, 1], return_inverse=True)
-    for first in range(0, len(relations), _CHUNK):
-        rows = np.flatnonzero(which // _CHUNK == first // _CHUNK)
-        features[rows, :NUM_PROFILE_FEATURES] = statistics.profiles(
-            relations[first : first + _CHUNK], which[rows] - first, queries[rows, 0]
+    def _log_odds(self, features: np.ndarray, group: np.ndarray) -> np.ndarray:
+        log_p = log_expit(features @ self.weights + self.offsets[group]) + np.log(
+            self.ceilings[group]
         )
-    features[:, NUM_PROFILE_FEATURES:-1] = statistics.alone[queries[:, 1]]
-    features[:, -1] = features[:, 6] == 0
-    return features
+        return log_p - np.log(1e-9 - np.expm1(log_p))
+
+
+_Loss = tuple[float, list[np.ndarray]]  # With its gradient for each block of parameters.
+
+
+def _logistic(
+    log_odds: np.ndarray, is_true: np.ndarray, weight: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The summed cross-entropy, and its slope in each of the log-odds."""
+    loss = -weight @ log_expit(np.where(is_true, log_odds, -log_odds))
+    return float(loss), weight * (expit(log_odds) - is_true)
+
+
+def _most_probable(
+    loss: Callable[..., _Loss], *blocks: tuple[float, int], lowest: Sequence[float] = ()
+) -> list[np.ndarray]:
+    """The blocks of parameters that minimise the loss, under Gaussian priors around 0. Each block
+    is given as its prior's standard deviation and its size. ``lowest`` bounds the first
+    parameters."""
+    spread = np.concatenate([np.full(size, deviation) for deviation, size in blocks])
+    ends = np.cumsum([size for _, size in blocks])
+
+    def objective(standardised: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradients = loss(*np.split(standardised * spread, ends[:-1]))
+        return value + standardised @ standardised / 2, np.concatenate(
+            gradients
+        ) * spread + standardised
+
+    bounds = Bounds(np.append(lowest, np.full(len(spread) - len(lowest), -np.inf)) / spread)
+    found = minimize(
+        objective, np.zeros(len(spread)), jac=True, bounds=bounds, options={"maxiter": 500}
+    )
+    return np.split(found.x * spread, ends[:-1])

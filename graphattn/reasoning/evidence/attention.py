@@ -20,6 +20,8 @@ from graphattn.reasoning.explanation.result import PathReason
 from graphattn.reasoning.graph.statistics import Statistics
 from graphattn.reasoning.network.attention import PathAttention
 
+_LEAST_SHARE = 0.05  # Of what attention brought to the answer. A path with less is no reason.
+
 
 @dataclass(frozen=True)
 class Attention(Source):
@@ -41,6 +43,9 @@ class Attention(Source):
 
         return Proposal((attended.query, attended.entity), describe)
 
-    def reasons(self, query: np.ndarray, naming: Naming) -> Iterator[PathReason]:
+    def reasons(
+        self, query: np.ndarray, naming: Naming, lifts: dict[str, float]
+    ) -> Iterator[PathReason]:
         for share, edges in attended_paths(self.network, self.statistics, query):
-            yield PathReason(share, naming.along(list(edges)))
+            if share >= _LEAST_SHARE:
+                yield PathReason(share, naming.along(list(edges)))

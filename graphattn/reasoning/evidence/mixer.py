@@ -25,6 +25,15 @@ def weighed(features: Features, weights: Weights, relation: np.ndarray) -> Featu
     return {name: features[name] * weights[name][relation] for name in features if name in weights}
 
 
+def widened(weights: Weights, num_relations: int) -> Weights:
+    """For more relations. Each new one gets the median weights of the others."""
+    halves = {name: each.reshape(2, -1) for name, each in weights.items()}
+    return {
+        name: np.pad(each, ((0, 0), (0, num_relations - each.shape[1])), "median").ravel()
+        for name, each in halves.items()
+    }
+
+
 class Examples(NamedTuple):
     """Validation queries, each with its answer and a sample of its negatives."""
 
@@ -82,15 +91,16 @@ def fit(examples: Examples, num_relations: int, sources: Sequence[Source]) -> We
     """The weights of these sources' features. A relation departs from the shared ones as far as
     its own examples warrant."""
     names = [name for source in sources for name in source.weights]
-    source_of = [place for place, source in enumerate(sources) for _ in source.weights]
+    scales = [n if s.weighs_features_apart else s.name for s in sources for n in s.weights]
+    distinct, scale_of = np.unique(scales, return_inverse=True)
     features = torch.from_numpy(np.stack([examples.features[name] for name in names], 1)).float()
     relation = torch.from_numpy(examples.relation[examples.query])
     start = features.new_tensor([each for source in sources for each in source.weights.values()])
     shared = torch.zeros_like(start).requires_grad_()
-    own = start.new_zeros(2 * num_relations, len(sources)).requires_grad_()
+    own = start.new_zeros(2 * num_relations, len(distinct)).requires_grad_()
 
     def weights() -> Tensor:
-        return start * (shared + own[:, source_of]).clamp(max=5).exp()
+        return start * (shared + own[:, scale_of.tolist()]).clamp(max=5).exp()
 
     def objective() -> Tensor:
         scores = (weights().index_select(0, relation) * features).sum(1)

@@ -34,7 +34,9 @@ class OwnRules(Source):
         row, entity = self.view.derived.answers(queries)
         return row, entity, self.view.derived.truth_of(np.column_stack([queries[row, :2], entity]))
 
-    def reasons(self, query: np.ndarray, naming: Naming) -> Iterator[RuleReason]:
+    def reasons(
+        self, query: np.ndarray, naming: Naming, lifts: dict[str, float]
+    ) -> Iterator[RuleReason]:
         if truth := float(self.view.probable.truth_of(query[None])[0]):
             proof = self.view.entailment.exact.proof(*naming.triple(query))
             yield replace(naming.proved(proof), weight=truth)

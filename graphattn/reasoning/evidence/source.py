@@ -10,6 +10,8 @@ from graphattn.reasoning.explanation.result import Reason
 from graphattn.reasoning.graph.candidates import Candidates, Pairs
 from graphattn.reasoning.graph.index import Graph
 
+_TELLING = 0.5  # In log-odds.
+
 Features = dict[str, np.ndarray]  # By name, a number for each candidate.
 
 
@@ -29,16 +31,21 @@ class Proposal(NamedTuple):
 
 class Source:
     """``weights`` names its features, each with its weight until validation says otherwise. A
-    higher value of a feature never counts against an answer."""
+    higher value of a feature never counts against an answer. A relation scales all of them alike,
+    unless the source ``weighs_features_apart``."""
 
     name: ClassVar[str]
     weights: ClassVar[dict[str, float]]
+    weighs_features_apart: ClassVar[bool] = False
 
     def propose(self, queries: np.ndarray) -> Proposal:
         raise NotImplementedError
 
-    def reasons(self, query: np.ndarray, naming: Naming) -> Iterator[Reason]:
-        """For an (entity, relation, answer), best first. A source need not have any."""
+    def reasons(
+        self, query: np.ndarray, naming: Naming, lifts: dict[str, float]
+    ) -> Iterator[Reason]:
+        """For an (entity, relation, answer), best first. ``lifts`` has what each feature adds to
+        its log-odds. A source need not have any reasons."""
         return iter(())
 
 
@@ -49,6 +56,12 @@ def gathered(sources: Sequence[Source], queries: np.ndarray, settled: Graph) -> 
     for proposal in proposals:
         evidence.features.update(proposal.describe(evidence))
     return evidence
+
+
+def telling(lifts: dict[str, float], *features: str) -> float:
+    """What these features add to an answer's log-odds, or 0 if that is too little to mention."""
+    lift = sum(lifts.get(name, 0) for name in features)
+    return lift if lift >= _TELLING else 0.0
 
 
 def from_log_shares(name: str, log_share: np.ndarray) -> Features:

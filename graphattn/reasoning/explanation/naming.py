@@ -12,7 +12,7 @@ from graphattn.reasoning.graph.index import forwards
 from graphattn.reasoning.rules.mining import Counted
 from graphattn.reasoning.rules.text import as_rule
 from graphattn.reasoning.view import View
-from graphattn.render import printable
+from graphattn.render import caption, fact, printable
 
 
 class Naming:
@@ -31,6 +31,16 @@ class Naming:
         for names, term in ((entities, head), (relations, relation), (entities, tail)):
             self.short[names[term]] = printable(names.short(term))
         return entities[head], relations[relation], entities[tail]
+
+    def entity(self, entity: int) -> str:
+        """For a sentence."""
+        return caption(self._entities.short(entity), self._entities.label(entity))
+
+    def relation(self, relation: int) -> str:
+        return printable(self._short_relations[relation % len(self._relations)])
+
+    def fact(self, edge: np.ndarray) -> str:
+        return fact(*map(self.short.__getitem__, self.triple(edge)))
 
     def along(self, edges: list[int]) -> list[Triple]:
         return list(map(self.triple, self._graph.triples[self._graph.triple_of[edges]]))

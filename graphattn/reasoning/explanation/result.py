@@ -8,6 +8,7 @@ from graphattn.reasoning.explanation.chains import Step, Triple, chains
 from graphattn.render import Result, Table, Tree, fact, legend
 
 BREAKS = "It would break a constraint, if it were given"
+LITERALS = "Text and numbers"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,16 @@ class PathReason:
     triples: list[Triple]
 
 
-Reason = RuleReason | PathReason
+@dataclass(frozen=True)
+class LiteralReason:
+    """What the entities' texts or numbers say for the triple. ``weight`` is how far that lifts the
+    answer's log-odds."""
+
+    weight: float
+    text: str
+
+
+Reason = RuleReason | PathReason | LiteralReason
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,7 @@ class Explanation:
     score_without_others: float | None
     labels: dict[str, str]
     _short: Mapping[str, str] = field(repr=False, compare=False)
+    literals: list[LiteralReason] = field(default_factory=list)
 
     @property
     def triples(self) -> list[Triple]:
@@ -111,6 +122,7 @@ class Explanation:
         scored = "Without the constraint it would score" if self.violation else "Score"
         lifts = ", ".join(map(" ".join, self._lifts.cells))
         paths = [(path.weight, self._arrows(path.triples)) for path in self.paths]
+        literals = [(each.weight, each.text) for each in self.literals]
         names = dict.fromkeys(name for triple in (self.triple, *self.triples) for name in triple)
         parts: list[str | Result] = [
             f"Probability {self.probability:.3g}. {scored} {self.score:.3g}, "
@@ -119,6 +131,7 @@ class Explanation:
             self._rules(BREAKS, [self.violation] if self.violation else []),
             self._rules("Rules", self.rules),
             Result([Table({"share": "{:6.0%}", "path": "{}"}, paths)], title="Attended paths"),
+            Result([Table({"lift": "{:+6.1f}", "reason": "{}"}, literals)], title=LITERALS),
             legend((self._short[name], self.labels.get(name)) for name in names),
             Result(self._verdict),
         ]
@@ -165,3 +178,14 @@ class Explanation:
 
     def _fact(self, triple: Triple) -> str:
         return fact(*map(self._short.__getitem__, triple))
+
+
+def outlook(probabilities: list[float]) -> str:
+    """What a list of suggestions is worth, in a sentence."""
+    if not probabilities:
+        return "No missing triple is that likely."
+    true, listed = sum(probabilities), len(probabilities)
+    expected = f"By their probabilities, {true:,.1f} of these {listed:,} are true."
+    if max(probabilities) < 0.5:
+        return f"Nothing likely is missing: no suggestion reaches 0.5. {expected}"
+    return expected

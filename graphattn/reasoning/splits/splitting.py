@@ -1,7 +1,6 @@
 """A knowledge graph with its triples split for link prediction."""
 
 import numpy as np
-import xxhash
 
 from graphattn.datasets.graphs import (
     NO_TRIPLES,
@@ -17,6 +16,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg import rows as id_rows
 from graphattn.kg.schema import Schema
 from graphattn.reasoning.splits.closure import Closure
+from graphattn.reasoning.splits.fingerprints import fingerprints
 
 MIN_TRIPLES = 20
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.1, 10_000  # For validation, and as many again for the test.
@@ -55,24 +55,6 @@ def training_part(data: Data, *, load: Loader = KnowledgeGraph.load) -> Splits:
     except _TooSmall:
         kg = given_graph(data, load=load)
         return Splits(kg, kg.triple_array, NO_TRIPLES, NO_TRIPLES)
-
-
-def fingerprints(kg: KnowledgeGraph, triples: np.ndarray, seed: int = 0) -> np.ndarray:
-    """A random 64-bit number for each triple that depends only on its names and the seed.
-
-    Saved models rely on these numbers, and on the split that they decide.
-    """
-    entities, relations = (
-        np.array(
-            [xxhash.xxh3_64_intdigest(ascii((seed, name)).encode()) for name in names], np.uint64
-        )
-        for names in (kg.entities, kg.relations)
-    )
-    mixed = np.zeros(len(triples), np.uint64)
-    for codes, ids in zip((entities, relations, entities), triples.T, strict=True):
-        mixed = (mixed ^ codes[ids]) * np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(32)
-    return mixed
 
 
 class _TooSmall(InputError):

@@ -3,7 +3,7 @@ the encoder of ``lookup.py``, the user's weighted path rules are applied once, a
 ontology nor a fact's being certain changes a score."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,4 +61,4 @@ class _OwnRules(OwnRules):
     @cached_property
     def _chained(self) -> OwnRules:
         entailment = Entailment(self.model.rules, self.view.kg, ontology=False)
-        return OwnRules(View(entailment, self.view.relations, self.view.min_truth))
+        return OwnRules(replace(self.view, entailment=entailment))

@@ -2,8 +2,9 @@
 
 Every key is spelled out here, but for those of the ``state_dict``s and the features' names. The
 format also fixes what the numbers mean: ``r + R`` is relation ``r`` backwards, the encoder's inputs
-are those of ``graph/``, and ``trained_on`` holds ``fingerprints``. A change to any of these needs a
-new format version, and a migration beside this file.
+are those of ``graph/``, the calibrator's are in the order of its ``PRIOR``, and ``trained_on``
+holds ``fingerprints``. A change to any of these needs a new format version, and a migration beside
+this.
 """
 
 from dataclasses import asdict, fields
@@ -18,7 +19,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.kg.truths import check_min_truth
 from graphattn.logic import Rules
-from graphattn.reasoning.calibration.calibrator import Calibrator
+from graphattn.reasoning.calibration.calibrator import PRIOR, Calibrator
 from graphattn.reasoning.graph.labels import relation_names
 from graphattn.reasoning.model import Model
 from graphattn.reasoning.network.attention import PathAttention, Shape
@@ -43,10 +44,17 @@ class Saved(NamedTuple):
 
 
 def save(path: FilePath, saved: Saved) -> None:
-    model, encoder = saved.model, saved.model.network.encoder
+    settings, arrays = encoded(saved.model)
+    if saved.calibrator:
+        arrays |= {f"calibrator.{key}": each for key, each in saved.calibrator._asdict().items()}
+    names = {"embedded": list(saved.model.embedded)}
+    ARCHIVE.write(path, Contents({"report": saved.report} | settings, arrays, saved.graph, names))
+
+
+def encoded(model: Model) -> tuple[dict[str, Any], Arrays]:
+    encoder = model.network.encoder
     is_lookup = isinstance(encoder, LookupEncoder)
     settings = {
-        "report": saved.report,
         "network": asdict(model.network.shape) | ({"rank": encoder.rank} if is_lookup else {}),
         "encoder": "lookup" if is_lookup else "statistics",
         "ontology": model.ontology,
@@ -60,7 +68,6 @@ def save(path: FilePath, saved: Saved) -> None:
         "weights": model.weights,
         "embedded_weights": model.embedded_weights,
         "embeddings": model.embeddings._asdict() if model.embeddings else {},
-        "calibrator": saved.calibrator.state_dict() if saved.calibrator else {},
     }
     arrays = {
         f"{group}.{key}": torch.as_tensor(value, device="cpu").numpy()
@@ -71,7 +78,7 @@ def save(path: FilePath, saved: Saved) -> None:
     for kind in ("mined", "unchained"):
         if (rules := getattr(model, kind, None)) is not None:
             arrays |= {f"{kind}.{key}": getattr(rules, key) for key in _RULE_KEYS}
-    ARCHIVE.write(path, Contents(settings, arrays, saved.graph, {"embedded": list(model.embedded)}))
+    return settings, arrays
 
 
 def load(path: FilePath) -> Saved:
@@ -104,8 +111,9 @@ def _decoded(contents: Contents) -> Saved:
         if group := _group(kind, arrays):
             parts[kind] = _path_rules(size, group)
     calibrator = None
-    if state := _tensors("calibrator", arrays):
-        (calibrator := Calibrator()).load_state_dict(state)
+    if fitted := _group("calibrator", arrays):
+        calibrator = Calibrator(**fitted)
+        calibrator.probabilities(np.zeros((1, len(PRIOR))), np.array([2 * size]))  # It must fit.
     return Saved(
         (format_1.Format1Model if "unchained" in parts else Model)(**parts),
         contents.kg,

@@ -1,4 +1,4 @@
-"""``train``: mine rules, learn embeddings and attention, then weigh and calibrate them."""
+"""``train``: mine rules, learn embeddings and attention, then weigh them on validation triples."""
 
 import math
 import warnings
@@ -16,8 +16,7 @@ from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import machine, ranking
-from graphattn.reasoning.calibration import probabilities
-from graphattn.reasoning.calibration.calibrator import Calibrator
+from graphattn.reasoning.calibration.samples import CALIBRATION_QUERIES
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.embeddings import Embedded
 from graphattn.reasoning.graph.index import Graph, both_ways, pair_codes, renumbered
@@ -33,11 +32,12 @@ from graphattn.reasoning.rules.entailment import Entailment, checked_rules
 from graphattn.reasoning.rules.mining import MIN_SUPPORT, Miner
 from graphattn.reasoning.rules.paths import PathRules
 from graphattn.reasoning.rules.text import paths_among
-from graphattn.reasoning.splits.splitting import fingerprints, link_splits
+from graphattn.reasoning.splits.fingerprints import fingerprints
+from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.reasoning.training import fitting
 from graphattn.reasoning.view import View
 
-# The most that a stage takes of the time that is left. Calibration takes as long as the weighing.
+# The most that a stage takes of the time that is left.
 _MINING_SHARE, _EMBEDDING_SHARE, _WEIGHING_SHARE = 0.1, 0.3, 0.06
 _CHECK_QUERIES, _WEIGHING_QUERIES, _MIN_QUERIES = 1500, 8000, 64
 _MAX_RULES, _MIN_CONFIDENCE = 200, 0.01  # For each relation. Every query applies all of its rules.
@@ -104,13 +104,14 @@ class Training:
         seen = np.unique(fingerprints(kg, np.concatenate([splits.train, splits.valid])))
         self.model = replace(start, relations=relations, network=network, trained_on=seen)
 
-        self._view = View(entailment, relations, start.min_truth)
+        self._view = View.of(entailment, relations, start.min_truth)
         self.graph, self._statistics = self._view.graph, self._view.statistics
+        _ = self._view.probable  # If the rules are too many to weigh, say so before training.
         valid = _usable(renumbered(splits.valid, kg.relations, relations), self._view)
         self._valid = self.graph.with_triples(valid)
         self._truth = self.graph.with_triples(np.concatenate([self.graph.triples, valid]))
         self._queries = self._rng("validation").permutation(both_ways(valid, len(relations)))
-        self._budget = _WEIGHING_QUERIES
+        self._budget, self._has_time_to_calibrate = _WEIGHING_QUERIES, False
 
     def run(self, limit: Limit, *, mine: bool = True) -> LinkPredictor:
         with (
@@ -118,7 +119,7 @@ class Training:
             machine.keeping_freed_memory(),
             torch.enable_grad(),
         ):
-            spare, calibrator = 0.0, None
+            spare = 0.0
             if self._team.leads:
                 if mine:
                     self._mine(limit.share(_MINING_SHARE))
@@ -129,13 +130,16 @@ class Training:
             report = {"seed": self._seed, "steps": steps, "stopped": _cause(attending, steps)}
             if self._team.leads:
                 report |= self._weigh(limit)
-                calibrator = self._calibrate(limit)
                 _warn_if_cut_short(report)
-        report["seconds"] = round(limit.clock() - limit.start, 1)
         self.model.network.cpu()
-        model, report, calibrator = self._team.from_leader((self.model, report, calibrator))
+        model, report = self._team.from_leader((self.model, report))
         model.network.to(self._device)
-        return LinkPredictor(model, self._splits.graph, report, calibrator)
+        predictor = LinkPredictor(model, self._splits.graph, report)
+        predictor._shows_progress = self._shown
+        if self._has_time_to_calibrate and not limit.interrupted.is_set():
+            predictor._calibrator = predictor._estimator.calibrator
+        report["seconds"] = round(limit.clock() - limit.start, 1)
+        return predictor
 
     def _rng(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each stage, so that none depends on how far another got."""
@@ -170,7 +174,11 @@ class Training:
         each = 1.2 * (limit.clock() - started) / len(batch) + 5e-4  # With the fitting.
         affordable = int(_WEIGHING_SHARE * limit.seconds_left / each)
         self._budget = int(np.clip(affordable, _MIN_QUERIES, _WEIGHING_QUERIES))
-        asked = min(self._budget, len(self._queries)) + self._budget
+        self._has_time_to_calibrate = 2 * affordable >= CALIBRATION_QUERIES
+        asked = (
+            min(self._budget, len(self._queries))
+            + CALIBRATION_QUERIES * self._has_time_to_calibrate
+        )
         return 3 * setting_up + each * (asked + len(self._queries[: self._checked])) + 1
 
     @property
@@ -237,20 +245,6 @@ class Training:
             if limit.reached() and limit.clock() - started > _SECONDS_AFTER_INTERRUPT:
                 break
         return mixer.Examples.joined(found)
-
-    def _calibrate(self, limit: Limit) -> Calibrator | None:
-        """On the validation triples. Where they or the time are too few, the model is left to
-        calibrate itself when it is first asked."""
-        splits, valid = self._splits, self._valid
-        if limit.interrupted.is_set() or min(len(valid.triples), self._budget // 4) < _FEW_HIDDEN:
-            return None
-        with Progress("calibrating", self._shown) as shown:
-            return probabilities.calibrate(
-                [probabilities.Fold(self._reasoner(), valid)],
-                shown,
-                queries=self._budget,
-                also_withheld=len(splits.test) / len(valid.triples),
-            )
 
 
 def _avoids_linked_pairs(graph: Graph, valid: np.ndarray) -> bool:

@@ -63,8 +63,8 @@ def test_triple_that_breaks_an_axiom_has_probability_0(tmp_path, axioms, triple)
 def test_entailed_fact_is_certain_and_has_its_proof(tmp_path):
     model = LinkPredictor.pretrained(graph_of(tmp_path, ":Woman rdfs:subClassOf :Person ."))
     assert model.score([("ann", "a", "Person")]) == [1]
-    assert model.complete(1)[0][::3] == ("http://example.org/ann", 1)
-    assert model.complete(1, entailed=False)[0].probability < 1
+    assert model.complete(1, entailed=True)[0][::3] == ("http://example.org/ann", 1)
+    assert model.complete(1)[0].probability < 1
     (answer,) = model.predict(head="ann", relation="a", known=False, top=1)
     assert (answer.entity, answer.probability) == ("http://example.org/Person", 1)
     (reason,) = model.explain("ann", "a", "Person").rules
