@@ -124,7 +124,7 @@ def classifier(kg):
 
 RULES = Rules.parse(r"""
     0.9 :: shares(X, Y) :- playsFor(X, T), playsFor(Y, T), X \= Y.
-    loyal(X) :- playsFor(X, T), \+ (playsFor(X, U), playsFor(X, T), U \= T).
+    loyal(X) :- playsFor(X, T), \+ (playsFor(X, U), U \= T).
     0.8 :: senior(X) :- age(X, A), A > 60.
     0.1 :: senior(X) :- knows(X, Y), senior(Y).
     listed(X, C) :- a(X, C), playsFor(X, _).

@@ -83,6 +83,11 @@ def test_conjunctive_queries_equal_problog(seed):
         "weight(skis, 6). 1/W::pack(I) :- weight(I, W). query(pack(skis)).",
         "w(a, 0.2). P::x(Weight1); 1-P::y(Weight1) :- w(Weight1, P). z :- x(a); y(a). query(z).",
         "w(0.2). w(0.6). (P/2)::a :- w(P). query(a).",
+        "d(x). 0.3::a. 0.3::b(x). c(X) :- d(X), \\+ (a ; b(X)). query(c(x)).",
+        "n(1). n(2). n(3). 0.4::b(N) :- n(N). top(N) :- b(N), \\+ (b(M), M > N). query(top(_)).",
+        "0.5::b(2). 0.5::b(3). d(0). d(N) :- d(M), M < 3, N is M + 1, \\+ (b(K), K =:= N). "
+        "query(d(_)).",
+        "a. b. c :- forall(a, b). query(c).",
         grid(3),
     ],
 )

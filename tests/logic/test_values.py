@@ -7,6 +7,7 @@ import pytest
 
 from graphattn import KnowledgeGraph, Rules
 from graphattn.kg import Literal
+from graphattn.kg.vocabulary import OWL
 
 XSD = "http://www.w3.org/2001/XMLSchema#"
 
@@ -97,3 +98,68 @@ def test_month_after_the_31st_ends_with_its_last_day():
     assert Rules().query(KnowledgeGraph([], [], []), goal) == [
         {"D": typed("date", "2024-02-29")[0]}
     ]
+
+
+def test_a_built_in_reads_the_literal_of_the_statement_that_bound_it():
+    moments = typed("dateTime", "2021-01-01T04:00:00Z", "2020-12-31T23:00:00-05:00")
+    rows = [("ann", "born", moments[0]), ("bo", "born", moments[1]), ("b", "age", 30)]
+    kg = KnowledgeGraph.from_triples([*rows, ("a", "w", *typed("double", "3.0e1"))])
+    rules = Rules.parse("since(X, D) :- born(X, D). later(X, N) :- age(X, A), N is A + 0.")
+    facts = rules.infer(kg)
+
+    def values(query):
+        assert rules.query(kg, query) == facts.query(query)
+        return [each["V"] for each in facts.query(query)]
+
+    assert values("since(ann, D), year(D, V)") == [2021]
+    assert values("born(bo, D), since(ann, D), year(D, V)") == [2020]
+    assert sorted(values("since(X, D), year(D, V)")) == [2020, 2021]
+    assert values("age(_, A), w(_, A), datatype(A, V)") == [XSD + "integer"]
+    assert values("w(_, A), age(_, A), datatype(A, V)") == [XSD + "double"]
+    assert values("later(b, A), datatype(A, V)") == [XSD + "integer"]
+    assert values("age(V, A), \\+ w(a, A)") == []
+    assert values("w(V, 30)") == ["a"]
+    assert facts.proof("bo", "since", moments[0]).given() == [rows[1]]
+
+
+@pytest.mark.parametrize(
+    ("turtle", "violations"),
+    [
+        (':z :n "5"^^xsd:int . :a :p "5"^^xsd:negativeInteger .', 1),
+        (':a :p "5"^^xsd:int, "5"^^xsd:negativeInteger .', 1),
+        (':a :p "1e3"^^xsd:integer .', 1),
+        (':a :p "0g"^^xsd:hexBinary .', 1),
+        (':p a owl:FunctionalProperty . :a :p "0f"^^xsd:hexBinary, "0F"^^xsd:hexBinary .', 0),
+    ],
+)
+def test_a_literal_is_held_to_its_own_datatype(turtle, violations, tmp_path):
+    head = f"@prefix : <urn:x:> . @prefix xsd: <{XSD}> . @prefix owl: <{OWL}> . "
+    (tmp_path / "kg.ttl").write_text(head + turtle)
+    kg = KnowledgeGraph.load(tmp_path / "kg.ttl")
+    assert len(Rules.from_ontology(kg).infer(kg).violations) == violations
+
+
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        ("X is floor(20 / 60 * 24)", 8),
+        ("X is floor(1 / 3 * 3)", 1),
+        ("X is sign(1 / 3 * 3 - 1)", 0),
+        ("Y is 1 / 3, X is floor(Y * 3)", 1),
+        ("X is (2 / 3) ** 2 * 9", 4),
+        ("X is 1 / 3", 1 / 3),
+        ("X is -7 // 2", -3),
+        ("X is round(-2.5)", -3),
+    ],
+)
+def test_quotients_are_exact(goal, expected):
+    assert Rules().query(None, goal)[0]["X"] == expected
+
+
+def test_a_name_is_made_from_a_name_and_a_number():
+    assert Rules.parse("p(a1). r :- atom_concat(a, 1, X), p(X).").infer().truth("r") == 1
+
+
+def test_a_double_is_shown_as_python_shows_it():
+    kg = KnowledgeGraph.from_triples([("de", "area", *typed("double", "3.57114e+05"))])
+    assert str(Rules().query(kg, "area(de, A)")[0]) == "A = 357114.0"

@@ -51,7 +51,7 @@ class Clause:
     atoms: tuple[Atom, ...] = field(init=False)  # Each has a premise in the store, in this order.
 
     def __post_init__(self) -> None:
-        atoms = tuple(part for part in (*self.body, self.guard) if type(part) is Atom)
+        atoms = tuple(filter(None, map(premise_of, (*self.body, self.guard))))
         object.__setattr__(self, "atoms", atoms)
 
     @property
@@ -81,9 +81,19 @@ class Clause:
 
 @dataclass(frozen=True)
 class Subgoal(Aggregate):
-    """An aggregate with a clause for each alternative of its goal. Their heads mean nothing."""
+    """An aggregate with a clause for each alternative of its goal.
+
+    Under negation, the goal's solutions become facts of those clauses' head, which can be weighed.
+    """
 
     clauses: tuple[Clause, ...] = field(default=(), kw_only=True, compare=False)
+
+
+def premise_of(part: Condition | None) -> Atom | None:
+    """The atom whose fact a match of this condition records, if there is one."""
+    if isinstance(part, Subgoal) and part.function == NONE:
+        return Atom(part.clauses[0].head.predicate, part.arguments, negated=True)
+    return part if type(part) is Atom else None
 
 
 class Compiler:

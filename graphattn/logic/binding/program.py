@@ -1,7 +1,6 @@
 """Rules bound to one graph: resolved names, clauses that the engine can run, and their facts."""
 
 import warnings
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -91,7 +90,7 @@ class Program:
 
         self.predicates: dict[Signature, int] = {}
         self._signatures: list[Signature] = []
-        self.store = Store(2)
+        self.store = Store(2, self.terms.canonical)
         self._given_truth = given_truth
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
@@ -107,7 +106,7 @@ class Program:
         kg, pair = self.kg, (Variable("X"), Variable("Y"))
         false = [(self.predicate_of(r), h, t) for h, r, t in kg.false_triples.tolist()]
         for subject, number, literal in kg.false_attributes.tolist():
-            false.append((kg.properties[number], subject, self.terms.of_literal[literal]))
+            false.append((kg.properties[number], subject, self.terms.of_literals(literal)))
         for name, rows in groupby(sorted(false), itemgetter(0)):
             rule = Rule(None, (Atom(name, pair),), axiom=_FALSE)
             head, guard = self.compiler.hidden(pair), self.compiler.hidden(pair)
@@ -269,7 +268,7 @@ class Program:
                 self.store.give(number, kg.triple_array[rows, ::2], self._given_truth)
         if len(rows := _rows_with(kg.attribute_array, kg.properties.exact(name))):
             subjects, _, literals = kg.attribute_array[rows].T
-            terms = np.stack([subjects, self.terms.of_literal[literals]], axis=1)
+            terms = np.stack([subjects, self.terms.of_literals(literals)], axis=1)
             self._give(number, terms, len(kg.triple_array) + rows)
 
     def _give(
@@ -286,8 +285,6 @@ class Program:
     def decode(self, fact: int) -> Atom:
         name, arity = self._signatures[self.store.predicate(fact)]
         terms = [self.terms[term] for term in self.store.terms(fact, arity).tolist()]
-        if (literal := self.literal_of(fact)) is not None:
-            terms[1] = self.kg.literals[literal]
         if (name, arity) == (self.scope.type_name, 2) and isinstance(terms[1], str):
             return Atom(terms[1], (terms[0],))
         return Atom(name, tuple(terms))
@@ -296,26 +293,11 @@ class Program:
         """A given fact as the graph states it."""
         head, tail = self.store.terms(fact, 2).tolist()
         name, _ = self._signatures[self.store.predicate(fact)]
-        literal = self.literal_of(fact)
         spellings = self.scope.schema.type_relations
-        if name == self.scope.type_name and literal is None and len(spellings) > 1:
+        if name == self.scope.type_name and len(spellings) > 1:
             rows = self.kg.triple_array[(self.kg.triple_array[:, ::2] == (head, tail)).all(axis=1)]
             name = self.kg.relations[max(spellings, key=rows[:, 1].__contains__)]
-        value = self.terms[tail] if literal is None else self.kg.literals[literal]
-        return str(self.terms[head]), name, value
-
-    def literal_of(self, fact: int) -> int | None:
-        """For a given attribute, its own literal, which may not be the first of that value."""
-        name, arity = self._signatures[self.store.predicate(fact)]
-        number = self.kg.properties.exact(name)
-        if arity != 2 or number is None or self.store.rule(fact) is not None:
-            return None
-        subject, value = self.store.terms(fact, 2)
-        attributes = self.kg.attribute_array
-        start, stop = (bisect_left(attributes[:, 0], subject + step) for step in (0, 1))
-        _, numbers, literals = attributes[start:stop].T
-        fitting = literals[(numbers == number) & (self.terms.of_literal[literals] == value)]
-        return int(fitting[0]) if len(fitting) else None
+        return str(self.terms[head]), name, self.terms[tail]
 
     def show(self, part: Rule | Condition) -> str:
         """For people: with the shortest names that mean the same."""

@@ -3,14 +3,13 @@
 import math
 from bisect import bisect_left
 from collections.abc import Hashable
-from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
-from graphattn.logic.values.reading import Value, identity, is_number, read
+from graphattn.logic.values.reading import Value, as_double, identity, is_number, read
 from graphattn.logic.values.time import Duration, Moment
 
 EXACT = 2**53  # Below this, a double holds every whole number.
@@ -20,7 +19,8 @@ _UNREAD, _UNRANKED, _NUMBER, _TEXT, _DURATION, _MOMENT = range(6)
 class Terms:
     """The graph's entities keep their ids. Its literals follow, then what the rules bring.
 
-    Literals of equal value, such as ``30`` and ``"30.0"^^xsd:double``, share the id of the first.
+    Each spelling of a value has its own id, and ``canonical`` gives the one id that joins use for
+    equal values, such as ``30`` and ``"30.0"^^xsd:double``.
     """
 
     def __init__(self, kg: KnowledgeGraph) -> None:
@@ -30,6 +30,8 @@ class Terms:
         self.new_size = 0  # The memory of the new terms, in units of one stored fact's.
         self._new: dict[Hashable, int] = {}
         self._new_terms: list[str | Literal] = []
+        self._spellings: dict[Hashable, int] = {}  # The literals that are not first with a value.
+        self._canonical = np.arange(0, dtype=np.int32)
         self._read: dict[int, Value] = {}
         self._keys = np.zeros((3, 0))
 
@@ -44,38 +46,52 @@ class Terms:
         return self._new_terms[term - self.first_new]
 
     def find(self, term: str | Literal) -> int | None:
-        return self._find(term if isinstance(term, str) else identity(term))
-
-    def _find(self, key: Hashable) -> int | None:
+        """The canonical id of a name or a value."""
+        key = term if isinstance(term, str) else identity(term)
         found = self._kg.entities.exact(key) if isinstance(key, str) else self._values.get(key)
         return self._new.get(key) if found is None else found
 
     def add(self, term: str | Literal) -> int:
-        key = term if isinstance(term, str) else identity(term)
-        found = self._find(key)
-        if found is None:
-            found = self._new[key] = len(self)
-            self._new_terms.append(term)
-            self.new_size += 10 + len(term if isinstance(term, str) else term.text) // 50
-        return found
+        first = self.find(term)
+        if first is not None and (
+            isinstance(term, str) or _spelling(self[first]) == _spelling(term)
+        ):
+            return first
+        if first is None:
+            self._new[term if isinstance(term, str) else identity(term)] = len(self)
+        elif _spelling(term) in self._spellings:
+            return self._spellings[_spelling(term)]
+        else:
+            self._respell(len(self), term, first)
+        self._new_terms.append(term)
+        self.new_size += 10 + len(term if isinstance(term, str) else term.text) // 50
+        return len(self) - 1
 
-    def add_integer(self, number: int) -> int:
-        found = self._find(number)
-        return self.add(Literal.of(number)) if found is None else found
+    def of_literals(self, literals: np.ndarray) -> np.ndarray:
+        """The terms for some of the graph's literals."""
+        _ = self._values  # From now on, `canonical` knows which of them are equal.
+        return self.num_entities + literals
 
-    @cached_property
-    def of_literal(self) -> np.ndarray:
-        """The term for each of the graph's literals."""
-        return np.fromiter(map(self._values.get, self._identities), np.int64, len(self._identities))
+    def canonical(self, terms: np.ndarray) -> np.ndarray:
+        """For each term the first of equal value. It is ``terms`` itself while no two are equal."""
+        if not self._spellings:
+            return terms
+        is_known = (terms >= 0) & (terms < len(self._canonical))
+        return np.where(is_known, self._canonical.take(terms, mode="clip"), terms)
 
-    @cached_property
-    def _identities(self) -> list[Hashable]:
-        return list(map(identity, self._kg.literals))
+    def _respell(self, term: int, literal: str | Literal, first: int) -> None:
+        if term >= len(self._canonical):
+            more = np.arange(len(self._canonical), 2 * term, dtype=np.int32)
+            self._canonical = np.append(self._canonical, more)
+        self._spellings[_spelling(literal)], self._canonical[term] = term, first
 
     @cached_property
     def _values(self) -> dict[Hashable, int]:
-        ids = range(self.num_entities, self.first_new)
-        return dict(zip(reversed(self._identities), reversed(ids), strict=True))
+        values: dict[Hashable, int] = {}
+        for term, literal in enumerate(self._kg.literals, self.num_entities):
+            if (first := values.setdefault(identity(literal), term)) != term:
+                self._respell(term, literal, first)
+        return values
 
     def value(self, term: int) -> Value:
         if term not in self._read:
@@ -107,7 +123,7 @@ class Terms:
         if type(value) is int and abs(value) < EXACT:
             return _NUMBER, value, value
         if is_number(value):
-            return _NUMBER, float(Decimal(value)), math.nan
+            return _NUMBER, as_double(value), math.nan
         if isinstance(value, str):
             return _TEXT, bisect_left(self._texts, value), math.nan
         if isinstance(value, Moment):
@@ -120,3 +136,7 @@ class Terms:
     @cached_property
     def _texts(self) -> list[str]:
         return sorted([*self._kg.entities, *(literal.text for literal in self._kg.literals)])
+
+
+def _spelling(term: str | Literal) -> Hashable:
+    return term, getattr(term, "exact", None)  # Two quotients may round to one double.

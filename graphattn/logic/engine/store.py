@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -44,9 +44,14 @@ class Store:
     - A fact that is proved again with more truth is appended again, and the earlier record's
       truth turns negative: joins skip it, and proofs that rest on it can still read it.
     - A bucket's chain runs newest first.
+    - Terms with one ``canonical`` id are the same, but a fact keeps those that it was added with.
     """
 
-    def __init__(self, max_arity: int) -> None:
+    def __init__(
+        self, max_arity: int, canonical: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> None:
+        self._canonical = canonical
+        self._own: np.ndarray | None = None  # Like the records, once a term is not canonical.
         self.width = max(1 + max_arity, kernels.NARROW)
         self.size = 0
         self.num_cells = 0  # The integers that the facts and their premises take.
@@ -64,6 +69,8 @@ class Store:
         if (more := 1 + arity - self.width) > 0:
             self.width += more
             self._records = np.pad(self._records[: self.size + 1], ((0, 0), (0, more)))
+            if self._own is not None:
+                self._own = np.pad(self._own[: self.size + 1], ((0, 0), (0, more)))
             self._rehash(self.size)
 
     def _rehash(self, capacity: int) -> None:
@@ -86,9 +93,15 @@ class Store:
         if start + len(rows) > len(self._buckets):
             # While the table is small, room to spare costs less than linking all facts again.
             self._rehash((start + len(rows)) * (2 if start < _SMALL else 1))
+        keys = self._keys(rows)
         taken, premises = kernels.insert(
-            rows, truths, self._records, self.truth, self._buckets, start
+            keys, truths, self._records, self.truth, self._buckets, start
         )
+        if keys is not rows:
+            self._own = _room(
+                self._records[:start].copy() if self._own is None else self._own, start, len(taken)
+            )
+            self._own[start : start + len(taken), PREDICATE:] = rows[taken, : self.width]
         if len(taken):
             predicate = int(rows[0, 0])
             self.size += len(taken)
@@ -103,7 +116,14 @@ class Store:
         return self.find_rows(self._rows(predicate, terms))
 
     def find_rows(self, rows: np.ndarray) -> np.ndarray:
-        return kernels.find(self._records, self._buckets, rows)
+        return kernels.find(self._records, self._buckets, self._keys(rows))
+
+    def _keys(self, rows: np.ndarray) -> np.ndarray:
+        """The rows with canonical terms."""
+        terms = rows[:, 1 : self.width]
+        if (canonical := self._canonical(terms)) is terms:
+            return rows
+        return np.concatenate([rows[:, :1], canonical, rows[:, self.width :]], axis=1)
 
     def _rows(self, predicate: int | np.ndarray, terms: np.ndarray) -> np.ndarray:
         rows = np.zeros((len(terms), self.width), np.int32)
@@ -137,7 +157,8 @@ class Store:
         index = self._indexes[view, columns]
         if index.covered < size:
             if len(facts := self.between(view, index.covered, size)):
-                index.add(facts, self.terms(facts, self.width - 1).take(columns, axis=1))
+                terms = kernels.columns(self._records, facts, self.width - 1)
+                index.add(facts, terms.T.take(columns, axis=1))
             index.covered = size
         return index
 
@@ -146,9 +167,10 @@ class Store:
 
     def terms(self, facts: np.ndarray | int, arity: int) -> np.ndarray:
         """``[arity]`` for one fact, or ``[n, arity]`` with contiguous columns."""
+        records = self._records if self._own is None else self._own
         if isinstance(facts, int):
-            return self._records[facts, PREDICATE + 1 : PREDICATE + 1 + arity]
-        return kernels.columns(self._records, facts, arity).T
+            return records[facts, PREDICATE + 1 : PREDICATE + 1 + arity]
+        return kernels.columns(records, facts, arity).T
 
     def rule(self, fact: int) -> int | None:
         """The rule that derived a fact, or None for a given one."""

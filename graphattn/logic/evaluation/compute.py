@@ -96,9 +96,10 @@ class Calculator:
             values = batch.values | {step.outputs[0]: batch.column(source)}
             return Batch(values, batch.premises, batch.truth)
         one, other = batch.column(left), batch.column(right)
+        is_same = self.program.terms.canonical(one) == self.program.terms.canonical(other)
         if test.operator in IDENTITY:
-            return batch.where((one == other) == ((test.operator == "=") != test.negated))
-        signs = self.program.terms.signs(one, other)
+            return batch.where(is_same == ((test.operator == "=") != test.negated))
+        signs = np.where(is_same, 0, self.program.terms.signs(one, other))
         if len(open_ := np.flatnonzero(np.isnan(signs))):
             pairs, group = batch.take(open_).distinct([left, right])
             signs[open_] = np.array([self._sign(test, *pair) for pair in pairs.tolist()])[group]
@@ -148,7 +149,7 @@ class Calculator:
         if not step.outputs:
             return batch.where(_holds(part, gap))
         numbers, which = np.unique(right.astype(np.int64), return_inverse=True)
-        ids = np.fromiter(map(terms.add_integer, numbers.tolist()), np.int32, len(numbers))
+        ids = np.fromiter(map(terms.add, map(Literal.of, numbers.tolist())), np.int32, len(numbers))
         self.spend(len(ids))
         return Batch(batch.values | {step.outputs[0]: ids[which]}, batch.premises, batch.truth)
 
@@ -232,9 +233,9 @@ class Calculator:
         part, terms = step.part, self.program.terms
         assert isinstance(part, Subgoal)
         if not values:
-            return terms.add_integer(0) if part.function in ("count", "sum") else END
+            return terms.add(Literal.of(0)) if part.function in ("count", "sum") else END
         if part.function == "count":
-            return terms.add_integer(sum(counts))
+            return terms.add(Literal.of(sum(counts)))
         read_values = list(map(terms.value, values))
 
         def total(_: None) -> Any:

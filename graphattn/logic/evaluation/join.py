@@ -134,18 +134,23 @@ class Join:
             yield rows, facts[rows].astype(np.int64)
         elif step.keys:
             keys = batch.table([step.terms[key] for key in step.keys], len(step.keys))
-            yield from store.index(step.view, step.keys, self._stop).search(keys, low, high)
+            index = store.index(step.view, step.keys, self._stop)
+            yield from index.search(self._program.terms.canonical(keys), low, high)
         else:
             yield from _all_pairs(len(batch), store.between(step.view, low, high))
 
     def _extend(self, step: Match, batch: Batch, facts: np.ndarray) -> Batch:
-        store = self._program.store
+        store, canonical = self._program.store, self._program.terms.canonical
         truth = kernels.conjoined(batch.truth, store.truth, facts, self._weakest)
         fits = truth > 0
         for term, column in zip(step.terms, store.terms(facts, len(step.terms)).T, strict=True):
             if isinstance(term, int) or term in batch.values:
-                fits &= column == batch[term]
-            elif term != ANY:
+                fits &= canonical(column) == canonical(np.asarray(batch[term]))
+            if (
+                isinstance(term, Variable)
+                and term != ANY
+                and (term in step.binds or term not in batch.values)
+            ):
                 batch.values[term] = column
         return Batch(batch.values, batch.premises | {step.atom: facts}, truth).where(fits)
 
@@ -186,7 +191,7 @@ class Join:
         start = Batch(values | {GROUP: np.arange(len(calls))}, {}, np.ones(len(calls)))
         for alternative, steps in enumerate(step.goals):
             for batch in self.run(steps, start):
-                if (batch.truth < 1).any():
+                if step.part.function != NONE and (batch.truth < 1).any():
                     message = (
                         f"`{self._program.show(step.part)}` runs over facts that are not certain, "
                         "so it has no single value. Give it facts that have no weights."
@@ -198,15 +203,17 @@ class Join:
         part, terms = step.part, self._program.terms
         assert isinstance(part, Subgoal)
         calls, group = batch.distinct(self._program.encode(part.arguments))
+        if part.function == NONE:  # The next step negates the facts that this one adds.
+            predicate = self._program.number(part.clauses[0].head.signature)
+            for _, found in self.solutions(step, calls):
+                self._program.store.give(predicate, calls[found.values[GROUP]], found.truth)
+            return batch
         keys = list(map(tuple, calls.tolist()))
         if new := [place for place, key in enumerate(keys) if key not in step.known]:
             counted = self._tally(step, calls[new])
             for place, (values, counts) in zip(new, counted, strict=True):
                 binding: Binding = dict(zip(part.parameters, keys[place], strict=True))
-                if part.function == NONE:
-                    step.known[keys[place]] = END if values else 0
-                else:
-                    step.known[keys[place]] = self._calculator.reduce(step, binding, values, counts)
+                step.known[keys[place]] = self._calculator.reduce(step, binding, values, counts)
         results = [step.known[key] for key in keys]
         if part.result in step.as_names:
             named = (
@@ -230,7 +237,7 @@ class Join:
         part = step.part
         assert isinstance(part, Subgoal)
         columns = [GROUP, 0 if part.value is None else VALUE]
-        if len(step.goals) > 1 and part.function != NONE:  # Two may have the same solution.
+        if len(step.goals) > 1:  # Two may have the same solution.
             columns += solution_variables(part)
         tables, counts, size = [np.empty((0, len(columns)), np.int32)], [np.empty(0, np.int64)], 0
         for _, batch in self.solutions(step, calls):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from graphattn.logic.binding.clauses import VALUE, Clause, Subgoal
+from graphattn.logic.binding.clauses import VALUE, Clause, Subgoal, premise_of
 from graphattn.logic.binding.program import ANY_RELATION, Operand, Program
 from graphattn.logic.engine.store import View
 from graphattn.logic.language.safety import bound_by, is_ready
@@ -40,13 +40,17 @@ class Age(Enum):
 
 @dataclass(frozen=True)
 class Match:
-    """Find the facts of atom number ``atom``. The terms in ``keys`` have their values by then."""
+    """Find the facts of atom number ``atom``. The terms in ``keys`` have their values by then.
+
+    The variables in ``binds`` stand here first, so they take this fact's spelling of their value.
+    """
 
     atom: int
     view: View
     terms: list[Operand]
     keys: tuple[int, ...]
     age: Age
+    binds: set[Variable]
     skips_unseen: bool = False
 
 
@@ -107,6 +111,12 @@ def plan(
     uses = Counter(term for part in parts for term in part.terms)
     uses.update([*(keep or ()), *given])
     wanted = set(keep or ())
+    first_place = {
+        v: i
+        for i in sorted(places, reverse=True)
+        for v in parts[i].terms
+        if not getattr(parts[i], "negated", False)
+    }
     live = dict.fromkeys(given)
     steps: list[Step] = []
     has_duplicates = False
@@ -114,9 +124,9 @@ def plan(
         part, atom = parts[place], places.get(place, -1)
         if type(part) is not Atom:
             steps.append(_compute(program, clause, part, live))
-        elif part.negated:
-            steps.append(Absence(atom, *program.pattern(part)))
-        else:
+        if (read := premise_of(part)) and read.negated:
+            steps.append(Absence(atom, *program.pattern(read)))
+        elif type(part) is Atom:
             predicate, terms = program.pattern(part)
             keys = tuple(i for i, t in enumerate(terms) if isinstance(t, int) or t in live)
             columns = None
@@ -134,7 +144,8 @@ def plan(
             age = Age.ALL if new is None or atom > new else Age.OLD if atom < new else Age.NEW
             not_by = number if atom == 0 and _is_transitivity(clause) else None
             view = View(predicate, not_by, columns)
-            steps.append(Match(atom, view, terms, keys, age, part.signature == STATEMENT))
+            binds = {v for v in variables_of(part) if first_place[v] == place}
+            steps.append(Match(atom, view, terms, keys, age, binds, part.signature == STATEMENT))
             if columns is not None:
                 live |= dict.fromkeys(v for v in variables_of(part) if uses[v] > 1)
                 continue
@@ -151,7 +162,7 @@ def _is_tabled(program: Program, atom: Atom) -> bool:
 
 def _places_of_atoms(clause: Clause) -> list[int]:
     """Where each of ``clause.atoms`` stands in the body. The guard comes after it."""
-    return [i for i, part in enumerate((*clause.body, clause.guard)) if type(part) is Atom]
+    return [i for i, part in enumerate((*clause.body, clause.guard)) if premise_of(part)]
 
 
 def _first(clause: Clause, keep: Iterable[Term] | None, new: int | None) -> int | None:

@@ -50,7 +50,7 @@ class Best:
                 clause, "keeps one value, so its facts must be certain. Drop the weights"
             )
         column, value_of = self._table.column, self._program.terms.value
-        keys = map(tuple, np.delete(terms, column, axis=1).tolist())
+        keys = map(tuple, self._program.terms.canonical(np.delete(terms, column, axis=1)).tolist())
         winners: dict[tuple[int, ...], tuple[int, int]] = {}
         for row, (key, value) in enumerate(zip(keys, terms[:, column].tolist(), strict=True)):
             before = winners.get(key) or self._best.get(key)

@@ -1,7 +1,7 @@
 """Derived facts as the rows of a graph that keeps the ids of the graph they came from."""
 
 from collections.abc import Collection
-from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,8 @@ class _Growth:
     def __init__(self, program: Program) -> None:
         kg, terms = program.kg, program.terms
         self._program = program
-        self.entities, self.literals = list(kg.entities), list(kg.literals)
+        self.entities = list(kg.entities)
+        self.literals = dict(zip(kg.literals, count()))
         self.relations, self.properties = list(kg.relations), list(kg.properties)
         self.triples: list[Any] = []
         self.attributes: list[np.ndarray] = []
@@ -98,7 +99,6 @@ class _Growth:
         self._ids = np.concatenate(
             [np.arange(len(kg.entities)), np.arange(len(kg.literals)), np.full(len(new), -1)]
         )
-        self._spellings: dict[tuple[int, int], int] = {}
 
     def add(self, name: str, facts: np.ndarray) -> None:
         heads, tails = self._program.store.terms(facts, 2).T
@@ -113,12 +113,9 @@ class _Growth:
             self.triples.append(rows.T)
             self.facts[0].append(facts[chosen])
         if (chosen := about_entity & ~to_entity).any():
-            facts, values = facts[chosen], tails[chosen]
-            rows = self._rows(heads[chosen], _id(self.properties, name), values)
-            for row in np.flatnonzero(np.isin(values, self._respelled)):
-                rows[row, 2] = self._spelling(int(facts[row]), int(values[row]))
+            rows = self._rows(heads[chosen], _id(self.properties, name), tails[chosen])
             self.attributes.append(rows)
-            self.facts[1].append(facts)
+            self.facts[1].append(facts[chosen])
 
     def _rows(self, heads: np.ndarray, predicate: int, tails: np.ndarray) -> np.ndarray:
         rows = np.full((len(heads), 3), predicate)
@@ -131,30 +128,11 @@ class _Growth:
     def _admit(self, term: int) -> None:
         if self._ids[term] < 0:
             value = self._program.terms[term]
-            listed: list[Any] = self.literals if isinstance(value, Literal) else self.entities
-            self._ids[term] = len(listed)
-            listed.append(value)
-
-    @cached_property
-    def _respelled(self) -> np.ndarray:
-        """The values that the graph spells in more than one way."""
-        return np.flatnonzero(np.bincount(self._program.terms.of_literal) > 1)
-
-    def _spelling(self, fact: int, value: int) -> int:
-        """The literal that ``value`` was in the given statement from which the fact took it."""
-        program, store, trail = self._program, self._program.store, []
-        while (fact, value) not in self._spellings:
-            trail.append(fact)
-            sources = (p for p in store.premises(fact) if p != END)
-            source = next((p for p in sources if value in store.terms(p, store.width - 1)), None)
-            if source is None:
-                literal = program.literal_of(fact)
-                self._spellings[fact, value] = self._ids[value] if literal is None else literal
+            if isinstance(value, str):
+                self._ids[term] = len(self.entities)
+                self.entities.append(value)
             else:
-                fact = source
-        for step in trail:
-            self._spellings[step, value] = self._spellings[fact, value]
-        return self._spellings[fact, value]
+                self._ids[term] = self.literals.setdefault(Literal(*value), len(self.literals))
 
 
 def _id(names: list[str], name: str) -> int:

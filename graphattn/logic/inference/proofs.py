@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from graphattn.kg import Literal
-from graphattn.logic.binding.clauses import Clause, Subgoal
+from graphattn.logic.binding.clauses import Clause, Subgoal, premise_of
 from graphattn.logic.binding.program import ANY_RELATION
 from graphattn.logic.evaluation.batch import Batch
 from graphattn.logic.evaluation.join import Join
@@ -21,7 +21,6 @@ from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import MAX_SIZE
 from graphattn.logic.language.syntax import (
     ANY,
-    NONE,
     Atom,
     Comparison,
     Term,
@@ -102,12 +101,10 @@ class Proof:
                 yield Proof(self._truths, next(facts))
                 continue
             text = program.show(filled_in(shown, values))
-            if type(part) is Atom:
+            if premise_of(part):
                 truth, approximate = self._truths.of_one(next(facts))
                 note = shown_truth(1 - truth, approximate) if truth else "not known"
                 yield f"{text}  [{note or 'truth 1'}]"
-            elif isinstance(part, Subgoal) and part.function == NONE:
-                yield f"{text}  [not known]"
             elif isinstance(part, Subgoal):
                 yield text
                 aggregated = self._aggregated(clause, part, ids)

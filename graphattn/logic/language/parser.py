@@ -234,7 +234,8 @@ class _Reader:
             return Comparison(left, operator, right, position=_position(self._file, parts[1]))
         if node.data == "atom" and parts[0] == "use_module":
             raise self._error(node, "leave out Prolog's directives.")
-        if node.data == "atom" and parts[0] == "forall" and len(parts) == 3 and _is_goal(parts[1]):
+        is_forall = node.data == "atom" and parts[0] == "forall" and len(parts) == 3
+        if is_forall and parts[0].type == "WORD" and (_is_goal(parts[1]) or _is_word(parts[1])):
             position = _position(self._file, node)
             exception = _negation(self.body(parts[2]), position)
             return _negation((*self.body(parts[1]), exception), position)
@@ -354,9 +355,14 @@ class _Reader:
 
 def _is_goal(node: Node) -> bool:
     """Whether it cannot be an argument, so that a relation may still be called ``forall``."""
-    return node.data in ("conjunction", "disjunction") or (
+    return node.data in ("conjunction", "disjunction", "negation") or (
         node.data == "atom" and len(node.children) > 1
     )
+
+
+def _is_word(node: Node) -> bool:
+    token: Any = node.children[0]
+    return node.data == "atom" and token.type == "WORD" and not _is_variable(token)
 
 
 def _is_variable(token: Any) -> bool:

@@ -157,7 +157,7 @@ class Printer:
         return self._shorten(name, arity) if self._shorten else name
 
     def name(self, name: str) -> str:
-        if _WORD(name) and not starts_a_variable(name) and name != "not":
+        if _WORD(name) and not starts_a_variable(name) and name not in ("not", "forall"):
             return name
         for prefix, namespace in self._prefixes.items():
             if name.startswith(namespace) and _PREFIXED(
@@ -172,11 +172,14 @@ class Printer:
         return spelling.quote(name, "'")
 
     def _literal(self, literal: Literal) -> str:
-        if _NUMBER(literal.text) and spelling.number(literal.text) == literal:
+        is_numeral = _NUMBER(literal.text)
+        # For people, a double or a boolean reads back with the same value, if not the same text.
+        if self._shorten and is_numeral and literal.datatype == XSD + "double":
+            return repr(float(literal.text))
+        if self._shorten and literal in (Literal.of(True), Literal.of(False)):
             return literal.text
-        is_bare = _NUMBER(literal.text) or literal.text in ("true", "false")
-        if self._shorten and is_bare and literal.datatype in (XSD + "double", XSD + "boolean"):
-            return literal.text  # It reads back with the same value, if not the same type.
+        if is_numeral and spelling.number(literal.text) == literal:
+            return literal.text
         text = spelling.quote(literal.text, '"')
         if literal.language:
             return f"{text}@{literal.language}"

@@ -93,10 +93,11 @@ def spelled(table: dict[str, str], name: Callable[[str], str]) -> Iterator[Rule]
         return replace(map_terms(part, term), position=None)
 
     for axiom, text in table.items():
+        number, _, meaning = axiom.partition(": ")
         for rule in _parsed(text):
             head = rule.head and condition(rule.head)
             assert isinstance(head, Atom | None)
-            yield Rule(head, tuple(map(condition, rule.body)), axiom=Axiom(*axiom.split(": ", 1)))
+            yield Rule(head, tuple(map(condition, rule.body)), axiom=Axiom(number, meaning))
 
 
 @cache

@@ -4,7 +4,7 @@ Nothing here recurses, so the depth of a diagram is not limited by the stack, an
 as soon as its steps run out.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from graphattn.jit import jit
 from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground
 
 # Numba would compile a function once more for each plain constant that it is called with.
-AND, OR, NOT, _TRUE, _FALSE = map(np.int64, (0, 1, 2, TRUE, FALSE))
+AND, OR, NOT, _TRUE, _FALSE = cast("list[int]", np.array([0, 1, 2, TRUE, FALSE], np.int64))
 Node = tuple[int, int, int, int, int]
 _BOTTOM = -(2**62)  # The rank of TRUE and FALSE.
 
@@ -86,7 +86,7 @@ def _hash(a: int, b: int, c: int) -> int:
 
 
 @jit
-def combined(diagrams: Diagrams, operation: np.int64, one: int, other: int) -> int:
+def combined(diagrams: Diagrams, operation: int, one: int, other: int) -> int:
     """Both diagrams are split at the higher of their top nodes, and the halves are combined."""
     nodes, slots, results, _, steps = diagrams
     pending, found = [(one, other, False)], [FALSE]
@@ -120,7 +120,7 @@ def negation(diagrams: Diagrams, formula: int) -> int:
 
 
 @jit
-def _at_once(operation: np.int64, one: int, other: int) -> int:
+def _at_once(operation: int, one: int, other: int) -> int:
     """The result where it needs no split, or else NO."""
     if operation == NOT:  # It ignores the other operand.
         return TRUE + FALSE - one if one <= FALSE else NO
@@ -139,7 +139,7 @@ def _halves(node: Node, number: int, rank: int, outcome: int) -> tuple[int, int]
 
 
 @jit
-def joined(diagrams: Diagrams, operation: np.int64, parts: list[int]) -> int:
+def joined(diagrams: Diagrams, operation: int, parts: list[int]) -> int:
     """AND or OR of many, taken in pairs, which is cheap in either direction of the ranks."""
     while len(parts) > 1:
         odd = parts[len(parts) // 2 * 2 :]

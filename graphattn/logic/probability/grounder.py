@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -100,6 +101,8 @@ class Grounder:
         for clause in clauses:
             if clause.resolved.weight or clause.resolved.learned:
                 self._add_clause(clause, engine)
+                for goal in islice(clause.with_goals(), 1, None):  # Those in negated brackets.
+                    self._add_clause(replace(goal, guard=goal.head), engine)
         if is_first:
             weak = self._program.weak
             priors = np.where(self.is_repeated, weak["prior"], weak["probability"])
@@ -121,7 +124,8 @@ class Grounder:
                 terms = self._program.encode(clause.instance)
                 bound = [t if isinstance(t, int) or t in batch.values else END for t in terms]
                 group = self._first_alternative[clause.origin]
-                block = block._replace(group=group, keys=batch.table(bound, len(bound)))
+                keys = self._program.terms.canonical(batch.table(bound, len(bound)))
+                block = block._replace(group=group, keys=keys)
             self._add(block)
             engine.check_weak(clause, max(self._size, self._cells // 4), self._cure)
 
@@ -241,9 +245,8 @@ def matching(program: Program, predicate: int, terms: list[int | Variable]) -> n
     found, fits = store.terms(facts, len(terms)), np.ones(len(facts), bool)
     for column, term in enumerate(terms):
         if term != ANY:
-            fits &= found[:, column] == (
-                term if isinstance(term, int) else found[:, terms.index(term)]
-            )
+            wanted = np.array(term) if isinstance(term, int) else found[:, terms.index(term)]
+            fits &= program.terms.canonical(found[:, column]) == program.terms.canonical(wanted)
     return facts[fits]
 
 

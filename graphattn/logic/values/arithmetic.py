@@ -1,9 +1,9 @@
 """What ``is`` computes. A result is exact if it can be, and otherwise the nearest double."""
 
-import decimal
 import math
 from collections.abc import Callable, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal, Inexact
+from fractions import Fraction
 from typing import Any
 
 from graphattn.kg.literals import Literal
@@ -11,15 +11,16 @@ from graphattn.kg.vocabulary import XSD
 from graphattn.logic.values.reading import (
     MAX_DIGITS,
     Number,
+    Quotient,
     Value,
     compare,
     is_number,
     kind_of,
     simplest,
 )
-from graphattn.logic.values.time import DAY, Duration, Moment
+from graphattn.logic.values.time import DAY, Duration, Moment, Seconds
 
-_PRECISION = 60
+_PRECISION = 60  # The digits of an exact decimal, and of a quotient's denominator.
 _LARGEST = 10**MAX_DIGITS
 _TOO_LARGE = f"the result has over {MAX_DIGITS:,} digits"
 CONSTANTS: dict[object, Literal] = {
@@ -29,41 +30,48 @@ CONSTANTS: dict[object, Literal] = {
 
 def calculate(formula: Callable[[Any], Any], values: Any) -> str | Literal:
     """``formula(values)`` as a term. Raises a ``ValueError`` that says in words what went wrong."""
-    with decimal.localcontext(prec=_PRECISION, Emax=MAX_DIGITS) as context:
-        context.clear_flags()
-        try:
-            result = formula(values)
-        except ZeroDivisionError:
-            raise ValueError("division by zero") from None
-        except (OverflowError, decimal.Overflow):
-            raise ValueError("the result is too large") from None
-        except decimal.InvalidOperation:
-            raise ValueError("the result is not defined") from None
-        if isinstance(result, Decimal) and (context.flags[decimal.Inexact] or result.is_infinite()):
-            if result.is_finite() and math.isinf(float(result)):
-                raise ValueError("the result is too large")
-            return Literal.of(float(result))
-        return term_of(result)
+    try:
+        return term_of(formula(values))
+    except ZeroDivisionError:
+        raise ValueError("division by zero") from None
+    except OverflowError:
+        raise ValueError("the result is too large") from None
 
 
 def term_of(value: Value) -> Literal:
-    if isinstance(value, Decimal) and isinstance(value := simplest(value), Decimal):
-        return Literal(f"{value.normalize():f}", XSD + "decimal")
     if isinstance(value, Moment | Duration):
         return value.literal()
+    if isinstance(value, Decimal | Fraction) and isinstance(value := number(value), Fraction):
+        context = Context(prec=_PRECISION)
+        digits = context.divide(value.numerator, value.denominator)
+        if not context.flags[Inexact]:
+            return Literal(f"{digits:f}", XSD + "decimal")
+        quotient = Quotient(*Literal.of(float(value)))
+        quotient.exact = value
+        return quotient if value.denominator < 10**_PRECISION else Literal(*quotient)
     if isinstance(value, int) and abs(value) >= _LARGEST:
         raise ValueError(_TOO_LARGE)
+    if value != value or isinstance(value, complex):
+        raise ValueError("the result is not defined")
     return value if isinstance(value, Literal) else Literal.of(value)
 
 
-def number(value: Any) -> Number:
+def number(value: Any) -> Any:
+    """An ``int`` or a ``Fraction``, on which arithmetic is exact, or else a ``float``."""
     if not is_number(value):
         raise ValueError(f"it needs a number, but got {kind_of(value)}")
-    return value
+    if type(value) is Decimal:
+        value = Fraction(value) if value.is_finite() else float(value)
+    return int(value) if type(value) is Fraction and value.denominator == 1 else value
+
+
+def _scaled(seconds: Any, factor: Any) -> Seconds:
+    """To the nanosecond."""
+    return simplest(Decimal(round(number(seconds) * number(factor) * 10**9)).scaleb(-9))
 
 
 def _integer(value: Any) -> int:
-    if number(value) != int(value):
+    if number(value) % 1 != 0:
         raise ValueError("it needs whole numbers")
     return int(value)
 
@@ -92,9 +100,9 @@ def _multiply(one: Any, other: Any) -> Value:
     if isinstance(other, Duration):
         one, other = other, one
     if isinstance(one, Duration):
-        return Duration(_integer(one.months * number(other)), round(one.seconds * other, 9))
+        return Duration(_integer(one.months * number(other)), _scaled(one.seconds, other))
     product = number(one) * number(other)
-    if type(product) is int and abs(product) >= _LARGEST:
+    if type(product) is not float and abs(product) >= _LARGEST:
         raise ValueError(_TOO_LARGE)
     return product
 
@@ -105,13 +113,8 @@ def divide(one: Any, other: Any) -> Value:
             return divide(_seconds(one), _seconds(other))
         return divide(one.months, other.months)
     if isinstance(one, Duration):
-        seconds: Any = divide(one.seconds, other)
-        return Duration(_integer(divide(one.months, other)), round(seconds, 9))
-    if number(other) == 0:
-        raise ZeroDivisionError
-    if type(one) is int and type(other) is int and one % other == 0:
-        return one // other
-    return Decimal(number(one)) / other
+        return _multiply(one, divide(1, other))
+    return number(Fraction(1) * number(one) / number(other))
 
 
 def _truncated(one: Any, other: Any) -> int:
@@ -119,14 +122,16 @@ def _truncated(one: Any, other: Any) -> int:
     return quotient if (one < 0) == (other < 0) else -quotient
 
 
-def _power(base: Any, exponent: Any) -> Number:
-    if number(exponent) < 0 and number(base) == 0:
-        raise ZeroDivisionError
-    if type(base) is int and type(exponent) is int and exponent >= 0:
-        if abs(base) > 1 and exponent * math.log10(abs(base)) > MAX_DIGITS:
+def _power(base: Any, exponent: Any) -> Any:
+    base, exponent = number(base), number(exponent)
+    if type(base) is not float and type(exponent) is int:
+        base = Fraction(base)
+        size = max(abs(base.numerator), base.denominator)
+        if abs(exponent) * math.log10(size) <= MAX_DIGITS:
+            return base**exponent
+        if base.denominator == 1 and exponent > 0:
             raise ValueError(_TOO_LARGE)
-        return base**exponent
-    return Decimal(number(base)) ** exponent
+    return _in_doubles(math.pow)(base, exponent)
 
 
 def extreme(sign: int, values: Sequence[Any]) -> int:
@@ -140,12 +145,11 @@ def extreme(sign: int, values: Sequence[Any]) -> int:
     return best
 
 
-def _in_doubles(function: Callable[..., float]) -> Callable[..., Decimal]:
-    def compute(*values: Any) -> Decimal:
+def _in_doubles(function: Callable[..., float]) -> Callable[..., float]:
+    def compute(*values: Any) -> float:
         floats = [float(number(value)) for value in values]
-        decimal.getcontext().flags[decimal.Inexact] = True
         try:
-            return Decimal(repr(function(*floats)))
+            return function(*floats)
         except ValueError:
             raise ValueError("the result is not defined") from None
 
@@ -189,7 +193,7 @@ FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("//", 2): _truncated,
     ("div", 2): lambda a, b: _integer(a) // _integer(b),
     ("mod", 2): lambda a, b: _integer(a) % _integer(b),
-    ("rem", 2): lambda a, b: _integer(a) - _truncated(a, b) * b,
+    ("rem", 2): lambda a, b: _integer(a) - _truncated(a, b) * _integer(b),
     ("**", 2): _power,
     ("^", 2): _power,
     ("min", 2): lambda *both: both[extreme(-1, both)],
@@ -204,7 +208,7 @@ FUNCTIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("floor", 1): lambda a: math.floor(number(a)),
     ("ceiling", 1): lambda a: math.ceil(number(a)),
     ("truncate", 1): lambda a: math.trunc(number(a)),
-    ("round", 1): lambda a: int(Decimal(number(a)).to_integral_value(decimal.ROUND_HALF_UP)),
+    ("round", 1): lambda a: (compare(a, 0) or 0) * math.floor(abs(number(a)) + Fraction(1, 2)),
     ("integer", 1): lambda a: FUNCTIONS["round", 1](a),
     ("float", 1): _in_doubles(float),
     **{(name, 1): _in_doubles(getattr(math, name)) for name in _DOUBLES},

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from graphattn.kg.literals import Literal
+from graphattn.kg.literals import NUMERIC_TYPES, Literal
 from graphattn.kg.names import local_name
 from graphattn.kg.vocabulary import RDF, XSD
 from graphattn.logic.values.arithmetic import DATE_FUNCTIONS, FUNCTIONS, calculate, term_of
@@ -37,8 +37,8 @@ def _function(compute: Callable[[Any], Constant | None]) -> Builtin:
 
 
 def _like(term: Constant, text: str) -> Constant:
-    """What ``atom_`` predicates make: a name from a name, and a string from a literal."""
-    return text if isinstance(term, str) else Literal(text)
+    """What ``atom_`` predicates make: a name from a name or a number, and else a string."""
+    return text if isinstance(term, str) or term.datatype in NUMERIC_TYPES else Literal(text)
 
 
 def _string(_: Constant, text: str) -> Constant:
@@ -47,7 +47,7 @@ def _string(_: Constant, text: str) -> Constant:
 
 def _concat(make: Callable[..., Constant], start: Any, end: Any, whole: Any) -> Solutions:
     if start is not None and end is not None:
-        model = start if isinstance(start, Literal) else end
+        model = start if isinstance(_like(start, ""), Literal) else end
         yield start, end, make(model, text_of(start) + text_of(end))
         return
     text = text_of(whole)

@@ -1,8 +1,10 @@
 """The value that a name or a literal stands for, and the order of two values."""
 
+import math
 import re
 from collections.abc import Hashable
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from graphattn.kg.literals import NUMERIC_TYPES, Literal, parse_number
@@ -19,7 +21,7 @@ from graphattn.logic.values.time import (
 )
 
 MAX_DIGITS = 4000
-Number = int | Decimal
+Number = int | Decimal | Fraction | float
 # Text is a `str`. A `Literal` is one that stands for no value known here, and has no order.
 Value = Number | bool | str | Moment | Duration | Literal
 
@@ -27,6 +29,8 @@ _DECIMAL = re.compile(rf"\s*[+-]?(?=\.?[0-9])[0-9]{{0,{MAX_DIGITS}}}(\.[0-9]*)?\
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,(?![0-9]{3}$)[0-9]+")  # 1,234 may be a thousand.
 # Such as 1,234 or 31/12/2020 or $5 or 12 kg: the order of their text is not the one that is meant.
 _QUANTITY = re.compile(r"[-+]?[$£€¥]? ?[0-9][0-9.,/:' \xa0-]*(?:[%$£€¥]|(?<= )[^\W\d_]{1,3})?")
+_INTEGER = re.compile(r"\s*[+-]?[0-9]+\s*")
+_FORMS = {XSD + "decimal": _DECIMAL, XSD + "hexBinary": re.compile(r"\s*([0-9a-fA-F]{2})*\s*")}
 _BOOLEANS = {"0": False, "false": False, "1": True, "true": True}
 _FLOATS = (XSD + "double", XSD + "float")
 _STRINGS = {
@@ -54,12 +58,18 @@ DATATYPES = PARSED_TYPES.union(
 )
 
 
+class Quotient(Literal):
+    """A fraction that no decimal spells. It is shown, saved and joined as the nearest double."""
+
+    exact: Fraction
+
+
 def read(term: str | Literal) -> Value:
     """Names and plain strings count as what they spell, since a table's values are names."""
     if isinstance(term, str):
         return _spelled(term)
     if term.datatype in PARSED_TYPES:
-        return _parsed(term)
+        return term.exact if isinstance(term, Quotient) else _parsed(term)
     is_text = term.datatype in ("", XSD + "anyURI") or term.datatype in _STRINGS
     return _spelled(term.text) if is_text else term
 
@@ -100,16 +110,29 @@ def simplest(number: Decimal) -> Number:
 
 
 def is_number(value: object) -> bool:
-    return type(value) is int or type(value) is Decimal
+    return type(value) in (int, Decimal, Fraction, float)
+
+
+def as_double(number: Number) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
 
 
 def identity(literal: Literal) -> Hashable:
     """What two literals share if and only if they are the same value."""
+    if literal.datatype == XSD + "hexBinary":
+        return literal._replace(text=literal.text.strip().upper())
     if literal.datatype not in PARSED_TYPES:
         if literal.language or literal.datatype in _STRINGS:
             return Literal(literal.text, language=literal.language.lower())
         return literal
     value = _parsed(literal)
+    if literal.datatype in _INTEGER_RANGES and not (
+        _INTEGER.fullmatch(literal.text) and _is_within(value, literal.datatype)
+    ):
+        return literal
     if isinstance(value, Moment):
         return value.kind, value.instant, value.zone is None
     return (value,) if isinstance(value, bool) else value  # To Python, True is 1.
@@ -166,8 +189,7 @@ def in_datatype(literal: Literal, datatype: str) -> bool:
     if datatype in PARSED_TYPES:
         value = _parsed(literal) if literal.datatype in PARSED_TYPES else literal
         if datatype in _INTEGER_RANGES:
-            low, high = _INTEGER_RANGES[datatype]
-            return type(value) is int and low <= value <= high
+            return _is_within(value, datatype)
         if datatype in NUMERIC_TYPES:
             return is_number(value) or (literal.datatype in _FLOATS and literal.text == "NaN")
         if datatype in MOMENT_TYPES:
@@ -183,5 +205,15 @@ def in_datatype(literal: Literal, datatype: str) -> bool:
     )
 
 
+def _is_within(value: Value, datatype: str) -> bool:
+    low, high = _INTEGER_RANGES[datatype]
+    return type(value) is int and low <= value <= high
+
+
 def is_ill_typed(literal: Literal) -> bool:
-    return literal.datatype in PARSED_TYPES and not in_datatype(literal, literal.datatype)
+    """Whether its text is none of its datatype's, as with ``"1e3"^^xsd:integer``."""
+    text, datatype, _ = literal
+    form = _INTEGER if datatype in _INTEGER_RANGES else _FORMS.get(datatype)
+    if form and not form.fullmatch(text):
+        return True
+    return datatype in PARSED_TYPES and not in_datatype(literal, datatype)
