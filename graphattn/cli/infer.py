@@ -122,9 +122,10 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
     from graphattn.logic.inference.export import grown_graph
     from graphattn.logic.inference.on_demand import answers_on_demand, violations_on_demand
     from graphattn.logic.inference.truths import Truths
+    from graphattn.logic.language.parser import parse_query
 
     truths = rules._bound(kg, args.semiring, args.k, True, max_size)
-    answers = answers_on_demand(truths, args.query, strict=True)
+    answers = answers_on_demand(truths, parse_query(args.query, rules.prefixes), strict=True)
     graph, _ = grown_graph(truths, args.min_truth, given=False)
     derived = len(graph["triples"]) + len(graph["attributes"])
     size = min(max_size, _SIZE_BESIDE_A_QUERY)

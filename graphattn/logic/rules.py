@@ -13,7 +13,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
 from graphattn.kg.truths import check_min_truth
 from graphattn.kg.vocabulary import OWL, RDFS
-from graphattn.logic.language.parser import Parsed, parse_rules
+from graphattn.logic.language.parser import Parsed, parse_query, parse_rules
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import RDF
@@ -112,6 +112,7 @@ class Rules(RuleSet):
         check_min_truth(min_truth)
         truths = self._bound(kg, semiring, k, strict, max_size)
         truths.derive(truths.program.clauses)
+        truths.program.check_called()
         return Facts(truths, min_truth, strict)
 
     def query(
@@ -133,7 +134,7 @@ class Rules(RuleSet):
         from graphattn.logic.inference.on_demand import answers_on_demand  # It loads Numba.
 
         truths = self._bound(kg, semiring, k, strict, max_size)
-        return answers_on_demand(truths, text, strict=strict)
+        return answers_on_demand(truths, parse_query(text, self.prefixes), strict=strict)
 
     def _bound(
         self, kg: KnowledgeGraph | None, semiring: str, k: int | None, strict: bool, max_size: int

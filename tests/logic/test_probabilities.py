@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from graphattn import InputError, KnowledgeGraph, Rules
+from graphattn import InputError, KnowledgeGraph, RuleFunction, Rules
 from graphattn.logic.probability import marginals
 from graphattn.logic.probability.exact import Budget
 from tests.logic.probabilistic_programs import by_problog, random_text
@@ -13,6 +13,7 @@ pytestmark = IGNORE_SINGLETONS
 
 NOTHING = KnowledgeGraph([], [], [])
 WET = "0.5::rain. 0.5::sprinkler. wet :- rain. wet :- sprinkler. "
+CALM = "0.4::calm(0). 0.7::calm(D) :- D > 0, E is D - 1, calm(E). "
 
 
 def probabilities(text, **options):
@@ -88,12 +89,41 @@ def test_conjunctive_queries_equal_problog(seed):
         "0.5::b(2). 0.5::b(3). d(0). d(N) :- d(M), M < 3, N is M + 1, \\+ (b(K), K =:= N). "
         "query(d(_)).",
         "a. b. c :- forall(a, b). query(c).",
+        CALM + "query(calm(3)).",
+        CALM + "query(calm(D)) :- between(1, 4, D). evidence(calm(5), false).",
+        "0.5::heads(C). both :- heads(c1), heads(c2). query(both).",
+        "0.6::heads(_). same(C) :- heads(C), heads(C). query(same(a)). query(heads(7)).",
+        "0.5::h(C). a :- \\+ h(c1). b :- a, h(c2). c :- \\+ b, h(c3). query(c).",
+        "0.3::h(C); 0.6::t(C). x :- h(a), t(a). y :- h(a), t(b). query(x). query(y).",
+        "0.2::off(N). e(a, b). e(b, c). e(c, a). r(a). r(Y) :- r(X), e(X, Y), \\+ off(Y). "
+        "query(r(_)).",
+        "0.5::w(sun, 0); 0.5::w(rain, 0). query(w(_, 4)). evidence(w(sun, 2)). "
+        "0.6::w(sun, T); 0.4::w(rain, T) :- T > 0, S is T - 1, w(sun, S). "
+        "0.2::w(sun, T); 0.8::w(rain, T) :- T > 0, S is T - 1, w(rain, S).",
+        "P::coin(P). twice(X, Y) :- Y is 2 * X. a :- twice(0.2, P), coin(P). query(a).",
+        "0.5::h(C). c(a). c(b). none :- \\+ (c(X), h(X)). "
+        "all(N) :- \\+ (between(1, N, X), \\+ h(X)). "
+        "query(none). query(all(3)).",
+        "0.1::unused(X). 0.5::a. query(a).",
         grid(3),
     ],
 )
 def test_programs_as_people_write_them_equal_problog(text):
     assert probabilities(text) == pytest.approx(by_problog(text), abs=1e-9)
     assert Rules.parse(str(Rules.parse(text))) == Rules.parse(text)
+
+
+def test_a_later_query_or_a_layer_can_be_the_caller():
+    assert Rules.parse(CALM).query(None, "calm(3)")[0].truth == pytest.approx(0.1372)
+    facts = Rules.parse(CALM + "query(calm(1)).").infer()
+    assert facts.truth(3, "calm") == facts.query("calm(3)")[0].truth == pytest.approx(0.1372)
+    assert str(facts.proof(1, "calm")).splitlines()[1:3] == ["|- 1 > 0", "|- 0 is 1 - 1"]
+    function = RuleFunction(CALM, {}, {"calm": [0, 3]})
+    assert function()["calm"].tolist() == pytest.approx([0.4, 0.1372])
+    counting = Rules.parse(
+        "e(a, b). e(a, c). e(b, c). n(X, N) :- aggregate_all(count, e(X, _), N). m(N) :- n(a, N)."
+    )
+    assert counting.query(None, "m(N)") == [{"N": 2}]
 
 
 def test_a_proposition_needs_no_graph_and_no_subject():
@@ -117,6 +147,8 @@ def test_a_proposition_needs_no_graph_and_no_subject():
         ("w(1). 1-P::a :- w(_).", "variable P is unsafe"),
         ("0.6::heads(_).", r"non-ground probabilistic fact .* p\(X\) :- thing\(X\)\.$"),
         ("a(0). 0.5::a(T) :- S is T - 1, a(S).", r"between\(0, 9, T\)"),
+        ("0.5::h(C). a :- h(_).", "variable _ is unsafe"),
+        ("0.5::h(C). query(h(X)).", "variable X is unsafe"),
         ("a(1). n(N) :- aggregate(count, a(_), N).", "Write aggregate_all"),
         ("0.5::a([1, 2]).", "no lists"),
         ("0.5::a(f(1)).", "do not nest"),

@@ -9,7 +9,7 @@ from itertools import count
 from graphattn.logic.binding.scope import Scope
 from graphattn.logic.language.bodies import Body, alternatives, map_terms
 from graphattn.logic.language.rule import Rule
-from graphattn.logic.language.safety import bound_by, is_ready
+from graphattn.logic.language.safety import bound_by, is_ready, left_to_callers
 from graphattn.logic.language.syntax import (
     ANY,
     HIDDEN,
@@ -43,8 +43,9 @@ class Clause:
     written: Rule  # As the user wrote it, for messages.
     resolved: Rule
     witnesses: tuple[Variable, ...] = ()
-    guard: Atom | None = None  # For a query: the clause applies where this demand has been made.
+    guard: Atom | None = None  # The clause applies only where this hidden fact holds.
     is_demand: bool = False
+    is_called: bool = False  # Whether the guard gives values that the body cannot.
     weight_from: Term | None = None
     # Where clauses share a weight's random choice: the terms that tell its ground instances apart.
     instance: tuple[Term, ...] | None = None
@@ -100,6 +101,7 @@ class Compiler:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._num_hidden = 0
+        self.has_callers = False  # Whether a rule leaves a variable to its callers.
 
     def hidden(self, terms: Iterable[Term] = ()) -> Atom:
         """An atom of a new predicate, which users never see."""
@@ -107,31 +109,38 @@ class Compiler:
         return Atom(f"{HIDDEN}{self._num_hidden}", tuple(terms))
 
     def rule(
-        self, rule: Rule, origin: int | None, *, is_alternative: bool = False
+        self, rule: Rule, origin: int | None, heads: Sequence[Rule] = ()
     ) -> tuple[list[Clause], list[Clause]]:
         """The helper clauses, and the rule's own. A rule with no origin is a query.
 
-        ``is_alternative`` says that it is one of several heads of an annotated disjunction.
+        ``heads`` are the rules of its annotated disjunction, itself among them.
         """
         helpers: list[Clause] = []
-        clauses, bodies = [], alternatives(rule.body)
+        written, given = rule, [] if rule.axiom else left_to_callers(rule)
+        if rule.head and given:
+            self.has_callers = True
+            rule = replace(rule, head=_with_named_inputs(rule.head))
+        clauses, bodies = [], alternatives(rule.body, given)
         witnesses: tuple[Variable, ...] = ()
         if rule.head is None:
             everywhere = set.intersection(*map(bound_by, bodies))
             witnesses = tuple(v for v in variables_of(*bodies[0]) if v in everywhere)
             answer = self.hidden()
         shared = None
-        if is_alternative or (rule.is_weighted and len(bodies) > 1):
+        if len(heads) > 1 or (rule.is_weighted and len(bodies) > 1):
             fresh = (Variable(f"_{number}\u0301") for number in count())
-            bodies = alternatives(tuple(_named(part, fresh) for part in rule.body))
-            shared = variables_of(*(part for body in bodies for part in body))
+            bodies = alternatives(tuple(_named(part, fresh) for part in rule.body), given)
+            shared = variables_of(
+                *(part for body in bodies for part in body),
+                *(_with_named_inputs(each.head) for each in heads if each.head),
+            )
         for body in bodies:
-            head, body, same = self._scope.resolve(rule.head, body)
+            head, body, same = self._scope.resolve(rule.head, body, given)
             is_same = head is rule.head and body == rule.body
             resolved = rule if is_same else replace(rule, head=head, body=body)
             head = head or replace(answer, terms=tuple(same.get(v, v) for v in witnesses))
-            parts = self._parts(body, (), _Context(rule, origin is None, helpers))
-            clause = Clause(head, parts, origin, rule, resolved, witnesses)
+            parts = self._parts(body, given, _Context(written, origin is None, helpers))
+            clause = Clause(head, parts, origin, written, resolved, witnesses)
             if rule.weight_from is not None:
                 clause = replace(clause, weight_from=same.get(rule.weight_from, rule.weight_from))
             if shared is not None:
@@ -166,7 +175,10 @@ class Compiler:
         if part.value is not None:
             operator = "=" if isinstance(part.value, Term) else "is"
             goal = (*goal, Comparison(VALUE, operator, part.value, position=part.position))
-        bodies = [self._scope.resolve(None, body, given)[1] for body in alternatives(goal, given)]
+        bodies = [
+            self._scope.resolve(None, body, given, is_goal=True)[1]
+            for body in alternatives(goal, given)
+        ]
         if part.function != NONE and len(bodies) > 1:  # Their solutions are told apart by these.
             fresh = (Variable(f"_{number}\u0300") for number in count())
             bodies = [tuple(_named(each, fresh) for each in body) for body in bodies]
@@ -195,6 +207,11 @@ def _named(part: Condition, fresh: Iterator[Variable]) -> Condition:
     if not isinstance(part, Atom) or part.negated:
         return part
     return map_terms(part, lambda term: next(fresh) if term == ANY else term)
+
+
+def _with_named_inputs(head: Atom) -> Atom:
+    terms = (Variable(f"_{i}\u0302") if term == ANY else term for i, term in enumerate(head.terms))
+    return replace(head, terms=tuple(terms))
 
 
 def _stands_alone(body: Body, parameters: Sequence[Variable]) -> bool:

@@ -45,7 +45,7 @@ class Diagnostics:
         self._defined: set[Signature] = set()
         self._introduced: set[Term] = set()
         self._writes_any = False  # Whether a head has a variable predicate.
-        self._makes_names = False
+        self.makes_names = False  # Whether a fact can hold a name that no statement has.
 
     def define(self, signature: Signature) -> None:
         """Note that an input or an ontology supplies this predicate."""
@@ -59,7 +59,7 @@ class Diagnostics:
             if constants := {term for term in rule.head.terms if not isinstance(term, Variable)}:
                 read = (term for atom, _ in reads(rule.body) for term in atom.terms)
                 self._introduced |= constants.difference(read)
-            self._makes_names |= any(
+            self.makes_names |= any(
                 isinstance(p, Call) and "atom" in p.predicate for p in rule.body
             )
 
@@ -136,7 +136,7 @@ class Diagnostics:
         introduced = name in self._introduced or (name, 1) in self._defined
         if self._scope.relations_are_terms:
             introduced |= name in self._relations or (name, 2) in self._defined
-        return introduced or self._makes_names or self._kg.entities.exact(name) is not None
+        return introduced or self.makes_names or self._kg.entities.exact(name) is not None
 
     def unknown_entities(self, rule: Rule) -> list[str]:
         """A message for each name in the body that no fact can hold."""

@@ -15,6 +15,7 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.truths import truth_column
 from graphattn.kg.vocabulary import TYPE_NAMES
 from graphattn.logic.binding import statements
+from graphattn.logic.binding.callers import Callers
 from graphattn.logic.binding.clauses import Clause, Compiler
 from graphattn.logic.binding.descriptions import Descriptions
 from graphattn.logic.binding.diagnostics import Diagnostics
@@ -25,6 +26,7 @@ from graphattn.logic.engine.store import Store
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule import Axiom, Rule, disjunctions
 from graphattn.logic.language.rule_set import RuleSet
+from graphattn.logic.language.safety import check_safety
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import (
     ANY,
@@ -39,6 +41,7 @@ from graphattn.logic.language.syntax import (
     Variable,
     is_class,
     is_relation,
+    reads,
     variables_of,
 )
 
@@ -76,7 +79,7 @@ class Program:
         self.ran: list[Clause] = []
         for numbers in disjunctions(rules):
             for n in numbers:
-                helpers, own = self.compiler.rule(rules[n], n, is_alternative=len(numbers) > 1)
+                helpers, own = self.compiler.rule(rules[n], n, [rules[i] for i in numbers])
                 self.clauses += helpers + own
         self._instantiate()
         for clause in self.clauses:
@@ -95,11 +98,51 @@ class Program:
         self._warned: set[object] = set()
         self._printer = Printer(self.scope.prefixes, shorten=self._shorten)
         self._derivations: dict[Rule, int] = {}
+        self.callers = Callers(self.compiler, self.clauses if self.compiler.has_callers else [])
+        if self.callers.inputs:
+            self.diagnostics.makes_names = True
+            self.clauses = list(map(self.callers.guarded, self.clauses))
+            goals = (Rule(None, (*each.body, each.atom)) for each in rules._directives)
+            asking = [c for goal in goals for part in self.compiler.rule(goal, None) for c in part]
+            self.clauses += self.calls(self.clauses + asking)
         self._forbid_false_statements()
         self.constraints = {c.head.signature: c for c in self.clauses if c.is_constraint}
         self._weak: list[tuple[int, np.ndarray]] = []  # A predicate, and rows of its terms.
         self.weak, self.weak_rows = truth_column([]), np.arange(0)
         self._load_weak_statements()
+
+    def calls(self, clauses: list[Clause]) -> list[Clause]:
+        """The demands that these clauses make of the predicates whose callers bind a variable.
+
+        Where a demand closes a cycle through a negation, it does not wait for that cycle's facts.
+        """
+        demands = [demand for clause in clauses for demand in self.callers.calls(clause)]
+        graph = self.dependencies(self.clauses + demands if demands else [])
+        cyclic = {graph.stratum_of[head] for head, *_ in graph.cycles()}
+        for place, demand in enumerate(demands):
+            if (own := graph.stratum_of[demand.head.signature]) in cyclic:
+                late = [
+                    part
+                    for part in demand.body
+                    for atom, _ in reads([part])
+                    if not atom.predicate.startswith(HIDDEN) or atom.negated
+                    if own in map(graph.stratum_of.get, graph.sources(atom.signature))
+                ]
+                demands[place] = self.callers.without(demand, late)
+        return demands
+
+    def check_called(self) -> None:
+        """Raise for a variable that only a caller could bind, if no call starts anywhere."""
+        guards = {
+            clause.guard.signature for clause in self.clauses if clause.is_called and clause.guard
+        }
+        starts = (
+            c
+            for c in self.clauses
+            if c.is_demand and guards.isdisjoint(a.signature for a in c.atoms)
+        )
+        for clause in self.clauses if guards and not (self.rules._queries or any(starts)) else ():
+            check_safety(clause.written)
 
     def _forbid_false_statements(self) -> None:
         """Each relation that has statements of probability 0 gets a constraint for just those."""
@@ -194,7 +237,7 @@ class Program:
             if clause.origin is not None:
                 if not variables_of(*clause.written.body):
                     diagnostics.check_variables(clause.resolved)
-                doubts += diagnostics.singletons(clause.written)
+                doubts += () if clause.guard else diagnostics.singletons(clause.written)
                 doubts += diagnostics.misreadings(clause.written)
                 doubts += diagnostics.undeclared_prefix(clause.resolved.head)
         for directive in self.rules._directives:

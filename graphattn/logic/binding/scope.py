@@ -62,15 +62,15 @@ class Scope:
         self.relations_are_terms = any(a.signature == RDF for a in atoms)
 
     def resolve(
-        self, head: Atom | None, body: Body, given: Sequence[Variable] | None = None
+        self, head: Atom | None, body: Body, given: Sequence[Variable], *, is_goal: bool = False
     ) -> tuple[Atom | None, Body, dict[Term, Term]]:
         """A rule without ``;`` in full names, and what has replaced its variables.
 
         ``type(X, c)`` becomes ``c(X)``, and ``rdf(X, p, Y)`` becomes ``p(X, Y)``. Each ``=`` is
-        carried out, except in an aggregate's goal, for which ``given`` are the parameters.
+        carried out, except in an aggregate's goal. The variables ``given`` have values already.
         """
-        body = self._with_constants(self._with_calls(body, given or ()))
-        same = equalities(body) if given is None else {}
+        body = self._with_constants(self._with_calls(body, given))
+        same = {} if is_goal else equalities(body)
         parts = (substitute(part, same) for part in body)
         body = tuple(self.atom(part) if type(part) is Atom else part for part in parts)
         return head and self.atom(substitute(head, same)), body, same

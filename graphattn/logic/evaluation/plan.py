@@ -227,7 +227,8 @@ def _order(
         order.append(place)
         if not getattr(parts[place], "negated", False):
             bound.update(variables_of(parts[place]))
-            supported.update(variables_of(parts[place]) if place < len(clause.body) else ())
+            is_support = place < len(clause.body) or clause.is_called
+            supported.update(variables_of(parts[place]) if is_support else ())
     return order
 
 

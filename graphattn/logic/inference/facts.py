@@ -10,9 +10,11 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.inference.export import grown_graph
+from graphattn.logic.inference.on_demand import answers_on_demand
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.questions import Answer, Question, Value, Violation, violations
 from graphattn.logic.inference.truths import Truths
+from graphattn.logic.language.parser import parse_query
 from graphattn.logic.language.syntax import Atom
 from graphattn.logic.probability.grounder import matching
 
@@ -47,11 +49,11 @@ class Facts(KnowledgeGraph):
 
     def truth(self, subject: Value, predicate: str | None = None, *objects: Value) -> float:
         """As in ``truth("ann", "parent", "bo")``, ``truth("ann", "orphan")``, ``truth("rain")``."""
-        return self._truths.of_one(self._find(subject, predicate, objects))[0]
+        return self._find(subject, predicate, objects).truth
 
     def is_approximate(self, subject: Value, predicate: str | None = None, *objects: Value) -> bool:
         """Whether a fact's ``truth`` comes from its best proofs, and is not its probability."""
-        return self._truths.of_one(self._find(subject, predicate, objects))[1]
+        return self._find(subject, predicate, objects).approximate
 
     @property
     def num_approximate(self) -> int:
@@ -70,18 +72,21 @@ class Facts(KnowledgeGraph):
 
     def proof(self, subject: Value, predicate: str | None = None, *objects: Value) -> Proof:
         """The best proof of a fact. One that does not hold raises an ``InputError``."""
-        fact = self._find(subject, predicate, objects)
-        if fact == END:
+        proof = self._find(subject, predicate, objects)
+        if proof._id == END:
             atom = self._program.show(_atom(subject, predicate, objects))
             raise InputError(f"{atom} has no proof: it is not given, and no rule derives it.")
-        return Proof(self._truths, fact)
+        return proof
 
     def query(self, text: str) -> list[Answer]:
         """The answers to conditions such as ``"ancestor(ann, X), \\\\+ male(X)"``, truest first.
 
         Each is a dictionary with ``truth`` and ``proofs``. With no variables, ``[{}]`` means yes.
         """
-        question = Question.parse(self._program, text, strict=self._strict)
+        body = parse_query(text, self._program.rules.prefixes)
+        question = Question(self._program, body, strict=self._strict)
+        if question.demands:  # Nobody may have called for its facts yet.
+            return answers_on_demand(self._truths.anew(), body, strict=False)
         return question.answers(self._truths, question.helpers)
 
     @cached_property
@@ -93,16 +98,20 @@ class Facts(KnowledgeGraph):
         """The statements that the rules have added, without those of the source graph."""
         return KnowledgeGraph(**grown_graph(self._truths, self._min_truth, given=False)[0])
 
-    def _find(self, subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> int:
+    def _find(self, subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> Proof:
         program = self._program
-        question = Question(program, (_atom(subject, predicate, objects),), strict=self._strict)
+        body = (_atom(subject, predicate, objects),)
+        question = Question(program, body, strict=self._strict)
         if not question.clauses[0].atoms:
             raise InputError(
                 f"{predicate or subject!r} is a built-in, which has no facts. Use query()."
             )
         number, terms = program.pattern(question.clauses[0].atoms[0])
         facts = self._truths.possible(matching(program, number, terms))
-        return int(facts[0]) if len(facts) else END
+        if question.demands and not len(facts):  # Nobody may have called for it yet.
+            for answer in answers_on_demand(self._truths.anew(), body, strict=False):
+                return answer.proofs[0]
+        return Proof(self._truths, int(facts[0]) if len(facts) else END)
 
 
 def _atom(subject: Value, predicate: str | None, objects: tuple[Value, ...]) -> Atom:

@@ -4,11 +4,14 @@ from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.binding.demand import demanded
 from graphattn.logic.inference.questions import Answer, Question, Violation, violations
 from graphattn.logic.inference.truths import Truths
+from graphattn.logic.language.bodies import Body
 
 
-def answers_on_demand(truths: Truths, text: str, *, strict: bool) -> list[Answer]:
-    question = Question.parse(truths.program, text, strict=strict)
-    _derive(truths, truths.program.clauses + question.helpers, question.clauses, [])
+def answers_on_demand(truths: Truths, body: Body, *, strict: bool) -> list[Answer]:
+    question = Question(truths.program, body, strict=strict)
+    _derive(
+        truths, truths.program.clauses + question.helpers + question.demands, question.clauses, []
+    )
     return question.answers(truths, [])
 
 
@@ -19,7 +22,8 @@ def violations_on_demand(truths: Truths) -> list[Violation]:
 
 
 def _derive(truths: Truths, rules: list[Clause], goals: list[Clause], also: list[Clause]) -> None:
-    if truths.program.rules._evidence:  # It can bear on any fact, also through its causes.
+    # Evidence can bear on any fact, and a clause that its callers guard cannot be guarded again.
+    if truths.program.rules._evidence or truths.program.callers.inputs:
         truths.derive(rules)
     else:
         truths.derive(rules, demanded(truths.program, rules, goals) + also)

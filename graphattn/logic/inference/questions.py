@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
 
 from graphattn.errors import InputError
 from graphattn.kg import Literal
@@ -12,7 +11,6 @@ from graphattn.logic.binding.program import Program
 from graphattn.logic.inference.proofs import Proof
 from graphattn.logic.inference.truths import Truths, shown_truth
 from graphattn.logic.language.bodies import Body
-from graphattn.logic.language.parser import parse_query
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.safety import check_safety
 from graphattn.logic.language.syntax import RDF, Atom, Comparison, Variable
@@ -98,12 +96,11 @@ class Question:
         try:
             self.helpers, self.clauses = program.compiler.rule(written, None)
             self._check(written, strict)
+            self.demands = (
+                program.calls(self.helpers + self.clauses) if program.callers.inputs else []
+            )
         finally:
             scope.relations_are_terms = before
-
-    @classmethod
-    def parse(cls, program: Program, text: str, *, strict: bool) -> Self:
-        return cls(program, parse_query(text, program.rules.prefixes), strict=strict)
 
     def _check(self, written: Rule, strict: bool) -> None:
         """A name that nobody knows is an error in a question, where "no" would mislead."""

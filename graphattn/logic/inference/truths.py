@@ -28,12 +28,17 @@ class Truths:
 
     def __init__(self, program: Program, semiring: str, k: int | None, max_size: int) -> None:
         self.program, self.max_size = program, max_size
+        self._options = semiring, k, max_size
         self._semiring, self._k = semiring, options.checked_k(semiring, k)
         if program.rules._evidence and semiring not in options.PROBABILISTIC:
             raise options.no_evidence(semiring)
         self._queried: list[tuple[Atom, int]] = []
         self._grounder: Grounder | None = None  # While it is None, the store's truths stand.
         self._values, self._approximate = np.empty(0), np.empty(0, bool)
+
+    def anew(self) -> "Truths":
+        """The same rules on the same graph, before anything has been derived."""
+        return Truths(Program(self.program.rules, self.program.kg), *self._options)
 
     def engine(self) -> Engine:
         return Engine(self.program, self.max_size, weakest=self._semiring == "max-min")

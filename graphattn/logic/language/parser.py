@@ -38,6 +38,7 @@ from graphattn.logic.language.syntax import (
     leaves,
     located,
     mentions,
+    reads,
     starts_a_variable,
 )
 from graphattn.logic.values.arithmetic import FUNCTIONS, calculate
@@ -167,6 +168,12 @@ class _Reader:
                     parsed.directives.append(directive)
                 else:
                     parsed.rules.extend(self._rules(parts[:-2], body))
+        called = {atom.signature for d in parsed.directives for atom, _ in reads((d.atom, *d.body))}
+        called.update(*(rule.reads for rule in parsed.rules))
+        for rule in parsed.rules:  # A later query may still bind a random or a computed variable.
+            is_open = rule.is_weighted or any(getattr(p, "computes", False) for p in rule.body)
+            if rule.head and not (is_open or rule.head.signature in called):
+                check_safety(rule)
         return parsed
 
     def _rules(self, heads: list[Any], body: Body) -> Iterator[Rule]:

@@ -9,7 +9,7 @@ from typing import Self, overload
 from graphattn.errors import InputError
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule import Rule, disjunctions
-from graphattn.logic.language.safety import check_safety
+from graphattn.logic.language.safety import check_safety, left_to_callers
 from graphattn.logic.language.strata import Dependencies
 from graphattn.logic.language.syntax import RDF, Directive, Signature, Table, located, reads
 
@@ -97,7 +97,7 @@ def _checked(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     # An ontology's rules are safe as they are made, and what `rdf/3` means depends on the graph.
     written = [rule for rule in rules if not rule.axiom]
     for rule in written:
-        check_safety(rule)
+        check_safety(rule, left_to_callers(rule))
     heads = [(r.head.signature, list(reads(r.body))) for r in written if r.head is not None]
     if any(why for _, read in heads for _, why in read):
         Dependencies(each for each in heads if each[0] != RDF).strata()

@@ -63,10 +63,17 @@ def bound_by(body: Body, given: Iterable[Variable] = ()) -> set[Variable]:
     return bound
 
 
-def check_safety(rule: Rule) -> None:
+def left_to_callers(rule: Rule) -> list[Variable]:
+    """The variables of the head to which the body does not always give a value."""
+    bound = set.intersection(*map(bound_by, alternatives(rule.body)))
+    return _missing(rule.head.terms if rule.head else (), bound)
+
+
+def check_safety(rule: Rule, given: Sequence[Variable] = ()) -> None:
     """Raise an ``InputError`` that names the first variable that nothing binds."""
-    for body in alternatives(rule.body):
-        bound = _checked(body, (), rule)
+    for body in alternatives(rule.body, given):
+        bound = _checked(body, [variable for variable in given if variable != ANY], rule)
+        bound.update(given)
         if rule.head and (missing := _missing(rule.head.terms, bound)):
             raise _unsafe(missing[0], rule.head, rule)
         if rule.weight_from and rule.weight_from not in bound:
@@ -92,7 +99,7 @@ def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
     aggregates = (each for each in rule.body if isinstance(each, Aggregate))
     if not rule.body:
         kind = "probabilistic fact" if rule.is_weighted else "fact"
-        cure = f"A non-ground {kind} needs a body that lists its instances: p(X) :- thing(X)."
+        cure = f"Call this non-ground {kind} with values, or list them: p(X) :- thing(X)."
         cure += f" If it is a name, quote it: '{name}'." * (variable != ANY)
     elif variable == ANY:
         cure = "It can stand only in an atom of the body."
@@ -103,7 +110,7 @@ def _unsafe(variable: Variable, part: Condition, rule: Rule) -> InputError:
     elif any(isinstance(each, Disjunction) and not each.negated for each in rule.body):
         cure = "Use it in an atom that is not negated, on each side of the ';'."
     elif isinstance(part, Comparison) and variable in (rule.head.terms if rule.head else ()):
-        cure = f"A caller gives it none. Bind it in the body, as by between(0, 9, {name})."
+        cure = f"Call it with a value, or bind it in the body, as by between(0, 9, {name})."
     else:
         cure = "Use it in an atom of the body that is not negated."
     message = f"variable {name} is unsafe, as nothing gives it a value in `{rule}` {cure}"

@@ -17,6 +17,7 @@ from graphattn.logic.binding.program import Program
 from graphattn.logic.evaluation.rounds import Engine
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import RuleSet
+from graphattn.logic.language.safety import check_safety
 from graphattn.logic.language.syntax import (
     ANY,
     STATEMENT,
@@ -97,6 +98,8 @@ class FactWiring(Wiring):
             for each in (inputs, outputs)
         )
         goals = list({atom.signature: 0 for atoms in wanted.values() for atom in atoms})
+        asked = (atom for atoms in wanted.values() for atom in atoms if program.callers.inputs)
+        program.clauses += program.calls([Clause(a, (a,), None, Rule(a), Rule(a)) for a in asked])
         super().__init__(program, goals, max_size)
         if strict:
             for atom in (atom for atoms in given.values() for atom in atoms):
@@ -175,6 +178,9 @@ class RowWiring(Wiring):
         self._rows = np.arange(len(graph.entities))
         given, classes = self._resolve(inputs, 1), self._resolve(outputs, 1)
         goals = classes + self._resolve(relations, 2)
+        for clause in program.clauses:  # The rows are no calls.
+            if clause.is_called and clause.head.signature in goals:
+                check_safety(clause.written)
         super().__init__(program, goals, max_size)
         if kg is None:
             _check_one_variable(self._needed)
