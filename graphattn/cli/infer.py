@@ -160,16 +160,18 @@ def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | N
 
 def _probabilities(outcome: _Outcome) -> Result:
     if (facts := outcome.facts) is None:
-        return Result("", {"probabilities": {}, "approximate": []})
-    marks = dict.fromkeys(facts.approximate, "  [approximate]")
-    lines = [f"{atom}: {p:.8g}{marks.get(atom, '')}" for atom, p in facts.probabilities.items()]
+        return Result("", {"probabilities": {}, "approximate": [], "intervals": {}})
+    weighed = facts._truths.queried()
+    lines = [f"{atom}: {w.truth:.8g}" + f"  [{w.note()}]" * w.approximate for atom, w in weighed]
     if facts.num_approximate:
         lines.append(
-            f"{facts.num_approximate:,} facts are approximate: their truth is an estimate, or "
-            "with top-k a lower bound."
+            f"{facts.num_approximate:,} facts are approximate. Their truth is an estimate with a "
+            "95% interval, or with top-k a lower bound."
         )
     data = {"probabilities": facts.probabilities, "approximate": facts.approximate}
-    return Result(lines, data | {"num_approximate": facts.num_approximate})
+    return Result(
+        lines, data | {"intervals": facts.intervals, "num_approximate": facts.num_approximate}
+    )
 
 
 def _left_out(rules: Rules) -> Result:
@@ -193,7 +195,7 @@ def _violations(outcome: _Outcome) -> Result:
             "witnesses": _plain(violation.witnesses),
             "truth": violation.truth,
         }
-        | _mark(violation)
+        | _mark(violation.proof)
         for violation in found
     ]
     return Result(shown, {"violations": listed})
@@ -210,8 +212,8 @@ def _answers(answers: list[Answer], why: bool) -> Result:
     return Result("\n".join(lines).rstrip() or "no", {"answers": listed})
 
 
-def _mark(found: Answer | Violation) -> dict[str, Any]:
-    return {"approximate": True} if found.approximate else {}
+def _mark(found: Answer | Proof) -> dict[str, Any]:
+    return {"approximate": True, "interval": found.interval} if found.approximate else {}
 
 
 def _terms_shown(outcome: _Outcome, why: bool) -> Iterator[str]:

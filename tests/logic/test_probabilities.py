@@ -1,12 +1,17 @@
+import contextlib
 import itertools
 import pickle
+import random
+import threading
 
+import numpy as np
 import pytest
+import torch
 
 from graphattn import InputError, KnowledgeGraph, RuleFunction, Rules
-from graphattn.logic.probability import marginals
+from graphattn.logic.probability import marginals, sampling
 from graphattn.logic.probability.exact import Budget
-from tests.logic.probabilistic_programs import by_problog, random_text
+from tests.logic.probabilistic_programs import by_problog, random_text, wide_text
 from tests.logic.programs import IGNORE_SINGLETONS
 
 pytestmark = IGNORE_SINGLETONS
@@ -49,6 +54,22 @@ def test_random_programs_equal_problog(seed):
         for atom, bound in bounds.probabilities.items():
             assert bound <= expected[atom] + 1e-9
             assert atom in bounds.approximate or bound == pytest.approx(expected[atom])
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 20), (1, 20), (2, 200)])
+def test_wide_programs_equal_problog(seed, size):
+    facts = Rules.parse(text := wide_text(seed, size)).infer()
+    assert facts.probabilities == pytest.approx(by_problog(text), abs=1e-9)
+    assert facts.approximate == []
+
+
+@pytest.mark.parametrize("seed", range(50, 54))
+def test_diagrams_that_are_built_forward_give_the_same(seed, monkeypatch):
+    rules = Rules.parse(wide_text(seed, 8))
+    expected = rules.infer().probabilities
+    nothing = np.empty((0, 3), int), np.arange(0), 10**6
+    monkeypatch.setattr("graphattn.logic.probability.exact._compile", lambda *_: nothing)
+    assert rules.infer().probabilities == pytest.approx(expected, abs=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(40, 50))
@@ -231,3 +252,138 @@ def test_a_query_computes_nothing_for_facts_that_it_does_not_need():
         0.5 :: share(X, S) :- has(X, _), aggregate_all(count, owns(X, _), N), S is 1 / N.
     """)
     assert [each.truth for each in rules.query(kg, "share(a, S)")] == [0.5]
+
+
+def test_thousands_of_shared_choices_are_exact_on_a_small_stack():
+    text = """0.001::fails(X) :- between(1, 5000, X). 0.5::noticed(X) :- fails(X).
+        outage :- fails(_). alarm :- noticed(_). silent :- outage, \\+ alarm. query(silent)."""
+    probabilities(grid(2))  # Numba's own compiler needs the usual stack.
+    found, before = [], threading.stack_size(256 * 1024)
+    try:
+        thread = threading.Thread(target=lambda: found.append(probabilities(text)["silent"]))
+        thread.start()
+    finally:
+        threading.stack_size(before)
+    thread.join()
+    assert found == pytest.approx([0.9995**5000 - 0.999**5000], rel=1e-9)
+
+
+MACHINE = """day(D) :- between(1, 1000, D). 0.2::hum :- healthy. 0.6::hum :- worn.
+    evidence(hum). evidence(click(D)) :- day(D). query(worn). """
+
+
+@pytest.mark.parametrize(
+    ("clicks", "odds"),
+    [
+        ("0.01::click(D) :- day(D).", 3),
+        ("0.01::click(D) :- day(D), worn. 0.01001::click(D) :- day(D), healthy.", 3 / 1.001**1000),
+        ("0.1::fault(D) :- day(D). 0.1::click(D) :- fault(D).", 3),
+    ],
+)
+def test_a_thousand_observations_do_not_underflow(clicks, odds):
+    facts = Rules.parse("0.5::healthy; 0.5::worn. " + MACHINE + clicks).infer()
+    assert facts.probabilities["worn"] == pytest.approx(odds / (1 + odds), rel=1e-9)
+    assert facts.num_approximate == 0
+    rules = MACHINE + clicks + " worn :- state(0). healthy :- state(1)."
+    function = RuleFunction(rules, {"state": [0, 1]}, {"worn": [()]}, exclusive="state")
+    for dtype, error in ((torch.float32, 1e-3), (torch.float64, 1e-9)):
+        state = torch.tensor([[0.5, 0.5], [0.1, 0.9]], dtype=dtype, requires_grad=True)
+        found, expected = function(state=state)["worn"][:, 0], odds * state[:, 0]
+        expected = expected / (expected + state[:, 1])
+        torch.testing.assert_close(found, expected, atol=error, rtol=0)
+        grads = (torch.autograd.grad(each.sum(), state) for each in (found, expected))
+        torch.testing.assert_close(*grads, atol=error, rtol=error)
+
+
+def test_a_long_hidden_markov_model_equals_the_forward_backward_algorithm(monkeypatch):
+    monkeypatch.setattr(marginals, "BUDGET", Budget(each=20_000, total=1_200_000))
+    monkeypatch.setattr(sampling, "_ENOUGH_WORLDS", 4096)
+    rng, size, steps = np.random.default_rng(0), 4, 300
+    moves = rng.dirichlet(np.ones(size), size).round(3) * 0.99
+    loud, seen = np.linspace(0.01, 0.2, size), rng.random(steps) < 0.5
+    lines = ["; ".join(f"0.25::s({i}, 0)" for i in range(size)) + "."]
+    for i in range(size):
+        heads = "; ".join(f"{moves[i, j]}::s({j}, T)" for j in range(size))
+        lines += [f"{heads} :- T > 0, U is T - 1, s({i}, U).", f"{loud[i]}::o(T) :- s({i}, T)."]
+    lines += [f"evidence(o({t}), {str(each).lower()})." for t, each in enumerate(seen)]
+    seen[-1] = True
+    lines[-1] = f"evidence(o({steps - 1})). query(s(0, 200))."
+    likely = np.where(seen[:, None], loud, 1 - loud)
+    before, after = [likely[0]], [np.ones(size)]
+    for t in range(1, steps):
+        before.append(before[-1] / before[-1].sum() @ moves * likely[t])
+        after.append(moves @ (likely[-t] * after[-1] / after[-1].sum()))
+    expected = np.array(before) * after[::-1]
+    expected /= expected.sum(axis=1, keepdims=True)
+
+    facts = Rules.parse("\n".join(lines)).infer()
+    assert (facts.probabilities, facts.approximate) == (
+        {"s(0,200)": pytest.approx(expected[200, 0])},
+        [],
+    )
+    held = [
+        low - 1e-9 <= expected[t, 1] <= high + 1e-9
+        for t in range(0, steps, 4)
+        for low, high in [facts.interval(1, "s", t)]
+    ]
+    assert facts.num_approximate > 1000
+    assert np.mean(held) >= 0.9
+
+
+@pytest.fixture
+def no_budget(monkeypatch):
+    def spend():
+        monkeypatch.setattr(marginals, "BUDGET", Budget(0, 0))
+        monkeypatch.setattr(sampling, "_ENOUGH_WORLDS", 2048)
+        monkeypatch.setattr(sampling, "_STEPS", 5_000_000)
+
+    return spend
+
+
+def test_intervals_hold_the_exact_value(no_budget):
+    programs, held = [], []
+    for seed in range(200, 240):
+        rules = Rules.parse(random_text(seed))
+        with contextlib.suppress(InputError):
+            programs.append((rules, rules.infer().probabilities))
+    no_budget()
+    for rules, exact in programs:
+        facts = rules.infer()
+        held += [
+            low <= exact[atom] + 1e-12 and exact[atom] <= high
+            for atom, (low, high) in facts.intervals.items()
+        ]
+        for atom, value in facts.probabilities.items():
+            assert value == pytest.approx(
+                exact[atom], abs=0.06 if atom in facts.intervals else 1e-9
+            )
+    assert len(held) > 150
+    assert np.mean(held) >= 0.93
+
+
+def test_unlikely_evidence_is_weighted_and_a_rare_fact_keeps_its_best_proofs(no_budget):
+    alarm = Rules.parse(grid(3) + "1e-9::alarm :- at(n2_2). 1e-10::alarm. evidence(alarm).")
+    rare = Rules.parse(grid(3).replace("0.5::", "0.001::"))
+    exact = [rules.infer().truth("n2_2", "at") for rules in (alarm, rare)]
+    no_budget()
+    assert alarm.infer().truth("n2_2", "at") == pytest.approx(exact[0], abs=0.03)
+    low, high = rare.infer().interval("n2_2", "at")
+    assert 0.99 * exact[1] < low == rare.infer().truth("n2_2", "at") <= exact[1] < high
+
+
+def test_an_estimate_is_the_same_from_a_graph_and_min_truth_only_filters(no_budget):
+    no_budget()
+    rng = random.Random(0)
+    friends = [(f"p{i}", "friend", f"p{j}") for i in range(12) for j in rng.sample(range(12), 3)]
+    rules = Rules.parse(
+        "0.1::smokes(X) :- friend(X, _). 0.4::smokes(X) :- friend(X, Y), smokes(Y)."
+    )
+    kg = KnowledgeGraph.from_triples(friends)
+    in_rules = (rules + " ".join(f"friend({a}, {b})." for a, _, b in friends[::-1])).infer()
+    facts = rules.infer(kg)
+    assert facts.num_approximate == 12
+    assert {k[0]: t for k, t in in_rules.weak.items()} == {k[0]: t for k, t in facts.weak.items()}
+    middle = float(np.median([truth.probability for truth in facts.weak.values()]))
+    kept = {k: t.probability for k, t in facts.weak.items() if t.probability >= middle}
+    assert {k: t.probability for k, t in rules.infer(kg, min_truth=middle).weak.items()} == kept
+    assert rules.infer(facts).weak == facts.weak

@@ -56,6 +56,7 @@ class Store:
         self.size = 0
         self.num_cells = 0  # The integers that the facts and their premises take.
         self.truth = np.ones(1)
+        self.is_certain = True  # Whether every fact has been added with the truth 1.
         self.counts: Counter[int] = Counter()
         self._records = np.zeros((1, PREDICATE + self.width), np.int32)
         self._buckets = _buckets_for(0)
@@ -105,6 +106,7 @@ class Store:
         if len(taken):
             predicate = int(rows[0, 0])
             self.size += len(taken)
+            self.is_certain &= bool(truths.min() == 1 or truths[taken].min() == 1)
             self.num_cells += len(taken) * rows.shape[1]
             self.counts[predicate] += len(taken)
             self._runs.append(_Run(start, self.size, rule, premises))
@@ -161,6 +163,10 @@ class Store:
                 index.add(facts, terms.T.take(columns, axis=1))
             index.covered = size
         return index
+
+    def rows(self, facts: np.ndarray) -> np.ndarray:
+        """Each fact's predicate and its canonical terms."""
+        return self._records[facts, PREDICATE:]
 
     def predicate(self, fact: int) -> int:
         return int(self._records[fact, PREDICATE])

@@ -30,7 +30,7 @@ def grown_graph(
             growth.add(name, truths.reaching(facts, min_truth))
     size, column = len(kg.triple_array), None
     kept = np.full(size + len(kg.attribute_array), given)
-    if not (np.abs(store.truth[: store.size]) == 1).all():
+    if not store.is_certain:
         stated = _stated_column(truths)
         kept &= (stated["probability"] > 0) & (stated["probability"] >= min_truth)
         links, values = (_column(truths, np.concatenate(facts)) for facts in growth.facts)
@@ -56,8 +56,8 @@ def grown_graph(
 
 
 def _column(truths: Truths, facts: np.ndarray) -> np.ndarray:
-    values, approximate = truths.of(facts)
-    column = truth_column(values, approximate & (values < 1))
+    values, low, high = truths.of(facts)
+    column = truth_column(values, low < high)
     column["derivation"][values < 1] = truths.derivations(facts[values < 1])
     return column
 

@@ -52,23 +52,34 @@ class Facts(KnowledgeGraph):
         return self._find(subject, predicate, objects).truth
 
     def is_approximate(self, subject: Value, predicate: str | None = None, *objects: Value) -> bool:
-        """Whether a fact's ``truth`` comes from its best proofs, and is not its probability."""
+        """Whether a fact's ``truth`` is an estimate, or with ``"top-k"`` a lower bound."""
         return self._find(subject, predicate, objects).approximate
+
+    def interval(
+        self, subject: Value, predicate: str | None = None, *objects: Value
+    ) -> tuple[float, float]:
+        """It holds the probability in 95% of cases. Both ends are ``truth`` where that is exact."""
+        return self._find(subject, predicate, objects).interval
 
     @property
     def num_approximate(self) -> int:
-        """How many facts have only the value of their best proofs."""
+        """How many facts are approximate."""
         return self._truths.num_approximate
 
     @cached_property
     def probabilities(self) -> dict[str, float]:
         """For the ``query/1`` directives: each ground atom, as ProbLog prints it, and its truth."""
-        return {atom: truth for atom, truth, _ in self._truths.queried()}
+        return {atom: weighed.truth for atom, weighed in self._truths.queried()}
 
     @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The ``interval`` for each of ``probabilities`` that is approximate."""
+        return {atom: each[1:] for atom, each in self._truths.queried() if each.approximate}
+
+    @property
     def approximate(self) -> list[str]:
-        """Those of ``probabilities`` that have only the value of their best proofs."""
-        return [atom for atom, _, approximate in self._truths.queried() if approximate]
+        """Those of ``probabilities`` that are approximate."""
+        return list(self.intervals)
 
     def proof(self, subject: Value, predicate: str | None = None, *objects: Value) -> Proof:
         """The best proof of a fact. One that does not hold raises an ``InputError``."""

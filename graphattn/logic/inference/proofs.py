@@ -15,7 +15,7 @@ from graphattn.logic.binding.program import ANY_RELATION
 from graphattn.logic.evaluation.batch import Batch
 from graphattn.logic.evaluation.join import Join
 from graphattn.logic.evaluation.plan import Compute, plan
-from graphattn.logic.inference.truths import Truths, shown_truth
+from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.bodies import filled_in
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import MAX_SIZE
@@ -48,12 +48,17 @@ class Proof:
     @property
     def truth(self) -> float:
         """That of the fact, to which its other proofs add."""
-        return self._truths.of_one(self._id)[0]
+        return self._truths.of_one(self._id).truth
 
     @property
     def approximate(self) -> bool:
-        """Whether ``truth`` comes from the best proofs alone, in place of the probability."""
-        return self._truths.of_one(self._id)[1]
+        """Whether ``truth`` is an estimate, or with ``"top-k"`` a lower bound."""
+        return self._truths.of_one(self._id).approximate
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """It holds the probability in 95% of cases. Both ends are ``truth`` where that is exact."""
+        return self._truths.of_one(self._id)[1:]
 
     @property
     def rule(self) -> Rule | None:
@@ -102,9 +107,9 @@ class Proof:
                 continue
             text = program.show(filled_in(shown, values))
             if premise_of(part):
-                truth, approximate = self._truths.of_one(next(facts))
-                note = shown_truth(1 - truth, approximate) if truth else "not known"
-                yield f"{text}  [{note or 'truth 1'}]"
+                weighed = self._truths.of_one(next(facts))
+                note = weighed.negated() if weighed.high else "not known"
+                yield f"{text}  [{str(note) or 'truth 1'}]"
             elif isinstance(part, Subgoal):
                 yield text
                 aggregated = self._aggregated(clause, part, ids)
@@ -159,7 +164,7 @@ class Proof:
 
     def _headline(self) -> str:
         program, clause = self._program, self._clause
-        truth = shown_truth(*self._truths.of_one(self._id))
+        truth = str(self._truths.of_one(self._id))
         truth += ", " * bool(truth)
         if clause is None:
             return f"{program.show(self.fact)}  [{truth}given]"

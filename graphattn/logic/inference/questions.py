@@ -9,7 +9,7 @@ from graphattn.kg import Literal
 from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.binding.program import Program
 from graphattn.logic.inference.proofs import Proof
-from graphattn.logic.inference.truths import Truths, shown_truth
+from graphattn.logic.inference.truths import Truths, Weighed
 from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.safety import check_safety
@@ -25,15 +25,19 @@ class Answer(dict[str, Value]):
 
     Attributes:
         truth: the probability that the query holds with these values.
-        approximate: whether ``truth`` comes from the best proofs alone.
+        approximate, interval: as for a ``Proof``.
     """
 
     def __init__(
-        self, terms: dict[Variable, int], truths: Truths, fact: int, weighed: tuple[float, bool]
+        self, terms: dict[Variable, int], truths: Truths, fact: int, weighed: Weighed
     ) -> None:
         super().__init__(_values(terms, truths.program))
         self._terms, self._truths, self._fact = terms, truths, fact
-        self.truth, self.approximate = weighed
+        self.truth, self.approximate, self.interval = (
+            weighed.truth,
+            weighed.approximate,
+            weighed[1:],
+        )
 
     @property
     def proofs(self) -> list[Proof]:
@@ -45,7 +49,7 @@ class Answer(dict[str, Value]):
 
     def __str__(self) -> str:
         """As in ``X = ann, A = 7  [truth 0.9]``."""
-        program, truth = self._truths.program, shown_truth(self.truth, self.approximate)
+        program, truth = self._truths.program, str(Weighed(self.truth, *self.interval))
         parts = (program.show(Comparison(v, "=", program.terms[t])) for v, t in self._terms.items())
         return (", ".join(parts) or "yes") + (f"  [{truth}]" if truth else "")
 
@@ -69,7 +73,7 @@ class Violation:
 
     @property
     def approximate(self) -> bool:
-        """Whether ``truth`` comes from the best proofs alone."""
+        """Whether ``truth`` is an estimate. ``proof.interval`` says how far off it may be."""
         return self.proof.approximate
 
     @property
@@ -126,14 +130,14 @@ class Question:
         facts = program.store.facts_of(program.number(self.clauses[0].head.signature))
         if len(facts) > _MAX_ANSWERS:
             raise InputError(f"The query has over {_MAX_ANSWERS:,} answers. Narrow it.")
-        weighed = (each.tolist() for each in truths.of_answers(clauses, facts))
+        weighed = map(Weighed._make, truths.of_answers(clauses, facts).T.tolist())
         terms = program.store.terms(facts, len(variables)).tolist()
         keys = {term: sort_key(program.terms[term]) for term in set().union(*terms)}
-        rows = zip(terms, facts.tolist(), zip(*weighed, strict=True), strict=True)
+        rows = zip(terms, facts.tolist(), weighed, strict=True)
         return [
             Answer(dict(zip(variables, row, strict=True)), truths, fact, truth)
             for row, fact, truth in sorted(rows, key=lambda r: (-r[2][0], *map(keys.get, r[0])))
-            if any(truth)
+            if truth.high > 0
         ]
 
 

@@ -7,6 +7,7 @@ fact, so all the others are grounded and weighed again, under the semiring that 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,30 @@ from graphattn.logic.probability.cone import cone_of, depend_on
 from graphattn.logic.probability.grounder import FIRST_FACT, Grounder, instances
 from graphattn.logic.probability.marginals import marginals
 
-Weighed = tuple[np.ndarray, np.ndarray]  # Truths, and which of them are approximate.
+
+class Weighed(NamedTuple):
+    """A truth, and the ends of its interval. They are the truth itself where that is exact."""
+
+    truth: float
+    low: float
+    high: float
+
+    @property
+    def approximate(self) -> bool:
+        return self.low < self.high
+
+    def negated(self) -> "Weighed":
+        return Weighed(1 - self.truth, 1 - self.high, 1 - self.low)
+
+    def note(self) -> str:
+        """Nothing where it is exact."""
+        ends = (f"{end:.3g}" if end < 0.99 else f"{end:.6g}" for end in (self.low, self.high))
+        return f"approximate: {' to '.join(ends)}" * self.approximate
+
+    def __str__(self) -> str:
+        """Nothing for a certainty, and never a rounded 1 for less."""
+        digits = f"{self.truth:.4g}" if f"{self.truth:.4g}" != "1" else repr(self.truth)
+        return ", ".join(filter(None, [f"truth {digits}" * (self.truth < 1), self.note()]))
 
 
 class Truths:
@@ -34,7 +58,7 @@ class Truths:
             raise options.no_evidence(semiring)
         self._queried: list[tuple[Atom, int]] = []
         self._grounder: Grounder | None = None  # While it is None, the store's truths stand.
-        self._values, self._approximate = np.empty(0), np.empty(0, bool)
+        self._values = np.empty((3, 0))  # The fields of `Weighed`, for each fact.
 
     def anew(self) -> "Truths":
         """The same rules on the same graph, before anything has been derived."""
@@ -50,75 +74,74 @@ class Truths:
         first = len(program.ran)
         self._queried = list(instances(program, engine, program.rules._queries))
         observed = list(instances(program, engine, program.rules._evidence))
-        best = store.truth[: store.size]
-        uncertain = np.flatnonzero((best > 0) & (best < 1))
-        if self._semiring in ("max-product", "max-min") or not (len(uncertain) or observed):
+        if self._semiring in ("max-product", "max-min") or (store.is_certain and not observed):
             return
         if demanded is not None:
             clauses = [replace(clause, guard=clause.head) for clause in clauses]
         self._grounder = grounder = Grounder(program)
         grounder.add([*clauses, *program.ran[first:]], engine)
         self._evidence = grounder.evidence(observed)
-        values, self._approximate = best.clip(0), np.zeros(len(best), bool)
-        urgent = np.isin(uncertain, [fact for _, fact in self._queried])
-        values[uncertain], self._approximate[uncertain] = self._weigh(grounder, uncertain, urgent)
+        best = store.truth[: store.size]
+        values, urgent = np.tile(best.clip(0), (3, 1)), [fact for _, fact in self._queried]
+        uncertain = np.flatnonzero((best > 0) & (best < 1))
+        values[:, uncertain] = self._weigh(grounder, uncertain, np.isin(uncertain, urgent))
         # A conclusion keeps its number even if some of its causes were not saved with it.
-        repeated = grounder.is_repeated
-        np.maximum.at(values, grounder.weak[repeated], program.weak["probability"][repeated])
+        facts, before = grounder.weak[grounder.is_repeated], program.weak[grounder.is_repeated]
+        is_lower = values[2, facts] < before["probability"]
+        values[:, facts[is_lower]] = before["probability"][is_lower]
         self._values = values
 
-    def _weigh(self, grounder: Grounder, facts: np.ndarray, urgent: np.ndarray) -> Weighed:
-        (ground, probabilities), roots = grounder.weighted(), FIRST_FACT + facts
-        values, approximate = marginals(
-            ground, probabilities, roots, self._evidence, urgent, semiring=self._semiring, k=self._k
+    def _weigh(self, grounder: Grounder, facts: np.ndarray, urgent: np.ndarray) -> np.ndarray:
+        ground, probabilities, place = grounder.weighted()
+        roots, seen = place[FIRST_FACT + facts], place[np.maximum(self._evidence, ~self._evidence)]
+        evidence = np.where(self._evidence < 0, ~seen, seen)
+        values = marginals(
+            ground, probabilities, roots, evidence, urgent, semiring=self._semiring, k=self._k
         )
-        if len(
-            estimated := grounder.weak[self.program.weak["approximate"] & ~grounder.is_repeated]
-        ):
-            approximate |= depend_on(ground, cone_of(ground, roots), FIRST_FACT + estimated)[roots]
+        # An estimate in the graph has lost its interval, so that of what rests on it is unknown.
+        estimated = grounder.weak[self.program.weak["approximate"] & ~grounder.is_repeated]
+        if len(estimated):
+            is_vague = depend_on(ground, cone_of(ground, roots), place[FIRST_FACT + estimated])
+            values[1:, is_vague[roots]] = [[0], [1]]
         # Where no two things exclude each other, any proof is a lower bound. The engine's best
         # proof never underflows to 0.
-        is_bound = not (len(self._evidence) or (ground.parts < 0).any())
+        is_bound = not (len(evidence) or (ground.parts < 0).any())
         is_bound &= np.diff(ground.first_outcome).max(initial=0) <= 2
-        return np.maximum(values, self.program.store.truth[facts] * is_bound), approximate
+        return np.maximum(values, self.program.store.truth[facts] * is_bound)
 
-    def of(self, facts: np.ndarray) -> Weighed:
-        """For facts that the store has now. One that a table has dropped has the truth 0."""
-        values, approximate = self.program.store.truth[facts].clip(0), np.zeros(len(facts), bool)
-        known = facts < len(self._values)
-        values[known] = self._values[facts[known]]
-        approximate[known] = self._approximate[facts[known]]
-        return values, approximate
+    def of(self, facts: np.ndarray) -> np.ndarray:
+        """``[3, facts]``, the fields of ``Weighed``. A fact that a table has dropped has 0."""
+        values = np.tile(self.program.store.truth[facts].clip(0), (3, 1))
+        known = facts < self._values.shape[1]
+        values[:, known] = self._values[:, facts[known]]
+        return values
 
-    def of_one(self, fact: int) -> tuple[float, bool]:
+    def of_one(self, fact: int) -> Weighed:
         """Also for END, and for a record that a better proof has replaced."""
-        store = self.program.store
+        store, facts = self.program.store, np.array([fact])
         if fact == END:
-            return 0.0, False
-        facts = np.array([fact])
+            return Weighed(0.0, 0.0, 0.0)
         if store.truth[fact] < 0:
-            facts = store.find(store.predicate(fact), store.terms(facts, store.width - 1))
-        values, approximate = self.of(facts)
-        return float(values[0]), bool(approximate[0])
+            facts = store.find_rows(store.rows(facts))
+        return Weighed(*self.of(facts)[:, 0].tolist())
 
-    def of_answers(self, clauses: Sequence[Clause], facts: np.ndarray) -> Weighed:
+    def of_answers(self, clauses: Sequence[Clause], facts: np.ndarray) -> np.ndarray:
         """For the facts that a query's clauses have derived since all the others were weighed."""
         store, atoms = self.program.store, [atom for clause in clauses for atom in clause.atoms]
-        values, approximate = self.of(facts)
-        if self._grounder is None or not (weak := values < 1).any():
-            return values, approximate
+        values = self.of(facts)
+        if self._grounder is None or not (weak := values[0] < 1).any():
+            return values
         if len(clauses) == len(atoms) == 1 and not (atoms[0].negated or ANY in atoms[0].terms):
             # Each answer is one fact, which has been weighed already.
             return self.of(np.array([store.premises(fact)[0] for fact in facts.tolist()]))
         grounder = self._grounder.copy()
         grounder.add(clauses, self.engine())
-        values[weak], approximate[weak] = self._weigh(grounder, facts[weak], weak[weak])
-        return values, approximate
+        values[:, weak] = self._weigh(grounder, facts[weak], weak[weak])
+        return values
 
     def possible(self, facts: np.ndarray) -> np.ndarray:
         """Without those that have a proof, but are known to hold in no world."""
-        values, approximate = self.of(facts)
-        return facts[(values > 0) | approximate]
+        return facts[self.of(facts)[2] > 0]
 
     def reaching(self, facts: np.ndarray, min_truth: float) -> np.ndarray:
         if self._grounder is None and not min_truth:
@@ -135,19 +158,10 @@ class Truths:
 
     @property
     def num_approximate(self) -> int:
-        return int(self._approximate.sum())
+        return int((self._values[1] < self._values[2]).sum())
 
-    def queried(self) -> Iterator[tuple[str, float, bool]]:
-        """Each atom of the ``query/1`` directives, its truth, and whether that is approximate."""
+    def queried(self) -> Iterator[tuple[str, Weighed]]:
+        """Each atom of the ``query/1`` directives, with its truth."""
         for atom, fact in self._queried:
-            truth, approximate = self.of_one(fact)
-            shown = self.program.show_compactly(atom)
-            yield shown, 1 - truth if atom.negated else truth, approximate
-
-
-def shown_truth(truth: float, approximate: bool) -> str:
-    """Nothing for a certainty, and never a rounded 1 for less."""
-    digits = f"{truth:.4g}" if f"{truth:.4g}" != "1" or truth == 1 else repr(truth)
-    if approximate:
-        return f"truth {digits}, approximate"
-    return "" if truth == 1 else f"truth {digits}"
+            weighed = self.of_one(fact)
+            yield self.program.show_compactly(atom), weighed.negated() if atom.negated else weighed

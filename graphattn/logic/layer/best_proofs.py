@@ -13,14 +13,14 @@ _STEPS_PER_RULE, _LEAST_STEPS = 20_000, 3_000_000_000
 
 
 class BestProofs(nn.Module):
-    """With ``bound_last``, the last root is bounded from above, to be divided by."""
+    """The roots from ``num_lower`` on are bounded from above, to be divided by."""
 
     def __init__(
-        self, ground: Ground, cone: Cone, roots: np.ndarray, k: int, *, bound_last: bool
+        self, ground: Ground, cone: Cone, roots: np.ndarray, k: int, num_lower: int
     ) -> None:
         super().__init__()
-        self._ground, self._cone, self.k, self._bound_last = ground, cone, k, bound_last
-        self._roots = np.append(roots, ~roots[-1:] if bound_last else []).astype(np.int64)
+        self._ground, self._cone, self.k, self._num_lower = ground, cone, k, num_lower
+        self._roots = np.append(roots, ~roots[num_lower:]).astype(np.int64)
 
     def forward(self, leaves: Tensor, max_rounds: int) -> Tensor:
         """``[leaves, batch]`` to ``[roots, batch]``."""
@@ -42,10 +42,11 @@ class BestProofs(nn.Module):
             change = self._changes(leaves).flatten()[outcomes]
             change = change * leaves.new_tensor(np.concatenate(terms))
             result = result.flatten().index_add(0, roots, change).view_as(result)
-        if self._bound_last:
-            upper = torch.where(leaves.new_tensor(exact[-2]) > 0, result[-2], 1 - result[-1])
-            result = torch.cat([result[:-2], upper[None]])
-        return result
+        lower, direct, refuted = result.tensor_split(
+            [self._num_lower, (len(result) + self._num_lower) // 2]
+        )
+        is_exact = leaves.new_tensor(exact[len(lower) : len(lower) + len(direct)]) > 0
+        return torch.cat([lower, torch.where(is_exact, direct, 1 - refuted)])
 
     def _changes(self, leaves: Tensor) -> Tensor:
         """``[outcomes, batch]`` zeros, with the gradient of each outcome's probability."""

@@ -13,6 +13,7 @@ class Kind(IntEnum):
     CYCLIC = 1
     NEGATION = 2
     SUM = 3  # Its rules exclude each other.
+    SCALED_SUM = 4  # The same, for nodes that have exponents of their own.
 
 
 class Stage(NamedTuple):

@@ -21,21 +21,26 @@ from graphattn.logic.layer.semirings import (
 )
 
 
-def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str) -> Tensor:
-    """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths."""
+def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str, exponents: Tensor | None) -> Tensor:
+    """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths.
+
+    Scaled stages write into the zeros ``exponents``: a truth is then ``value * 2 ** exponent``.
+    """
     with torch.autocast(leaves.device.type, enabled=False):
-        return _Fixpoint.apply(leaves, circuit, SEMIRINGS[semiring])
+        return _Fixpoint.apply(leaves, circuit, SEMIRINGS[semiring], exponents)
 
 
 class _Fixpoint(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring) -> Tensor:
+    def forward(
+        ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring, exponents: Tensor | None
+    ) -> Tensor:
         values = leaves.new_zeros(circuit.num_nodes, *leaves.shape[1:])
         values[: len(leaves)] = leaves
         ctx.steps = []
         for stage in circuit.stages:
             step = _Step(stage, circuit, semiring)
-            step.forward(values, ctx.needs_input_grad[0])
+            step.forward(values, exponents, ctx.needs_input_grad[0])
             ctx.steps.append(step)
         ctx.num_leaves = len(leaves)
         ctx.save_for_backward(values)
@@ -43,14 +48,14 @@ class _Fixpoint(torch.autograd.Function):
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         (values,) = ctx.saved_tensors
         # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
         wide = torch.float32 if grad.device.type == "mps" else torch.float64
         grads = grad.to(wide, copy=True, memory_format=torch.contiguous_format)
         for step in reversed(ctx.steps):
             step.backward(values, grads)
-        return grads[: ctx.num_leaves].to(values.dtype), None, None
+        return grads[: ctx.num_leaves].to(values.dtype), None, None, None
 
 
 class _Step:
@@ -62,7 +67,8 @@ class _Step:
         self._heads = circuit.heads[stage.rules]
         self._bodies = circuit.bodies[: stage.width, stage.rules].flatten()
         self._shape = (stage.width, len(self._heads))
-        self._semiring = SUM_PRODUCT if stage.kind == Kind.SUM else semiring
+        self._semiring = SUM_PRODUCT if stage.kind >= Kind.SUM else semiring
+        self._scales: Tensor | float = 1.0  # What each rule's truth is multiplied by.
         # The rule that last raised each node. Round a cycle other rules tie with it, but only the
         # winners are sure to lead back to the leaves.
         self._winners: Tensor | None = None
@@ -70,7 +76,7 @@ class _Step:
     def _parts(self, values: Tensor) -> Tensor:
         return values.index_select(0, self._bodies).unflatten(0, self._shape)
 
-    def forward(self, values: Tensor, track_winners: bool) -> None:
+    def forward(self, values: Tensor, exponents: Tensor | None, track_winners: bool) -> None:
         own = values[self._nodes]
         if self._kind == Kind.CYCLIC:
             self._winners = torch.zeros_like(own, dtype=torch.int32) if track_winners else None
@@ -79,7 +85,18 @@ class _Step:
             own.copy_(1 - self._parts(values)[0])
         else:
             truths = self._semiring.conjoin(self._parts(values))
+            if self._kind == Kind.SCALED_SUM and exponents is not None:
+                truths = truths * self._rescale(truths, exponents)
             own.copy_(self._semiring.disjoin(self._heads, truths, len(own)))
+
+    def _rescale(self, truths: Tensor, exponents: Tensor) -> Tensor:
+        """Give each head the exponent of its greatest term, so that no long product underflows."""
+        below = self._parts(exponents).sum(dim=0)
+        sizes = below + truths.clamp(min=torch.finfo(truths.dtype).tiny ** 0.5).log2().floor()
+        own, heads = exponents[self._nodes], per_row(self._heads, truths)
+        own.scatter_reduce_(0, heads, sizes, "amax", include_self=False)
+        self._scales = (below - own.index_select(0, self._heads)).exp2()
+        return self._scales
 
     def _iterate(self, values: Tensor, own: Tensor) -> None:
         """Raise ``own`` from zero until it rests. A best proof is no longer than the stage."""
@@ -120,7 +137,7 @@ class _Step:
         if self._winners is not None:
             won = self._winners.index_select(0, self._heads) == self._rule_numbers(truths)
             shares = torch.where(own.index_select(0, self._heads) > 0, won.to(own.dtype), shares)
-        return semiring.conjoin_slopes(parts, truths) * shares
+        return semiring.conjoin_slopes(parts, truths) * shares * self._scales
 
     def _circulate(self, incoming: Tensor, slopes: Tensor, own: Tensor) -> Tensor:
         """Solve ``total = incoming + J^T total``, where ``J`` holds the slopes inside the stage.

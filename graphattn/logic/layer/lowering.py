@@ -72,9 +72,11 @@ def fuzzy_circuit(ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int
     return lowering.circuit(lowering.nodes(roots))
 
 
-def exact_circuit(ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int) -> Circuit:
+def exact_circuit(
+    ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int, num_plain: int
+) -> Circuit:
     """To be solved with noisy-or, which is exact for what is read once. The rest is sums."""
-    compiled = compile_roots(ground, cone, roots, _BUDGET, np.ones(len(roots), bool))
+    compiled = compile_roots(ground, cone, roots, _BUDGET, np.ones(len(roots), bool), num_plain)
     if (compiled.roots == GIVEN_UP).any():
         raise InputError(
             "these rules are too large to compile for semiring='exact': their proofs share too "
@@ -82,7 +84,8 @@ def exact_circuit(ground: Ground, cone: Cone, roots: np.ndarray, num_leaves: int
         )
     lowering = _Lowering(ground, num_leaves)
     lowering.add_program(compiled.once)
-    nodes = lowering.new_nodes(compiled.num_nodes, Kind.SUM)
+    kind = Kind.SUM if num_plain == ground.num_nodes else Kind.SCALED_SUM
+    nodes = lowering.new_nodes(compiled.num_nodes, kind)
     nodes[[TRUE, FALSE]] = TRUE, FALSE
     parents, outcomes, children = compiled.edges.T
     bodies = np.stack([lowering.outcomes()[outcomes], nodes[children]], axis=1)

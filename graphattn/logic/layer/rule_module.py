@@ -31,7 +31,7 @@ class RuleModule(nn.Module):
     circuit: nn.Module
     _learned: Tensor
     _disjunction: Tensor
-    _is_joint: Tensor | None
+    _divisors: Tensor | None  # With evidence: for each root, the place of the one to divide by.
 
     def __init__(self, rules: Rules | str, semiring: str, k: int | None, max_rounds: int) -> None:
         super().__init__()
@@ -61,24 +61,31 @@ class RuleModule(nn.Module):
         # A saved layer runs without Numba, unless it searches for proofs.
         from graphattn.logic.layer.best_proofs import BestProofs
         from graphattn.logic.layer.lowering import exact_circuit, fuzzy_circuit
-        from graphattn.logic.probability.cone import cone_of, with_evidence
+        from graphattn.logic.probability.cone import cone_of
+        from graphattn.logic.probability.evidence import conditioned
 
         self._root_sizes = list(map(len, roots))
         self._constants = wiring.grounder.constants
-        ground, nodes, is_joint = wiring.grounder.ground(), np.concatenate(roots), None
-        if len(wiring.evidence):
-            ground, nodes, mask = with_evidence(ground, nodes, wiring.evidence)
-            is_joint = torch.from_numpy(mask)
-        self.register_buffer("_is_joint", is_joint, persistent=False)
+        plain = wiring.grounder.ground()
+        ground, nodes, given, groups = conditioned(plain, np.concatenate(roots), wiring.evidence)
+        size, divisors = len(nodes), None
+        if len(groups):
+            distinct = np.union1d(given, groups)
+            nodes, divisors = (
+                np.append(nodes, distinct),
+                torch.from_numpy(size + distinct.searchsorted(given)),
+            )
+        self.register_buffer("_divisors", divisors, persistent=False)
         cone, num_leaves = cone_of(ground, nodes), wiring.grounder.num_leaves
         self._num_ground_rules = int(np.diff(ground.first_rule)[1:][cone.level[1:] >= 0].sum())
         if self.semiring == "noisy-or" and cone.cyclic.any():
             raise options.no_cycles()
         if self.semiring == "top-k":
-            self.circuit = BestProofs(ground, cone, nodes, self._k, bound_last=is_joint is not None)
+            self.circuit = BestProofs(ground, cone, nodes, self._k, size)
+        elif self.semiring == "exact":
+            self.circuit = exact_circuit(ground, cone, nodes, num_leaves, plain.num_nodes)
         else:
-            lower = exact_circuit if self.semiring == "exact" else fuzzy_circuit
-            self.circuit = lower(ground, cone, nodes, num_leaves)
+            self.circuit = fuzzy_circuit(ground, cone, nodes, num_leaves)
 
     def reset_parameters(self) -> None:
         """Put the learned weights back to where the rules start them."""
@@ -153,17 +160,25 @@ class RuleModule(nn.Module):
         return [roots[..., a:b] for a, b in pairwise(accumulate(self._root_sizes, initial=0))]
 
     def _roots(self, leaves: Tensor) -> Tensor:
-        if isinstance(self.circuit, Circuit):
-            semiring = "noisy-or" if self.semiring == "exact" else self.semiring
-            values = fixpoint(leaves.squeeze(1), self.circuit, semiring)
-            roots = values.index_select(0, self.circuit.roots)
+        circuit, divisors, exponents = self.circuit, self._divisors, None
+        if isinstance(circuit, Circuit):
+            semiring, columns = (
+                "noisy-or" if self.semiring == "exact" else self.semiring,
+                leaves.squeeze(1),
+            )
+            if divisors is not None:
+                exponents = leaves.new_zeros(circuit.num_nodes, *columns.shape[1:])
+            roots = fixpoint(columns, circuit, semiring, exponents).index_select(0, circuit.roots)
             roots = roots.view(len(roots), leaves.size(1))
+            exponents = None if exponents is None else exponents[circuit.roots].view_as(roots)
         else:
-            roots = self.circuit(leaves, self.max_rounds)
-        if self._is_joint is not None:
-            if (roots[-1] <= 0).any():
+            roots = circuit(leaves, self.max_rounds)
+        if divisors is not None:
+            if (roots[len(divisors) :] <= 0).any():
                 raise options.impossible_evidence()
-            roots = torch.where(self._is_joint[:, None], roots[:-1] / roots[-1], roots[:-1])
+            roots = roots[: len(divisors)] / roots[divisors]
+            if exponents is not None:
+                roots = roots * (exponents[: len(divisors)] - exponents[divisors]).exp2()
         return _clamped(roots) if self.semiring in options.PROBABILISTIC else roots
 
     def _checked(

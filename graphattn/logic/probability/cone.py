@@ -74,16 +74,20 @@ def _order_cycles(ground: Ground, cone: Cone, is_listed: np.ndarray) -> None:
 
 
 @jit
-def totals(ground: Ground, cone: Cone, own: np.ndarray) -> np.ndarray:
-    """For each node, the sum of ``own`` over all that it needs, as often as it is needed."""
+def totals(ground: Ground, cone: Cone, own: np.ndarray, add: bool) -> np.ndarray:
+    """For each node, the sum of ``own`` over all that it needs, as often as it is needed.
+
+    Without ``add``, it is the greatest in place of the sum.
+    """
     total = np.zeros(len(own))
     for component in range(len(cone.bounds) - 1):
         members, amount = cone.order[cone.bounds[component] : cone.bounds[component + 1]], 0.0
         for node in members:
-            amount += own[node]
+            amount = amount + own[node] if add else max(amount, own[node])
             first, stop = ground.first_rule[node], ground.first_rule[node + 1]
             for part in ground.parts[ground.first_part[first] : ground.first_part[stop]]:
-                amount += total[max(part, ~part)]
+                below = total[max(part, ~part)]
+                amount = amount + below if add else max(amount, below)
         for node in members:
             total[node] = amount
     return total
@@ -93,7 +97,7 @@ def depend_on(ground: Ground, cone: Cone, nodes: np.ndarray) -> np.ndarray:
     """A mask of the cone's nodes that are among ``nodes``, or need one of them."""
     own = np.zeros(ground.num_nodes)
     own[nodes] = 1
-    return totals(ground, cone, own) > 0
+    return totals(ground, cone, own, False) > 0
 
 
 @jit
@@ -150,26 +154,3 @@ def noisy_or(ground: Ground, cone: Cone, probabilities: np.ndarray) -> np.ndarra
             if truth > 0 or values[node] > 0:
                 values[node] = 1.0 if truth == 1 else values[node] + truth * (1 - values[node])
     return values
-
-
-def with_evidence(
-    ground: Ground, roots: np.ndarray, evidence: np.ndarray
-) -> tuple[Ground, np.ndarray, np.ndarray]:
-    """For ``P(root | evidence) = P(root, evidence) / P(evidence)``.
-
-    Returns the larger program; the roots, and the evidence last; and a mask of the roots that
-    have been conjoined with it. The others share no choice with the evidence, and so ignore it.
-    """
-    observed = ground.num_nodes
-    ground = ground.with_nodes(np.ones(1, int), np.array([len(evidence)]), evidence)
-    heads, weighted = ground.heads, np.flatnonzero(ground.outcome != NO)
-    choices = ground.choice[ground.outcome[weighted]]
-    is_below = cone_of(ground, np.array([observed])).level[heads[weighted]] >= 0
-    touched = heads[weighted[np.isin(choices, choices[is_below])]]
-    is_joint = depend_on(ground, cone_of(ground, roots), touched)[roots]
-    count = int(is_joint.sum())
-    parts = np.stack([roots[is_joint], np.full(count, observed)], axis=1).ravel()
-    ground = ground.with_nodes(np.ones(count, int), np.full(count, 2), parts)
-    roots = np.append(roots, observed)
-    roots[:-1][is_joint] = observed + 1 + np.arange(count)
-    return ground, roots, is_joint

@@ -27,7 +27,7 @@ class Diagrams(NamedTuple):
         slots: a hash table of the nodes' numbers, at most half full.
         results: ``(operation, one, other, result)``. A new one replaces that of its hash.
         ranks: of the choices that have been used so far.
-        steps: one number, the steps that are left. Once it is negative, results mean nothing.
+        steps: those that are left, and those taken. Past the last one, results mean nothing.
     """
 
     nodes: list[Node]
@@ -40,14 +40,14 @@ class Diagrams(NamedTuple):
 @jit
 def new_diagrams(steps: int) -> Diagrams:
     ends = [(_BOTTOM, NO, end, end, end) for end in range(2)]
-    return Diagrams(ends, [NO] * 64, [(NO, NO, NO, NO)] * 64, {NO: NO}, [steps])
+    return Diagrams(ends, [NO] * 64, [(NO, NO, NO, NO)] * 64, {NO: NO}, [steps, 0])
 
 
 @jit
-def of_outcome(diagrams: Diagrams, choice: int, outcome: int, direction: int) -> int:
-    """A choice that is new goes on top of all others, or below them if ``direction`` is -1."""
+def of_outcome(diagrams: Diagrams, choice: int, outcome: int) -> int:
+    """A choice that is new goes on top of all others, so an effect can point to its cause."""
     if choice not in diagrams.ranks:
-        diagrams.ranks[choice] = direction * len(diagrams.ranks)
+        diagrams.ranks[choice] = len(diagrams.ranks)
     return _node(diagrams.nodes, diagrams.slots, diagrams.ranks[choice], outcome, _TRUE, _FALSE)
 
 
@@ -105,8 +105,8 @@ def combined(diagrams: Diagrams, operation: int, one: int, other: int) -> int:
         if result != NO:
             found.append(result)
             continue
-        steps[0] -= 1
-        if len(results) < len(nodes):
+        steps[0], steps[1] = steps[0] - 1, steps[1] + 1
+        if len(results) < steps[1]:
             results.extend(results.copy())
         high, low = _halves(nodes[one], one, rank, outcome)
         other_high, other_low = _halves(nodes[other], other, rank, outcome)
@@ -140,7 +140,7 @@ def _halves(node: Node, number: int, rank: int, outcome: int) -> tuple[int, int]
 
 @jit
 def joined(diagrams: Diagrams, operation: int, parts: list[int]) -> int:
-    """AND or OR of many, taken in pairs, which is cheap in either direction of the ranks."""
+    """AND or OR of many, taken in pairs, which is cheap whatever their order."""
     while len(parts) > 1:
         odd = parts[len(parts) // 2 * 2 :]
         pairs = range(0, len(parts) - 1, 2)

@@ -1,5 +1,6 @@
 """Exact probabilities, within a budget of steps. Most facts of a graph need no compilation."""
 
+import math
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -16,14 +17,15 @@ from graphattn.logic.probability.cone import (
     schedule_of,
     totals,
 )
+from graphattn.logic.probability.forward import forward
 from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground
 
 READ_ONCE, GIVEN_UP = -1, -2
 _STEPS_PER_PART = 100  # What building on earlier diagrams may cost before a fresh start is tried.
 # A diagram's size depends on the order of the choices. Depth first keeps those of one proof
-# together, and level by level those of one moment, as in a Markov chain. With effects on top, an
-# effect's diagram can point to that of its cause, but many observations need the causes on top.
-_DEPTH_FIRST, _BY_LEVEL, _CAUSES_ON_TOP = range(3)
+# together, and level by level those of one moment, as in a Markov chain. Many observations of
+# such a chain need its first choices on top, and so a diagram that is built forward.
+_DEPTH_FIRST, _BY_LEVEL, _FORWARD = range(3)
 _Program = tuple[Ground, Cone, Schedule]
 
 
@@ -49,37 +51,73 @@ class Compiled(NamedTuple):
 
 
 def compile_roots(
-    ground: Ground, cone: Cone, roots: np.ndarray, budget: Budget, urgent: np.ndarray
+    ground: Ground,
+    cone: Cone,
+    roots: np.ndarray,
+    budget: Budget,
+    urgent: np.ndarray,
+    num_plain: int,
 ) -> Compiled:
-    """The ``urgent`` roots come first, and the small ones before the large."""
+    """The ``urgent`` roots come first, and the small ones before the large.
+
+    The nodes from ``num_plain`` on hold evidence. They always get diagrams, which cannot underflow.
+    """
     once = read_once(ground, cone)
-    found = np.where(once[roots], READ_ONCE, GIVEN_UP)
+    once[num_plain:] = False
+    found = np.where(once, READ_ONCE, GIVEN_UP)
     if once[roots].all():
-        return Compiled(found, np.empty((0, 3), np.int64), FALSE + 1, once)
+        return Compiled(found[roots], np.empty((0, 3), np.int64), FALSE + 1, once)
     program = ground, cone, schedule_of(ground, cone)
     own = np.diff(ground.first_rule) + np.diff(ground.first_part[ground.first_rule])
-    sizes = totals(ground, cone, own.astype(float)).clip(max=budget.each).astype(np.int64)
+    sizes = totals(ground, cone, own.astype(float), True).clip(max=budget.each).astype(np.int64)
     is_huge = np.bincount(cone.component[cone.order], own[cone.order]) > budget.each
     hopeless = cone.order[is_huge[cone.component[cone.order]]]
-    pending = np.lexsort((roots, cone.level[roots], sizes[roots], ~urgent))
-    pending = pending[~(once | depend_on(ground, cone, hopeless))[roots[pending]]]
-    edges, size, nodes = [np.empty((0, 3), np.int64)], FALSE + 1, roots[pending].astype(np.int64)
-    while len(pending) and budget.total > 0:
-        for order in (_DEPTH_FIRST, _BY_LEVEL, _CAUSES_ON_TOP):
-            more, done, left = _compile(program, nodes, sizes, order, budget)
+    nodes = np.flatnonzero(np.bincount(roots))
+    nodes = nodes[~(once | depend_on(ground, cone, hopeless))[nodes]]
+    nodes = nodes[np.lexsort((cone.level[nodes], sizes[nodes], ~np.isin(nodes, roots[urgent])))]
+    edges, size = [np.empty((0, 3), np.int64)], FALSE + 1
+    orders = [_DEPTH_FIRST, _BY_LEVEL, _FORWARD]
+    while len(nodes) and budget.total > 0:
+        for order in orders:
+            if order == _FORWARD:
+                more, done, left = _forward(program, int(nodes[0]), num_plain, budget.total)
+            else:
+                more, done, left = _compile(program, nodes, sizes, order, budget)
             budget = budget._replace(total=left)
             if len(done):
                 shift = size - FALSE - 1
-                found[pending[: len(done)]] = done + shift * (done > FALSE)
+                found[nodes[: len(done)]] = done + shift * (done > FALSE)
                 more[:, ::2] += shift * (more[:, ::2] > FALSE)
                 edges.append(more)
                 size = more[:, 0].max(initial=size - 1) + 1
-                pending, nodes = pending[len(done) :], nodes[len(done) :]
+                nodes = nodes[len(done) :]
+                orders.sort(key=order.__ne__)  # What has worked is tried first.
                 break
         else:
-            hopeful = ~depend_on(ground, cone, nodes[:1])[nodes]
-            pending, nodes = pending[hopeful], nodes[hopeful]
-    return Compiled(found, np.concatenate(edges), int(size), once)
+            nodes = nodes[~depend_on(ground, cone, nodes[:1])[nodes]]
+    return Compiled(found[roots], np.concatenate(edges), int(size), once)
+
+
+def _forward(
+    program: _Program, root: int, num_plain: int, steps: int
+) -> tuple[np.ndarray, np.ndarray, int]:
+    (ground, cone, _), required = program, [root]
+    for part in required:  # The nodes that hold evidence are conjunctions.
+        if part >= num_plain:
+            required += ground.parts[
+                slice(*ground.first_part[ground.first_rule[part] :][:2])
+            ].tolist()
+    required = [part for part in required if part < num_plain]
+    nodes = np.array([max(part, ~part) for part in required])
+    rules = _rules_for(program, nodes[cone.level[nodes].argsort(kind="stable")])
+    if not rules or any(cone.cyclic[head] for head, _ in rules):
+        return np.empty((0, 3), np.int64), np.arange(0), steps - len(rules)
+    return forward(ground, rules, required, steps)
+
+
+@jit
+def _rules_for(program: _Program, nodes: np.ndarray) -> list[tuple[int, int]]:
+    return _depth_first(program, list(nodes[::-1]), {FALSE: FALSE})
 
 
 @jit
@@ -100,7 +138,7 @@ def _compile(
                     heappush(heap, (-cone.level[head], head))
             rules = _depth_first(program, [heappop(heap)[1] for _ in heap.copy()], formulas)
         steps[0] = allowed - len(rules)
-        _define(program, diagrams, formulas, rules, -1 if order == _CAUSES_ON_TOP else 1)
+        _define(program, diagrams, formulas, rules)
         left -= allowed - steps[0]
         if steps[0] < 0:
             break
@@ -145,7 +183,6 @@ def _define(
     diagrams: dd.Diagrams,
     formulas: dict[int, int],
     rules: list[tuple[int, int]],
-    direction: int,
 ) -> None:
     """Give the rules' heads their formulas: the least fixpoint, in every world at once.
 
@@ -167,7 +204,7 @@ def _define(
                 newest[part] = len(readers) - 1
         outcome = ground.outcome[rule]
         if outcome != NO:
-            known.append(dd.of_outcome(diagrams, ground.choice[outcome], outcome, direction))
+            known.append(dd.of_outcome(diagrams, ground.choice[outcome], outcome))
         before, reached, is_pending[place] = (
             formulas.setdefault(head, FALSE),
             max(reached, place),
@@ -190,19 +227,43 @@ def _define(
 
 def evaluate(
     ground: Ground, cone: Cone, roots: np.ndarray, compiled: Compiled, probabilities: np.ndarray
-) -> np.ndarray:
-    """Each root's probability, or NaN where it was given up."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each root's probability as ``value * 2 ** exponent``, and each edge's share of its node's.
+
+    The value is NaN where the root was given up.
+    """
     values = np.where(compiled.once, noisy_or(ground, cone, probabilities), np.nan)[roots]
-    if (in_diagrams := compiled.roots >= 0).any():
-        sums = _sums(compiled.edges, compiled.num_nodes, probabilities)
-        values[in_diagrams] = sums[compiled.roots[in_diagrams]]
-    return values
+    exponents, shares = np.zeros(len(roots), np.int64), np.empty(0)
+    if (chosen := compiled.roots >= 0).any():
+        sums, scales, shares = _sums(compiled.edges, compiled.num_nodes, probabilities)
+        values[chosen], exponents[chosen] = (
+            each[compiled.roots[chosen]] for each in (sums, scales)
+        )
+    return values, exponents, shares
 
 
 @jit
-def _sums(edges: np.ndarray, num_nodes: int, probabilities: np.ndarray) -> np.ndarray:
-    values = np.zeros(num_nodes)
+def _sums(
+    edges: np.ndarray, num_nodes: int, probabilities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each node has an exponent of its own, so a thousand observations do not underflow."""
+    values, exponents, shares = (
+        np.zeros(num_nodes),
+        np.zeros(num_nodes, np.int64),
+        np.zeros(len(edges)),
+    )
     values[TRUE] = 1
-    for edge in edges:
-        values[edge[0]] += probabilities[edge[1]] * values[edge[2]]
-    return values
+    for node, outcome, child in edges:
+        term, exponent = math.frexp(probabilities[outcome] * values[child])
+        if term > 0:
+            exponent += exponents[child]
+            top = max(exponent, exponents[node]) if values[node] else exponent
+            values[node] = math.ldexp(values[node], exponents[node] - top) + math.ldexp(
+                term, exponent - top
+            )
+            exponents[node] = top
+    for edge, (node, outcome, child) in enumerate(edges):
+        if values[node]:
+            share = probabilities[outcome] * values[child] / values[node]
+            shares[edge] = math.ldexp(share, exponents[child] - exponents[node])
+    return values, exponents, shares

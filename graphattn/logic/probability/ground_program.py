@@ -49,14 +49,49 @@ class Ground(NamedTuple):
         """The nodes that each node reads: where its list starts, and all the lists."""
         return self.first_part[self.first_rule], np.maximum(self.parts, ~self.parts)
 
-    def with_nodes(self, num_rules: np.ndarray, lengths: np.ndarray, parts: np.ndarray) -> Ground:
-        """With more nodes at the end, which have so many rules, of these lengths and parts."""
+    def alternatives(self, outcome: int) -> range:
+        """The outcomes of this one's choice."""
+        return range(0) if outcome == NO else range(*self.first_outcome[self.choice[outcome] :][:2])
+
+    def with_nodes(self, lengths: np.ndarray, parts: np.ndarray) -> Ground:
+        """With more nodes at the end, which have one rule each, of these lengths and parts."""
         return self._replace(
-            first_rule=np.append(self.first_rule, self.first_rule[-1] + num_rules.cumsum()),
+            first_rule=np.append(
+                self.first_rule, self.first_rule[-1] + 1 + np.arange(len(lengths))
+            ),
             first_part=np.append(self.first_part, self.first_part[-1] + lengths.cumsum()),
             parts=np.append(self.parts, parts),
             outcome=np.append(self.outcome, np.full(len(lengths), NO)),
         )
+
+    def renumbered(self, nodes: np.ndarray, probabilities: np.ndarray) -> tuple[Ground, np.ndarray]:
+        """Just these nodes, in this order, and the probabilities of the outcomes.
+
+        The order of the rules and the choices follows from that of the nodes alone.
+        """
+        place = np.zeros(self.num_nodes, np.int64)
+        place[nodes] = np.arange(len(nodes))
+        parts = np.where(self.parts < 0, ~place[self.needs[1]], place[self.needs[1]])
+        # Rules of one head are told apart by two checksums of their parts, and their weight.
+        sums, hashes = (
+            np.diff(starts(each)[self.first_part]) for each in (parts, (parts + 7) ** 5)
+        )
+        weights = np.append(probabilities, 1)[self.outcome]
+        rules = np.lexsort((weights, hashes, sums, place[self.heads]))
+        lengths, outcome = np.diff(self.first_part)[rules], self.outcome[rules]
+        choices = np.unique(self.choice[outcome[outcome != NO]], return_index=True)[1].argsort()
+        sizes = np.diff(self.first_outcome)[choices]
+        outcomes = ranges(self.first_outcome[choices], sizes)
+        ground = Ground(
+            starts(np.diff(self.first_rule)[nodes]),
+            starts(lengths),
+            parts[ranges(self.first_part[rules], lengths)],
+            np.append(outcomes.argsort(), NO)[outcome],
+            np.arange(len(sizes)).repeat(sizes),
+            self.leaf[outcomes],
+            starts(sizes),
+        )
+        return ground, probabilities[outcomes]
 
     def probabilities(self, leaves: np.ndarray) -> np.ndarray:
         """``[outcomes]``"""

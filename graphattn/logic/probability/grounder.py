@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from graphattn.logic.language.rule import Rule, disjunctions
 from graphattn.logic.language.rule_set import ROUNDING
 from graphattn.logic.language.syntax import ANY, Atom, Directive, Term, Variable, located
 from graphattn.logic.probability.ground_program import FALSE, NO, TRUE, Ground, ranges, starts
+from graphattn.logic.values.reading import sort_key
 
 FIRST_FACT = FIRST_WEIGHT = FALSE + 1
 
@@ -176,9 +177,26 @@ class Grounder:
         leaves[self.num_leaves - len(self.constants) :] = self.constants
         return leaves
 
-    def weighted(self) -> tuple[Ground, np.ndarray]:
-        """For a program without inputs: ``ground()``, and the probability of each outcome."""
-        return (ground := self.ground()), ground.probabilities(self._known_leaves())
+    def weighted(self) -> tuple[Ground, np.ndarray, np.ndarray]:
+        """Without inputs: the program, its outcomes' probabilities, and each node's place in it.
+
+        The facts are sorted by name, so that what is exact, and each sampled world, does not depend
+        on whether they came from a graph or from rules, nor on their order.
+        """
+        ground, store, program = self.ground(), self._store, self._program
+        facts = np.flatnonzero((store.truth[: store.size] > 0) & (store.truth[: store.size] < 1))
+        rows = store.rows(facts)
+        terms, which = np.unique(rows[:, 1:], return_inverse=True)
+        names = [
+            sort_key(program.terms[term]) if term < len(program.terms) else ()
+            for term in terms.tolist()
+        ]
+        columns = _ranks(names)[which].reshape(len(rows), store.width - 1).T
+        order = np.lexsort((*columns[::-1], _ranks(list(program.predicates))[rows[:, 0]]))
+        nodes = np.append([TRUE, FALSE], FIRST_FACT + facts[order])
+        place = np.zeros(ground.num_nodes, np.int64)
+        place[nodes] = np.arange(len(nodes))
+        return *ground.renumbered(nodes, ground.probabilities(self._known_leaves())), place
 
     def _outcomes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each rule's outcome, and each outcome's choice and leaf."""
@@ -226,6 +244,10 @@ class Grounder:
             for node in self.nodes(np.array([fact]))
         ]
         return np.array([part for part in parts if part not in (TRUE, ~FALSE)], np.int64)
+
+
+def _ranks(keys: list[Any]) -> np.ndarray:
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
 def _sorted_distinct(numbers: np.ndarray) -> np.ndarray:

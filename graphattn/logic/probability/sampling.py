@@ -4,34 +4,135 @@ One pass over the ground rules updates all 64, so the cost is linear in the rule
 and under negation. The random bits depend only on the program, so results repeat.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from graphattn.errors import InputError
 from graphattn.jit import jit
-from graphattn.logic.probability.cone import Cone, schedule_of
-from graphattn.logic.probability.ground_program import NO, Ground, ranges, starts
+from graphattn.logic.probability.cone import Cone, cone_of, schedule_of
+from graphattn.logic.probability.ground_program import FALSE, NO, Ground, ranges, starts
 
-# The most worlds give a standard error of 0.0014 or less, and the fewest one of 0.016.
-_FEWEST_WORDS, _MOST_WORDS = 16, 2048
-_STEPS, _STEPS_PER_CHOICE = 400_000_000, 8  # A step is a visit to a rule: some nanoseconds.
+_ENOUGH_WORLDS, _FEWEST_WORDS = 2**17, 16  # They give standard errors of 0.0014 and 0.016 at most.
+_STEPS = 400_000_000  # A step is a visit to a rule, and takes a few nanoseconds.
+_STEPS_PER_ITEM, _STEPS_PER_WORD = 8, 20_000  # To draw a choice or count a node; Python's own.
+_Z = 1.96  # For an interval of 95%.
 _word = np.uint64
 _NONE, _ALL, _GOLDEN = _word(0), ~_word(0), _word(0x9E3779B97F4A7C15)
 
 
-def hits(ground: Ground, cone: Cone, probabilities: np.ndarray) -> tuple[np.ndarray, int]:
-    """For each node the number of sampled worlds in which it holds, and the number of worlds."""
+class Posterior(NamedTuple):
+    """Evidence that has been compiled: its diagrams' top nodes, all edges, and each one's share."""
+
+    tops: np.ndarray
+    edges: np.ndarray
+    shares: np.ndarray
+
+
+def estimates(
+    ground: Ground,
+    probabilities: np.ndarray,
+    roots: np.ndarray,
+    evidence: np.ndarray,
+    posterior: Posterior | None,
+) -> np.ndarray:
+    """``[3, roots]``: estimates, and the ends of their intervals (Agresti and Coull 1998).
+
+    Each world obeys ``posterior``, and counts as much as it makes the parts in ``evidence`` likely.
+    """
+    cone = cone_of(ground, np.append(roots, np.maximum(evidence, ~evidence)))
     rules, heads, bounds = schedule_of(ground, cone)
-    lengths, outcomes = np.diff(ground.first_part)[rules], ground.outcome[rules]
-    parts = ground.parts[ranges(ground.first_part[rules], lengths)]
-    program = bounds, heads, starts(lengths), parts
+    sensors = _Sensors(ground, cone, probabilities, evidence)
+    outcomes, is_free = ground.outcome[rules], ~np.isin(heads, sensors.nodes)
     choices = np.flatnonzero(np.bincount(ground.choice[outcomes[outcomes != NO]]))
-    found, words, steps = np.zeros(ground.num_nodes, np.int64), 0, 0
-    while words < _FEWEST_WORDS or (words < _MOST_WORDS and steps < _STEPS):
-        holds = np.zeros(ground.num_nodes, _word)
-        coins = _drawn(ground.first_outcome, choices, probabilities, words)[outcomes]
-        steps += _derive(holds, coins, *program) + len(holds) + _STEPS_PER_CHOICE * len(choices)
-        _count(holds, found)
-        words += 1
-    return found, 64 * words
+    program, masks = (bounds, heads, *_bodies(ground, rules)), is_free * _ALL
+    first_edge = starts(np.bincount(posterior.edges[:, 0])) if posterior else None
+    sums = np.zeros((2, 1 + len(roots)))  # Of the weights and their squares: all, then by root.
+    words, steps, scale, worlds = 0, 0, -np.inf, 0.0
+    while words < _FEWEST_WORDS or (worlds < _ENOUGH_WORLDS and steps < _STEPS):
+        drawn = _drawn(ground.first_outcome, choices, probabilities, words)
+        if posterior and first_edge is not None:
+            steps += _condition(
+                drawn, ground.choice, ground.first_outcome, first_edge, *posterior, words
+            )
+        holds = sensors.start()
+        steps += _derive(holds, drawn[outcomes] & masks, *program) + _STEPS_PER_WORD
+        steps += _STEPS_PER_ITEM * (len(choices) + len(roots) + 64 * len(sensors.weights))
+        logs, words = sensors.log_weights(holds), words + 1
+        if (top := max(scale, logs.max())) > -np.inf:
+            sums *= np.exp([[scale - top], [2 * (scale - top)]])
+            _add(sums, np.append(_ALL, holds[roots]), np.exp(logs - top))
+            scale, worlds = top, sums[0, 0] ** 2 / sums[1, 0]
+    if not worlds:
+        raise InputError(
+            f"the evidence is too costly to weigh exactly, and none of {64 * words:,} sampled "
+            "worlds fits it. Check it for a contradiction, or observe facts nearer to their causes."
+        )
+    values, squares = sums[0, 1:] / sums[0, 0], sums[1] / sums[0, 0] ** 2
+    # Where a few heavy worlds decide a root, they count as that few.
+    variances = squares[1:] * (1 - 2 * values) + squares[0] * values**2
+    counts = (
+        worlds / np.maximum(1, worlds * variances / (values * (1 - values)).clip(1e-12)) + _Z**2
+    )
+    centres = values + _Z**2 * (0.5 - values) / counts
+    margins = _Z * np.sqrt(centres * (1 - centres) / counts)
+    values = values.clip(max=1 - 0.5 / counts)  # Only a proof makes a fact certain.
+    return np.stack([values, centres - margins, centres + margins]).clip(0, 1)
+
+
+def _bodies(ground: Ground, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths = np.diff(ground.first_part)[rules]
+    return starts(lengths), ground.parts[ranges(ground.first_part[rules], lengths)]
+
+
+class _Sensors:
+    """Likelihood weighting, for observed nodes off a cycle whose choices no other rule shares.
+
+    Such a node is set to what was observed, and the world is weighted by the probability of that.
+    A world that contradicts any other observation has the weight 0.
+    """
+
+    def __init__(
+        self, ground: Ground, cone: Cone, probabilities: np.ndarray, evidence: np.ndarray
+    ) -> None:
+        self._evidence, self._size = evidence, ground.num_nodes
+        choices = np.append(ground.choice, NO)[ground.outcome]
+        is_shared = (np.bincount(choices + 1)[choices + 1] > 1) & (choices != NO)
+        is_sensor = ~cone.cyclic & (np.bincount(ground.heads, is_shared, self._size) == 0)
+        nodes = np.unique(np.maximum(evidence, ~evidence))
+        self.nodes = nodes[is_sensor[nodes] & (np.diff(ground.first_rule)[nodes] > 0)]
+        self._is_true, counts = (
+            np.isin(self.nodes, evidence),
+            np.diff(ground.first_rule)[self.nodes],
+        )
+        rules = ranges(ground.first_rule[self.nodes], counts)
+        self.weights, self._first = (
+            np.append(probabilities, 1)[ground.outcome[rules]],
+            starts(counts),
+        )
+        # Each of their rules gets a further node, which holds where its body does.
+        self._program = (
+            self._first[[0, -1]],
+            self._size + np.arange(len(rules)),
+            *_bodies(ground, rules),
+        )
+
+    def start(self) -> np.ndarray:
+        holds = np.zeros(self._size + len(self.weights), _word)
+        holds[self.nodes[self._is_true]] = _ALL
+        return holds
+
+    def log_weights(self, holds: np.ndarray) -> np.ndarray:
+        if not len(self._evidence):
+            return np.zeros(64)
+        _derive(holds, np.full(len(self.weights), _ALL), *self._program)
+        seen = holds[np.maximum(self._evidence, ~self._evidence)] ^ (self._evidence < 0) * _ALL
+        words = np.append(np.bitwise_and.reduce(seen), holds[self._size :])
+        bits = words[:, None] >> np.arange(64, dtype=_word) & _word(1)
+        with np.errstate(divide="ignore"):
+            logs = np.add.reduceat(np.log1p(-self.weights[:, None] * bits[1:]), self._first[:-1])
+            logs[self._is_true] = np.log(-np.expm1(logs[self._is_true]))
+            return logs.sum(axis=0) + np.log(bits[0].astype(float))
 
 
 @jit
@@ -76,6 +177,35 @@ def _drawn(
 
 
 @jit
+def _condition(
+    drawn: np.ndarray,
+    choice: np.ndarray,
+    first_outcome: np.ndarray,
+    first_edge: np.ndarray,
+    tops: np.ndarray,
+    edges: np.ndarray,
+    shares: np.ndarray,
+    seed: int,
+) -> int:
+    """Each world takes the outcomes on a random path down each diagram. Returns the steps."""
+    state, steps = _mixed(~_word(seed)), 0
+    for world in range(64):
+        bit = _word(1) << _word(world)
+        for node in tops:
+            while node > FALSE:
+                state, edge, steps = state + _GOLDEN, first_edge[node], steps + 4
+                left = _mixed(state) / 2.0**64
+                while left >= shares[edge] and edge + 1 < first_edge[node + 1]:
+                    left, edge = left - shares[edge], edge + 1
+                outcome, node = edges[edge, 1], edges[edge, 2]
+                for each in range(
+                    first_outcome[choice[outcome]], first_outcome[choice[outcome] + 1]
+                ):
+                    drawn[each] = drawn[each] | bit if each == outcome else drawn[each] & ~bit
+    return steps
+
+
+@jit
 def _coins(probability: float, undecided: np.uint64, seed: int) -> np.uint64:
     """Each of the given bits is kept with this probability.
 
@@ -100,7 +230,12 @@ def _mixed(word: np.uint64) -> np.uint64:
 
 
 @jit
-def _count(words: np.ndarray, counts: np.ndarray) -> None:
+def _add(sums: np.ndarray, words: np.ndarray, weights: np.ndarray) -> None:
+    """For each word, add up the weights of its worlds, and their squares."""
     for place, word in enumerate(words):
-        while word:  # The compiler makes one instruction of this.
-            word, counts[place] = word & (word - _word(1)), counts[place] + 1
+        total = squares = 0.0
+        for world in range(64 if word else 0):
+            weight = weights[world] * np.int64(word >> _word(world) & _word(1))
+            total, squares = total + weight, squares + weight * weight
+        sums[0, place] += total
+        sums[1, place] += squares

@@ -232,7 +232,7 @@ def _union(search: _Search, proofs: Proofs, root: int, slopes: list[float]) -> f
     allowed = min(search.state[_STEPS] // _STEPS_PER_NODE, _MAX_NODES)
     diagrams, choice, union = new_diagrams(allowed), search.ground.choice, FALSE
     for _, proof in proofs:
-        parts = [of_outcome(diagrams, choice[outcome], outcome, 1) for outcome in proof]
+        parts = [of_outcome(diagrams, choice[outcome], outcome) for outcome in proof]
         union = combined(diagrams, OR, union, joined(diagrams, AND, parts))
     search.state[_STEPS] -= _STEPS_PER_NODE * (allowed - diagrams.steps[0])
     if diagrams.steps[0] < 0:
