@@ -83,7 +83,7 @@ def _run(args: Namespace) -> Result:
     is_question = args.query is not None and args.output is None and not rules._queries
     outcome = (_ask if is_question else _derive)(rules, kg, args, max_size)
     parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
-    parts.append(_probabilities(outcome))
+    parts += [_unsatisfiable(rules.unsatisfiable(kg)), _probabilities(outcome)]
     if args.query is not None:
         parts.append(_answers(outcome.answers, args.why))
     terms = dict.fromkeys(_terms_shown(outcome, args.why))
@@ -199,6 +199,15 @@ def _violations(outcome: _Outcome) -> Result:
         for violation in found
     ]
     return Result(shown, {"violations": listed})
+
+
+def _unsatisfiable(found: dict[str, Violation]) -> Result:
+    from graphattn.kg.names import local_name
+
+    shown = [Result([Tree(str(each))]) for each in list(found.values())[:_SHOWN_VIOLATIONS]]
+    names = ["These classes can have no member: " + ", ".join(map(local_name, found))] * bool(found)
+    listed = [{"class": name, "axiom": v.axiom, "truth": v.truth} for name, v in found.items()]
+    return Result([*names, *shown], {"unsatisfiable": listed})
 
 
 def _answers(answers: list[Answer], why: bool) -> Result:

@@ -17,13 +17,18 @@ from graphattn.logic.language.parser import Parsed, parse_query, parse_rules
 from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import RDF
-from graphattn.logic.ontology.translation import concludes_equality, equality_rules, translate
+from graphattn.logic.ontology.translation import (
+    concludes_equality,
+    equality_rules,
+    translate,
+    with_a_member_of_each_class,
+)
 from graphattn.logic.values.builtins import BUILTINS
 from graphattn.render import Result, Table
 
 if TYPE_CHECKING:
     from graphattn.logic.inference.facts import Facts
-    from graphattn.logic.inference.questions import Answer
+    from graphattn.logic.inference.questions import Answer, Violation
     from graphattn.logic.inference.truths import Truths
 
 
@@ -135,6 +140,25 @@ class Rules(RuleSet):
 
         truths = self._bound(kg, semiring, k, strict, max_size)
         return answers_on_demand(truths, parse_query(text, self.prefixes), strict=strict)
+
+    def unsatisfiable(self, kg: KnowledgeGraph) -> dict[str, Violation]:
+        """The graph's classes that can have no member, each with the axiom that one would break.
+
+        >>> rows = [("coral", "rdfs:subClassOf", "plant"), ("coral", "owl:disjointWith", "plant")]
+        >>> kg = KnowledgeGraph.from_triples(rows)
+        >>> list(Rules.from_ontology(kg).unsatisfiable(kg))
+        ['coral']
+        """
+        axioms = self._with(rule for rule in self if rule.axiom)
+        if all(rule.head for rule in axioms):
+            return {}
+        graph, classes = with_a_member_of_each_class(kg)
+        found: dict[str, Violation] = {}
+        for violation in axioms.infer(graph, strict=False).violations:
+            members = {head for head, _, _ in violation.proof.given() if head in classes}
+            if len(members) == 1:  # Two may be unable to exist together, and yet each alone.
+                found.setdefault(classes[members.pop()], violation)
+        return dict(sorted(found.items()))
 
     def _bound(
         self, kg: KnowledgeGraph | None, semiring: str, k: int | None, strict: bool, max_size: int

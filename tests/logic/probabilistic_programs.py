@@ -56,14 +56,14 @@ def wide_text(seed, size):
     lines = [f"{weight(0.5)}::mode(a); {weight(0.5)}::mode(b).", f"{weight(0.9)}::wet(X)."]
     lines += [f"{weight(4 / size)}::fails({n})." for n in range(size)]
     lines += [
-        f"{weight(0.9)}::seen(X) :- fails(X), \\+ (mode(a) ; wet(X)).",
-        f"{weight(0.9)}::seen(X) :- fails(X), mode(b).",
+        f"{weight(0.9)}::seen(X) :- fails(X), X < 12, \\+ (mode(a) ; wet(X)).",
+        f"{weight(0.9)}::seen(X) :- fails(X), X < 12, mode(b).",
         f"{weight(0.2)}::click(X) :- between(0, {size - 1}, X).",
         f"{weight(0.9)}::click(X) :- seen(X).",
         "silent :- fails(_), \\+ (seen(X), X > 5).",
         "last(X) :- between(0, 2, X), \\+ (fails(Y), Y > X, Y < 9).",
     ]
-    observed = rng.sample(range(size), size // 4)
+    observed = [*rng.sample(range(8), 3), *range(12, size // 2)]
     lines += [f"evidence(click({n}), {rng.choice(['true', 'false'])})." for n in observed]
     queries = ["silent", "mode(_)", "last(_)", f"fails({observed[0]})"]
     return "\n".join([*lines, *(f"query({each})." for each in queries)])

@@ -213,3 +213,108 @@ def test_real_ontologies_equal_owlrl(name):
     if not path.exists():
         pytest.skip(f"needs rdf/{name} under GRAPHATTN_DATA")
     assert_equal_to_owlrl(KnowledgeGraph.load(path))
+
+
+def swrl(body, head, more=""):
+    """From atoms such as ``age ?x ?a``, in the form that Protege saves."""
+
+    def atom(text):
+        name, *terms = text.replace("?", "var:").split()
+        arguments = " ".join(f"; swrl:argument{n} {t}" for n, t in enumerate(terms, 1))
+        if name.startswith("swrlb:"):
+            return (
+                f"[ a swrl:BuiltinAtom ; swrl:builtin {name} ; swrl:arguments ({' '.join(terms)}) ]"
+            )
+        if name.endswith("Atom"):
+            return f"[ a swrl:{name} {arguments} ]"
+        return f"[ swrl:{'class' if len(terms) == 1 else 'property'}Predicate :{name} {arguments} ]"
+
+    lists = (" ".join(map(atom, each)) for each in (body, head))
+    return "[ a swrl:Imp ; swrl:body ({}) ; swrl:head ({}) {} ] .".format(*lists, more)
+
+
+SWRL = f"""{PREFIXES}
+@prefix swrl: <http://www.w3.org/2003/11/swrl#> . @prefix var: <urn:swrl:var#> .
+@prefix swrlb: <http://www.w3.org/2003/11/swrlb#> .
+var:x a swrl:Variable . var:y a swrl:Variable . var:a a swrl:Variable . var:b a swrl:Variable .
+:ann :age 70 ; :name "Ann" ; :parent :eve . :bo :age 7 ; :parent :eve . :cy :age "unknown" .
+[] a owl:AllDifferent ; owl:members (:ann :bo) . :Adult rdfs:subClassOf :Voter .
+"""
+
+
+@pytest.mark.filterwarnings("ignore:.*have no order")
+def test_swrl_rules_run_with_proofs():
+    rules = [
+        swrl(["age ?x ?a", "swrlb:greaterThan ?a 17"], ["Adult ?x"], '; rdfs:label "of age"'),
+        swrl(["swrlb:add ?b ?a 1 2", "age ?x ?a"], ["later ?x ?b", "Aged ?x"]),
+        swrl(["name ?x ?a", 'swrlb:stringConcat ?b "Dr" "." ?a'], ["title ?x ?b"]),
+        swrl(["parent ?x ?a", "parent ?y ?a", "DifferentIndividualsAtom ?x ?y"], ["sibling ?x ?y"]),
+        swrl(["age ?x 7", "sibling ?x :ann"], []),
+    ]
+    kg = graph_of(SWRL + " ".join(rules))
+    rules = Rules.from_ontology(kg)
+    facts = rules.infer(kg)
+    assert rules.left_out == {}
+    assert facts.query("Voter(X)") == [{"X": str(EX.ann)}]
+    assert facts.proof("ann", "Adult").axiom == "swrl: of age"
+    assert "70 > 17" in str(facts.proof("ann", "Voter"))
+    assert [each["N"] for each in facts.query("later(_, N), Aged(bo)")] == [10, 73]
+    assert facts.query("title(ann, T)")[0]["T"].text == "Dr.Ann"
+    assert len(facts.query("sibling(X, Y)")) == 2
+    assert [each.witnesses for each in facts.violations] == [{"X": str(EX.bo)}]
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        (swrl(["name ?x ?a", 'swrlb:matches ?a "A.*"'], ["A ?x"]), "the built-in matches/2"),
+        (swrl(["age ?x ?a"], ["knows ?x ?y"]), "a variable that its body does not bind"),
+        (swrl(["age ?x ?a"], ["swrlb:equal ?a 1"]), "an atom that cannot be run"),
+        (swrl(["age ?x ?a"], ["A ?x"], "; <urn:swrla#isRuleEnabled> false"), "isRuleEnabled false"),
+    ],
+)
+def test_swrl_rule_that_cannot_run_is_left_out(rule, reason):
+    assert Rules.from_ontology(graph_of(SWRL + rule)).left_out == {f"swrl:Imp with {reason}": 1}
+
+
+def test_classes_that_can_have_no_member_are_found():
+    kg = graph_of(f"""{PREFIXES}
+        :Plant owl:disjointWith :Animal . :Coral rdfs:subClassOf :Plant, :Animal .
+        :Red rdfs:subClassOf :Coral . :eats rdfs:domain :Animal .
+        :id a owl:InverseFunctionalProperty .
+        :Trap rdfs:subClassOf :Plant, [ owl:onProperty :eats ; owl:hasValue :fly ] .
+        :Oak rdfs:subClassOf :Plant, [ owl:onProperty :id ; owl:hasValue 1 ] .
+        :Cow rdfs:subClassOf :Animal, [ owl:onProperty :id ; owl:hasValue 1 ] .
+    """)
+    rules = Rules.from_ontology(kg)
+    found = rules.unsatisfiable(kg)
+    assert list(found) == [str(EX.Coral), str(EX.Red), str(EX.Trap)]
+    assert "Coral('some Red')" in str(found[str(EX.Red)])
+    assert rules.infer(kg).violations == []
+
+
+@pytest.mark.parametrize(
+    ("text", "left_out"),
+    [
+        (":S sh:targetClass :C ; sh:property [ sh:path :p ; sh:minCount 1 ] .", {"SHACL shape": 1}),
+        (":a owl:imports :b .", {"owl:imports": 1}),
+        (":a owl:imports :b . :b a owl:Ontology .", {}),
+        (":p rdfs:range :T . :T a rdfs:Datatype .", {"rdfs:range with an unknown datatype": 1}),
+    ],
+)
+def test_checks_that_were_not_made_are_listed(text, left_out):
+    kg = graph_of(f"{PREFIXES} @prefix sh: <http://www.w3.org/ns/shacl#> . {text}")
+    assert Rules.from_ontology(kg).left_out == left_out
+
+
+def test_a_defined_datatype_is_checked():
+    kg = graph_of(f"""{PREFIXES} :Age owl:equivalentClass xsd:nonNegativeInteger .
+        :age rdfs:range :Age . :ann :age -1 . :bo :age 1 .""")
+    assert [each.witnesses["Y"] for each in Rules.from_ontology(kg).infer(kg).violations] == [-1]
+
+
+def test_many_that_share_a_key_become_the_same_in_quadratic_work():
+    rows = [(f"e{i}", "mail", "n/a") for i in range(300)]
+    kg = KnowledgeGraph.from_triples([*rows, ("mail", "a", "owl:InverseFunctionalProperty")])
+    facts = Rules.from_ontology(kg).infer(kg, max_size=100_000)
+    assert facts.num_derived == 300 * 299

@@ -13,6 +13,7 @@ from graphattn.logic.values.reading import Value, as_double, identity, is_number
 from graphattn.logic.values.time import Duration, Moment
 
 EXACT = 2**53  # Below this, a double holds every whole number.
+TERM_SIZE = 10  # A new term takes the memory of so many stored facts.
 _UNREAD, _UNRANKED, _NUMBER, _TEXT, _DURATION, _MOMENT = range(6)
 
 
@@ -64,7 +65,7 @@ class Terms:
         else:
             self._respell(len(self), term, first)
         self._new_terms.append(term)
-        self.new_size += 10 + len(term if isinstance(term, str) else term.text) // 50
+        self.new_size += TERM_SIZE + len(term if isinstance(term, str) else term.text) // 50
         return len(self) - 1
 
     def of_literals(self, literals: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ class Calculator:
 
     program: Program
     clause: Clause
-    spend: Callable[[int], None]
+    spend: Callable[..., None]
 
     def apply(self, step: Compute, batch: Batch) -> Batch:
         part = step.part
@@ -209,6 +209,10 @@ class Calculator:
             (terms[binding[t]] if t in binding else None) if isinstance(t, Variable) else t
             for t in call.terms
         ]
+
+        if call.predicate == "between" and given[2] is None and not call.negated:
+            low, high = (arithmetic.number(read(end or "")) for end in given[:2])
+            self.spend(0, high - low - len(terms))  # A range that is too long is refused at once.
 
         def solutions() -> Iterator[tuple[int, ...]]:
             for solution in BUILTINS[call.signature].solve(*given):

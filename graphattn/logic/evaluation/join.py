@@ -9,6 +9,7 @@ import numpy as np
 from graphattn.errors import InputError
 from graphattn.logic.binding.clauses import VALUE, Clause, Subgoal
 from graphattn.logic.binding.program import ANY_RELATION, Program
+from graphattn.logic.binding.terms import TERM_SIZE
 from graphattn.logic.engine import kernels
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.engine.store import BATCH, Pairs
@@ -38,6 +39,8 @@ class SizeError(InputError):
 def too_large(clause: Clause, max_size: int, why: str, cure: str = "") -> SizeError:
     computes = any(getattr(part, "computes", False) for part in clause.body)
     check = "its recursion has a bound" if computes else "its conditions share variables"
+    if clause.written.axiom:  # The user has not written this rule.
+        check, cure = "no placeholder links many entities, leave out that kind of axiom", ""
     message = (
         f"the grounding grows past max_size={max_size:,} ({why}) in the rule `{clause.written}` "
         f"{cure or f'Check that {check}'}, or raise max_size."
@@ -71,11 +74,11 @@ class Join:
         self._max_terms = program.terms.new_size + max_size
         self._calculator = Calculator(program, clause, self._spend)
 
-    def _spend(self, steps: int) -> None:
+    def _spend(self, steps: int, values: int = 0) -> None:
         self._steps_left -= steps
         if self._steps_left < 0:
             raise too_large(self._clause, self._max_size, "a join tries too many combinations")
-        if self._program.terms.new_size > self._max_terms:
+        if self._program.terms.new_size + TERM_SIZE * values > self._max_terms:
             raise too_large(self._clause, self._max_size, "it computes too many values")
 
     def run(self, steps: list[Step], start: Batch) -> Iterator[Batch]:

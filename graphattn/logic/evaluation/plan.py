@@ -140,6 +140,8 @@ def plan(
                 # A table drops facts, so one of them cannot stand for the others.
                 if not all(used) and predicate != ANY_RELATION and not _is_tabled(program, part):
                     columns = tuple(i for i, is_used in enumerate(used) if is_used)
+            if keep is not None and atom == 1 and _makes_a_clique(program, clause):
+                columns = tuple(i for i, term in enumerate(terms) if term not in clause.head.terms)
             has_duplicates |= ANY in terms and columns is None
             age = Age.ALL if new is None or atom > new else Age.OLD if atom < new else Age.NEW
             not_by = number if atom == 0 and _is_transitivity(clause) else None
@@ -152,6 +154,12 @@ def plan(
         if not getattr(part, "negated", False):
             live |= dict.fromkeys(variables_of(part))
     return steps
+
+
+def _makes_a_clique(program: Program, clause: Clause) -> bool:
+    """Whether it makes all the same that share a value, so that a link to one of them is enough."""
+    is_sharing = clause.written.axiom.name == "prp-ifp" and not clause.is_constraint
+    return is_sharing and any(rule.axiom.name == "eq-trans" for rule in program.rules)
 
 
 def _is_tabled(program: Program, atom: Atom) -> bool:

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.iris import expanded
 from graphattn.kg.schema import Schema, find_word, schema_word
 from graphattn.kg.vocabulary import COMMON_PREFIXES, TYPE_NAMES
 from graphattn.logic.binding.descriptions import Descriptions
 from graphattn.logic.language.rule import MAX_BODY, Axiom, Rule
 from graphattn.logic.language.syntax import ANY, Atom, Comparison, Condition, Term, Variable
+from graphattn.logic.ontology.swrl import swrl_rules
 from graphattn.logic.values.reading import DATATYPES, is_ill_typed, read
 
 X, Y, Z = map(Variable, "XYZ")
@@ -64,6 +66,7 @@ KINDS = {
     "complement": {"owl:complementOf": "_complement"},
     "one-of": {"owl:oneOf": "_one_of"},
     "datatype": {},
+    "swrl": {},
 }
 _WITH_VALUES = ("owl:hasValue", "owl:maxCardinality", "owl:maxQualifiedCardinality")
 _WITH_LISTS = ("propertyChainAxiom", "hasKey", "intersectionOf", "unionOf", "oneOf")
@@ -97,6 +100,7 @@ class Axioms:
                     self.left_out[f"{word} with {reason}"] += 1
                 else:
                     rules += self._rules(drafts, word, *statement)
+        rules += swrl_rules(self._kg, self.name, self.left_out) if "swrl" in self._kinds else ()
         return [*rules, *self._thing(rules), *self._nothing(), *self._ill_typed()]
 
     def _rules(self, drafts: list[Draft], word: str, *statement: Any) -> Iterator[Rule]:
@@ -396,9 +400,14 @@ class Axioms:
         return value if isinstance(value, Literal) else self._kg.entities[value]
 
     def _datatype(self, kind: int) -> str | None:
-        prefix, _, local = (name := self._kg.entities[kind].strip("<>")).partition(":")
-        iri = COMMON_PREFIXES[prefix] + local if prefix in COMMON_PREFIXES else name
-        return iri if iri in DATATYPES else None
+        """The built-in datatype that this is, or that it is defined to equal."""
+        pending = [kind]
+        for each in pending:
+            if (iri := expanded(self._kg.entities[each].strip("<>"), COMMON_PREFIXES)) in DATATYPES:
+                self._read += [("owl:equivalentClass", *step) for step in pairwise(pending)]
+                return iri
+            pending += set(self.schema.of(each, "owl:equivalentClass")).difference(pending)
+        return None
 
     def _members(self, axiom: int) -> list[int]:
         lists = self._of(axiom, "owl:members") + self._of(axiom, "owl:distinctMembers")

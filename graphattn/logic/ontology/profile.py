@@ -1,11 +1,13 @@
 """The axioms that lie outside OWL 2 RL, so that rules draw only some of their conclusions."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.iris import is_blank
 from graphattn.kg.schema import Schema, schema_word
 from graphattn.kg.vocabulary import XSD
 from graphattn.logic.ontology.axioms import KINDS
@@ -42,7 +44,7 @@ _ACCOUNTED_FOR = {word for words in KINDS.values() for word in words} | {
     )
     for word in words.split()
 }
-_SWRL_RULE = "http://www.w3.org/2003/11/swrl#Imp"
+_SHACL = re.compile(r"(<?http://www\.w3\.org/ns/shacl#|sh:)")
 
 
 def outside_the_profile(kg: KnowledgeGraph, schema: Schema) -> Counter[str]:
@@ -67,8 +69,13 @@ class _Expressions:
 
     def misplaced(self) -> Iterator[str]:
         schema = self._schema
+        declared = set(schema.instances("rdfs:Datatype")) - {*self._words}
         for kind in schema.pairs("rdfs:range")[:, 1].tolist():
-            if (name := self._kg.entities[kind]).startswith(XSD) and name not in DATATYPES:
+            is_datatype = self._kg.entities[kind].startswith(XSD) or kind in declared
+            is_defined = self._kg.entities[kind] in DATATYPES or schema.of(
+                kind, "owl:equivalentClass"
+            )
+            if is_datatype and not is_defined:
                 yield "rdfs:range with an unknown datatype"
         if not self._words:
             return
@@ -114,15 +121,21 @@ class _Expressions:
 
 def _other_axioms(kg: KnowledgeGraph, schema: Schema) -> Iterator[str]:
     """What is said of a blank node is part of an axiom that has been counted already."""
+    given = {*schema.instances("owl:Ontology"), *schema.pairs("owl:versionIRI")[:, 1].tolist()}
     for word in filter(_is_other, set(map(schema_word, kg.relations))):
-        subjects = (kg.entities[subject] for subject in schema.pairs(str(word))[:, 0].tolist())
-        yield from (_shown(word) for subject in subjects if not subject.startswith("_:"))
+        for subject, value in schema.pairs(str(word)).tolist():
+            if not (value in given if word == "owl:imports" else is_blank(kg.entities[subject])):
+                yield _shown(word)
     kinds, counts = np.unique(schema.pairs("rdf:type")[:, 1], return_counts=True)
     for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True):
-        if kg.entities[kind] == _SWRL_RULE:
-            yield from ["swrl:Imp"] * count
-        elif _is_other(word := schema_word(kg.entities[kind])):
+        if _is_other(word := schema_word(kg.entities[kind])):
             yield from [_shown(word)] * count
+    # A shape is whatever SHACL's words are said of, unless it is a blank part of another shape.
+    words = [i for i, name in enumerate(kg.relations) if _SHACL.match(name)]
+    heads, _, tails = kg.triple_array[np.isin(kg.triple_array[:, 1], words)].T
+    parts = np.append(tails, schema.pairs("rdf:first")[:, 1])
+    shapes = {*heads.tolist()} - {part for part in parts.tolist() if is_blank(kg.entities[part])}
+    yield from ["SHACL shape"] * len(shapes)
 
 
 def _is_other(word: str | None) -> bool:

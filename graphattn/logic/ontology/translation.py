@@ -7,7 +7,9 @@ import numpy as np
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.schema import find_word, schema_word
+from graphattn.kg.iris import is_blank
+from graphattn.kg.names import local_name
+from graphattn.kg.schema import Schema, find_word, schema_word
 from graphattn.kg.vocabulary import RDF_TYPE
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
@@ -48,6 +50,22 @@ def equality_rules(same_as: str) -> list[Rule]:
     """What ``owl:sameAs`` means, for a graph that spells it ``same_as``."""
     names = {"owl:sameAs": same_as, "rdf:type": RDF_TYPE}
     return list(general.spelled(general.EQUALITY, names.__getitem__))
+
+
+def with_a_member_of_each_class(kg: KnowledgeGraph) -> tuple[KnowledgeGraph, dict[str, str]]:
+    """The graph's axioms with a new entity in each named class, and the class of each of those."""
+    schema, classes = Schema(kg), dict[str, str]()
+    for name in sorted(schema.classes | schema.nested_classes):
+        if not (is_blank(name) or schema_word(name)):
+            member = f"some {local_name(name)}"
+            while member in classes or kg.entities.exact(member) is not None:
+                member += "'"
+            classes[member] = name
+    relations = list(dict.fromkeys([*kg.relations, schema.type_name]))
+    kinds = enumerate(map(kg.entities.exact, classes.values()), len(kg.entities))
+    rows = [(member, relations.index(schema.type_name), kind) for member, kind in kinds]
+    triples = [*kg.triple_array[schema.is_axiom(kg.triple_array)].tolist(), *rows]
+    return kg.with_triples(triples, entities=[*kg.entities, *classes], relations=relations), classes
 
 
 def concludes_equality(rule: Rule) -> bool:
