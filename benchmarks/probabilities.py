@@ -1,9 +1,11 @@
-"""A training step on sums of two-digit numbers, against DeepProbLog.
+"""A training step against DeepProbLog, and the error of estimates past the exact budget.
 
-    python benchmarks/probabilities.py [--batch 16]
+    python benchmarks/probabilities.py [digits] [sampling] [coverage] [--batch 16]
 
-Both train the network of examples/digit_sums.py on the same batch, on one thread. DeepProbLog has
-its exact engine and its cache of compiled queries, and is timed once that cache is full.
+For sums of two-digit numbers, both systems train the network of examples/digit_sums.py on the same
+batch, on one thread. DeepProbLog has its exact engine, and is timed once its cache is full.
+
+Estimates are compared with a plain simulation in NumPy, and intervals with exact values.
 """
 
 import argparse
@@ -13,8 +15,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import networkx as nx
+import numpy as np
 import torch
 from harness import duration, processor, table
+
+from graphattn import InputError, KnowledgeGraph, Rules
 
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "digit_sums.py"))
 PROGRAM = """
@@ -86,10 +92,7 @@ def timed(build: Callable[[], Step], network: torch.nn.Module, seconds: float) -
     return [first, statistics.median(times), loss]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch", type=int, default=16)
-    args = parser.parse_args()
+def digits(args: argparse.Namespace) -> str:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     network = EXAMPLE["reader"]().eval()  # Without dropout, so that the losses can be compared.
@@ -107,7 +110,83 @@ def main() -> None:
         for name, (first, step, loss) in results.items()
     ]
     header = [f"{args.batch} sums", "Compiling and first step", "A later step", "Ratio", "Loss"]
-    print(f"{processor()}\n\n{table(header, rows)}")
+    return table(header, rows)
+
+
+def simulated(
+    edges: np.ndarray, starts: np.ndarray, chance: float, *, one_coin: bool, worlds: int
+) -> np.ndarray:
+    """How often each node is reached from those that start, over edges that go both ways."""
+    rng, total, size = np.random.default_rng(1), 0, max(10**6 // len(edges), 1)
+    for _ in range(worlds // size):
+        reached = rng.random((len(starts), size)) < starts[:, None]
+        there = rng.random((len(edges), size)) < chance
+        back = there if one_coin else rng.random(there.shape) < chance
+        arcs, is_open = np.concatenate([edges, edges[:, ::-1]]), np.concatenate([there, back])
+        order = arcs[:, 1].argsort()
+        first = arcs[order, 1].searchsorted(np.arange(len(starts)))
+        reached, is_open, before = np.packbits(reached, 1), np.packbits(is_open[order], 1), None
+        while not np.array_equal(reached, before):
+            before = reached
+            reached = reached | np.bitwise_or.reduceat(reached[arcs[order, 0]] & is_open, first)
+        total += np.unpackbits(reached, 1).sum(axis=1)
+    return total / (worlds // size * size)
+
+
+def sampling(args: argparse.Namespace) -> str:
+    grid = np.array(nx.convert_node_labels_to_integers(nx.grid_2d_graph(8, 8)).edges)
+    reach = "0.5 :: e(X, Y) :- link(X, Y). r(n0). r(Y) :- r(X), (e(X, Y) ; e(Y, X))."
+    smoke = """friend(X, Y) :- link(X, Y) ; link(Y, X). person(X) :- friend(X, _).
+        0.1 :: r(X) :- person(X). 0.4 :: r(X) :- friend(X, Y), r(Y)."""
+    cases = [("An 8 by 8 grid", reach, grid, np.eye(64)[0], 0.5, 2_000_000)]
+    for size, worlds in ((40, 2_000_000), (10_000, 60_000)):
+        edges = np.array(nx.random_regular_graph(3, size, seed=0).edges)
+        cases.append((f"{size:,} smokers", smoke, edges, np.full(size, 0.1), 0.4, worlds))
+    rows = []
+    for name, text, edges, starts, chance, worlds in cases[:1] + cases:  # The first is a warm-up.
+        kg = KnowledgeGraph.from_triples((f"n{a}", "link", f"n{b}") for a, b in edges)
+        start = time.process_time()
+        facts = Rules.parse(text).infer(kg)
+        seconds = time.process_time() - start
+        found = {int(each["X"][1:]): each.truth for each in facts.query("r(X)")}
+        expected = simulated(edges, starts, chance, one_coin=text is reach, worlds=worlds)
+        errors = np.abs([found[node] - value for node, value in enumerate(expected)])
+        rows.append((name, f"{errors.mean():.4f}", f"{errors.max():.4f}", duration(seconds)))
+    return table(["", "Mean error", "Largest error", "CPU time"], rows[1:])
+
+
+def coverage(args: argparse.Namespace) -> str:
+    """On the tests' random programs, with no budget for diagrams."""
+    from graphattn.logic.probability import marginals
+
+    path = Path(__file__).parents[1] / "tests" / "logic" / "probabilistic_programs.py"
+    random_text, budget = runpy.run_path(str(path))["random_text"], marginals.BUDGET
+    held: dict[bool, list[bool]] = {False: [], True: []}
+    for text in map(random_text, range(1000, 1150)):
+        try:
+            marginals.BUDGET = budget
+            exact = Rules.parse(text).infer(strict=False).probabilities
+        except InputError:  # Its evidence is impossible.
+            continue
+        marginals.BUDGET = budget._replace(total=0)
+        for atom, (low, high) in Rules.parse(text).infer(strict=False).intervals.items():
+            held["evidence" in text].append(low - 1e-12 <= exact[atom] <= high + 1e-12)
+    marginals.BUDGET = budget
+    rows = [(("no", "yes")[key], len(each), f"{np.mean(each):.1%}") for key, each in held.items()]
+    return table(["Evidence", "Intervals", "That hold the exact value"], rows)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (digits, sampling, coverage)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
+    parser.add_argument("--batch", type=int, default=16)
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"{unknown.pop()!r} is not one of {', '.join(parts)}")
+    print(processor())
+    for name in args.parts or parts:
+        print(f"\n{parts[name](args)}", flush=True)
 
 
 if __name__ == "__main__":

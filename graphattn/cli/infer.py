@@ -162,7 +162,10 @@ def _probabilities(outcome: _Outcome) -> Result:
     if (facts := outcome.facts) is None:
         return Result("", {"probabilities": {}, "approximate": [], "intervals": {}})
     weighed = facts._truths.queried()
-    lines = [f"{atom}: {w.truth:.8g}" + f"  [{w.note()}]" * w.approximate for atom, w in weighed]
+    lines = [
+        f"{atom}: {w.truth:.8g}" + f"  [approximate]  {w.ends()}" * w.approximate
+        for atom, w in weighed
+    ]
     if facts.num_approximate:
         lines.append(
             f"{facts.num_approximate:,} facts are approximate. Their truth is an estimate with a "

@@ -100,7 +100,7 @@ class Names(Sequence[str]):
     def suggest(self, name: str) -> str:
         """A sentence that offers the name nearest to ``name``, or "" when none is near."""
         wanted = local_name(name.removeprefix("<").removesuffix(">"))
-        return did_you_mean(wanted, [*self._by_local_name, *self._by_label, *self._by_spare_label])
+        return did_you_mean(wanted, [*self._by_spare_label, *self._by_label, *self._by_local_name])
 
     def _spellings(self, name: str) -> Iterator[str]:
         yield name

@@ -81,6 +81,13 @@ def test_output_never_overwrites_a_context(infer, tmp_path):
     assert (tmp_path / "ctx.jsonld").read_text() == text
 
 
+def test_a_class_that_can_have_no_member_is_reported(infer, tmp_path):
+    (tmp_path / "sea.csv").write_text("coral,rdfs:subClassOf,plant\ncoral,owl:disjointWith,plant\n")
+    assert "can have no member: coral" in infer("sea.csv", "--ontology").out
+    (found,) = json.loads(infer("sea.csv", "--ontology", "--json").out)["unsatisfiable"]
+    assert (found["class"], found["truth"]) == ("coral", 1)
+
+
 def test_only_derived_writes_the_new_statements_alone(infer):
     infer("--ontology", "--only-derived", "-o", "new.nt")
     assert set(rdflib.Graph().parse("new.nt")) == {

@@ -39,7 +39,7 @@ FILES = {
     ),
 }
 # The keys inside these are names from the user's data.
-MAPS = {"prefixes", "relation_counts", "property_counts", "class_counts", "left_out"}
+MAPS = {"intervals", "prefixes", "relation_counts", "property_counts", "class_counts", "left_out"}
 MAPS |= {"probabilities", "witnesses", "values", "labels", "sources"}
 
 

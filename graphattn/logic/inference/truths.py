@@ -36,15 +36,14 @@ class Weighed(NamedTuple):
     def negated(self) -> "Weighed":
         return Weighed(1 - self.truth, 1 - self.high, 1 - self.low)
 
-    def note(self) -> str:
-        """Nothing where it is exact."""
-        ends = (f"{end:.3g}" if end < 0.99 else f"{end:.6g}" for end in (self.low, self.high))
-        return f"approximate: {' to '.join(ends)}" * self.approximate
+    def ends(self) -> str:
+        return " to ".join(f"{end:.3g}" if end < 0.99 else f"{end:.6g}" for end in self[1:])
 
     def __str__(self) -> str:
         """Nothing for a certainty, and never a rounded 1 for less."""
         digits = f"{self.truth:.4g}" if f"{self.truth:.4g}" != "1" else repr(self.truth)
-        return ", ".join(filter(None, [f"truth {digits}" * (self.truth < 1), self.note()]))
+        note = f", approximate: {self.ends()}" * self.approximate
+        return f"truth {digits}{note}" * (self.low < 1)
 
 
 class Truths:

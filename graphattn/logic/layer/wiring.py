@@ -133,10 +133,13 @@ class FactWiring(Wiring):
         if len(set(predicates)) > 1:
             raise InputError(f"The facts of {name!r} are of several relations. Give each a name.")
         places: dict[tuple[object, ...], int] = {}
-        for place, row in enumerate(terms if distinct else ()):
+        rows = np.array(terms, np.int64)
+        for place, row in enumerate(
+            self._program.terms.canonical(rows).tolist() if distinct else ()
+        ):
             if places.setdefault(tuple(row), place) != place:
                 raise InputError(f"inputs list {self._program.show(atoms[place])} twice. Drop one.")
-        return predicates[0], np.array(terms, np.int64)
+        return predicates[0], rows
 
     def _check_used(self, inputs: list[Atom], goals: list[Signature]) -> None:
         """An input that nothing reads is a mistake, and its tensor would be lost in silence."""

@@ -102,8 +102,8 @@ def _multiply(one: Any, other: Any) -> Value:
     if isinstance(one, Duration):
         return Duration(_integer(one.months * number(other)), _scaled(one.seconds, other))
     product = number(one) * number(other)
-    if type(product) is not float and abs(product) >= _LARGEST:
-        raise ValueError(_TOO_LARGE)
+    if abs(product) >= _LARGEST and math.inf not in (abs(one), abs(other)):
+        raise OverflowError if type(product) is float else ValueError(_TOO_LARGE)
     return product
 
 
