@@ -117,19 +117,22 @@ def simulated(
     edges: np.ndarray, starts: np.ndarray, chance: float, *, one_coin: bool, worlds: int
 ) -> np.ndarray:
     """How often each node is reached from those that start, over edges that go both ways."""
-    rng, total, size = np.random.default_rng(1), 0, max(10**6 // len(edges), 1)
+    rng, total, size = np.random.default_rng(1), 0, 64 * max(10**4 // len(edges), 1)
+    arcs = np.concatenate([edges, edges[:, ::-1]])
+    order = arcs[:, 1].argsort()
+    sources, first = arcs[order, 0], arcs[order, 1].searchsorted(np.arange(len(starts)))
+
+    def coins(chances: np.ndarray) -> np.ndarray:
+        heads = rng.random((len(chances), size), np.float32) < chances[:, None].astype(np.float32)
+        return np.packbits(heads, axis=1).view(np.uint64)
+
     for _ in range(worlds // size):
-        reached = rng.random((len(starts), size)) < starts[:, None]
-        there = rng.random((len(edges), size)) < chance
-        back = there if one_coin else rng.random(there.shape) < chance
-        arcs, is_open = np.concatenate([edges, edges[:, ::-1]]), np.concatenate([there, back])
-        order = arcs[:, 1].argsort()
-        first = arcs[order, 1].searchsorted(np.arange(len(starts)))
-        reached, is_open, before = np.packbits(reached, 1), np.packbits(is_open[order], 1), None
+        reached, before, there = coins(starts), None, coins(chances := np.full(len(edges), chance))
+        is_open = np.concatenate([there, there if one_coin else coins(chances)])[order]
         while not np.array_equal(reached, before):
             before = reached
-            reached = reached | np.bitwise_or.reduceat(reached[arcs[order, 0]] & is_open, first)
-        total += np.unpackbits(reached, 1).sum(axis=1)
+            reached = reached | np.bitwise_or.reduceat(reached[sources] & is_open, first)
+        total += np.unpackbits(reached.view(np.uint8), axis=1).sum(axis=1)
     return total / (worlds // size * size)
 
 
@@ -162,7 +165,7 @@ def coverage(args: argparse.Namespace) -> str:
     path = Path(__file__).parents[1] / "tests" / "logic" / "probabilistic_programs.py"
     random_text, budget = runpy.run_path(str(path))["random_text"], marginals.BUDGET
     held: dict[bool, list[bool]] = {False: [], True: []}
-    for text in map(random_text, range(1000, 1150)):
+    for text in map(random_text, range(1000, 1080)):
         try:
             marginals.BUDGET = budget
             exact = Rules.parse(text).infer(strict=False).probabilities

@@ -92,6 +92,15 @@ def test_certain_inputs_have_exact_gradients(options):
     assert (a.grad.tolist(), b.grad.tolist()) == ([0, 1, 0, 0], [0, 0, 0, 1])
 
 
+def test_certain_inputs_have_exact_gradients_under_evidence():
+    rules = """0.5::hum(D) :- between(1, 9, D), a(0). 0.4::hum(D) :- between(1, 9, D), b(0).
+        evidence(hum(D)) :- between(1, 9, D). total(0) :- a(0)."""
+    a, b = torch.zeros(1, requires_grad=True), torch.ones(1)
+    function = RuleFunction(rules, {"a": [0], "b": [0]}, {"total": [0]})
+    function(a=a, b=b)["total"].backward()
+    assert a.grad.item() == pytest.approx((0.7 / 0.4) ** 9, rel=1e-4)
+
+
 def test_top_k_rises_to_the_exact_value():
     a, b = digits(5), digits(5)
     exact = adder(exclusive=[])(a=a, b=b)["total"]

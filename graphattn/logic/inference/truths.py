@@ -15,6 +15,7 @@ from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.evaluation.rounds import Engine
+from graphattn.logic.language.rule_set import MAX_SIZE
 from graphattn.logic.language.syntax import ANY, Atom
 from graphattn.logic.probability import options
 from graphattn.logic.probability.cone import cone_of, depend_on
@@ -50,7 +51,7 @@ class Truths:
     """Derives a program's facts, and weighs them."""
 
     def __init__(self, program: Program, semiring: str, k: int | None, max_size: int) -> None:
-        self.program, self.max_size = program, max_size
+        self.program, self._max_size = program, max_size
         self._options = semiring, k, max_size
         self._semiring, self._k = semiring, options.checked_k(semiring, k)
         if program.rules._evidence and semiring not in options.PROBABILISTIC:
@@ -63,12 +64,14 @@ class Truths:
         """The same rules on the same graph, before anything has been derived."""
         return Truths(Program(self.program.rules, self.program.kg), *self._options)
 
-    def engine(self) -> Engine:
-        return Engine(self.program, self.max_size, weakest=self._semiring == "max-min")
+    def engine(self, least: int = MAX_SIZE) -> Engine:
+        """A query's own answers do not count against a small ``max_size``."""
+        size = max(self._max_size, least) if least else self._max_size
+        return Engine(self.program, size, weakest=self._semiring == "max-min")
 
     def derive(self, clauses: Sequence[Clause], demanded: Sequence[Clause] | None = None) -> None:
         """Run the clauses, or a rewriting of them that finds all proofs of some of their facts."""
-        program, store, engine = self.program, self.program.store, self.engine()
+        program, store, engine = self.program, self.program.store, self.engine(0)
         engine.run(clauses if demanded is None else demanded)
         first = len(program.ran)
         self._queried = list(instances(program, engine, program.rules._queries))

@@ -20,6 +20,8 @@ from graphattn.logic.layer.semirings import (
     sum_by,
 )
 
+_MAX_SHIFT = 127  # The greatest power of 2 in float32.
+
 
 def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str, exponents: Tensor | None) -> Tensor:
     """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths.
@@ -91,11 +93,13 @@ class _Step:
 
     def _rescale(self, truths: Tensor, exponents: Tensor) -> Tensor:
         """Give each head the exponent of its greatest term, so that no long product underflows."""
-        below = self._parts(exponents).sum(dim=0)
-        sizes = below + truths.clamp(min=torch.finfo(truths.dtype).tiny ** 0.5).log2().floor()
-        own, heads = exponents[self._nodes], per_row(self._heads, truths)
-        own.scatter_reduce_(0, heads, sizes, "amax", include_self=False)
-        self._scales = (below - own.index_select(0, self._heads)).exp2()
+        below, own = self._parts(exponents).sum(dim=0), exponents[self._nodes]
+        # A head whose terms are all 0 takes the exponent of its parts, which its gradient needs.
+        is_zero = best_by(self._heads, truths, len(own)).index_select(0, self._heads) == 0
+        sizes = below + (truths + is_zero).log2().floor()
+        sizes = torch.where(sizes.isinf(), sizes, sizes.maximum(below - _MAX_SHIFT))
+        own.scatter_reduce_(0, per_row(self._heads, truths), sizes, "amax", include_self=False)
+        self._scales = (below - own.index_select(0, self._heads)).clamp(max=_MAX_SHIFT).exp2()
         return self._scales
 
     def _iterate(self, values: Tensor, own: Tensor) -> None:

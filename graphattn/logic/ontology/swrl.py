@@ -110,7 +110,7 @@ class _Reader:
         text = _MEANINGS.get(word, "")
         if not text or len(terms) != 2 + bool(re.search(r"\bC\b", text)):
             raise InputError(f"the built-in {word}/{len(terms)}")
-        values = dict(
+        values: dict[Term, Term] = dict(
             zip(map(Variable, "LABC"), [self._variable(object(), "List"), *terms], strict=False)
         )
         body = map_atoms(parse_query(text, {}), self._respelled)

@@ -62,7 +62,7 @@ def with_a_member_of_each_class(kg: KnowledgeGraph) -> tuple[KnowledgeGraph, dic
                 member += "'"
             classes[member] = name
     relations = list(dict.fromkeys([*kg.relations, schema.type_name]))
-    kinds = enumerate(map(kg.entities.exact, classes.values()), len(kg.entities))
+    kinds = enumerate(map(kg.entities.index, classes.values()), len(kg.entities))
     rows = [(member, relations.index(schema.type_name), kind) for member, kind in kinds]
     triples = [*kg.triple_array[schema.is_axiom(kg.triple_array)].tolist(), *rows]
     return kg.with_triples(triples, entities=[*kg.entities, *classes], relations=relations), classes

@@ -26,7 +26,7 @@ def forward(
     outcomes = ground.outcome[[rule for _, rule in rules]].tolist()
     # A state holds nodes, and outcomes as their complements.
     choices = [[~each for each in ground.alternatives(outcome)] for outcome in outcomes]
-    last_read, last_rule = {}, {}
+    last_read, last_rule = dict[int, int](), {}
     for place, (head, _) in enumerate(rules):
         last_rule[head] = place
         last_read |= dict.fromkeys(

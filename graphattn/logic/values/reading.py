@@ -105,7 +105,7 @@ def number_in(text: str, *, exact: bool = True) -> Number | None:
     return simplest(Decimal(repr(number))) if number == number else None
 
 
-def simplest(number: Decimal) -> Number:
+def simplest(number: Decimal) -> int | Decimal:
     return int(number) if number.is_finite() and number == number.to_integral_value() else number
 
 
