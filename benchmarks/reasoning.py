@@ -35,7 +35,7 @@ from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.reasoning.training.stages import Training
 
 MINUTES = {"WN18RR_v1": 2.5, "fb237_v1": 5, "umls": 1.5, "kinship": 1.5, "family": 2.5}
-MINUTES |= {"codex-s": 5, "WN18RR": 30, "FB15k-237": 30}
+MINUTES |= {"codex-s": 5, "WN18RR": 30, "WN18RR with text": 30, "FB15k-237": 30}
 INDUCTIVE = ("WN18RR_v1", "fb237_v1")  # Tested on the folder NAME_ind, whose entities are all new.
 COLUMNS = {
     "model": "Model",
@@ -76,6 +76,8 @@ class Run:
         return rank_test(score, relations or self.testing.graph.relations, self.testing)["mrr"]
 
     def _folder(self, suffix):
+        if self.name == "WN18RR with text":
+            return [external("kg/WN18RR"), external("text/WN18RR.tsv.xz")]
         return self.name if self.name in BUNDLED else external(f"kg/{self.name}{suffix}")
 
 
