@@ -17,7 +17,6 @@ from graphattn.classification.paths import HUB_SAMPLE
 from graphattn.classification.ridge import Hyperparameters
 from graphattn.classification.views import View
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.schema import find_word
 from graphattn.storage.archive import Archive, Contents
 
 ARCHIVE = Archive(
@@ -26,7 +25,7 @@ ARCHIVE = Archive(
     version=2,
     files=("classifier.json", "classifier.safetensors", "classifier.names.json"),
 )
-_SETTINGS = ("labels", "validation_accuracy", "min_truth", "hub_sample", "bare_domains")
+_SETTINGS = ("labels", "validation_accuracy", "min_truth", "hub_sample")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class State:
     Attributes:
         classes: Each entity's place in ``labels``, or -1.
         types: The classes of ``kg`` whose instances are predicted by default. Empty for all.
-        hub_sample, bare_domains: How the graph is read. A classifier that was first saved in
+        hub_sample: How the graph is read. A classifier that was first saved in
             format 1 keeps the reading that it learned from.
     """
 
@@ -49,7 +48,6 @@ class State:
     validation_accuracy: float
     min_truth: float
     hub_sample: int = HUB_SAMPLE
-    bare_domains: bool = False
 
 
 def save(folder: str | os.PathLike[str], state: State) -> None:
@@ -77,8 +75,6 @@ def decoded(contents: Contents) -> State:
     settings, arrays, kg = contents.settings, contents.arrays, contents.kg
     leaks = Leaks(*(arrays[f"leaks.{name}"] for name in Leaks._fields))
     visible, networks = leaks.hidden_in(kg, arrays["classes"]), []
-    if settings["bare_domains"]:
-        visible = _with_bare_domains(visible)
     for prefix in (f"network{fold}." for fold in range(settings["networks"])):
         own = {
             k.removeprefix(prefix): torch.tensor(v)
@@ -94,10 +90,3 @@ def decoded(contents: Contents) -> State:
     plain = {name: settings[name] for name in _SETTINGS}
     classes, types = arrays["classes"], arrays["types"]
     return State(kg, classes=classes, types=types, leaks=leaks, learned=learned, **plain)
-
-
-def _with_bare_domains(kg: KnowledgeGraph) -> KnowledgeGraph:
-    """A graph with the same ids, in which each tail of ``domain`` or ``range`` is a class."""
-    terms = {find_word(kg.relations, term): term for term in ("rdfs:domain", "rdfs:range")}
-    relations = [terms.get(place, name) for place, name in enumerate(kg.relations)]
-    return KnowledgeGraph(kg.entities, relations, kg.triple_array, properties=kg.properties)

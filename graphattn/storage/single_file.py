@@ -23,7 +23,7 @@ def migrated(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[st
         if file.metadata()["sha256"] != hashlib.sha256(safetensors.numpy.save(arrays)).hexdigest():
             raise ValueError(f"{path.name} has changed since it was saved")
     settings = json.loads(arrays.pop("settings").tobytes())
-    # Its walks stopped at hubs, and it took a table's `domain` and `range` for axioms.
-    settings |= {"format_version": 1, "min_truth": 0.5, "hub_sample": 0, "bare_domains": True}
+    # Its walks stopped at hubs.
+    settings |= {"format_version": 1, "min_truth": 0.5, "hub_sample": 0}
     arrays |= {f"graph.{name}": arrays.pop(name) for name in ("triples", "attributes")}
     return settings, arrays, settings

@@ -127,7 +127,19 @@ def test_score_keeps_the_order_and_repeats_of_its_file(run, tmp_path):
     assert [each["probability"] for each in facts] == trained().score(rows)
     assert (tmp_path / "scored.csv").read_text().splitlines()[2] == "p0,parent,p0_0,1.0"
     write(tmp_path / "claims.tsv", [*rows, ("p0", "parent", "phoby1")])
-    assert "claims.tsv: Triple 4 " in run("score model claims.tsv", status=2)
+    scored = run("score model claims.tsv --json")
+    assert [each["probability"] for each in scored["facts"]] == [*trained().score(rows), None]
+    assert [each["row"] for each in scored["unknown"]] == [4]
+    assert run("score model claims.tsv -o known.csv").endswith(": 3.\n")
+
+
+def test_review_is_one_more_file_beside_a_graph_or_a_model(run, tmp_path):
+    for model in ("family.tsv", "model"):
+        (best,) = run(f"complete {model} --top 1 --json")["facts"]
+        write(tmp_path / "review.tsv", [best.keys(), [*[*best.values()][:3], "0"]])
+        after = run(f"complete {model} review.tsv --top 50 --json")["facts"]
+        assert len(after) == 50
+        assert [*best.values()][:3] not in [[*each.values()][:3] for each in after]
 
 
 @pytest.mark.parametrize("name", ["out.ttl", "out.nt", "out.jsonld", "out.rdf"])

@@ -19,12 +19,15 @@ from graphattn import (
     Rules,
 )
 from graphattn.classification.api import Task
+from graphattn.datasets.graphs import Splits
 from graphattn.kg.schema import Schema
 from graphattn.kg.summary import summary
+from graphattn.reasoning import LinkPredictor, mine
 from graphattn.symbolic import ConceptAttention
 
 PEOPLE = [f"p{i}" for i in range(12)]
 CLASSES = ["Player", "Coach", "Member", "Club"]
+ASKED = [("playsFor", "team0"), ("playsFor", "team1"), ("a", "Player"), ("a", "Club")]
 
 
 def stated(rng):
@@ -161,6 +164,16 @@ def rule_function(kg):
     return by_place(torch.cat(list(function().values())))
 
 
+def predictor(kg):
+    asked = [(name, relation, tail) for name in PEOPLE for relation, tail in ASKED]
+    return dict(enumerate(LinkPredictor.pretrained(kg).score(asked)))
+
+
+def miner(kg):
+    whole = Splits(kg, kg.triple_array, *[kg.triple_array[:0]] * 2)
+    return {str(each.rule.body): each.support for each in mine(whole, min_confidence=0, top=3)}
+
+
 # Each part, with the kinds of statement that change its answers when they are certain.
 PARTS = {
     numbers: {"number"},
@@ -174,6 +187,8 @@ PARTS = {
     attention: {"link", "type", "axiom"},
     concepts: {"axiom"},
     classifier: {"link"},
+    predictor: {"link", "axiom"},
+    miner: {"link"},
     rules: {"link", "number"},
     query: {"type"},
     ontology: {"axiom"},

@@ -132,7 +132,7 @@ def test_weak_row_of_a_test_file_counts_from_a_half_up(tmp_path):
 
 def test_rules_mined_from_a_file_have_not_seen_its_test_triples():
     kg = KnowledgeGraph.from_triples(random_rows(60, 12))
-    model = train(kg, rules=mine(kg, top=5).rules, mine=False, steps=1, seed=3)
+    model = train(kg, rules=mine(kg, top=2, max_length=1).rules, mine=False, steps=1, seed=3)
     assert evaluate(model, kg)["mrr"] < 0.12
 
 

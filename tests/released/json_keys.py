@@ -24,11 +24,12 @@ COMMANDS = [
     "explain village.tsv ann grandparent cy",
     "explain village.tsv cy parent ann --rules rules.pl",
     "complete village.tsv --top 2 --why",
-    "score village.tsv village.tsv",
+    "score village.tsv claims.tsv",
     "classify family.ttl --labels labels.csv --test test.csv --all --explain cy",
 ]
 FILES = {
     "labels.csv": "person,generation\nann,elder\nabe,elder\nbo,middle\nbea,middle\n",
+    "claims.tsv": "ann\tparent\tbo\nann\tparent\tnobody\n",
     "test.csv": "cy,middle\n",
     "weak.csv": "head,relation,tail,probability,approximate\nann,likes,bo,0.5,true\n",
     "never.pl": ":- likes(_, _).",
@@ -41,6 +42,7 @@ FILES = {
 # The keys inside these are names from the user's data.
 MAPS = {"intervals", "prefixes", "relation_counts", "property_counts", "class_counts", "left_out"}
 MAPS |= {"probabilities", "witnesses", "values", "labels", "sources"}
+MAPS |= {"relations"}
 
 
 def keys(value, path):

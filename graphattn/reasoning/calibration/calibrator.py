@@ -17,7 +17,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 from scipy.special import expit, log_expit
 
 # Each feature's weight before the graph has had its say: the mean of the fits to seven public
@@ -159,6 +158,8 @@ def _most_probable(
     """The blocks of parameters that minimise the loss, under Gaussian priors around 0. Each block
     is given as its prior's standard deviation and its size. ``lowest`` bounds the first
     parameters."""
+    from scipy.optimize import Bounds, minimize  # Slow to load, and a kept calibration needs none.
+
     spread = np.concatenate([np.full(size, deviation) for deviation, size in blocks])
     ends = np.cumsum([size for _, size in blocks])
 

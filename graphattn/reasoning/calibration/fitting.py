@@ -16,6 +16,7 @@ from graphattn.reasoning.ranking import batches
 from graphattn.reasoning.reasoner import Reasoner
 from graphattn.reasoning.view import View
 
+_WEIGHED = 1000  # Hidden triples, each of which is asked for in both directions.
 _MAX_VERDICTS = 1000  # Of a longer review, a sample this large is fitted.
 
 
@@ -23,7 +24,7 @@ _MAX_VERDICTS = 1000  # Of a longer review, a sample this large is fitted.
 @torch.enable_grad()
 def weigh(reasoner: Reasoner, progress: Progress) -> mixer.Weights:
     """The weights under which hidden triples rank best. Empty if none can be hidden."""
-    (folds, _), rng, found = samples.folds(reasoner.view), np.random.default_rng(0), []
+    (folds, _), rng, found = samples.folds(reasoner.view, _WEIGHED), np.random.default_rng(0), []
     for done, fold in enumerate(folds, 1):
         partial = Reasoner(reasoner.model, fold.view)
         queries = both_ways(fold.asked, fold.hidden.num_relations)

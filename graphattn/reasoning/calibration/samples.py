@@ -26,7 +26,7 @@ class Fold(NamedTuple):
     asked: np.ndarray  # A sample of those.
 
 
-def folds(view: View) -> tuple[list[Fold], float]:
+def folds(view: View, asked: int = _HIDDEN) -> tuple[list[Fold], float]:
     """The graph without a tenth of its triples, and a small one again without other tenths. Then
     the share of all triples that are asked for in them."""
     graph = view.graph
@@ -39,7 +39,7 @@ def folds(view: View) -> tuple[list[Fold], float]:
     )
     together = (own + other) % 1
     position = np.where((together * 1e3) % 1 < 0.5, together, own)
-    share, found = min(1.0, _HIDDEN / max(len(rows), 1)), []
+    share, found = min(1.0, asked / max(len(rows), 1)), []
     for fold in range(int(np.ceil(share * _FOLDS))):
         is_hidden = (position * _FOLDS).astype(int) == fold
         if 0 < is_hidden.sum() < len(graph.triples):

@@ -25,6 +25,7 @@ from graphattn.reasoning.storage import saved
 from graphattn.reasoning.storage.format_2 import Arrays
 from graphattn.storage import graph
 
+_REVISION = 1  # Raise it when the fitting changes, so that nothing that was kept is read.
 _MAX_FILES = 500  # The oldest go first.
 
 
@@ -46,7 +47,9 @@ def kept(kind: str, model: Model, kg: KnowledgeGraph, fit: Callable[[], Arrays])
 
 
 def _digest(model: Model, kg: KnowledgeGraph) -> str:
-    digest = hashlib.sha256(json.dumps([__version__, PRIOR, list(model.embedded)]).encode())
+    digest = hashlib.sha256(
+        json.dumps([__version__, _REVISION, PRIOR, list(model.embedded)]).encode()
+    )
     for plain, arrays in (saved.encoded(model), graph.encoded(kg)):
         digest.update(json.dumps(plain, sort_keys=True).encode())
         digest.update(

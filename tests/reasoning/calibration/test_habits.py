@@ -1,0 +1,108 @@
+"""Probabilities follow how much a graph lacks, and what it never does."""
+
+import numpy as np
+import pytest
+
+from graphattn import KnowledgeGraph
+from graphattn.reasoning import LinkPredictor
+from graphattn.reasoning.calibration import fitting
+from tests.reasoning.families import family_rows, named, write
+
+ROWS = [row for row in family_rows(families=14) if row[1] != "likes"]
+
+
+def less(share):
+    rng = np.random.default_rng(0)
+    return KnowledgeGraph.from_triples(row for row in ROWS if rng.random() >= share)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return LinkPredictor.pretrained(less(0.1))
+
+
+def review_file(path, verdicts):
+    rows = [(*triple[:3], str(verdict)) for triple, verdict in verdicts]
+    return write(path / "review.tsv", [("head", "relation", "tail", "probability"), *rows])
+
+
+def test_complete_graph_has_no_likely_suggestion():
+    assert LinkPredictor.pretrained(less(0)).complete(1)[0].probability < 0.1
+
+
+def test_incomplete_graph_has_as_many_as_it_lacks(model):
+    found = model.complete(100)
+    true = sum(each[:3] in ROWS for each in found)
+    assert sum(each.probability for each in found) == pytest.approx(true, rel=0.25)
+
+
+def test_alternatives_for_one_value_share_one_probability():
+    rows = [(f"room{i}", "fedBy", f"unit{i % 3}") for i in range(1, 90)]
+    rows += [(f"room{i}", "on", f"floor{i % 2}") for i in range(90)]
+    model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows))
+    first, second = ([(room, "fedBy", f"unit{i}") for i in (0, 2)] for room in ("room0", "room1"))
+    assert sum(model.score([*first, ("room0", "fedBy", "unit1")])) <= 1 + 1e-9
+    assert min(model.score(first)) > 10 * max(model.score(second))
+
+
+def test_fact_and_its_mirror_have_one_row_and_one_probability():
+    pairs = [(f"e{i}", f"e{(i + step) % 40}") for i in range(40) for step in (1, 2)][1:]
+    rows = [row for a, b in pairs for row in ((a, "near", b), (b, "near", a))]
+    model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows))
+    found = model.complete(30)
+    assert len({frozenset((each.head, each.tail)) for each in found}) == 30
+    mirrors = [(each.tail, "near", each.head) for each in found]
+    assert model.score(mirrors) == pytest.approx([each.probability for each in found], rel=1e-3)
+
+
+def test_unrelated_triple_hardly_moves_a_suggestion(model):
+    found = model.complete(10)
+    more = KnowledgeGraph.from_triples([*named(model.graph), ("ann", "parent", "bo")])
+    expected = [each.probability for each in found]
+    assert LinkPredictor.pretrained(more).score(found) == pytest.approx(expected, abs=0.05)
+
+
+def test_calibration_is_fitted_once_for_a_graph(model, tmp_path, monkeypatch):
+    found = model.complete(3)
+    model.save(tmp_path / "model")
+    monkeypatch.delattr(fitting, "calibrate")
+    assert LinkPredictor.pretrained(less(0.1)).complete(3) == found
+    monkeypatch.setenv("GRAPHATTN_CACHE", str(tmp_path / "empty"))
+    assert LinkPredictor.load(tmp_path / "model").complete(3) == found
+    grown = model.add([("p0_0", "parent", "new"), ("new", "owes", "p1"), ("new", "age", 3)])
+    assert grown.predict(head="new", relation="child")[0].entity == "p0_0"
+    assert grown.score([("new", "owes", "p1")]) == [1]
+    assert "new" not in model.graph.entities
+
+
+@pytest.mark.parametrize("harm", ["damaged", "a file"])
+def test_cache_that_cannot_be_used_only_costs_time(tmp_path, monkeypatch, harm):
+    monkeypatch.setenv("GRAPHATTN_CACHE", str(tmp_path / "cache"))
+    if harm == "a file":
+        (tmp_path / "cache").touch()
+    kg = KnowledgeGraph.from_triples(ROWS[:20])
+    found = LinkPredictor.pretrained(kg).complete(2)
+    for path in (tmp_path / "cache").glob("*"):
+        path.write_bytes(b"junk")
+    assert LinkPredictor.pretrained(kg).complete(2) == found
+
+
+@pytest.mark.parametrize("accepted", [0, 11])
+def test_probabilities_are_fitted_to_a_review(model, tmp_path, accepted):
+    found = model.complete(200)
+    reviewed, others = found[-24::2], found[-23::2]
+    path = review_file(tmp_path, [(each, int(n < accepted)) for n, each in enumerate(reviewed)])
+    reviewed_too = review_file(tmp_path / "best", [(each, 0) for each in found[:8]])
+    if accepted:
+        assert np.mean(model.add(path).score(others)) > 2 * np.mean(model.score(others))
+    else:
+        after = model.add(reviewed_too)
+        assert np.mean(after.score(found[8:16])) < np.mean(model.score(found[8:16])) - 0.1
+        assert not {each[:3] for each in after.complete(200)} & {each[:3] for each in found[:8]}
+
+
+def test_unknown_name_spoils_only_its_own_row(model):
+    with pytest.warns(UserWarning, match="Triple 1 is .*'nobody' is not an entity"):
+        unknown, known = model.score([("nobody", "parent", "p0"), ROWS[0]])
+    assert np.isnan(unknown)
+    assert known == 1
