@@ -135,10 +135,9 @@ class Calibrator(NamedTuple):
         return expit(self._log_odds(features, group) + self.by_review[group]).clip(max=_SUREST)
 
     def _log_odds(self, features: np.ndarray, group: np.ndarray) -> np.ndarray:
-        log_p = log_expit(features @ self.weights + self.offsets[group]) + np.log(
-            self.ceilings[group]
-        )
-        return log_p - np.log(1e-9 - np.expm1(log_p))
+        ceiling = _SUREST * self.ceilings[group]
+        log_p = np.log(ceiling) + log_expit(features @ self.weights + self.offsets[group])
+        return log_p - np.log(-np.expm1(log_p))
 
 
 _Loss = tuple[float, list[np.ndarray]]  # With its gradient for each block of parameters.

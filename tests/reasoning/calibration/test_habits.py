@@ -87,18 +87,17 @@ def test_cache_that_cannot_be_used_only_costs_time(tmp_path, monkeypatch, harm):
     assert LinkPredictor.pretrained(kg).complete(2) == found
 
 
-@pytest.mark.parametrize("accepted", [0, 11])
-def test_probabilities_are_fitted_to_a_review(model, tmp_path, accepted):
-    found = model.complete(200)
-    reviewed, others = found[-24::2], found[-23::2]
-    path = review_file(tmp_path, [(each, int(n < accepted)) for n, each in enumerate(reviewed)])
-    reviewed_too = review_file(tmp_path / "best", [(each, 0) for each in found[:8]])
-    if accepted:
-        assert np.mean(model.add(path).score(others)) > 2 * np.mean(model.score(others))
-    else:
-        after = model.add(reviewed_too)
-        assert np.mean(after.score(found[8:16])) < np.mean(model.score(found[8:16])) - 0.1
-        assert not {each[:3] for each in after.complete(200)} & {each[:3] for each in found[:8]}
+def test_rejected_triples_never_return_and_lower_the_others(model, tmp_path):
+    found = model.complete(24)
+    after = model.add(review_file(tmp_path, [(each, 0) for each in found[::2]]))
+    assert not {each[:3] for each in after.complete(200)} & {each[:3] for each in found[::2]}
+    assert np.mean(after.score(found[1::2])) < 0.5 < np.mean(model.score(found[1::2]))
+
+
+def test_accepted_triples_lift_the_others(model, tmp_path):
+    found = model.complete(200)[-24:]
+    after = model.add(review_file(tmp_path, zip(found[::2], [0] + [1] * 11, strict=True)))
+    assert np.mean(after.score(found[1::2])) > 2 * np.mean(model.score(found[1::2]))
 
 
 def test_unknown_name_spoils_only_its_own_row(model):

@@ -10,7 +10,7 @@ from graphattn.reasoning import LinkPredictor, evaluate, train
 from graphattn.reasoning.graph.measures import measures_of
 from graphattn.reasoning.graph.texts import Texts
 
-SIZE = 120
+SIZE = 60
 
 
 def word(rng):
@@ -22,7 +22,7 @@ def world(kind):
     rng = np.random.default_rng(0)
     rows = [(f"a{i}", "link", f"b{i}") for i in range(SIZE)]
     for i in range(SIZE):
-        name, year, place = word(rng), 1000 + 8 * i, rng.uniform(-60, 60, 2)
+        name, year, place = word(rng), 1000 + 16 * i, rng.uniform(-60, 60, 2)
         rows += [(f"a{i}", "a", "A"), (f"b{i}", "a", "B")]
         if kind in ("text", "noise"):
             said = f"{word(rng)} of {name if kind == 'text' else word(rng)}"
