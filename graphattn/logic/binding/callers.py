@@ -56,9 +56,8 @@ class Callers:
     def calls(self, clause: Clause) -> Iterator[Clause]:
         """A clause for each demand that this one makes, from the conditions that run before it."""
         order, bound = self.ordered((*filter(None, [clause.guard]), *clause.body))
-        for part, variable in (
-            (p, v) for p in clause.body for v in self._needs(p) if v not in bound
-        ):
+        missing = ((part, v) for part in clause.body for v in self._needs(part) if v not in bound)
+        for part, variable in missing:
             problem = f"variable {variable.name} is unsafe in `{clause.written}`"
             cure = "That predicate needs a value for it: bind it first, as by between/3."
             raise InputError(located(part.position, f"{problem} {cure}"))

@@ -108,12 +108,18 @@ class Compiler:
         self._num_hidden += 1
         return Atom(f"{HIDDEN}{self._num_hidden}", tuple(terms))
 
+    def disjunction(self, rules: dict[int, Rule]) -> list[Clause]:
+        """For one rule, or for the heads of an annotated disjunction, by their numbers."""
+        heads = (_with_named_inputs(rule.head) for rule in rules.values() if rule.head)
+        inputs = variables_of(*heads) if len(rules) > 1 else None
+        return [c for n, rule in rules.items() for part in self.rule(rule, n, inputs) for c in part]
+
     def rule(
-        self, rule: Rule, origin: int | None, heads: Sequence[Rule] = ()
+        self, rule: Rule, origin: int | None, of_heads: Sequence[Variable] | None = None
     ) -> tuple[list[Clause], list[Clause]]:
         """The helper clauses, and the rule's own. A rule with no origin is a query.
 
-        ``heads`` are the rules of its annotated disjunction, itself among them.
+        In an annotated disjunction, ``of_heads`` has the variables of all heads.
         """
         helpers: list[Clause] = []
         written, given = rule, [] if rule.axiom else left_to_callers(rule)
@@ -127,13 +133,11 @@ class Compiler:
             witnesses = tuple(v for v in variables_of(*bodies[0]) if v in everywhere)
             answer = self.hidden()
         shared = None
-        if len(heads) > 1 or (rule.is_weighted and len(bodies) > 1):
+        if of_heads is not None or (rule.is_weighted and len(bodies) > 1):
             fresh = (Variable(f"_{number}\u0301") for number in count())
             bodies = alternatives(tuple(_named(part, fresh) for part in rule.body), given)
-            shared = variables_of(
-                *(part for body in bodies for part in body),
-                *(_with_named_inputs(each.head) for each in heads if each.head),
-            )
+            own = variables_of(*filter(None, [rule.head])) if of_heads is None else of_heads
+            shared = [*variables_of(*(part for body in bodies for part in body)), *own]
         for body in bodies:
             head, body, same = self._scope.resolve(rule.head, body, given)
             is_same = head is rule.head and body == rule.body

@@ -78,9 +78,7 @@ class Program:
         self.clauses: list[Clause] = []
         self.ran: list[Clause] = []
         for numbers in disjunctions(rules):
-            for n in numbers:
-                helpers, own = self.compiler.rule(rules[n], n, [rules[i] for i in numbers])
-                self.clauses += helpers + own
+            self.clauses += self.compiler.disjunction({n: rules[n] for n in numbers})
         self._instantiate()
         for clause in self.clauses:
             self.diagnostics.note(clause.resolved)
@@ -133,15 +131,10 @@ class Program:
 
     def check_called(self) -> None:
         """Raise for a variable that only a caller could bind, if no call starts anywhere."""
-        guards = {
-            clause.guard.signature for clause in self.clauses if clause.is_called and clause.guard
-        }
-        starts = (
-            c
-            for c in self.clauses
-            if c.is_demand and guards.isdisjoint(a.signature for a in c.atoms)
-        )
-        for clause in self.clauses if guards and not (self.rules._queries or any(starts)) else ():
+        guards = {c.guard.signature for c in self.clauses if c.is_called and c.guard}
+        demands = ({atom.signature for atom in c.atoms} for c in self.clauses if c.is_demand)
+        is_called = self.rules._queries or any(map(guards.isdisjoint, demands))
+        for clause in self.clauses if guards and not is_called else ():
             check_safety(clause.written)
 
     def _forbid_false_statements(self) -> None:
@@ -179,9 +172,8 @@ class Program:
         if clause.head.predicate.startswith(HIDDEN):
             return 0
         if (rule := clause.resolved) not in self._derivations:
-            self._derivations[rule] = 1 + crc32(
-                ascii(self.show(Rule(rule.head, rule.body))).encode()
-            )
+            text = ascii(self.show(Rule(rule.head, rule.body)))
+            self._derivations[rule] = 1 + crc32(text.encode())
         return self._derivations[rule]
 
     def _of_graph(self) -> Iterator[Signature]:

@@ -70,7 +70,8 @@ def unseen_by_rules(
 ) -> set[Signature]:
     """The new relations and classes that are derived from ``rdf/3``, which does not read them.
 
-    Else ``degree(X, N)`` would count itself. With ``rdf/3`` in a head, all is read.
+    Otherwise a rule for ``degree(X, N)`` would count its own facts.
+    With ``rdf/3`` in a head, all is read.
     """
     readers = [c for c in clauses if any(atom.signature == STATEMENT for atom, _ in c.reads())]
     if not readers or any(clause.head.signature == STATEMENT for clause in clauses):

@@ -183,11 +183,6 @@ class Store:
         """The rule that derived a fact, or None for a given one."""
         return self._run_of(fact).rule
 
-    def rules(self, facts: np.ndarray) -> np.ndarray:
-        """``rule`` for many facts, with END for a given one."""
-        rules = np.array([END if run.rule is None else run.rule for run in self._runs], int)
-        return rules[np.searchsorted([run.stop for run in self._runs], facts, side="right")]
-
     def premises(self, fact: int) -> list[int]:
         """A fact for each atom of the rule's body; END for a negated atom that has none."""
         run = self._run_of(fact)
@@ -250,7 +245,7 @@ class Index:
 
 def _ids(runs: Iterator[_Run]) -> np.ndarray:
     spans: list[list[int]] = []
-    for run in runs:  # Most follow one another.
+    for run in runs:  # Most runs are adjacent, and so become one span.
         if spans and spans[-1][1] == run.start:
             spans[-1][1] = run.stop
         else:

@@ -63,7 +63,7 @@ _ON_INTEGERS: dict[tuple[str, int], Callable[..., np.ndarray]] = {
     ("-", 1): np.negative,
     ("abs", 1): np.abs,
 }
-_FEW = 8  # Rows that Python computes faster than NumPy.
+_FEW = 8  # Up to this many rows, Python computes faster than NumPy.
 
 Binding = Mapping[Term, int]
 Solutions = Iterable[tuple[int, ...]]

@@ -240,7 +240,7 @@ class Join:
         part = step.part
         assert isinstance(part, Subgoal)
         columns = [GROUP, 0 if part.value is None else VALUE]
-        if len(step.goals) > 1:  # Two may have the same solution.
+        if len(step.goals) > 1:  # Two alternatives may have the same solution, which counts once.
             columns += solution_variables(part)
         tables, counts, size = [np.empty((0, len(columns)), np.int32)], [np.empty(0, np.int64)], 0
         for _, batch in self.solutions(step, calls):

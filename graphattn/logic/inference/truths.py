@@ -19,6 +19,7 @@ from graphattn.logic.language.rule_set import MAX_SIZE
 from graphattn.logic.language.syntax import ANY, Atom
 from graphattn.logic.probability import options
 from graphattn.logic.probability.cone import cone_of, depend_on
+from graphattn.logic.probability.ground_program import renamed
 from graphattn.logic.probability.grounder import FIRST_FACT, Grounder, instances
 from graphattn.logic.probability.marginals import marginals
 
@@ -64,14 +65,12 @@ class Truths:
         """The same rules on the same graph, before anything has been derived."""
         return Truths(Program(self.program.rules, self.program.kg), *self._options)
 
-    def engine(self, least: int = MAX_SIZE) -> Engine:
-        """A query's own answers do not count against a small ``max_size``."""
-        size = max(self._max_size, least) if least else self._max_size
-        return Engine(self.program, size, weakest=self._semiring == "max-min")
+    def engine(self, max_size: int = MAX_SIZE) -> Engine:
+        return Engine(self.program, max_size, weakest=self._semiring == "max-min")
 
     def derive(self, clauses: Sequence[Clause], demanded: Sequence[Clause] | None = None) -> None:
         """Run the clauses, or a rewriting of them that finds all proofs of some of their facts."""
-        program, store, engine = self.program, self.program.store, self.engine(0)
+        program, store, engine = self.program, self.program.store, self.engine(self._max_size)
         engine.run(clauses if demanded is None else demanded)
         first = len(program.ran)
         self._queried = list(instances(program, engine, program.rules._queries))
@@ -95,8 +94,7 @@ class Truths:
 
     def _weigh(self, grounder: Grounder, facts: np.ndarray, urgent: np.ndarray) -> np.ndarray:
         ground, probabilities, place = grounder.weighted()
-        roots, seen = place[FIRST_FACT + facts], place[np.maximum(self._evidence, ~self._evidence)]
-        evidence = np.where(self._evidence < 0, ~seen, seen)
+        roots, evidence = place[FIRST_FACT + facts], renamed(self._evidence, place)
         values = marginals(
             ground, probabilities, roots, evidence, urgent, semiring=self._semiring, k=self._k
         )
@@ -154,9 +152,8 @@ class Truths:
         """For each weak fact, the ``derivation`` of a rule that concludes it, or else 0."""
         if self._grounder is not None:
             return self._grounder.derivations[facts]
-        numbers, which = np.unique(self.program.store.rules(facts), return_inverse=True)
-        clauses = (None if n == END else self.program.ran[n] for n in numbers)
-        return np.array([self.program.derivation(c) if c else 0 for c in clauses], int)[which]
+        program, numbers = self.program, map(self.program.store.rule, facts.tolist())
+        return np.array([0 if n is None else program.derivation(program.ran[n]) for n in numbers])
 
     @property
     def num_approximate(self) -> int:

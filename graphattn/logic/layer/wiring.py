@@ -58,7 +58,7 @@ class Wiring:
         self._needed = [program.clauses[number] for number in needed]
 
     def _run(self, inputs: Sequence[Rows], num_leaves: int) -> None:
-        """Afterwards the caller gives each input its leaf."""
+        """Derive and ground the facts. The caller must then give each input its leaf."""
         program, engine = self._program, self._engine
         for rows in inputs:
             self._store.give(*rows, _MAYBE)
@@ -119,7 +119,7 @@ class FactWiring(Wiring):
         self.roots.append(self._violations())
 
     def _warn_of_zeros(self, atom: Atom) -> None:
-        """Most often the name ``'1'`` is there, and the number 1 is asked for."""
+        """The usual cause is that the number 1 is asked for, where the name ``'1'`` is there."""
         program = self._program
         facts = matching(program, *program.pattern(Atom(atom.predicate, (ANY,) * len(atom.terms))))
         other = (
@@ -181,7 +181,7 @@ class RowWiring(Wiring):
         self._rows = np.arange(len(graph.entities))
         given, classes = self._resolve(inputs, 1), self._resolve(outputs, 1)
         goals = classes + self._resolve(relations, 2)
-        for clause in program.clauses:  # The rows are no calls.
+        for clause in program.clauses:  # A row does not count as a call.
             if clause.is_called and clause.head.signature in goals:
                 check_safety(clause.written)
         super().__init__(program, goals, max_size)

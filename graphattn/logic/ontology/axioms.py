@@ -192,7 +192,7 @@ class Axioms:
             yield "dt-not-type", None, [*body, _is_literal(Y), misfit]
 
     def _inverse(self, one: int, other: int) -> Drafts:
-        if not self._is_blank(one):  # Else it only spells a property inside another axiom.
+        if not self._is_blank(one):  # A blank one only spells a property inside another axiom.
             yield "prp-inv2", self._edge(one, X, Y), [self._edge(other, Y, X)]
             yield "prp-inv1", self._edge(other, X, Y), [self._edge(one, Y, X)]
 
@@ -238,7 +238,7 @@ class Axioms:
         return self._one_value("prp-fp", relation, [])
 
     def _one_value(self, rule: str, relation: int, scope: list[Condition]) -> Drafts:
-        """Two individuals are then the same, but two values never are."""
+        """With at most one value, two individuals are the same, and two literals a violation."""
         body = [self._edge(relation, X, Y), self._edge(relation, X, Z), *scope]
         if relation in self._datatype_properties:
             yield rule, None, [*body, Comparison(Y, "@<", Z)]
@@ -258,7 +258,7 @@ class Axioms:
         yield "prp-key", self._equal(X, Y), [*body, *self._test(kind, Y), Comparison(X, "\\=", Y)]
 
     def _same(self, one: int, other: int) -> Drafts:
-        """For classes and properties. What is said of individuals is copied by ``equality``."""
+        """For classes and properties only: the general rules of equality cover individuals."""
         if not self.vocabulary.isdisjoint((one, other)):
             names = {self._kg.entities[one], self._kg.entities[other]}
             for pair in ((one, other), (other, one)):
@@ -268,7 +268,7 @@ class Axioms:
                     yield from self._subproperty(*pair, "eq-rep-p")
 
     def _all_different(self, axiom: int) -> Drafts:
-        """A fact for each member, which is no statement, spares a constraint for each pair."""
+        """Each member gets a helper fact, so that one constraint serves all pairs."""
         members, name, listed = self._members(axiom), self.name("owl:members"), self._term(axiom)
         for member in members:
             yield "eq-diff2", Atom(name, (listed, self._term(member), "different")), []
@@ -452,7 +452,7 @@ class Axioms:
 
     @cached_property
     def _target_values(self) -> dict[int, list[int | Literal]]:
-        """In a table they are names."""
+        """The ``owl:targetValue`` of each axiom: a literal, or in a table a name."""
         word = "owl:targetValue"
         pairs = (*self.schema.values(word), *self.schema.pairs(word).tolist())
         return {axiom: [value] for axiom, value in pairs}

@@ -155,7 +155,7 @@ def _has_puns(kg: KnowledgeGraph, axioms: Axioms) -> bool:
 
 
 def _with_derived_axioms(kg: KnowledgeGraph, rules: list[Rule]) -> KnowledgeGraph:
-    """Without the steps within a hierarchy, which the rules of its single links take anyway."""
+    """The graph with the axioms that follow, except the shortcuts within a hierarchy."""
     from graphattn.logic.binding.program import Program  # These load Numba.
     from graphattn.logic.inference.export import grown_graph
     from graphattn.logic.inference.truths import Truths

@@ -41,11 +41,8 @@ def conditioned(ground: Ground, roots: np.ndarray, evidence: np.ndarray) -> Cond
         np.maximum.at(end, ground.heads[weighted], labels * (touched >= 0))
     last, first = (totals(ground, cone, end, False)[roots].astype(np.int64) for end in ends)
     given = np.where(last - 1 == len(lengths) - first, size + last - 1, everything)
-    given[last == 0] = TRUE
-    is_joint = (last > 0) & ~np.isin(roots, observed)
-    joint = np.where(
-        np.isin(roots, evidence), TRUE, np.where(np.isin(~roots, evidence), FALSE, roots)
-    )
+    joint = np.select([np.isin(roots, evidence), np.isin(~roots, evidence)], [TRUE, FALSE], roots)
+    is_joint = (last > 0) & (joint > FALSE)
     given[~is_joint] = TRUE
     parts = np.append(parts, np.stack([roots, given], axis=1)[is_joint])
     joint[is_joint] = everything + 1 + np.arange(is_joint.sum())
@@ -55,15 +52,10 @@ def conditioned(ground: Ground, roots: np.ndarray, evidence: np.ndarray) -> Cond
 
 def _connected(ground: Ground, wanted: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """A number for each node and then each choice, which those share that ``wanted`` rules link."""
-    heads, is_weighted = ground.heads, ground.outcome != NO
-    ends = np.stack(
-        [
-            np.append(heads.repeat(np.diff(ground.first_part)), heads[is_weighted]),
-            np.append(
-                ground.needs[1], ground.num_nodes + ground.choice[ground.outcome[is_weighted]]
-            ),
-        ]
-    )
+    heads, weighted = ground.heads, np.flatnonzero(ground.outcome != NO)
+    to_parts = heads.repeat(np.diff(ground.first_part)), ground.needs[1]
+    to_choices = heads[weighted], ground.num_nodes + ground.choice[ground.outcome[weighted]]
+    ends = np.hstack([to_parts, to_choices])
     ends = ends[:, wanted[ends[0]]]
     sources, targets = ends.ravel(), ends[::-1].ravel()
     counts = np.bincount(sources, minlength=ground.num_nodes + len(ground.first_outcome))

@@ -27,6 +27,7 @@ _STEPS_PER_PART = 100  # What building on earlier diagrams may cost before a fre
 # such a chain need its first choices on top, and so a diagram that is built forward.
 _DEPTH_FIRST, _BY_LEVEL, _FORWARD = range(3)
 _Program = tuple[Ground, Cone, Schedule]
+_Rules = list[tuple[int, int]]  # Each is a head and one of its rules.
 
 
 class Budget(NamedTuple):
@@ -51,19 +52,14 @@ class Compiled(NamedTuple):
 
 
 def compile_roots(
-    ground: Ground,
-    cone: Cone,
-    roots: np.ndarray,
-    budget: Budget,
-    urgent: np.ndarray,
-    num_plain: int,
+    ground: Ground, cone: Cone, roots: np.ndarray, budget: Budget, urgent: np.ndarray, plain: int
 ) -> Compiled:
     """The ``urgent`` roots come first, and the small ones before the large.
 
-    The nodes from ``num_plain`` on hold evidence. They always get diagrams, which cannot underflow.
+    The nodes from ``plain`` on hold evidence. They always get diagrams, which cannot underflow.
     """
     once = read_once(ground, cone)
-    once[num_plain:] = False
+    once[plain:] = False
     found = np.where(once, READ_ONCE, GIVEN_UP)
     if once[roots].all():
         return Compiled(found[roots], np.empty((0, 3), np.int64), FALSE + 1, once)
@@ -80,7 +76,7 @@ def compile_roots(
     while len(nodes) and budget.total > 0:
         for order in orders:
             if order == _FORWARD:
-                more, done, left = _forward(program, int(nodes[0]), num_plain, budget.total)
+                more, done, left = _forward(program, int(nodes[0]), plain, budget.total)
             else:
                 more, done, left = _compile(program, nodes, sizes, order, budget)
             budget = budget._replace(total=left)
@@ -99,24 +95,21 @@ def compile_roots(
 
 
 def _forward(
-    program: _Program, root: int, num_plain: int, steps: int
+    program: _Program, root: int, plain: int, steps: int
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    (ground, cone, _), required = program, [root]
-    for part in required:  # The nodes that hold evidence are conjunctions.
-        if part >= num_plain:
-            required += ground.parts[
-                slice(*ground.first_part[ground.first_rule[part] :][:2])
-            ].tolist()
-    required = [part for part in required if part < num_plain]
-    nodes = np.array([max(part, ~part) for part in required])
+    (ground, cone, _), required = program, np.array([root])
+    while (is_conjunction := required >= plain).any():
+        parts = ground.bodies(ground.first_rule[required[is_conjunction]])[1]
+        required = np.append(required[~is_conjunction], parts)
+    nodes = np.maximum(required, ~required)
     rules = _rules_for(program, nodes[cone.level[nodes].argsort(kind="stable")])
     if not rules or any(cone.cyclic[head] for head, _ in rules):
         return np.empty((0, 3), np.int64), np.arange(0), steps - len(rules)
-    return forward(ground, rules, required, steps)
+    return forward(ground, rules, required.tolist(), steps)
 
 
 @jit
-def _rules_for(program: _Program, nodes: np.ndarray) -> list[tuple[int, int]]:
+def _rules_for(program: _Program, nodes: np.ndarray) -> _Rules:
     return _depth_first(program, list(nodes[::-1]), {FALSE: FALSE})
 
 
@@ -148,10 +141,8 @@ def _compile(
 
 
 @jit
-def _depth_first(
-    program: _Program, nodes: list[int], formulas: dict[int, int]
-) -> list[tuple[int, int]]:
-    """The (head, rule) pairs that the nodes still need, from the last node to the first.
+def _depth_first(program: _Program, nodes: list[int], formulas: dict[int, int]) -> _Rules:
+    """The rules that the nodes still need, from the last node to the first.
 
     Each rule comes after those of its parts, of which the deepest goes first.
     """
@@ -167,22 +158,18 @@ def _depth_first(
             for turn in range(bounds[own + 1] - 1, bounds[own] - 1, -1):
                 rule, deepest = rules[turn], FALSE
                 pending.append((heads[turn], rule))
-                for part in ground.parts[ground.first_part[rule] : ground.first_part[rule + 1]][
-                    ::-1
-                ]:
-                    pending.append((max(part, ~part), NO))
-                    if cone.level[pending[-1][0]] >= cone.level[deepest]:
-                        deepest = pending[-1][0]
+                parts = ground.parts[ground.first_part[rule] : ground.first_part[rule + 1]]
+                for part in parts[::-1]:
+                    needed = max(part, ~part)
+                    pending.append((needed, NO))
+                    deepest = needed if cone.level[needed] >= cone.level[deepest] else deepest
                 pending.append((deepest, NO))
     return found
 
 
 @jit
 def _define(
-    program: _Program,
-    diagrams: dd.Diagrams,
-    formulas: dict[int, int],
-    rules: list[tuple[int, int]],
+    program: _Program, diagrams: dd.Diagrams, formulas: dict[int, int], rules: _Rules
 ) -> None:
     """Give the rules' heads their formulas: the least fixpoint, in every world at once.
 
@@ -205,11 +192,8 @@ def _define(
         outcome = ground.outcome[rule]
         if outcome != NO:
             known.append(dd.of_outcome(diagrams, ground.choice[outcome], outcome))
-        before, reached, is_pending[place] = (
-            formulas.setdefault(head, FALSE),
-            max(reached, place),
-            False,
-        )
+        reached, is_pending[place] = max(reached, place), False
+        before = formulas.setdefault(head, FALSE)
         steps[0] -= len(known)
         proofs[rule] = dd.joined(diagrams, dd.AND, known)
         if cone.cyclic[head]:
@@ -236,9 +220,8 @@ def evaluate(
     exponents, shares = np.zeros(len(roots), np.int64), np.empty(0)
     if (chosen := compiled.roots >= 0).any():
         sums, scales, shares = _sums(compiled.edges, compiled.num_nodes, probabilities)
-        values[chosen], exponents[chosen] = (
-            each[compiled.roots[chosen]] for each in (sums, scales)
-        )
+        nodes = compiled.roots[chosen]
+        values[chosen], exponents[chosen] = sums[nodes], scales[nodes]
     return values, exponents, shares
 
 
@@ -247,21 +230,16 @@ def _sums(
     edges: np.ndarray, num_nodes: int, probabilities: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each node has an exponent of its own, so a thousand observations do not underflow."""
-    values, exponents, shares = (
-        np.zeros(num_nodes),
-        np.zeros(num_nodes, np.int64),
-        np.zeros(len(edges)),
-    )
+    values, exponents = np.zeros(num_nodes), np.zeros(num_nodes, np.int64)
     values[TRUE] = 1
     for node, outcome, child in edges:
         term, exponent = math.frexp(probabilities[outcome] * values[child])
         if term > 0:
             exponent += exponents[child]
             top = max(exponent, exponents[node]) if values[node] else exponent
-            values[node] = math.ldexp(values[node], exponents[node] - top) + math.ldexp(
-                term, exponent - top
-            )
-            exponents[node] = top
+            before = math.ldexp(values[node], exponents[node] - top)
+            values[node], exponents[node] = before + math.ldexp(term, exponent - top), top
+    shares = np.zeros(len(edges))
     for edge, (node, outcome, child) in enumerate(edges):
         if values[node]:
             share = probabilities[outcome] * values[child] / values[node]

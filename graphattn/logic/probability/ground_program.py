@@ -49,6 +49,11 @@ class Ground(NamedTuple):
         """The nodes that each node reads: where its list starts, and all the lists."""
         return self.first_part[self.first_rule], np.maximum(self.parts, ~self.parts)
 
+    def bodies(self, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parts of these rules: where those of each start, and all of them."""
+        lengths = self.first_part[rules + 1] - self.first_part[rules]
+        return starts(lengths), self.parts[ranges(self.first_part[rules], lengths)]
+
     def alternatives(self, outcome: int) -> range:
         """The outcomes of this one's choice."""
         return range(0) if outcome == NO else range(*self.first_outcome[self.choice[outcome] :][:2])
@@ -71,21 +76,20 @@ class Ground(NamedTuple):
         """
         place = np.zeros(self.num_nodes, np.int64)
         place[nodes] = np.arange(len(nodes))
-        parts = np.where(self.parts < 0, ~place[self.needs[1]], place[self.needs[1]])
+        parts = renamed(self.parts, place)
         # Rules of one head are told apart by two checksums of their parts, and their weight.
         sums, hashes = (
             np.diff(starts(each)[self.first_part]) for each in (parts, (parts + 7) ** 5)
         )
         weights = np.append(probabilities, 1)[self.outcome]
         rules = np.lexsort((weights, hashes, sums, place[self.heads]))
-        lengths, outcome = np.diff(self.first_part)[rules], self.outcome[rules]
+        outcome = self.outcome[rules]
         choices = np.unique(self.choice[outcome[outcome != NO]], return_index=True)[1].argsort()
         sizes = np.diff(self.first_outcome)[choices]
         outcomes = ranges(self.first_outcome[choices], sizes)
         ground = Ground(
             starts(np.diff(self.first_rule)[nodes]),
-            starts(lengths),
-            parts[ranges(self.first_part[rules], lengths)],
+            *self._replace(parts=parts).bodies(rules),
             np.append(outcomes.argsort(), NO)[outcome],
             np.arange(len(sizes)).repeat(sizes),
             self.leaf[outcomes],
@@ -100,6 +104,11 @@ class Ground(NamedTuple):
         is_rounding = rest < _ROUNDING * (np.diff(self.first_outcome) - 2)  # As from six sixths.
         found[self.first_outcome[1:] - 1] = np.where(is_rounding, 0, rest)
         return found
+
+
+def renamed(parts: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """The parts with ``place[n]`` for each node ``n``."""
+    return np.append(place, ~place[::-1])[parts]
 
 
 def starts(lengths: np.ndarray) -> np.ndarray:

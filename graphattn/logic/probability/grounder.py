@@ -187,10 +187,7 @@ class Grounder:
         facts = np.flatnonzero((store.truth[: store.size] > 0) & (store.truth[: store.size] < 1))
         rows = store.rows(facts)
         terms, which = np.unique(rows[:, 1:], return_inverse=True)
-        names = [
-            sort_key(program.terms[term]) if term < len(program.terms) else ()
-            for term in terms.tolist()
-        ]
+        names = [sort_key(program.terms[t] if len(program.terms) else "") for t in terms.tolist()]
         columns = _ranks(names)[which].reshape(len(rows), store.width - 1).T
         order = np.lexsort((*columns[::-1], _ranks(list(program.predicates))[rows[:, 0]]))
         nodes = np.append([TRUE, FALSE], FIRST_FACT + facts[order])
@@ -236,14 +233,11 @@ class Grounder:
                 )
                 raise InputError(located(self._program.rules[number].position, problem))
 
-    def evidence(self, observed: Iterable[tuple[Atom, int]]) -> np.ndarray:
+    def evidence(self, observed: list[tuple[Atom, int]]) -> np.ndarray:
         """The parts that all hold where the ``instances`` of the evidence do."""
-        parts = [
-            ~int(node) if atom.negated else int(node)
-            for atom, fact in observed
-            for node in self.nodes(np.array([fact]))
-        ]
-        return np.array([part for part in parts if part not in (TRUE, ~FALSE)], np.int64)
+        nodes = self.nodes(np.array([fact for _, fact in observed], np.int64)).astype(np.int64)
+        parts = np.where([atom.negated for atom, _ in observed], ~nodes, nodes)
+        return parts[(parts != TRUE) & (parts != ~FALSE)]
 
 
 def _ranks(keys: list[Any]) -> np.ndarray:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphattn.logic.probability.cone import cone_of, noisy_or
-from graphattn.logic.probability.evidence import conditioned
+from graphattn.logic.probability.evidence import Conditioned, conditioned
 from graphattn.logic.probability.exact import GIVEN_UP, Budget, compile_roots, evaluate
-from graphattn.logic.probability.ground_program import TRUE, Ground, ranges
+from graphattn.logic.probability.ground_program import TRUE, Ground, starts
 from graphattn.logic.probability.options import impossible_evidence, no_cycles
 from graphattn.logic.probability.sampling import Posterior, estimates
 from graphattn.logic.probability.top_k import top_k
@@ -34,45 +34,50 @@ def marginals(
         if (cone := cone_of(ground, roots)).cyclic.any():
             raise no_cycles()
         return np.tile(noisy_or(ground, cone, probabilities)[roots], (3, 1))
-    larger, joint, given, groups = conditioned(ground, roots, evidence)
+    program = conditioned(ground, roots, evidence)
+    if semiring == "top-k":
+        return _lower_bounds(program, probabilities, k)
+    larger, joint, given, groups = program
     nodes, bounds = np.concatenate([joint, given, groups]), [len(roots), 2 * len(roots)]
-    cone = cone_of(larger, nodes)
-    if semiring == "top-k":  # Over an upper bound, the quotient is still a lower one.
-        goals = np.append(nodes, ~nodes[len(roots) :])
-        values, exact, _ = top_k(larger, cone, goals, probabilities, k, _TOP_K_STEPS, _TOP_K_ROUNDS)
-        values, others = np.nan_to_num(values), slice(len(roots), len(nodes))
-        upper = np.where(exact[others], values[others], 1 - values[len(nodes) :])
-        if (upper <= 0).any():
-            raise impossible_evidence()
-        values = _rounded(values[: len(roots)] / upper[: len(roots)])
-        return np.stack(
-            [values, values, np.where(np.logical_and(*np.split(exact, bounds)[:2]), values, 1)]
-        )
-
-    first = np.concatenate([urgent, urgent, np.ones(len(groups), bool)])
+    cone, first = cone_of(larger, nodes), np.concatenate([urgent, urgent, groups > 0])
     compiled = compile_roots(larger, cone, nodes, BUDGET, first, ground.num_nodes)
     values, exponents, shares = evaluate(larger, cone, nodes, compiled, probabilities)
-    (above, below, _), (high, low, _) = np.split(values, bounds), np.split(exponents, bounds)
     if (values[len(roots) :] == 0).any():
         raise impossible_evidence()
+    (above, below, _), (high, low, _) = np.split(values, bounds), np.split(exponents, bounds)
     found = np.tile(_rounded(np.ldexp(above / below, high - low)), (3, 1))
-    is_open, tops = np.isnan(found[0]), compiled.roots[2 * len(roots) :]
-    if (plain := is_open & (given == TRUE)).any():
-        found[:, plain] = estimates(ground, probabilities, roots[plain], evidence[:0], None)
-        rare = np.flatnonzero(plain & (found[1] < found[2] / 2))
-        if len(rare):
-            cone = cone_of(ground, roots[rare])
-            least = top_k(
-                ground, cone, roots[rare], probabilities, _RARE_K, _RARE_STEPS, _TOP_K_ROUNDS
-            )
-            found[:, rare] = np.where(least[1], least[0], np.fmax(found[:, rare], least[0]))
-    if (is_open := is_open & ~plain).any():
-        # Worlds are drawn from the diagram of a group that has one, and weighted by the others.
-        rules = larger.first_rule[groups[tops == GIVEN_UP]]
-        left = larger.parts[ranges(larger.first_part[rules], np.diff(larger.first_part)[rules])]
-        posterior = Posterior(tops[tops != GIVEN_UP], compiled.edges, shares)
-        found[:, is_open] = estimates(ground, probabilities, roots[is_open], left, posterior)
+
+    # A diagram gives worlds that obey its group of observations. The other groups weight them.
+    tops, is_open = compiled.roots[2 * len(roots) :], np.isnan(found[0])
+    others = larger.bodies(larger.first_rule[groups[tops == GIVEN_UP]])[1]
+    if (chosen := is_open & (given != TRUE)).any():
+        first_edge = starts(np.bincount(compiled.edges[:, 0]))
+        posterior = Posterior(tops[tops != GIVEN_UP], first_edge, compiled.edges, shares)
+        found[:, chosen] = estimates(ground, probabilities, roots[chosen], others, posterior)
+    if (chosen := is_open & (given == TRUE)).any():
+        found[:, chosen] = estimates(ground, probabilities, roots[chosen], others[:0], None)
+    if (rare := chosen & (found[1] < found[2] / 2)).any():  # Few worlds have these facts.
+        goals = ground, cone_of(ground, roots[rare]), roots[rare], probabilities
+        least, exact, _ = top_k(*goals, _RARE_K, _RARE_STEPS, _TOP_K_ROUNDS)
+        found[:, rare] = np.where(exact, least, np.fmax(found[:, rare], least))
     return found
+
+
+def _lower_bounds(program: Conditioned, probabilities: np.ndarray, k: int) -> np.ndarray:
+    """A lower bound that is divided by an upper bound of the evidence is still a lower bound."""
+    (ground, joint, given, groups), size = program, len(program.joint)
+    divisors = np.append(given, groups)
+    cone, goals = (
+        cone_of(ground, np.append(joint, divisors)),
+        np.hstack([joint, divisors, ~divisors]),
+    )
+    values, exact, _ = top_k(ground, cone, goals, probabilities, k, _TOP_K_STEPS, _TOP_K_ROUNDS)
+    above, below, refuted = np.split(np.nan_to_num(values), [size, size + len(divisors)])
+    below = np.where(exact[size : size + len(divisors)], below, 1 - refuted)
+    if (below <= 0).any():
+        raise impossible_evidence()
+    values = _rounded(above / below[:size])
+    return np.stack([values, values, np.where(exact[:size] & exact[size : 2 * size], values, 1)])
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

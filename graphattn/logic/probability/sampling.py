@@ -15,16 +15,18 @@ from graphattn.logic.probability.ground_program import FALSE, NO, Ground, ranges
 
 _ENOUGH_WORLDS, _FEWEST_WORDS = 2**17, 16  # They give standard errors of 0.0014 and 0.016 at most.
 _STEPS = 400_000_000  # A step is a visit to a rule, and takes a few nanoseconds.
-_STEPS_PER_ITEM, _STEPS_PER_WORD = 8, 20_000  # To draw a choice or count a node; Python's own.
+_STEPS_PER_ITEM = 8  # What it costs to draw a choice, or to count the worlds of a node.
+_STEPS_PER_WORD = 20_000  # What the calls from Python cost.
 _Z = 1.96  # For an interval of 95%.
 _word = np.uint64
 _NONE, _ALL, _GOLDEN = _word(0), ~_word(0), _word(0x9E3779B97F4A7C15)
 
 
 class Posterior(NamedTuple):
-    """Evidence that has been compiled: its diagrams' top nodes, all edges, and each one's share."""
+    """Compiled evidence: the top nodes of its diagrams, and the edges with their shares."""
 
     tops: np.ndarray
+    first_edge: np.ndarray
     edges: np.ndarray
     shares: np.ndarray
 
@@ -45,16 +47,12 @@ def estimates(
     sensors = _Sensors(ground, cone, probabilities, evidence)
     outcomes, is_free = ground.outcome[rules], ~np.isin(heads, sensors.nodes)
     choices = np.flatnonzero(np.bincount(ground.choice[outcomes[outcomes != NO]]))
-    program, masks = (bounds, heads, *_bodies(ground, rules)), is_free * _ALL
-    first_edge = starts(np.bincount(posterior.edges[:, 0])) if posterior else None
+    program, masks = (bounds, heads, *ground.bodies(rules)), is_free * _ALL
     sums = np.zeros((2, 1 + len(roots)))  # Of the weights and their squares: all, then by root.
     words, steps, scale, worlds = 0, 0, -np.inf, 0.0
     while words < _FEWEST_WORDS or (worlds < _ENOUGH_WORLDS and steps < _STEPS):
         drawn = _drawn(ground.first_outcome, choices, probabilities, words)
-        if posterior and first_edge is not None:
-            steps += _condition(
-                drawn, ground.choice, ground.first_outcome, first_edge, *posterior, words
-            )
+        steps += _condition(drawn, ground, posterior, words) if posterior else 0
         holds = sensors.start()
         steps += _derive(holds, drawn[outcomes] & masks, *program) + _STEPS_PER_WORD
         steps += _STEPS_PER_ITEM * (len(choices) + len(roots) + 64 * len(sensors.weights))
@@ -71,18 +69,12 @@ def estimates(
     values, squares = sums[0, 1:] / sums[0, 0], sums[1] / sums[0, 0] ** 2
     # Where a few heavy worlds decide a root, they count as that few.
     variances = squares[1:] * (1 - 2 * values) + squares[0] * values**2
-    counts = (
-        worlds / np.maximum(1, worlds * variances / (values * (1 - values)).clip(1e-12)) + _Z**2
-    )
+    excess = worlds * variances / (values * (1 - values)).clip(1e-12)
+    counts = worlds / excess.clip(1) + _Z**2
     centres = values + _Z**2 * (0.5 - values) / counts
     margins = _Z * np.sqrt(centres * (1 - centres) / counts)
     values = values.clip(max=1 - 0.5 / counts)  # Only a proof makes a fact certain.
     return np.stack([values, centres - margins, centres + margins]).clip(0, 1)
-
-
-def _bodies(ground: Ground, rules: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths = np.diff(ground.first_part)[rules]
-    return starts(lengths), ground.parts[ranges(ground.first_part[rules], lengths)]
 
 
 class _Sensors:
@@ -101,21 +93,13 @@ class _Sensors:
         is_sensor = ~cone.cyclic & (np.bincount(ground.heads, is_shared, self._size) == 0)
         nodes = np.unique(np.maximum(evidence, ~evidence))
         self.nodes = nodes[is_sensor[nodes] & (np.diff(ground.first_rule)[nodes] > 0)]
-        self._is_true, counts = (
-            np.isin(self.nodes, evidence),
-            np.diff(ground.first_rule)[self.nodes],
-        )
+        counts = np.diff(ground.first_rule)[self.nodes]
         rules = ranges(ground.first_rule[self.nodes], counts)
-        self.weights, self._first = (
-            np.append(probabilities, 1)[ground.outcome[rules]],
-            starts(counts),
-        )
+        self._is_true, self._first = np.isin(self.nodes, evidence), starts(counts)
+        self.weights = np.append(probabilities, 1)[ground.outcome[rules]]
         # Each of their rules gets a further node, which holds where its body does.
-        self._program = (
-            self._first[[0, -1]],
-            self._size + np.arange(len(rules)),
-            *_bodies(ground, rules),
-        )
+        heads = self._size + np.arange(len(rules))
+        self._program = self._first[[0, -1]], heads, *ground.bodies(rules)
 
     def start(self) -> np.ndarray:
         holds = np.zeros(self._size + len(self.weights), _word)
@@ -177,17 +161,10 @@ def _drawn(
 
 
 @jit
-def _condition(
-    drawn: np.ndarray,
-    choice: np.ndarray,
-    first_outcome: np.ndarray,
-    first_edge: np.ndarray,
-    tops: np.ndarray,
-    edges: np.ndarray,
-    shares: np.ndarray,
-    seed: int,
-) -> int:
+def _condition(drawn: np.ndarray, ground: Ground, posterior: Posterior, seed: int) -> int:
     """Each world takes the outcomes on a random path down each diagram. Returns the steps."""
+    tops, first_edge, edges, shares = posterior
+    choices, first_outcome = ground.choice, ground.first_outcome
     state, steps = _mixed(~_word(seed)), 0
     for world in range(64):
         bit = _word(1) << _word(world)
@@ -197,10 +174,8 @@ def _condition(
                 left = _mixed(state) / 2.0**64
                 while left >= shares[edge] and edge + 1 < first_edge[node + 1]:
                     left, edge = left - shares[edge], edge + 1
-                outcome, node = edges[edge, 1], edges[edge, 2]
-                for each in range(
-                    first_outcome[choice[outcome]], first_outcome[choice[outcome] + 1]
-                ):
+                outcome, choice, node = edges[edge, 1], choices[edges[edge, 1]], edges[edge, 2]
+                for each in range(first_outcome[choice], first_outcome[choice + 1]):
                     drawn[each] = drawn[each] | bit if each == outcome else drawn[each] & ~bit
     return steps
 

@@ -181,7 +181,7 @@ def _is_within(small: np.ndarray, large: np.ndarray) -> bool:
 
 @jit
 def _keep(k: int, state: np.ndarray, best: Proofs, probability: float, proof: np.ndarray) -> None:
-    """Add a proof, unless one that needs less is there. Those that need more then go."""
+    """Add a proof and drop those that contain it, unless it contains a known one itself."""
     state[_STEPS] -= _STEPS_PER_PROOF + len(best) * (1 + len(proof))
     for _, other in best:
         if _is_within(other, proof):
@@ -202,7 +202,7 @@ def _keep(k: int, state: np.ndarray, best: Proofs, probability: float, proof: np
 def _conjoin(search: _Search, some: Proofs, others: Proofs) -> Proofs:
     choice, probabilities, state = search.ground.choice, search.probabilities, search.state
     if len(some) == 1 and len(some[0][1]) == 0:
-        return others  # No caller changes it.
+        return others  # No caller changes the list, so it needs no copy.
     best = _no_proofs()
     for _, one in some:
         for _, other in others:
