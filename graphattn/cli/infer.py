@@ -12,7 +12,7 @@ from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph, load_rules
 from graphattn.cli.output import check_output
 from graphattn.errors import InputError
-from graphattn.render import Table, Tree, counts, legend
+from graphattn.render import Table, Tree, counts, legend, printable
 
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
@@ -30,7 +30,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add("--ontology", action="store_true", help="apply the graph's own RDFS and OWL axioms")
     add("-o", "--output", metavar="OUT", help="write the given and the derived statements here")
     add("--only-derived", action="store_true", help="write the derived statements alone")
-    add("--query", metavar="Q", help="print the answers to, say, 'ancestor(ann, X)'")
+    add("--query", metavar="Q", help="print the answers to, say, 'ancestor(ann, X)', or to SPARQL")
     add("--why", action="store_true", help="print the proof of each answer")
     add("--semiring", default="exact", help="exact, top-k, max-product, max-min or noisy-or")
     add(
@@ -57,6 +57,7 @@ def _run(args: Namespace) -> Result:
     from graphattn.kg.write.save import output_format
     from graphattn.logic.probability.options import checked_k
     from graphattn.logic.rules import MAX_SIZE, Rules
+    from graphattn.logic.sparql.text import is_sparql
 
     if not (args.files or args.rules):
         raise InputError("There is nothing to read. Pass a graph's FILE, --rules FILE, or both.")
@@ -67,6 +68,8 @@ def _run(args: Namespace) -> Result:
         )
     if args.why and args.query is None:
         raise InputError("--why explains answers. Ask for some, as in --query 'ancestor(ann, X)'.")
+    if args.why and is_sparql(args.query):
+        raise InputError("--why needs a query that is a rule's body. For SPARQL, use `ask --why`.")
     if args.only_derived and (args.output is None or not (args.rules or args.ontology)):
         raise InputError("--only-derived needs -o OUT, and --rules FILE or --ontology.")
     if not 0 <= args.min_truth <= 1:
@@ -80,6 +83,8 @@ def _run(args: Namespace) -> Result:
         rules = Rules.from_ontology(kg) + rules
 
     max_size = MAX_SIZE if args.max_size is None else args.max_size
+    if is_sparql(args.query):
+        return _sparql(rules, kg, args, max_size)
     is_question = args.query is not None and args.output is None and not rules._queries
     outcome = (_ask if is_question else _derive)(rules, kg, args, max_size)
     parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
@@ -134,6 +139,33 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
     except SizeError:
         violations = None
     return _Outcome(derived, violations, answers, None)
+
+
+def _sparql(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> Result:
+    from graphattn.cli.terminal import labelled
+    from graphattn.kg import Literal
+    from graphattn.logic.sparql.running import check_query, run_query
+    from graphattn.logic.sparql.text import prefixes_of
+    from graphattn.logic.values.reading import python_value
+
+    def shown(value: Any) -> str:
+        if isinstance(value, str):
+            return printable(labelled(graph, graph.entities, value)[0])
+        return repr(value.text) if isinstance(value, Literal) else str(value)
+
+    check_query(args.query, prefixes_of(kg, rules.prefixes))  # Before the work of deriving.
+    outcome = _derive(rules, kg, Namespace(**vars(args) | {"query": None}), max_size)
+    graph = kg if outcome.facts is None else outcome.facts
+    rows = [
+        {name: python_value(v) if isinstance(v, Literal) else v for name, v in row.items()}
+        for row in run_query(graph, args.query)
+    ]
+    lines = [", ".join(f"{name} = {shown(v)}" for name, v in row.items()) or "yes" for row in rows]
+    data = {"answers": [{"values": _plain(row), "truth": 1.0} for row in rows]}
+    names = dict.fromkeys(v for row in rows for v in row.values() if isinstance(v, str))
+    parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
+    parts += [_probabilities(outcome), Result("\n".join(lines) or "no", data)]
+    return Result([*parts, legend(labelled(kg, kg.entities, name) for name in names)])
 
 
 def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | None) -> Result:

@@ -61,16 +61,18 @@ def as_terms(graph: Statements) -> Statements:
     return graph.renamed(changes(nodes, iri), changes(graph.predicates, iri) | types)
 
 
+def as_name(iri: str) -> str:
+    """The name that an IRI stands for. A last ``/p`` is padding, which RDF/XML may need."""
+    is_text = iri.startswith(TEXT_NAMESPACE)
+    return unquote(iri[len(TEXT_NAMESPACE) :].removesuffix("/p")) if is_text else iri
+
+
 def as_names(terms: Statements) -> Statements:
     """From IRIs and ``_:label`` to names. A label like ``_:b7`` stays, as ids then do."""
-
-    def texts(iris: list[str]) -> dict[str, str]:  # A last /p is padding, which RDF/XML may need.
-        coded = (iri for iri in iris if iri.startswith(TEXT_NAMESPACE))
-        return {iri: unquote(iri[len(TEXT_NAMESPACE) :].removesuffix("/p")) for iri in coded}
-
     labels = blank_labels(terms)
     blank = new_blanks([label for label in labels if not is_blank(label)], set(labels))
-    named = terms.renamed(texts([*terms.entities, *terms.graphs]) | blank, texts(terms.predicates))
+    nodes = changes([*terms.entities, *terms.graphs], as_name)
+    named = terms.renamed(nodes | blank, changes(terms.predicates, as_name))
     kept = {name: iri for name, iri in terms.prefixes.items() if not iri.startswith(TEXT_NAMESPACE)}
     return replace(named, prefixes=kept)
 

@@ -1,0 +1,1 @@
+"""SPARQL: any query over certain facts, and a ``SELECT`` as the body of a rule."""
