@@ -17,6 +17,7 @@ nav:
       - Rules: rules.md
       - Probabilities: probabilities.md
       - Predicting missing facts: reasoning.md
+      - Questions of several hops: questions.md
       - Training a link predictor: training.md
       - Concepts and classification: symbolic.md
   - Tools:

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from graphattn import __version__
+from graphattn.cli.ask import ASK
 from graphattn.cli.classify import CLASSIFY
 from graphattn.cli.command import Command
 from graphattn.cli.complete import COMPLETE, SCORE
@@ -36,6 +37,7 @@ _COMMANDS: tuple[Command, ...] = (
     CLASSIFY,
     COMPLETE,
     SCORE,
+    ASK,
 )
 
 

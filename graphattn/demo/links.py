@@ -5,12 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphattn.reasoning import Explanation, LinkPredictor, Suggestion, evaluate
+from graphattn.reasoning import Explanation, LinkPredictor, Solution, Suggestion, evaluate
+from graphattn.reasoning.questions.showing import table_of
 from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.render import Table, fact
 
 CREDIT = "UMLS semantic network, McCray 2003; split of Dettmers et al. 2018"
 _SUGGESTED, _SHOWN = 100, 5
+QUESTION = "uses(_P, clinical_drug), treats(_P, X)"
+IN_WORDS = "What is treated by something that uses a clinical drug?"
+
+
+@dataclass(frozen=True)
+class Question:
+    """The answers to ``QUESTION``, and the reasons for the first triple that one rests on."""
+
+    answers: list[Solution]
+    table: Table
+    why: Explanation
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class Links:
     suggestions: list[Suggestion]
     held_out: list[bool]
     why: Explanation
+    question: Question
 
     @property
     def summary(self) -> str:
@@ -48,4 +61,10 @@ def complete() -> Links:
     seconds, rows = time.monotonic() - started, np.concatenate([splits.valid, splits.test])
     true = {(kg.entities[h], kg.relations[r], kg.entities[t]) for h, r, t in rows.tolist()}
     metrics, why = evaluate(model, splits, progress=True), model.explain(*found[0][:3], top=2)
-    return Links(metrics, seconds, found, [each[:3] in true for each in found], why)
+    return Links(metrics, seconds, found, [each[:3] in true for each in found], why, _ask(model))
+
+
+def _ask(model: LinkPredictor) -> Question:
+    answers = model.ask(QUESTION, _SHOWN)
+    triple = next(triple for each in answers for triple in each.predicted)
+    return Question(answers, table_of(answers, model.graph), model.explain(*triple[:3], top=1))

@@ -12,6 +12,7 @@ from torch_geometric.data import Data
 from graphattn import viz
 from graphattn.bias import EdgeBias
 from graphattn.demo import links, speed, terrain
+from graphattn.reasoning.questions.showing import data_of
 from graphattn.render import Result, Table
 from graphattn.viz.canvas import png
 from graphattn.viz.page import write_page
@@ -65,6 +66,10 @@ class Report:
             [textwrap.fill(found.summary, 100), found.table],
             title=f"Missing facts in a medical graph ({links.CREDIT})",
         )
+        asked = Result(
+            [f"ask --query '{links.QUESTION}'", found.question.table],
+            title=f"A question of two hops: {links.IN_WORDS}",
+        )
         keys = ("mean_of_surveyed", "without_biases", "with_biases")
         data = dict(
             rmse={key: error for key, (_, error) in zip(keys, self.errors.rows, strict=True)},
@@ -74,8 +79,11 @@ class Report:
             umls=found.metrics,
             suggestions=[each._asdict() for each in found.suggestions],
             prediction=found.why.to_dict(),
+            answers=list(map(data_of, found.question.answers)),
         )
-        return Result([errors, times, missing, str(found.why)], data)
+        return Result(
+            [errors, times, missing, str(found.why), asked, str(found.question.why)], data
+        )
 
     def save_page(self, path: Path) -> None:
         node = roughest_point(self.data)
@@ -89,6 +97,7 @@ class Report:
             "demo/page.html",
             report=self,
             credits=dict(terrain=_TERRAIN_CREDIT, links=links.CREDIT),
+            question=dict(words=links.IN_WORDS, query=links.QUESTION),
             maps=[_inline(viz.plot_map(fit.attention, self.data.pos, **options)) for fit in fits],
             curves=[_inline(viz.plot_bias(bias)) for bias in biases],
         )

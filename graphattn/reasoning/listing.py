@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,15 @@ from graphattn.reasoning.view import View
 # The search ranks a triple without its mirror. Twice the rows that are wanted, and this many more,
 # then get their final probability.
 _SPARE = 30
+
+
+class Suggestion(NamedTuple):
+    """A triple that the graph does not state, in full names."""
+
+    head: str
+    relation: str
+    tail: str
+    probability: float
 
 
 def best_answers(

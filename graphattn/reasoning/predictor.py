@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,11 @@ from graphattn.reasoning.explaining import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
 from graphattn.reasoning.graph.growth import grown
 from graphattn.reasoning.graph.labels import relation_names
+from graphattn.reasoning.listing import Suggestion as Suggestion
 from graphattn.reasoning.model import Model, untrained
+from graphattn.reasoning.questions.asking import Asked, Solution, WideQuestion, solutions
+from graphattn.reasoning.questions.memory import Remembering
+from graphattn.reasoning.questions.search import BEAM
 from graphattn.reasoning.reasoner import Reasoner
 from graphattn.reasoning.rules.entailment import Entailment, checked_rules
 from graphattn.reasoning.storage import cache, saved
@@ -47,15 +51,6 @@ class Answer:
     score: float
     known: bool
     label: str | None
-    probability: float
-
-
-class Suggestion(NamedTuple):
-    """A triple that the graph does not state, in full names."""
-
-    head: str
-    relation: str
-    tail: str
     probability: float
 
 
@@ -197,8 +192,7 @@ class LinkPredictor:
             entailed: Whether to list what the ontology and the rules make certain.
             skip_relations: None of these relations.
         """
-        if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
-            raise InputError(f"min_probability is {min_probability!r}, but must be from 0 to 1.")
+        _check_probability(min_probability)
         if top is not None or not min_probability:
             check_count("top", top)
         of_data = np.flatnonzero(~self._view.is_schema_relation)
@@ -212,6 +206,27 @@ class LinkPredictor:
                 estimator, wanted, top, min_probability, entailed, progress
             )
         return self._named(*found)
+
+    def ask(
+        self, query: str, top: int | None = 20, *, min_probability: float = 0.0, beam: int = BEAM
+    ) -> list[Solution]:
+        """The answers to a question of several steps: the certain ones, then the likeliest others.
+
+        Args:
+            query: A rule's body, in which a variable that starts with ``_`` may be anything, or a
+                SPARQL ``SELECT``.
+            top: How many. None gives all that the search finds.
+            beam: From how many entities each step predicts. If that leaves out a likely one, there
+                is a warning.
+        """
+        _check_probability(min_probability)
+        top, beam = top if top is None else check_count("top", top), check_count("beam", beam)
+        asked = Asked.of(query, self._view)  # A mistake is told before the wait for calibration.
+        self._entailment.warn_if_broken()
+        found, note = solutions(self._remembering, asked, top, min_probability, beam)
+        if note:
+            warnings.warn(note, WideQuestion, stacklevel=2)
+        return found
 
     def score(self, triples: Any, *, columns: Columns | None = None) -> list[float]:
         """The probability of each (head, relation, tail) in a list, a file or a data frame.
@@ -320,6 +335,10 @@ class LinkPredictor:
             self._calibrator = Calibrator(**cache.kept("calibration", self._model, self.graph, fit))
         return Estimator(reasoner, self._calibrator)
 
+    @cached_property
+    def _remembering(self) -> Remembering:
+        return Remembering(*self._estimator)
+
     def _progress(self, stage: str) -> Progress:
         return Progress(stage, self._shows_progress)
 
@@ -356,6 +375,11 @@ class LinkPredictor:
 
     def __repr__(self) -> str:
         return f"<LinkPredictor: {len(self._model.relations):,} relations, on {self.graph!r}>"
+
+
+def _check_probability(min_probability: float) -> None:
+    if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
+        raise InputError(f"min_probability is {min_probability!r}, but must be from 0 to 1.")
 
 
 def _check_relations(kg: KnowledgeGraph, relations: Names) -> None:

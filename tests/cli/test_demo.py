@@ -53,6 +53,14 @@ def test_demo_suggests_held_out_facts_from_facts_that_were_not(result):
     assert result["umls"]["mrr"] > 0.3  # Chance earns about 0.05.
 
 
+def test_demo_answers_a_question_of_two_hops_with_a_held_out_fact(result):
+    held_out = "".join((bundled("umls") / f"{part}.txt").read_text() for part in ("valid", "test"))
+    certain, likeliest, *_ = result["answers"]
+    assert (certain["probability"], certain["predicted"]) == (1, [])
+    (triple,) = likeliest["predicted"]
+    assert "{head}\t{relation}\t{tail}".format(**triple) in held_out.splitlines()
+
+
 @pytest.mark.parametrize("width", [360, 1100])
 def test_demo_page_shows_the_results_and_its_pictures(result, width):
     with chromium() as browser, opened(browser, Path(result["html"]), width) as page:
@@ -60,6 +68,7 @@ def test_demo_page_shows_the_results_and_its_pictures(result, width):
         assert f"{result['rmse']['with_biases']:.1f} m" in text
         assert f"{result['umls']['mrr']:.3f}" in text
         assert result["prediction"]["rules"][0]["rule"] in text
+        assert f"X = {result['answers'][1]['bindings']['X']}" in text
         assert "McCray 2003" in text
         loaded = "all => all.filter(image => image.naturalWidth > 300).length"
         assert page.eval_on_selector_all("img", loaded) == 4

@@ -25,6 +25,7 @@ COMMANDS = [
     "explain village.tsv cy parent ann --rules rules.pl",
     "complete village.tsv --top 2 --why",
     "score village.tsv claims.tsv",
+    "ask village.tsv --query parent(X,_P),grandparent(X,cy) --top 2 --why",
     "classify family.ttl --labels labels.csv --test test.csv --all --explain cy",
 ]
 FILES = {
@@ -42,7 +43,7 @@ FILES = {
 # The keys inside these are names from the user's data.
 MAPS = {"intervals", "prefixes", "relation_counts", "property_counts", "class_counts", "left_out"}
 MAPS |= {"probabilities", "witnesses", "values", "labels", "sources"}
-MAPS |= {"relations"}
+MAPS |= {"relations", "bindings"}
 
 
 def keys(value, path):

@@ -24,10 +24,18 @@ from graphattn.logic.language.syntax import (
 )
 
 Adornment = tuple[int, ...]  # The arguments that are known in a call.
+Lookup = tuple[Clause, Atom, Body]  # An atom of a clause, and the conditions joined before it.
 
 
 def demanded(program: Program, rules: Sequence[Clause], goals: Sequence[Clause]) -> list[Clause]:
     """The clauses that derive, from ``rules``, all that the bodies of ``goals`` can match."""
+    return rewritten(program, rules, goals)[0]
+
+
+def rewritten(
+    program: Program, rules: Sequence[Clause], goals: Sequence[Clause]
+) -> tuple[list[Clause], list[Lookup]]:
+    """The ``demanded`` clauses, and each place at which they or the goals read facts."""
     original = program.dependencies(rules)
     original.strata()
     whole: set[Signature] = set()  # Derived for all arguments.
@@ -51,7 +59,7 @@ def demanded(program: Program, rules: Sequence[Clause], goals: Sequence[Clause])
             and original.stratum_of[source] != original.stratum_of[clause.head.signature]
         }
         if not early:
-            return clauses
+            return clauses, rewriting.lookups
         whole |= original.heads_for(early)
 
 
@@ -64,6 +72,7 @@ class _Rewriting:
         self._demands: dict[tuple[Signature, Adornment], str] = {}
         self._pending: list[tuple[Signature, Adornment]] = []
         self._clauses: list[Clause] = []
+        self.lookups: list[Lookup] = []
         self.wanted_whole: set[Signature] = set()
         self.wanted_in_part: set[Signature] = set()
 
@@ -113,6 +122,7 @@ class _Rewriting:
         return known > 0, not self._dependencies.sources(atom.signature), known
 
     def _call(self, clause: Clause, atom: Atom, before: Body, bound: set[Term]) -> None:
+        self.lookups.append((clause, atom, before))
         for source in self._dependencies.sources(atom.signature):
             # A class, a relation and rdf/3 have at least their subjects in common.
             known = _known(atom.terms if source == atom.signature else atom.terms[:1], bound)

@@ -9,7 +9,7 @@ from graphattn.logic.language.bodies import Body
 
 def answers_on_demand(truths: Truths, body: Body, *, strict: bool) -> list[Answer]:
     question = Question(truths.program, body, strict=strict)
-    _derive(
+    derive_for(
         truths, truths.program.clauses + question.helpers + question.demands, question.clauses, []
     )
     return question.answers(truths, [])
@@ -17,11 +17,14 @@ def answers_on_demand(truths: Truths, body: Body, *, strict: bool) -> list[Answe
 
 def violations_on_demand(truths: Truths) -> list[Violation]:
     if constraints := [clause for clause in truths.program.clauses if clause.is_constraint]:
-        _derive(truths, truths.program.clauses, constraints, constraints)
+        derive_for(truths, truths.program.clauses, constraints, constraints)
     return violations(truths)
 
 
-def _derive(truths: Truths, rules: list[Clause], goals: list[Clause], also: list[Clause]) -> None:
+def derive_for(
+    truths: Truths, rules: list[Clause], goals: list[Clause], also: list[Clause]
+) -> None:
+    """Derive what ``goals`` need of ``rules``, and run ``also`` beside that."""
     # Evidence can bear on any fact, and a clause that its callers guard cannot be guarded again.
     if truths.program.rules._evidence or truths.program.callers.inputs:
         truths.derive(rules)

@@ -49,7 +49,9 @@ class Weighed(NamedTuple):
 
 
 class Truths:
-    """Derives a program's facts, and weighs them."""
+    """Derives a program's facts, and weighs them with the share ``effort`` of the budget."""
+
+    effort = 1.0
 
     def __init__(self, program: Program, semiring: str, k: int | None, max_size: int) -> None:
         self.program, self._max_size = program, max_size
@@ -96,7 +98,14 @@ class Truths:
         ground, probabilities, place = grounder.weighted()
         roots, evidence = place[FIRST_FACT + facts], renamed(self._evidence, place)
         values = marginals(
-            ground, probabilities, roots, evidence, urgent, semiring=self._semiring, k=self._k
+            ground,
+            probabilities,
+            roots,
+            evidence,
+            urgent,
+            semiring=self._semiring,
+            k=self._k,
+            effort=self.effort,
         )
         # An estimate in the graph has lost its interval, so that of what rests on it is unknown.
         estimated = grounder.weak[self.program.weak["approximate"] & ~grounder.is_repeated]

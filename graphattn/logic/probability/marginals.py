@@ -25,10 +25,12 @@ def marginals(
     *,
     semiring: str,
     k: int,
+    effort: float,
 ) -> np.ndarray:
     """``[3, roots]``: each value given the parts in ``evidence``, and the ends of its interval.
 
     Those are the value itself where it is exact. The budget goes first to the ``urgent`` roots.
+    A caller in a hurry spends only the share ``effort`` of it.
     """
     if semiring == "noisy-or":
         if (cone := cone_of(ground, roots)).cyclic.any():
@@ -40,7 +42,8 @@ def marginals(
     larger, joint, given, groups = program
     nodes, bounds = np.concatenate([joint, given, groups]), [len(roots), 2 * len(roots)]
     cone, first = cone_of(larger, nodes), np.concatenate([urgent, urgent, groups > 0])
-    compiled = compile_roots(larger, cone, nodes, BUDGET, first, ground.num_nodes)
+    budget = Budget(int(effort * BUDGET.each), int(effort * BUDGET.total))
+    compiled = compile_roots(larger, cone, nodes, budget, first, ground.num_nodes)
     values, exponents, shares = evaluate(larger, cone, nodes, compiled, probabilities)
     if (values[len(roots) :] == 0).any():
         raise impossible_evidence()
@@ -53,12 +56,14 @@ def marginals(
     if (chosen := is_open & (given != TRUE)).any():
         first_edge = starts(np.bincount(compiled.edges[:, 0]))
         posterior = Posterior(tops[tops != GIVEN_UP], first_edge, compiled.edges, shares)
-        found[:, chosen] = estimates(ground, probabilities, roots[chosen], others, posterior)
+        found[:, chosen] = estimates(
+            ground, probabilities, roots[chosen], others, posterior, effort
+        )
     if (chosen := is_open & (given == TRUE)).any():
-        found[:, chosen] = estimates(ground, probabilities, roots[chosen], others[:0], None)
+        found[:, chosen] = estimates(ground, probabilities, roots[chosen], others[:0], None, effort)
     if (rare := chosen & (found[1] < found[2] / 2)).any():  # Few worlds have these facts.
         goals = ground, cone_of(ground, roots[rare]), roots[rare], probabilities
-        least, exact, _ = top_k(*goals, _RARE_K, _RARE_STEPS, _TOP_K_ROUNDS)
+        least, exact, _ = top_k(*goals, _RARE_K, int(effort * _RARE_STEPS), _TOP_K_ROUNDS)
         found[:, rare] = np.where(exact, least, np.fmax(found[:, rare], least))
     return found
 

@@ -37,6 +37,7 @@ def estimates(
     roots: np.ndarray,
     evidence: np.ndarray,
     posterior: Posterior | None,
+    effort: float,
 ) -> np.ndarray:
     """``[3, roots]``: estimates, and the ends of their intervals (Agresti and Coull 1998).
 
@@ -50,7 +51,7 @@ def estimates(
     program, masks = (bounds, heads, *ground.bodies(rules)), is_free * _ALL
     sums = np.zeros((2, 1 + len(roots)))  # Of the weights and their squares: all, then by root.
     words, steps, scale, worlds = 0, 0, -np.inf, 0.0
-    while words < _FEWEST_WORDS or (worlds < _ENOUGH_WORLDS and steps < _STEPS):
+    while words < _FEWEST_WORDS or (worlds < _ENOUGH_WORLDS and steps < effort * _STEPS):
         drawn = _drawn(ground.first_outcome, choices, probabilities, words)
         steps += _condition(drawn, ground, posterior, words) if posterior else 0
         holds = sensors.start()

@@ -108,14 +108,30 @@ class Entailment:
     @cached_property
     def _base(self) -> KnowledgeGraph:
         """The certain triples, with the equalities that they entail already."""
+        triples = np.concatenate([self._certain, self._equalities])
+        return self.kg.with_triples(triples, relations=self.facts.relations)
+
+    @cached_property
+    def without_merging(self) -> tuple[Rules, KnowledgeGraph]:
+        """Rules and a graph that entail the same, but in which no further triple makes one entity
+        of two. The graph states the equalities that are certain."""
+        rules = self.rules._with(rule for rule in self.rules if not _merges(rule))
+        if len(self._equalities):
+            triples = np.concatenate([self.kg.triple_array, self._equalities])
+            truth = np.append(self.kg.triple_truth_array, np.ones(len(self._equalities)))
+            return rules, self.kg.with_triples(triples, truth, relations=self.facts.relations)
+        same = (rule.head.predicate for rule in rules if rule.head and concludes_equality(rule))
+        if not any(map(self.facts.relations.matches, same)):  # Then equality's rules are idle.
+            rules = rules._with(rule for rule in rules if not rule.axiom.startswith("eq-"))
+        return rules, self.kg
+
+    @cached_property
+    def _equalities(self) -> np.ndarray:
         kg, facts = self.kg, self.facts
         merging = {rule.head.predicate for rule in self.rules if rule.head and _merges(rule)}
         triples, same = facts.triple_array, [i for n in merging for i in facts.relations.matches(n)]
         kept = np.isin(triples[:, 1], same) & (triples[:, ::2] < len(kg.entities)).all(1)
-        equalities = triples[kept & (facts.triple_truth_array == 1)]
-        return kg.with_triples(
-            np.concatenate([self._certain, equalities]), relations=facts.relations
-        )
+        return triples[kept & (facts.triple_truth_array == 1)]
 
     def warn_if_broken(self) -> None:
         violations = self.facts.violations if isinstance(self.facts, Facts) else []

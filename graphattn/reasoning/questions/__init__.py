@@ -1,0 +1,1 @@
+"""Questions of several hops: the predictor proposes triples, and the rule engine weighs them."""
