@@ -240,9 +240,10 @@ def _unsatisfiable(found: dict[str, Violation]) -> Result:
     from graphattn.kg.names import local_name
 
     shown = [Result([Tree(str(each))]) for each in list(found.values())[:_SHOWN_VIOLATIONS]]
-    names = ["These classes can have no member: " + ", ".join(map(local_name, found))] * bool(found)
+    names = (local_name(k) + f" [truth {v.truth:.4g}]" * (v.truth < 1) for k, v in found.items())
+    lines = ["These classes can have no member: " + ", ".join(names)] * bool(found)
     listed = [{"class": name, "axiom": v.axiom, "truth": v.truth} for name, v in found.items()]
-    return Result([*names, *shown], {"unsatisfiable": listed})
+    return Result([*lines, *shown], {"unsatisfiable": listed})
 
 
 def _answers(answers: list[Answer], why: bool) -> Result:

@@ -234,3 +234,17 @@ def test_deriving_a_false_statement_is_a_violation(tmp_path):
         assert "probability 0" in str(violation)
         assert (list(each.weak), len(each.false_triples)) == ([("bo", "likes", "cy")], 2)
     assert RuleLayer(rules, kg).constraint_loss().item() == pytest.approx(0.3 / 3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_violation_that_needs_a_weak_statement_is_as_weak(seed):
+    def violations(graph):
+        found = Rules.from_ontology(graph).infer(graph).violations
+        return {(v.axiom, *v.witnesses.values()): v.truth for v in found}
+
+    text = ontologies.random_ontology(seed, constraints=True)
+    kg = KnowledgeGraph.from_rdflib(text)
+    whole = violations(kg)
+    for row in random.Random(seed).sample(range(len(kg.triples) + len(kg.attributes)), 5):
+        without, found = (violations(weakened(kg, row, p)) for p in (0, 0.01))
+        assert sum(found.values()) == pytest.approx(0.99 * len(without) + 0.01 * len(whole)), row
