@@ -43,6 +43,13 @@ def add_model_arguments(parser: ArgumentParser, nargs: int | str = 1) -> None:
         help="a trained model reasons over this and not its own graph, unless it is a review; "
         "a graph is joined with it; may be repeated",
     )
+    add(
+        "--add",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a review, or more triples, for the graph or the model's own; may be repeated",
+    )
     add_reasoning_options(parser)
 
 
@@ -56,8 +63,12 @@ def load_predictor(args: Namespace) -> LinkPredictor:
     elif others:
         kg = given_graph(others, load=loader(args))
         is_review = len(kg.confirmed_triples) == len(kg.triple_array)
+        # After --graph, a table with no rejection is a graph whose probabilities happen to be 1.
+        is_review &= not args.graph or len(kg.false_triples) > 0
         model = model.add(kg) if is_review else model.on(kg)
     model._shows_progress = True
+    for path in args.add:
+        model = model.add(loader(args)([Path(path)]))
     return model
 
 
@@ -93,7 +104,7 @@ def pretrained_model(graph: Data, args: Namespace) -> LinkPredictor:
 
 def input_files(args: Namespace) -> list[Path]:
     """What ``load_predictor`` reads, and no output may replace."""
-    paths = map(Path, [*args.model, *args.graph, *args.rules])
+    paths = map(Path, [*args.model, *args.graph, *args.add, *args.rules])
     return [file for path in paths for file in (_graphs_in(path) if path.is_dir() else [path])]
 
 

@@ -38,7 +38,8 @@ def explain(
     """``query`` is (entity, relation in either direction, answer), which the reasoner's graph does
     not state. The graph of ``miner``, which counts the rules, may.
 
-    It and the answers ahead of it, ``max_checked`` in all, are checked against the constraints.
+    Answers that break a constraint do not count towards its rank. Only the first ``max_checked``
+    are checked for that, starting with its own.
     """
     view, naming, ahead = reasoner.view, Naming(reasoner.view), []
     for entity, score in reasoner.ranked(query):  # noqa: B007
@@ -62,7 +63,7 @@ def explain(
     return Explanation(
         triple=naming.triple(query),
         side="head" if query[1] >= view.graph.num_relations else "tail",
-        known=bool(miner.graph.truth_of(query[None])[0] == 1),
+        known=bool(miner.graph.holds(query[None])[0]),
         probability=0.0 if violation else probability,
         violation=naming.proved(violation.proof) if violation else None,
         score=score,
@@ -77,6 +78,7 @@ def explain(
         labels=labels_of(view.kg, naming.short),
         _short=naming.short,
         literals=literals,
+        rejected=bool(view.are_false(query[None])[0]),
     )
 
 

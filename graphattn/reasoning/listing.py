@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphattn.kg.iris import is_blank
+from graphattn.datasets.graphs import has_blank
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration.estimator import Estimator
 from graphattn.reasoning.graph.index import edges_to, forwards
 from graphattn.reasoning.view import View
 
-# The search ranks a triple without its mirror. Twice the rows that are wanted, and this many more,
-# then get their final probability.
-_SPARE = 30
+# Rows are chosen by a cheaper number than the probability that they show, so more are chosen than
+# are wanted: at least this many answers, and twice the triples plus this many.
+_SPARE = 20
 
 
 class Suggestion(NamedTuple):
@@ -33,9 +33,9 @@ def best_answers(
     first."""
     reasoner = estimator.reasoner
     ranked = ((*query.tolist(), *each) for each in reasoner.ranked(query))
-    rows = _allowed(reasoner.view, ranked, count)
+    rows = _allowed(reasoner.view, ranked, max(count, _SPARE) if count else 0)
     probability = estimator.estimate(edges_to(query, [row[2] for row in rows]))
-    best = np.argsort(-probability, kind="stable").tolist()
+    best = np.argsort(-probability, kind="stable")[:count].tolist()
     return [(rows[place][2], rows[place][3], float(probability[place])) for place in best]
 
 
@@ -48,13 +48,13 @@ def best_triples(
     progress: Progress,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The likeliest triples of these relations that the graph does not state, and their
-    probabilities. A fact and its mirror take one row."""
+    probabilities. A fact and its mirror take one row. None has a blank node, which a reader could
+    not look up, nor a review name."""
     view = estimator.reasoner.view
     triples, rough = estimator.likeliest(relations, top, progress)
-    # The mean with its mirror's can lift a probability, but only if the mirror's is above it.
     kept = (rough >= min_probability) & (entailed | (rough < 1))
-    kept &= _make_sense(view, triples) & _can_be_looked_up(view, triples)
-    triples, rough = triples[kept], rough[kept]
+    kept &= _make_sense(view, triples) & ~has_blank(view.kg, triples)
+    triples = triples[kept]
     mirrors = forwards(view.habits.mirrored(triples), len(view.relations))
     shape = view.graph.num_entities, len(view.relations), view.graph.num_entities
     codes = np.minimum(*(np.ravel_multi_index(each.T, shape) for each in (triples, mirrors)))
@@ -64,9 +64,8 @@ def best_triples(
     chosen = [
         row[3] for row in _allowed(view, rows, len(first) if top is None else 2 * top + _SPARE)
     ]
-    triples, probability = triples[chosen], rough[chosen]
-    is_shared = (mirrors[chosen] != triples).any(1)
-    probability[is_shared] = estimator.estimate(triples[is_shared])
+    triples = triples[chosen]
+    probability = estimator.estimate(triples)
     best = np.argsort(-probability, kind="stable")
     best = best[probability[best] >= min_probability][:top]
     return triples[best], probability[best]
@@ -88,10 +87,3 @@ def _allowed(view: View, rows: Iterator[tuple], count: int) -> list[tuple]:
 def _make_sense(view: View, edges: np.ndarray) -> np.ndarray:
     """The ontology's own terms are answers only to a question about the ontology."""
     return view.is_schema_relation[edges[:, 1] % len(view.relations)] | view.are_assertions(edges)
-
-
-def _can_be_looked_up(view: View, triples: np.ndarray) -> np.ndarray:
-    """A blank node means something to a reader only if it has a label."""
-    entities = view.kg.entities
-    is_bare = [is_blank(name) and not entities.label(i) for i, name in enumerate(entities)]
-    return ~np.array(is_bare, bool)[triples[:, ::2]].any(1)

@@ -49,7 +49,7 @@ class Model:
         """``rows`` is what ``embedding_rows`` gave."""
         sources: list[Source] = [Attention(self.network, view.statistics)]
         if self.embeddings and (rows >= 0).any():
-            sources.append(Embedded(self.embeddings, rows, self.settled(view)))
+            sources.append(Embedded(self.embeddings, rows, self.closed(view)))
         if self.mined:
             sources.append(MinedVotes(self.mined, view.graph))
         if self._weighs(Text) and view.values.texts:
@@ -62,9 +62,9 @@ class Model:
         """Until its weights are fitted, it has a use for every source."""
         return not self.weights or self.weights.keys() >= source.weights.keys()
 
-    def settled(self, view: View) -> Graph:
+    def closed(self, view: View) -> Graph:
         """The answers that take no share of a query's score."""
-        return view.settled
+        return view.closed
 
     def embedding_rows(self, kg: KnowledgeGraph) -> np.ndarray:
         """Each entity's row among the embeddings, or -1."""

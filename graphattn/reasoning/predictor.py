@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
@@ -27,6 +27,8 @@ from graphattn.reasoning.calibration import fitting
 from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.calibration.estimator import Estimator
 from graphattn.reasoning.evidence.mixer import widened
+from graphattn.reasoning.evidence.numbers import Numbers
+from graphattn.reasoning.evidence.text import Text
 from graphattn.reasoning.explaining import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
 from graphattn.reasoning.graph.growth import grown
@@ -128,16 +130,18 @@ class LinkPredictor:
     def add(self, triples: Any) -> LinkPredictor:
         """A predictor for this graph with more statements, which keeps this one's calibration.
 
-        ``triples`` are rows of names as for ``KnowledgeGraph.from_triples``, or a graph, a file or
-        a data frame, such as a review. In rows, a name that the graph does not know is a new one.
+        ``triples`` are rows as for ``KnowledgeGraph.from_triples``, or rows of three names and a
+        probability, or a graph, a file or a data frame. A name that the graph does not know is a
+        new one. A later verdict on a triple replaces an earlier one.
         """
-        kg, model = grown(self.graph, triples), self._reasoner.model
+        kg, model = grown(self.graph, triples, self._model.relations), self._reasoner.model
         if len(model.trained_on):
             _check_relations(kg, model.relations)
             other = LinkPredictor(model, kg, self.report)
         else:
             other = self._untrained_on(model, kg)
-        if np.array_equal(kg.attribute_array, self.graph.attribute_array):
+        columns = "attribute_array", "attribute_truth_array"
+        if all(np.array_equal(getattr(kg, name), getattr(self.graph, name)) for name in columns):
             other._view = replace(other._view, values=self._view.values)
         other._calibrator, other._shows_progress = self._estimator.calibrator, self._shows_progress
         if not (
@@ -167,7 +171,7 @@ class LinkPredictor:
             raise InputError("Pass either head or tail: the model finds the other.")
         names = self.graph.entities
         query = np.array([names.index(given), self._relation(relation, backwards=head is None)])
-        stated = self._view.stated.answers(query[None])[1][: top * known].tolist()
+        stated = self._view.stated.answers(query[None])[1][:top].tolist() if known else []
         rows = [(entity, 1.0, 1.0) for entity in stated]
         rows += listing.best_answers(self._estimator, query, top - len(stated))
         return [
@@ -251,7 +255,7 @@ class LinkPredictor:
         check_count("top", top)
         view, query = self._view, self._query((head, relation, tail), backwards=side == "head")
         reasoner, calibrator = self._estimator
-        if view.stated.holds(query[None])[0]:
+        if view.graph.holds(query[None])[0]:
             reasoner = reasoner.without(view.graph.triple_of[view.graph.find(query[None])])
         (probability,) = Estimator(reasoner, calibrator).estimate(query[None]).tolist()
         return tested(explain(reasoner, view.miner, query, top, probability), reasoner, query)
@@ -268,7 +272,8 @@ class LinkPredictor:
         rows, ids, problems = list(rows), {}, {}
         for position, row in enumerate(rows):
             where = f"Triple {position + 1:,} is {row!r:.200}"
-            if isinstance(row, str) or not (isinstance(row, Suggestion) or len(row) == 3):
+            is_row = isinstance(row, Sized) and not isinstance(row, str)
+            if not (is_row and (len(row) == 3 or isinstance(row, Suggestion))):
                 raise InputError(f"{where}: a triple is a head, a relation and a tail.")
             try:
                 ids[position] = self._ids(row)
@@ -313,10 +318,13 @@ class LinkPredictor:
     @cached_property
     def _reasoner(self) -> Reasoner:
         """Without training, hidden triples tell how much a graph's text and numbers count."""
-        model, values = self._model, self._view.values
-        reasoner = Reasoner(model, self._view)
-        if model.weights or not (values.texts or values.measures):
-            return reasoner
+        model = self._model
+        if len(model.trained_on):
+            return Reasoner(model, self._view)
+        reasoner = Reasoner(replace(model, weights={}), self._view)
+        of_literals = [each for each in reasoner.sources if isinstance(each, Text | Numbers)]
+        if all(model.weights.keys() >= each.weights.keys() for each in of_literals):
+            return Reasoner(model, self._view)
         with self._progress("weighing") as progress:
             weights = cache.kept(
                 "weights", model, self.graph, lambda: fitting.weigh(reasoner, progress)

@@ -40,7 +40,7 @@ class Reasoner:
         return Reasoner(self.model, self.view.without(rows, still_stated=still_stated), self._rows)
 
     def evidence(self, queries: np.ndarray) -> Evidence:
-        return gathered(self.sources, queries, self.model.settled(self.view))
+        return gathered(self.sources, queries, self.model.closed(self.view))
 
     def shares(self, queries: np.ndarray) -> Shares:
         evidence = self.evidence(queries)
@@ -55,12 +55,14 @@ class Reasoner:
         return scores
 
     def ranked(self, query: np.ndarray) -> Iterator[tuple[int, float]]:
-        """Each answer that the graph does not state, best first, with its score."""
+        """Each answer that the graph does not state, best first, with its score. Those that are
+        known to be false come last."""
         (candidates, count, _), log_share = self.shares(query[None])
         stated = self.view.stated.answers(query[None])[1]
         is_settled = self.view.settled.holds(edges_to(query, candidates.entity[:-1]))
-        scores = np.where(count > 0, np.exp(log_share.clip(max=0)), 1.0)
-        order = np.lexsort((-log_share, ~np.append(is_settled, False)))
+        is_settled = np.append(is_settled, False)
+        scores = np.where(count > 0, np.exp(log_share.clip(max=0)), is_settled)
+        order = np.lexsort((-log_share, scores == 0, ~is_settled))
         for place in order[~np.isin(candidates.entity[order], stated)].tolist():
             entities = candidates.entity[place : place + 1]
             if place == candidates.others[0]:

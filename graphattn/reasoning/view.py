@@ -56,7 +56,16 @@ class View:
 
     @cached_property
     def habits(self) -> Habits:
-        return Habits(self.statistics, self.settled, self.whole.habits if self.whole else None)
+        own = self.kg.type_relation
+        type_relation = None if own is None else self.relations.exact(self.kg.relations[own])
+        whole = self.whole.habits if self.whole else None
+        return Habits(self.statistics, self.settled, type_relation, whole)
+
+    @cached_property
+    def is_described(self) -> np.ndarray:
+        """``[N]``: whether each entity has a literal."""
+        subjects = self.kg.attribute_array[self.kg.attribute_truth_array >= self.min_truth, 0]
+        return np.bincount(subjects, minlength=len(self.kg.entities)) > 0
 
     def chance(self, edges: np.ndarray, salt: int = 0) -> np.ndarray:
         """A random number from 0 to 1 for each edge, which depends on its names alone."""
@@ -115,7 +124,8 @@ class View:
     @cached_property
     def confirmed(self) -> Graph:
         """The stated triples that a review has accepted."""
-        return self._renumbered(self.kg.confirmed_triples[: None if self.is_reviewed else 0])
+        triples = self.kg.confirmed_triples
+        return self._renumbered(triples if self.is_reviewed else triples[:0])
 
     @cached_property
     def derived(self) -> Graph:
@@ -124,7 +134,8 @@ class View:
 
     @cached_property
     def probable(self) -> Graph:
-        """``derived`` with the probabilities that ``infer`` gives, which scores do without."""
+        """``derived`` with the probabilities that ``infer`` gives. They cost more, so they are used
+        only where a probability is shown."""
         return self.entailment.derived(self.relations, exact=True)
 
     @cached_property
@@ -132,6 +143,15 @@ class View:
         """The triples that are not predicted: the evidence itself, and what is entailed."""
         entailed = self.derived.triples[self.derived.truth == 1]
         return self._joined(self.graph.triples, self.withheld, entailed)
+
+    @cached_property
+    def closed(self) -> Graph:
+        """The triples that take no share of a query's score: the settled and the false ones."""
+        false = self.false.triples
+        if not len(false):
+            return self.settled
+        mirrors = forwards(self.habits.mirrored(false), len(self.relations))
+        return self._joined(self.graph.triples, self.settled.triples, false, mirrors)
 
     def without(self, rows: np.ndarray, *, still_stated: bool = False) -> "View":
         """With these rows of ``graph.triples`` gone. Those that are ``still_stated`` only cease to

@@ -52,10 +52,16 @@ _USUALLY_MISSING = 0.2  # `k`, before the graph has had its say.
 # Standard deviations of Gaussian priors: on each weight, on the logarithm of the graph's `k`, on
 # each group's departure from that, and on each group's own log-odds.
 _OF_WEIGHTS, _OF_GRAPH, _OF_GROUP, _OF_GROUP_ODDS = 0.15, 0.5, 0.4, 1.0
-# The graph's `k` is read where this share of the hidden triples has a lower one. A group is
-# believed to lack this much more than that, and no graph to lack more than the last.
-_BEST_KNOWN, _MORE_MISSING, _MOST_MISSING = 0.3, 0.05, 0.4
-_OF_VERDICTS = 0.7  # On what a review adds to all log-odds, and again on what it adds to a group's.
+# The graph's `k` is this quantile of its groups' `k`, in which a group counts by its hidden
+# triples. A group is believed to lack at most `_MORE_MISSING` more than the graph does.
+_BEST_KNOWN, _MORE_MISSING = 0.3, 0.05
+# A `k` above the usual one is believed as far as hidden triples come back as sure guesses: by up to
+# `_MOST_ABOVE`, if all of them reach `_SURE`.
+_MOST_ABOVE, _SURE = 0.4, 0.8
+# The fit is too cautious about strong evidence on the graphs that gave the prior. Log-odds above 0
+# are stretched by this share.
+_STRETCH = 0.5
+_OF_VERDICTS = 1.2  # On what a review adds to all log-odds, and again on what it adds to a group's.
 _SUREST = 0.999  # Only the rules can make a triple certain.
 
 
@@ -70,9 +76,9 @@ class Sample(NamedTuple):
 
 
 class Calibrator(NamedTuple):
-    """A probability is ``ceilings[group] * sigmoid(features @ weights + offsets[group])``, with
-    ``by_review[group]`` added to its log-odds. The last group stands for the relations that the
-    graph has gained since."""
+    """A probability is about ``ceilings[group] * sigmoid(features @ weights + offsets[group])``,
+    with ``by_review[group]`` added to its log-odds. The last group stands for the relations that
+    the graph has gained since."""
 
     weights: np.ndarray
     offsets: np.ndarray
@@ -112,10 +118,14 @@ class Calibrator(NamedTuple):
         )
         weights, graph, own, odds = _most_probable(loss, *spreads, lowest=lowest)
         k = _USUALLY_MISSING * np.exp(graph + own)
-        # A triple that is missing together with its mirror is far rarer than the graph's others.
-        told = group[is_hidden & ~np.isin(group + 1, group[is_hidden & (group % 2 == 1)])]
+        # Triples that were hidden together with their mirrors say nothing about the graph's `k`,
+        # since that is a far rarer way to be missing. Their group is the one before the mirrors'.
+        hidden = group[is_hidden]
+        told = hidden[~np.isin(hidden + 1, hidden[hidden % 2 == 1])]
         of_graph = np.quantile(k[told], _BEST_KNOWN) if len(told) else _USUALLY_MISSING
-        ceilings = (min(of_graph + _MORE_MISSING, _MOST_MISSING) / k).clip(max=1)
+        again = expit(features[is_hidden] @ (prior + weights) + (np.log(k) + odds)[hidden])
+        believed = _USUALLY_MISSING + _MOST_ABOVE * np.sum(again > _SURE) / max(len(again), 1)
+        ceilings = (min(of_graph + _MORE_MISSING, believed) / k).clip(max=1)
         return Calibrator(prior + weights, np.log(k) + odds, ceilings, np.zeros(size))
 
     def reviewed(self, verdicts: Sample) -> "Calibrator":
@@ -136,7 +146,8 @@ class Calibrator(NamedTuple):
 
     def _log_odds(self, features: np.ndarray, group: np.ndarray) -> np.ndarray:
         ceiling = _SUREST * self.ceilings[group]
-        log_p = np.log(ceiling) + log_expit(features @ self.weights + self.offsets[group])
+        fitted = features @ self.weights + self.offsets[group]
+        log_p = np.log(ceiling) + log_expit(fitted + _STRETCH * np.logaddexp(0, fitted))
         return log_p - np.log(-np.expm1(log_p))
 
 

@@ -9,12 +9,12 @@ from graphattn.progress import Progress
 from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.calibration.guesses import Guesses
 from graphattn.reasoning.calibration.samples import plausible_queries, promise
-from graphattn.reasoning.graph.index import Graph, forwards
+from graphattn.reasoning.graph.index import Graph, backwards, forwards
 from graphattn.reasoning.ranking import batches
 from graphattn.reasoning.reasoner import Reasoner
 
 _MIN_QUERIES, _QUERIES_PER_TRIPLE = 4000, 8
-_ANSWERS = 2**22  # The most that a search keeps, of all its queries together.
+_ANSWERS = 2**22  # The most that a search keeps, shared out evenly among its queries.
 _NEGLIGIBLE = -12.0  # A log-share below which an answer is looked at only if it is asked for.
 
 
@@ -35,6 +35,11 @@ class Estimator(NamedTuple):
             kept = matters | also.holds(found.edges) if also else matters
             found = found.only(kept)
             probability = self.calibrator.probabilities(*found.features(view))
+            # An entity that is only described lacks all its triples, however complete the graph is.
+            entity, relation = found.edges[:, :2].T
+            is_new = (view.graph.degree[entity] == 0) & view.is_described[entity]
+            usual = view.statistics.num_heads[relation] / view.graph.num_entities
+            probability = np.maximum(probability, is_new * usual * np.exp(found.log_share))
             probability[view.are_false(found.edges)] = 0
             # Where there is one value, its alternatives exclude each other.
             total = np.bincount(found.query, probability * matters[kept])[found.query]
@@ -45,20 +50,42 @@ class Estimator(NamedTuple):
 
     def estimate(self, edges: np.ndarray, progress: Progress | None = None) -> np.ndarray:
         """The probability of each (entity, relation, answer) row, before constraints have their
-        say. A triple and its mirror share the mean of theirs, unless one of them is settled."""
+        say. A triple and its mirror share the mean of theirs, unless one of them is certain."""
+        view, mirrors = self.reasoner.view, self.reasoner.view.habits.mirrored(edges)
+        own, other = view.graph.truth_of(edges), view.graph.truth_of(mirrors)
+        truth, probability = np.where(own > 0, own, other), np.empty(len(edges))
+        is_weak = (truth > 0) & (truth < 1)
+        probability[~is_weak] = self._estimate(edges[~is_weak], progress)
+        if is_weak.any():  # A weak triple is no evidence for itself, nor for its mirror.
+            certain = self._replace(
+                reasoner=self.reasoner.without(np.flatnonzero(view.graph.truth < 1))
+            )
+            proved = np.maximum(
+                *(view.probable.truth_of(each[is_weak]) for each in (edges, mirrors))
+            )
+            probability[is_weak] = np.maximum(proved, certain._estimate(edges[is_weak], progress))
+        return probability * ~view.are_false(edges)
+
+    def _estimate(self, edges: np.ndarray, progress: Progress | None) -> np.ndarray:
         view = self.reasoner.view
         both = view.habits.as_asked(np.concatenate([edges, view.habits.mirrored(edges)]))
         is_open = ~view.settled.holds(both)
         is_open[len(edges) :] &= is_open[: len(edges)]
         guessed = np.zeros(len(both))
         guessed[is_open] = self._guessed(both[is_open], progress)
+        # Under a one-to-one relation, an answer's alternatives exclude each other too.
+        back = backwards(both, view.graph.num_relations)
+        rows = is_open & view.habits.is_single[back[:, 1]] & (view.graph.degree[both[:, 0]] > 0)
+        guessed[rows] = np.minimum(guessed[rows], self._guessed(back[rows], None))
         proved = np.where(view.stated.holds(both), 1, view.probable.truth_of(both))
         (own, mirror), proved = guessed.reshape(2, -1), proved.reshape(2, -1)
         alone, shared = np.maximum(own, proved[0]), np.maximum((own + mirror) / 2, proved.max(0))
-        return np.where(is_open[len(edges) :], shared, alone) * ~view.are_false(edges)
+        return np.where(is_open[len(edges) :], shared, alone)
 
     def _guessed(self, edges: np.ndarray, progress: Progress | None) -> np.ndarray:
         """What ``answers`` gives each of these."""
+        if not len(edges):
+            return np.empty(0)
         graph = self.reasoner.view.graph
         wanted = graph.with_triples(np.unique(forwards(edges, graph.num_relations), axis=0))
         guessed = np.zeros(len(wanted.target))
@@ -79,7 +106,8 @@ class Estimator(NamedTuple):
         is_wanted = np.isin(view.probable.triples[:, 1], relations)
         found = [(view.probable.triples[is_wanted], view.probable.truth[is_wanted])]
         for edges, probability in self.answers(queries, progress=progress):
-            best = np.argsort(-probability, kind="stable")[: _ANSWERS * 32 // len(queries)]
+            asked = len(np.unique(edges[:, 0] * 2 * len(view.relations) + edges[:, 1]))
+            best = np.argsort(-probability, kind="stable")[: asked * _ANSWERS // len(queries)]
             found.append((forwards(edges[best], view.graph.num_relations), probability[best]))
         triples, probability = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(-probability, kind="stable")

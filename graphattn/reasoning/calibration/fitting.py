@@ -72,7 +72,7 @@ def review(reasoner: Reasoner, calibrator: Calibrator) -> Calibrator:
 
 def _sample(guesses: Guesses, view: View, is_true: bool | np.ndarray) -> Sample:
     ones = np.ones(len(guesses.edges))
-    return Sample(*guesses.features(view), (ones > 0) & is_true, ones)
+    return Sample(*guesses.features(view), np.full(len(ones), is_true), ones)
 
 
 def _joined(found: list[Sample]) -> Sample:

@@ -26,7 +26,9 @@ class Guesses(NamedTuple):
     ) -> "Guesses":
         """The answers that the evidence tells apart, and those in ``also``. With ``apart``, each of
         the latter gets the share that it would have if it were the only one of them."""
-        (candidates, _, _), log_share = reasoner.shares(queries)
+        (candidates, count, _), log_share = reasoner.shares(queries)
+        # An answer that is known to be false takes no share. This is the one that it would have.
+        log_share = np.where(count > 0, log_share, -np.logaddexp(0, -log_share))
         row, entity = also.answers(queries) if also else (np.empty(0, int), np.empty(0, int))
         asked = candidates.find(row, entity)
         is_listed = candidates.entity < reasoner.view.graph.num_entities

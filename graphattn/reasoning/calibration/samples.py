@@ -13,9 +13,9 @@ from graphattn.reasoning.reasoner import Reasoner
 from graphattn.reasoning.view import View
 
 _FOLDS = 10
-_HIDDEN, _QUERIES = 2000, 3000  # The sizes of the two samples, each of which costs one query.
+_HIDDEN, _QUERIES = 2000, 3000  # The two samples: hidden triples, and queries of the whole graph.
 CALIBRATION_QUERIES = _HIDDEN + _QUERIES
-_TELLING, _MIN_SHARED = 4, 0.02  # The relations whose heads are likeliest to have another.
+_TELLING, _MIN_SHARED = 4, 0.02  # See `_telling`.
 _MAX_PLAUSIBLE, _UNLIKELY = 5_000_000, 20_000  # Queries, past which either kind is sampled.
 _ALWAYS_KEPT, _LEAST_KEPT = 0.03, 0.005  # Answers with a smaller share than the first are sampled.
 
@@ -27,12 +27,13 @@ class Fold(NamedTuple):
 
 
 def folds(view: View, asked: int = _HIDDEN) -> tuple[list[Fold], float]:
-    """The graph without a tenth of its triples, and a small one again without other tenths. Then
-    the share of all triples that are asked for in them."""
+    """The graph without a tenth of its triples, and a small graph again without other tenths,
+    until about ``asked`` are hidden. The number is the share of all triples that are asked for."""
     graph = view.graph
-    rows = np.flatnonzero(view.are_assertions(graph.triples) & (graph.truth == 1))
+    rows = np.flatnonzero(view.are_assertions(graph.triples))
     triples = graph.triples[rows]
-    # A triple may be missing alone, or together with its mirror: each happens to half of them.
+    # A triple's position from 0 to 1 decides its fold. A triple may be missing alone, or together
+    # with its mirror. So half of the pairs, chosen by their later digits, share one position.
     own, other = (
         view.chance(triples),
         view.chance(forwards(view.habits.mirrored(triples), graph.num_relations)),
@@ -79,7 +80,8 @@ def open_guesses(reasoner: Reasoner) -> Iterator[tuple[float, Guesses, np.ndarra
     merit = promise(view, queries) ** 0.7 * weight
     inclusion = np.ones(len(queries))
     scale = _QUERIES / max(merit.sum(), 1e-9)
-    for _ in range(20 * (len(queries) > _QUERIES)):  # Find the scale at which enough are drawn.
+    # A chance cannot pass 1, so the scale at which enough queries are drawn is found step by step.
+    for _ in range(20 if len(queries) > _QUERIES else 0):
         inclusion = (scale * merit).clip(max=1)
         scale *= _QUERIES / inclusion.sum()
     kept = view.chance(queries[:, [0, 1, 0]], salt=1) < inclusion
@@ -126,6 +128,7 @@ def promise(view: View, queries: np.ndarray) -> np.ndarray:
 
 
 def _telling(view: View, relation: int) -> np.ndarray:
+    """The relation, and the few others whose heads are likeliest to have it too."""
     shared = view.statistics.shared(relation)
     likeliest = np.argsort(-shared[:, 0] * np.sqrt(shared[:, 1]))[: _TELLING + 1]
     return np.union1d(likeliest[shared[likeliest, 0] >= _MIN_SHARED], relation)

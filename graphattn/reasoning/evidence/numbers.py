@@ -73,7 +73,7 @@ class Numbers(Source):
                     self._usual[number, query[1]].gaps,
                 )
                 low, high = (f"{_rounded(each)}{unit}" for each in np.quantile(gaps, [0.25, 0.75]))
-                what = f"{other}'s {measure.name} less {one}'s is"
+                what = f"The difference in {measure.name} from {one} to {other} is"
                 what = f"The distance from {one} to {other} is" if measure.is_place else what
                 usual = f"For the middle half of the {relation} triples it is {low} to {high}."
                 yield LiteralReason(lift, f"{what} {_rounded(gap)}{unit}. {usual}")

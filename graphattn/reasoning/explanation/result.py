@@ -32,7 +32,8 @@ class RuleReason:
     @property
     def origin(self) -> str:
         if self.support is None:
-            return f"axiom {self.axiom}" if self.axiom else "your rule"
+            own = "your rule" if ":-" in self.rule else "a weak fact"
+            return f"axiom {self.axiom}" if self.axiom else own
         counts = f"support {self.support:,}, confidence {self.confidence:.2f}"
         return counts + ", in a sample" * self.sampled
 
@@ -75,6 +76,7 @@ class Explanation:
         score_without_reasons: once the triples of ``rules`` and ``paths`` are taken away.
         score_without_others: the mean score once as many other triples near the pair are. Both
             are None if there are no reasons, or no other triples.
+        rejected: whether it, or its mirror, has the probability 0 in the graph or in a review.
         labels: what the graph calls those of the names that have a label.
     """
 
@@ -93,6 +95,7 @@ class Explanation:
     labels: dict[str, str]
     _short: Mapping[str, str] = field(repr=False, compare=False)
     literals: list[LiteralReason] = field(default_factory=list)
+    rejected: bool = False
 
     @property
     def triples(self) -> list[Triple]:
@@ -119,6 +122,7 @@ class Explanation:
     @property
     def _shown(self) -> Result:
         stated = " The graph states it, so it is scored as if it were missing." * self.known
+        stated += " It is known to be false, whatever speaks for it." * self.rejected
         scored = "Without the constraint it would score" if self.violation else "Score"
         lifts = ", ".join(map(" ".join, self._lifts.cells))
         paths = [(path.weight, self._arrows(path.triples)) for path in self.paths]

@@ -19,8 +19,14 @@ class Habits:
     hidden keeps the mirrors and the asked directions of the ``whole``."""
 
     def __init__(
-        self, statistics: Statistics, settled: Graph, whole: "Habits | None" = None
+        self,
+        statistics: Statistics,
+        settled: Graph,
+        type_relation: int | None,
+        whole: "Habits | None",
     ) -> None:
+        self._type = type_relation
+        self._counted: dict[int | None, np.ndarray] = {}
         if whole:
             self.mirror, self.is_asked = whole.mirror, whole.is_asked
         self._statistics, self._graph, self._settled = statistics, statistics.graph, settled
@@ -43,8 +49,8 @@ class Habits:
         """``[2R]``: the relation that says the same of a pair as each does, or -1. For a symmetric
         relation that is its own inverse."""
         graph, size = self._settled, 2 * self._graph.num_relations
-        pairs, relations = _by_pair(graph)
-        one, other = (relations[each] for each in find_all(pairs, pairs))
+        pairs, edges = graph.by_pair
+        one, other = (graph.relation[edges[each]] for each in find_all(pairs, pairs))
         # Only the other direction counts: two relations may well agree and still mean two things.
         is_reversed = (one < size // 2) != (other < size // 2)
         codes, both = np.unique((one * size + other)[is_reversed], return_counts=True)
@@ -53,7 +59,8 @@ class Habits:
         best = np.argsort(share)[np.sort(share) >= _MIRRORED]
         mirror = np.full(size, -1)
         mirror[one[best]] = other[best]
-        return np.where(mirror[mirror] == np.arange(size), mirror, -1)
+        is_mutual = (mirror >= 0) & (mirror[mirror] == np.arange(size))
+        return np.where(is_mutual, mirror, -1)
 
     def mirrored(self, edges: np.ndarray) -> np.ndarray:
         """Each edge's mirror, or the edge itself if its relation has none."""
@@ -82,9 +89,9 @@ class Habits:
     def of_pairs(self, edges: np.ndarray) -> dict[str, np.ndarray]:
         """How the edge's relation goes with those that join its two entities already."""
         graph, size = self._graph, len(edges)
-        pairs, relations = self._pairs
+        pairs, by_pair = graph.by_pair
         row, place = find_all(pairs, edges[:, 0] * graph.num_entities + edges[:, 2])
-        asked, other = edges[row, 1], relations[place]
+        asked, other = edges[row, 1], graph.relation[by_pair[place]]
         rate, least, most = np.zeros(len(row)), np.zeros(size), np.zeros(size)
         for relation, rows in _by_value(asked):
             support, paths = self._statistics.rules(relation).one_step[other[rows]].T
@@ -111,34 +118,43 @@ class Habits:
         return np.searchsorted(self._sizes, (relation + 1) * self._width) - first
 
     def _fit(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each of an entity's relations, a share of its heads have the asked one too. These are
-        the highest and the lowest such share. A rare relation cannot make the lowest very low."""
+        """For each of an entity's relations and classes, a share of all that have it have the asked
+        relation too. These are the highest and the lowest such share. A rare relation cannot make
+        the lowest very low."""
         groups, heads = self._graph.groups, self._statistics.num_heads
         first = groups.first[queries[:, 0]]
         row, group = spans(first, groups.first[queries[:, 0] + 1] - first, _RELATIONS)
         other, share = groups.relation[group], np.empty(len(row))
         for relation, rows in _by_value(queries[row, 1]):
             share[rows] = self._statistics.shared(relation)[other[rows], 0]
+        members = heads[other]
+        if self._type is not None:  # Having some class says little. Which class it is says more.
+            typed = np.stack([queries[:, 0], np.full(len(queries), self._type)], 1)
+            instance, kind = self._graph.answers(typed)
+            of_class = np.empty(len(kind))
+            for relation, rows in _by_value(queries[instance, 1]):
+                of_class[rows] = self._instances(relation)[kind[rows]]
+            size, is_other = self._instances(None)[kind], other != self._type
+            row, members = np.append(row[is_other], instance), np.append(members[is_other], size)
+            share = np.append(share[is_other], of_class / (size + 1))
         highest, lowest = np.zeros(len(queries)), np.ones(len(queries))
         np.maximum.at(highest, row, share)
-        np.minimum.at(lowest, row, share + 0.5 / (heads[other] + 1))
+        np.minimum.at(lowest, row, share + 0.5 / (members + 1))
         return highest, lowest
 
-    @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        return _by_pair(self._graph)
+    def _instances(self, relation: int | None) -> np.ndarray:
+        """``[N]``: each class's instances that have the relation, or all its instances."""
+        if relation not in self._counted:
+            instances, _, classes = self._graph.triples[self._graph.triples[:, 1] == self._type].T
+            if relation is not None:
+                classes = classes[np.isin(instances, self._statistics.heads(relation))]
+            self._counted[relation] = np.bincount(classes, minlength=self._graph.num_entities)
+        return self._counted[relation]
 
     @cached_property
     def _loops(self) -> np.ndarray:
         graph = self._graph
         return np.bincount(graph.relation, graph.source == graph.target, 2 * graph.num_relations)
-
-
-def _by_pair(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
-    """A code for each edge's two entities, sorted, and the edges' relations in that order."""
-    pairs = graph.source * graph.num_entities + graph.target
-    order = np.argsort(pairs, kind="stable")
-    return pairs[order], graph.relation[order]
 
 
 def _by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

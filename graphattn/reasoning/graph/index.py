@@ -6,6 +6,7 @@ answer one query are a *group*.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,13 @@ class Graph:
 
     def holds(self, edges: np.ndarray) -> np.ndarray:
         return self.find(edges) >= 0
+
+    @cached_property
+    def by_pair(self) -> tuple[np.ndarray, np.ndarray]:
+        """``source * N + target`` for each edge, sorted, and the edges in that order."""
+        pairs = self.source * self.num_entities + self.target
+        order = np.argsort(pairs, kind="stable")
+        return pairs[order], order
 
     def truth_of(self, edges: np.ndarray) -> np.ndarray:
         """The probability of each (source, relation, target) row, or 0 if it is no edge."""

@@ -50,14 +50,18 @@ class Measure:
         tree, known = self._tree
         rows = np.flatnonzero(np.isfinite(self.of(entities)[:, 0]))
         ranks = np.arange(1, min(count + 1, len(known)) + 1)
-        found = known[tree.query(self.of(entities[rows]), ranks)[1]]
+        found = known[tree.query(self._spread(self.of(entities[rows])), ranks)[1]]
         row, rank = np.nonzero(found != entities[rows, None])
         return rows[row], found[row, rank], rank
 
     @cached_property
     def _tree(self) -> tuple[KDTree, np.ndarray]:
         known = np.flatnonzero(np.isfinite(self.values[:, 0]))
-        return KDTree(self.values[known]), known
+        return KDTree(self._spread(self.values[known])), known
+
+    def _spread(self, values: np.ndarray) -> np.ndarray:
+        """Quantities are near in proportion to their size, and their squares never overflow."""
+        return values if self.is_place else np.arcsinh(values)
 
 
 def measures_of(kg: KnowledgeGraph) -> list[Measure]:
@@ -68,8 +72,9 @@ def measures_of(kg: KnowledgeGraph) -> list[Measure]:
         for word in (_LATITUDE, _LONGITUDE)
     )
     found = []
-    if latitude and longitude and not (np.abs(columns[latitude]) > 90).any():
+    if latitude and longitude:
         north, east = np.radians(columns.pop(latitude)), np.radians(columns.pop(longitude))
+        north[np.abs(north) > np.pi / 2] = np.nan
         point = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north) + 0 * east
         found.append(Measure("place", _EARTH_RADIUS * np.stack(point, 1)))
     found += [Measure(name, column[:, None]) for name, column in columns.items()]

@@ -16,7 +16,9 @@ from graphattn.kg.vocabulary import XSD
 
 _GRAM = 4  # Letters. Words that share such runs share a stem, in any language.
 _MAX_LETTERS = 2000  # Of an entity's text. What follows is left out.
-_WORD, _HUMP = re.compile(r"[^\W_]+"), re.compile(r"(?<=[a-z])(?=[A-Z])")
+# All but spaces and punctuation. `\w` would split words at the vowel signs of many scripts.
+_WORD = re.compile(r"[^\s\0-/:-@\[-`{-\xbf\u2000-\u206f\u3000-\u303f]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _NO_TEXT = re.compile(r"\w+://\S*|[\W\d]*")  # Addresses, numbers and dates.
 
 

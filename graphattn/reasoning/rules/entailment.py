@@ -62,7 +62,8 @@ class Entailment:
 
         All are tried at once. Two that break a constraint together are then tried apart.
         """
-        if not (len(triples) and any(rule.head is None for rule in self._checks)):
+        may_break = any(rule.head is None or len(self.kg.false_triples) for rule in self._checks)
+        if not (len(triples) and may_break):
             return {}
         entities = self.kg.entities
         found: dict[tuple[object, ...], Violation] = {}

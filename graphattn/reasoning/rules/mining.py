@@ -48,9 +48,7 @@ class Miner:
         self.graph, self._seed, self._max_length = graph, seed, max_length
         self.loops = set(graph.relation[graph.source == graph.target].tolist())
         self._walker, rng = Walker(graph, MAX_LENGTH), np.random.default_rng(seed)
-        pairs = graph.source * graph.num_entities + graph.target
-        self._by_pair = np.argsort(pairs, kind="stable")
-        self._pairs = pairs[self._by_pair]
+        self._pairs, self._by_pair = graph.by_pair
         by_relation = np.argsort(graph.relation, kind="stable")
         counts = np.bincount(graph.relation, minlength=2 * graph.num_relations)
         self._frequency = counts.astype(float)

@@ -44,7 +44,7 @@ class Format1Model(Model):
         sources = super().sources(view, rows)
         return [_OwnRules(view, self) if isinstance(s, OwnRules) else s for s in sources]
 
-    def settled(self, view: View) -> Graph:
+    def closed(self, view: View) -> Graph:
         return view.stated
 
 

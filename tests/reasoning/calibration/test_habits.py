@@ -105,3 +105,41 @@ def test_unknown_name_spoils_only_its_own_row(model):
         unknown, known = model.score([("nobody", "parent", "p0"), ROWS[0]])
     assert np.isnan(unknown)
     assert known == 1
+
+
+def test_one_to_one_relation_shares_a_probability_in_both_directions():
+    rows = [
+        row
+        for i in range(20)
+        for row in ((f"c{i}", "capital", f"t{i}"), (f"t{i}", "near", f"c{i}"))
+    ]
+    rows += [("u", "near", f"n{i}") for i in range(4)]
+    model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows))
+    assert 0 < sum(model.score([(f"n{i}", "capital", "u") for i in range(4)])) <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("truth", [0.001, 0.49, 0.5, 0.7])
+def test_weak_statement_never_lowers_its_own_triple(model, truth):
+    (best,) = model.complete(1)
+    weak = model.add([(*best[:3], truth)])
+    assert weak.score([best])[0] >= best.probability - 0.01
+    assert weak.explain(*best[:3]).known == (truth >= 0.5)
+
+
+def test_rejected_answer_gives_up_its_share_until_it_is_accepted(model):
+    first, second = model.predict(head="p0_0", relation="grandparent", known=False, top=2)
+    triple = ("p0_0", "grandparent", first.entity)
+    after = model.add([(*triple, 0)])
+    assert after.explain(*triple[:2], second.entity).score > second.score
+    why = after.explain(*triple)
+    assert (why.rejected, why.probability, why.score) == (True, 0, 0)
+    assert after.add([(*triple, 1)]).score([triple]) == [1]
+    with pytest.warns(UserWarning, match="'grandprent', which .* Did you mean 'grandparent'"):
+        model.add([("p0", "grandprent", "p1", 0)])
+
+
+def test_rejection_rules_out_what_would_entail_it():
+    rows = [*ROWS[1:30], ("parent", "rdfs:subPropertyOf", "kin")]
+    model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows))
+    after = model.add([(ROWS[0][0], "kin", ROWS[0][2], 0)])
+    assert after.score(ROWS[:1]) == [0] != model.score(ROWS[:1])

@@ -38,7 +38,11 @@ def world(kind):
 
 @pytest.mark.parametrize(
     ("kind", "reason"),
-    [("text", "names b0"), ("date", "born less a0's is 3"), ("place", "distance from a0 to b0")],
+    [
+        ("text", "names b0"),
+        ("date", "born from a0 to b0 is 3"),
+        ("place", "distance from a0 to b0"),
+    ],
 )
 def test_literals_find_the_answer_and_say_how(kind, reason):
     model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(world(kind)[1:]))
@@ -60,7 +64,15 @@ def test_entity_with_a_description_and_no_edges_gets_its_answer():
     model = LinkPredictor.pretrained(KnowledgeGraph.from_triples(world("text")))
     label = model.graph.entities.label(model.graph.entities.index("b7"))
     grown = model.add([("new", "comment", Literal(f"It belongs to {label}."))])
-    assert grown.predict(head="new", relation="link")[0].entity == "b7"
+    best = grown.predict(head="new", relation="link")[0]
+    assert (best.entity, best.probability > 0.05) == ("b7", True)
+
+
+@pytest.mark.parametrize("value", [1e200, -1e308, Literal("भारत की राजधानी")])
+def test_odd_literal_does_no_harm(value):
+    rows = [(f"e{i}", "next", f"e{i + 1}") for i in range(4)]
+    rows += [("e1", "w", value), ("e2", "w", 3), ("e3", "w", 4)]
+    assert LinkPredictor.pretrained(KnowledgeGraph.from_triples(rows)).complete(1)[0][3] < 1
 
 
 def test_likeness_is_the_cosine_of_rare_words_and_their_letters():
