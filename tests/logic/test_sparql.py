@@ -128,6 +128,14 @@ def test_only_certain_facts_count():
     ]
 
 
+def test_head_without_an_iri_has_the_prefix_name():
+    kg = KnowledgeGraph.from_triples([("urn:x:a", "urn:x:r", "urn:x:b")], prefixes={"": "urn:x:"})
+    facts = Rules.parse("s(X, Y) :- r(X, Y).").infer(kg)
+    assert run_query(facts, "ASK { :a name:s :b }") == [{}]
+    with pytest.warns(UserWarning, match="write name:s"):
+        assert run_query(facts, "ASK { :a :s :b }") == []
+
+
 def test_named_graphs_and_blank_nodes(tmp_path):
     (path := tmp_path / "g.trig").write_text("<urn:g> { <urn:a> <urn:p> [] }")
     kg = KnowledgeGraph.load(path)

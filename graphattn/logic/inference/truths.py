@@ -16,7 +16,7 @@ from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.evaluation.rounds import Engine
 from graphattn.logic.language.rule_set import MAX_SIZE
-from graphattn.logic.language.syntax import ANY, Atom
+from graphattn.logic.language.syntax import ANY, Atom, variables_of
 from graphattn.logic.probability import options
 from graphattn.logic.probability.cone import cone_of, depend_on
 from graphattn.logic.probability.ground_program import renamed
@@ -140,7 +140,10 @@ class Truths:
         values = self.of(facts)
         if self._grounder is None or not (weak := values[0] < 1).any():
             return values
-        if len(clauses) == len(atoms) == 1 and not (atoms[0].negated or ANY in atoms[0].terms):
+        forgotten = {ANY, *variables_of(*atoms)} - {*clauses[-1].head.terms}
+        if len(clauses) == len(atoms) == 1 and not (
+            atoms[0].negated or forgotten & {*atoms[0].terms}
+        ):
             # Each answer is one fact, which has been weighed already.
             return self.of(np.array([store.premises(fact)[0] for fact in facts.tolist()]))
         grounder = self._grounder.copy()

@@ -1,6 +1,6 @@
 """Queries with variables that may be anything, so that an answer can hold in many ways."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from graphattn.errors import InputError
@@ -12,7 +12,15 @@ from graphattn.logic.inference.questions import Answer, Question
 from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.rule import Rule
-from graphattn.logic.language.syntax import HIDDEN, Atom, Variable, variables_of
+from graphattn.logic.language.syntax import (
+    HIDDEN,
+    QUERIED_STATEMENT,
+    STATEMENT,
+    Atom,
+    Variable,
+    is_class,
+    variables_of,
+)
 
 
 class Projection(Question):
@@ -60,6 +68,18 @@ class Projection(Question):
 
 def _known(atom: Atom, bound: set[Variable]) -> int:
     return sum(not isinstance(term, Variable) or term in bound for term in atom.terms)
+
+
+def counted_relations(program: Program, clauses: list[Clause]) -> Callable[[str], bool]:
+    """Whether an aggregate or a table depends on a relation. Those take any fact at face value, so
+    a guess would change what they call certain."""
+    read = {a.signature for c in clauses for a, why in c.reads() if why == "an aggregate"}
+    heads = program.dependencies(clauses).heads_for([*read, *program.tables])
+    read |= heads | {
+        a.signature for c in clauses if c.head.signature in heads for a, _ in c.reads()
+    }
+    names = {program.scope.type_name if is_class(each) else each[0] for each in read}
+    return lambda name: name in names or not read.isdisjoint((STATEMENT, QUERIED_STATEMENT))
 
 
 def premises(program: Program, answer: int) -> Iterator[tuple[int, bool]]:

@@ -12,7 +12,13 @@ from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.kg.iris import as_name, as_terms
 from graphattn.kg.vocabulary import XSD
 from graphattn.kg.write.turtle import n_triples
-from graphattn.logic.sparql.text import check, check_prefixes, has_keyword, prefixes_of
+from graphattn.logic.sparql.text import (
+    check,
+    check_prefixes,
+    has_keyword,
+    prefixes_of,
+    warn_of_plain_names,
+)
 
 Row = dict[str, str | Literal]
 _OUTSIDE = {"SERVICE": "would reach the network", "FROM": "names data outside the loaded files"}
@@ -46,6 +52,7 @@ def run_query(kg: KnowledgeGraph, text: str) -> list[Row]:
     """A row for each solution. ``ASK`` gives one empty row for yes, and ``CONSTRUCT`` and
     ``DESCRIBE`` give rows of ``head``, ``relation`` and ``tail``."""
     check_query(text, prefixes := prefixes_of(kg, {}))
+    warn_of_plain_names(text, kg, prefixes)
     graph = kg.likely(1.0)._statements()
     if graph.truths is not None:  # The statements of probability 0 are among the rows.
         of_triples, size = graph.truths["probability"] == 1, len(graph.triples)

@@ -1,6 +1,7 @@
 """What is known of a query before it is parsed: its language, its size and its prefixes."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from itertools import accumulate
 
@@ -52,6 +53,18 @@ def check_prefixes(text: str, prefixes: Mapping[str, str]) -> None:
     for prefix in re.findall(r"(?<![\w:.?$-])([^\W\d_][\w.-]*):", code):
         if prefix not in known:
             raise InputError(f"The prefix {prefix}: is unknown. Declare it: PREFIX {prefix}: <...>")
+
+
+def warn_of_plain_names(text: str, kg: KnowledgeGraph, prefixes: Mapping[str, str]) -> None:
+    """A rule's head ``aunt`` has no IRI. Where a file declares ``:``, ``:aunt`` is another term."""
+    every = kg.entities, kg.relations, kg.properties
+    for name in dict.fromkeys(re.findall(r"(?<![\w.-]):([\w-]+)", _code(text))):
+        is_plain, is_iri = (
+            any(names.exact(each) is not None for names in every)
+            for each in (name, prefixes.get("", "") + name)
+        )
+        if is_plain and not is_iri and prefixes.get("") != TEXT_NAMESPACE:
+            warnings.warn(f":{name} matches nothing. For {name}, write name:{name}.", stacklevel=3)
 
 
 def prefixes_of(kg: KnowledgeGraph, more: Mapping[str, str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ import numpy as np
 from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.binding.demand import rewritten
 from graphattn.logic.evaluation.rounds import Engine
-from graphattn.logic.inference.ways import Projection, weak_statements
+from graphattn.logic.inference.ways import Projection, counted_relations, weak_statements
 from graphattn.logic.language.bodies import Body
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.syntax import (
@@ -60,13 +60,16 @@ class Search:
         view, program = estimator.reasoner.view, question.program
         self._estimator, self._view, self._program = estimator, view, program
         self._question, self._beam, self._max_facts = question, beam, max_facts
-        is_open = np.isin(range(len(view.relations)), view.graph.triples[:, 1])
-        self._open = {  # A relation that has no triple of its own follows from the rules alone.
-            program.scope.predicate(view.relations[relation], 2): relation
-            for relation in np.flatnonzero(is_open & ~view.is_schema_relation).tolist()
-        }
         rules = [c for c in program.clauses if not (c.guard or c.is_demand)] + question.helpers
         clauses, lookups = rewritten(program, rules, question.goals)
+        # A relation that has no triple of its own follows from the rules alone.
+        is_open = np.isin(range(len(view.relations)), view.graph.triples[:, 1])
+        counted = counted_relations(program, clauses + question.goals)
+        self._open = {
+            name: relation
+            for relation in np.flatnonzero(is_open & ~view.is_schema_relation).tolist()
+            if not counted(name := program.scope.predicate(view.relations[relation], 2))
+        }
         # A demand is then as likely as the way to it, and passes that on to what it calls for.
         self._rules = [replace(clause, is_demand=False) for clause in clauses]
         self._places = [place for each in lookups for place in self._places_of(*each)]

@@ -21,10 +21,10 @@ def calibrated():
     return LinkPredictor.pretrained(KnowledgeGraph.from_triples(ROWS))
 
 
-def predictor(rules="", more=()):
-    """It borrows one calibration, which is all that takes time."""
-    kg = KnowledgeGraph.from_triples([*ROWS, *more])
-    model = LinkPredictor.pretrained(kg, rules=Rules.parse(rules))
+@cache
+def with_rules(rules):
+    """Where it can, it borrows the one calibration, which is all that takes time."""
+    model = LinkPredictor.pretrained(calibrated().graph, rules=Rules.parse(rules))
     own = calibrated()._estimator.calibrator
     if len(model._model.relations) == len(calibrated()._model.relations):
         model._calibrator = own
@@ -67,7 +67,7 @@ def test_probabilities_are_those_of_independent_triples(seed):
             1 - math.prod(1 - p[a, r, y] * p[y, t, x] for y in entities)
         ),
         f"{r}({a}, X), {r}({a}, X)": lambda x: p[a, r, x],
-        f"{t}(X, _)": lambda x: 1 - math.prod(1 - p[x, t, y] for y in entities),
+        f"{t}(X, _{'Y' * (seed % 2)})": lambda x: 1 - math.prod(1 - p[x, t, y] for y in entities),
         f"{r}({a}, X), {s}({b}, X)": lambda x: p[a, r, x] * p[b, s, x],
         f"{r}({a}, X) ; {s}({b}, X)": lambda x: 1 - (1 - p[a, r, x]) * (1 - p[b, s, x]),
         f"{r}({a}, X), \\+ {t}(X, {a})": lambda x: p[a, r, x] * (1 - p[x, t, a]),
@@ -113,21 +113,41 @@ def test_certain_answers_are_those_of_a_plain_join_at_any_beam(seed):
 def test_answers_do_not_depend_on_earlier_questions():
     text = "parent(p1, _C), parent(_C, X)"
     calibrated().ask("parent(X, Y)", beam=WIDE)
-    fresh = by_name(predictor().ask(text, 8))
+    fresh = by_name(with_rules("").ask(text, 8))
     assert by_name(calibrated().ask(text, 8)) == pytest.approx(fresh, rel=1e-3)
 
 
 def test_search_goes_through_recursive_rules():
-    model = predictor("above(X, Y) :- parent(X, Y). above(X, Z) :- parent(X, Y), above(Y, Z).")
+    model = with_rules("above(X, Y) :- parent(X, Y). above(X, Z) :- parent(X, Y), above(Y, Z).")
     first = next(each for each in model.ask("above(p1, X)", None) if each.predicted)
     assert first.bindings == {"X": "p1_0_0"}
     assert [triple[:3] for triple in first.predicted] == [("p1_0", "parent", "p1_0_0")]
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["aggregate_all(count, parent(p1_0, _), N)", "size(p1_0, N)", "parent(p1, _), size(p1_0, N)"],
+)
+def test_aggregate_counts_no_predicted_triple(text):
+    rules = (
+        "kid(X, Y) :- parent(X, Y). size(X, N) :- child(X, _), aggregate_all(count, kid(X, _), N)."
+    )
+    count = sum(row[:2] == ("p1_0", "parent") for row in ROWS)
+    assert by_name(with_rules(rules).ask(text, None), "N") == {count: 1}
+
+
+def test_rule_whose_caller_binds_a_variable():
+    found = with_rules("0.5 :: lucky(_). :- parent(X, X), lucky(X).").ask(
+        "grandparent(p0, X), lucky(X)", None
+    )
+    assert by_name(found)["p0_0_1"] == 0.5
+    assert by_name(found)["p0_0_0"] == pytest.approx(scores()[min(MISSING)] / 2, rel=1e-3)
+
+
 def test_no_answer_rests_on_a_triple_that_breaks_a_constraint():
     text = "grandparent(p0, X)"
-    assert by_name(predictor(":- parent(X, X).").ask(text, None))["p0_0_0"] > 0.2
-    assert "p0_0_0" not in by_name(predictor(":- grandparent(_, p0_0_0).").ask(text, None))
+    assert by_name(with_rules(":- parent(X, X).").ask(text, None))["p0_0_0"] > 0.2
+    assert "p0_0_0" not in by_name(with_rules(":- grandparent(_, p0_0_0).").ask(text, None))
 
 
 def test_rejected_triple_is_not_predicted():
@@ -138,7 +158,7 @@ def test_rejected_triple_is_not_predicted():
 
 
 def test_weighted_rule_is_not_counted_twice():
-    model = predictor("0.2 :: grandparent(X, Z) :- parent(X, Y), child(Z, Y), Z = p0_0_0, X = p0.")
+    model = with_rules("0.2 :: grandparent(X, Z) :- parent(X, Y), child(Z, Y), Z = p0_0_0, X = p0.")
     (answer,) = model.ask("grandparent(p0, p0_0_0)")
     (score,) = model.score([("p0", "grandparent", "p0_0_0")])
     assert answer.probability == pytest.approx(score, abs=0.005)
