@@ -15,7 +15,7 @@ from graphattn.files.columns import Column, Sheet, sheet_of
 from graphattn.files.frame import is_frame, table_of_frame
 from graphattn.files.source import warn_about
 from graphattn.files.spelling import normalized
-from graphattn.files.table import Row, read_table, without_apostrophe
+from graphattn.files.table import Row, is_missing, read_table, without_apostrophe
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.schema import Schema
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _ENTITY_WORDS = {"entity", "node", "subject", "instance", "item", "iri", "uri", "name"}
 _LABEL_WORDS = {"label", "class", "target", "category", "type"}
-_MISSING = {"na", "n/a", "#n/a", "nan", "<na>", "null", "?"}  # From R, Excel, pandas, SQL, Weka.
 
 
 def read_labels(
@@ -146,7 +145,8 @@ def _entity_column(sheet: Sheet, kg: KnowledgeGraph, labels: int | None) -> int:
     rivals = [column for column in rivals if not sheet.key(column).startswith("label")] or rivals
     best = best if best in rivals else rivals[0]
 
-    def agrees(column: int) -> bool:  # As a column of the entities' own names does.
+    def agrees(column: int) -> bool:
+        """Whether it names the same entities, as a column of their captions does."""
         same = (_named(kg, row.cell(column)) == _named(kg, row.cell(best)) for row in sheet.sample)
         return 2 * sum(same) >= len(sheet.sample)
 
@@ -156,7 +156,7 @@ def _entity_column(sheet: Sheet, kg: KnowledgeGraph, labels: int | None) -> int:
 
 
 def _label_column(sheet: Sheet, entities: int) -> int:
-    """An empty column counts too, or another would silently stand in for it."""
+    """A column headed label is chosen even if it is empty, so that no other is read instead."""
     others = [column for column in range(sheet.width) if column != entities]
     repeating = [column for column in others if _repeats(sheet, column)]
     if repeating:  # Then a "Label" that differs from row to row is a caption, as in Gephi's tables.
@@ -234,7 +234,7 @@ def _collect(sheet: Sheet, kg: KnowledgeGraph, entities: int, labels: int) -> di
             raise table.error(message, row.line)
     if not found:
         raise table.error("no entity has a label. Fill the label column.")
-    for label, line in (spellings[key] for key in spellings if key in _MISSING):
+    for label, line in (spellings[key] for key in spellings if key and is_missing(key)):
         message = f"{label!r} is read as a label. If it stands for none, leave such cells empty."
         warn_about(table.name, message, line)
     return {entity: label for entity, (label, _) in found.items()}

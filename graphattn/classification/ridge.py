@@ -58,7 +58,7 @@ def tune(views: dict[View, Walks], targets: np.ndarray) -> Hyperparameters:
         features = seen_in(views, view)
         kernel = _Bag(features, count).cosines(features, count)
         spread = kernel.diagonal().mean() - kernel.mean()
-        if spread > 1e-4:  # Else all entities look alike in it.
+        if spread > 1e-4:  # A view in which all entities look alike is of no use.
             scales[view] = 1 / max(spread, 0.1)
             kernels[view] = kernel * scales[view]
     if not kernels:

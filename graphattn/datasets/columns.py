@@ -7,9 +7,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from graphattn.files.table import header_key, read_table
+from graphattn.files.columns import header_with
+from graphattn.files.table import header_key, is_missing, read_table
 
-_MISSING = ("", "na", "n/a", "nan", "null", "#n/a")
 _WHOLE = re.compile(r"\d+(?:\.0|(?:\.\d+)?[eE]\+?\d+)?")  # Not 1.000, which may be a thousand.
 
 
@@ -21,7 +21,9 @@ def read_columns(
     No two rows may agree in all of the first ``key_columns``.
     """
     table = read_table(path)
-    header, rows = table.split_header()
+    if (header := header_with(table, parsers)) is None:
+        raise table.error(f"the header must name the columns {list(parsers)}, but no row does.")
+    rows = (row for row in table if row.line > header.line)
     keys = [header_key(cell) for cell in header.cells]
     for name in parsers:
         if keys.count(header_key(name)) != 1:
@@ -65,7 +67,7 @@ def number(cell: str) -> float:
 
 
 def number_or_missing(cell: str) -> float:
-    return math.nan if cell.casefold() in _MISSING else number(cell)
+    return math.nan if is_missing(cell) else number(cell)
 
 
 def degrees(limit: int) -> Callable[[str], float]:

@@ -17,10 +17,6 @@ class Frame(Table):
     columns: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
     is_tidy: bool = False  # No cell has spaces around it, and no row ends in an empty one.
 
-    @property
-    def has_header(self) -> bool:
-        return True
-
     def __iter__(self) -> Iterator[Row]:
         header = Row(1, trimmed(list(self.headings)), list(self.headings))
         raws = map(list, zip(*self.columns, strict=True))
@@ -52,7 +48,9 @@ def table_of_frame(frame: Any, name: str = "the data frame") -> Frame:
         and all(each == tuple(map(str.strip, each)) for each in columns)
     )
     headings = tuple(str(heading) for heading, _ in named)
-    return Frame(name, "", ",", headings=headings, columns=columns, is_tidy=is_tidy)
+    return Frame(
+        name, "", ",", has_header=True, headings=headings, columns=columns, is_tidy=is_tidy
+    )
 
 
 def _texts(column: Any) -> tuple[str, ...]:

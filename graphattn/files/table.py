@@ -44,11 +44,7 @@ class Table:
     text: str
     separator: str
     quoted: bool = True
-
-    @property
-    def has_header(self) -> bool:
-        """Whether the first row is known to be the header, as a data frame's is."""
-        return False
+    has_header: bool = False  # The first row is known to be the header, as a data frame's is.
 
     def error(self, message: str, line: int = 0) -> FileError:
         return file_error(self.name, message, line)
@@ -80,20 +76,6 @@ class Table:
                 'cell just before the separator, and write a quote inside it as "".',
                 line,
             ) from None
-
-    def split_header(self) -> tuple[Row, Iterator[Row]]:
-        """The first row that is not a title or a comment, and the rows below it.
-
-        A title has fewer filled cells than most rows, so this suits tables that must have a header.
-        """
-        widths = Counter(row.filled for row in islice(self, _SAMPLE_ROWS))
-        if not widths:
-            raise self.error("the table has no rows.")
-        usual = max(widths, key=lambda width: (widths[width], width))
-        rows = iter(self)
-        # One cell less is still a header: pandas and R leave the index column unnamed.
-        least = max(usual - 1, min(usual, 2))
-        return next(row for row in rows if row.filled >= least), rows
 
 
 def trimmed(raw: list[str]) -> list[str]:
@@ -152,6 +134,11 @@ def table_text(
 def without_apostrophe(cell: str) -> str:
     """Takes off what ``table_text`` puts before a formula."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def is_missing(cell: str) -> bool:
+    """Whether it is empty, or what R, Excel, pandas, SQL or Weka write for no value."""
+    return cell.casefold() in ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "?")
 
 
 def header_key(cell: str) -> str:

@@ -209,8 +209,8 @@ class KnowledgeGraph:
         """From any networkx graph; an undirected edge becomes two triples.
 
         An edge's relation is its attribute ``relation``, else its key if that is text, else
-        ``"edge"``. Its ``probability`` is the triple's. The numbers and texts on a node become
-        its attributes.
+        ``"edge"``. Its ``probability`` or ``confidence`` is the triple's. The numbers and texts on
+        a node become its attributes.
         """
         from graphattn.kg.convert.with_networkx import from_networkx
 
@@ -247,18 +247,16 @@ class KnowledgeGraph:
     @cached_property
     def triple_truth_array(self) -> np.ndarray:
         """``triple_truth`` as NumPy."""
-        truths, size = self._row_truths, len(self._triples)
-        return np.ones(size) if truths is None else truths["probability"][:size].copy()
+        return self._probabilities(0, len(self._triples))
 
     @cached_property
     def attribute_truth_array(self) -> np.ndarray:
         """``[A]`` float64: the probability of each of ``attributes``."""
-        truths, size = self._row_truths, len(self._triples)
-        return (
-            np.ones(len(self._attributes))
-            if truths is None
-            else truths["probability"][size:].copy()
-        )
+        return self._probabilities(len(self._triples), len(self._attributes))
+
+    def _probabilities(self, start: int, size: int) -> np.ndarray:
+        truths = self._row_truths
+        return np.ones(size) if truths is None else truths["probability"][start:][:size].copy()
 
     @property
     def triple_truth(self) -> Tensor:
@@ -470,7 +468,7 @@ def _from_parts(parts: Sequence[Statements], name_properties: Sequence[str] = ()
 
 
 def _full_names(graph: Statements, name_properties: Sequence[str]) -> list[str]:
-    """A graph with no attributes, as a folder's test file is, cannot be expected to have them."""
+    """An unknown property is an error, but only a warning in a graph with no attributes at all."""
     known = Names(dict.fromkeys(graph.predicates), kind="a property", prefixes=graph.prefixes)
     found = map(known.index if graph.properties else known.find, name_properties)
     names = [known[each] for each in found if each is not None]

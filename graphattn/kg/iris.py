@@ -48,7 +48,7 @@ def changes(names: Iterable[str], rename: Callable[[str], str]) -> dict[str, str
 
 def as_terms(graph: Statements) -> Statements:
     """From names to IRIs and blank nodes. A table's ``a`` and ``rdfs:label`` keep their meaning."""
-    # Not the graph's other prefixes: "geo:" may be declared, and begin a full IRI as well.
+    # The graph's other prefixes are not expanded: "geo:" may be declared, and begin a full IRI too.
     prefixes = {name: graph.prefixes.get(name, iri) for name, iri in COMMON_PREFIXES.items()}
 
     def iri(name: str) -> str:

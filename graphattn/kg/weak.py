@@ -14,6 +14,7 @@ from graphattn.kg.vocabulary import RDF, RDF_TYPE
 
 # The columns of a table. As RDF they are <urn:graphattn:probability> and so on.
 PROBABILITY = "probability"
+PROBABILITY_WORDS = (PROBABILITY, "confidence", "prob", "proba", "conf", "certainty")
 NOTES = ("approximate", "derivation", "prior")  # The fields of a `Truth` that are saved with it.
 _ROLES = tuple(RDF + role for role in ("subject", "predicate", "object"))
 
@@ -24,7 +25,10 @@ def truth_of(
     """From cells or literals. Raises a ``ValueError`` unless the probabilities are from 0 to 1."""
     checksum = int(derivation) if derivation.isdecimal() and len(derivation) < 19 else 0
     texts = probability, prior if checksum and prior else "0"
-    value, before = (float(text.replace(",", ".")) for text in texts)
+    value, before = (
+        float(text.replace(",", ".").removesuffix("%")) / (100 if "%" in text else 1)
+        for text in texts
+    )
     if not (0 <= value <= 1 and 0 <= before <= 1):
         raise ValueError(value)
     return Truth(value, approximate.lower() in ("true", "1"), False, checksum, before)

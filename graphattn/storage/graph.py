@@ -9,8 +9,8 @@ from graphattn.kg.truths import Truth, truth_column
 
 
 def encoded(kg: KnowledgeGraph) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Unless all statements are certain, ``weak`` has two lists over the triples and then the
-    attributes: their probabilities, and which of those are approximate."""
+    """Unless all statements are certain, ``weak`` has a list for each field of ``Truth``, over
+    the triples and then the attributes."""
     truths = kg._row_truths
     names = {
         "entities": list(kg.entities),

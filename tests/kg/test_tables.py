@@ -6,7 +6,6 @@ import pytest
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.files import source
-from graphattn.files.table import read_table
 from graphattn.kg import Literal
 from tests.kg.graphs import EX, PREFIXES, RDF, XSD, load, refusal, statements, write
 
@@ -334,13 +333,6 @@ def test_triple_that_looks_like_a_nodes_header_can_be_read(tmp_path):
 
 def test_format_settles_the_separator(tmp_path):
     assert statements(load(tmp_path, "a,b;p;c,d\n", format="csv")) == {("a", "b;p;c", "d")}
-
-
-def test_any_table_splits_into_header_and_numbered_rows(tmp_path):
-    table = read_table(write(tmp_path, "Labels\n\nentity;label\nann;1,5\n\nbo;NA\n"))
-    header, rows = table.split_header()
-    assert header.cells == ["entity", "label"]
-    assert [(row.line, row.cells) for row in rows] == [(4, ["ann", "1,5"]), (6, ["bo", "NA"])]
 
 
 @pytest.mark.parametrize("other", ["Zoe\u0308 Li", "Zo\xeb\xa0Li", "\u200bZoë Li", "\uff3aoë Li"])

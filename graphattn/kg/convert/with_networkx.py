@@ -14,7 +14,7 @@ from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.truths import CERTAIN
 from graphattn.kg.view import GraphView
 from graphattn.kg.vocabulary import XSD
-from graphattn.kg.weak import PROBABILITY, truth_of
+from graphattn.kg.weak import PROBABILITY, PROBABILITY_WORDS, truth_of
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -60,12 +60,13 @@ def from_networkx(graph: nx.Graph, relation: str) -> Statements:
     for head, tail, *key, values in edges:
         default = key[0] if key and isinstance(key[0], str) else "edge"
         name = str(values.get(relation, default))
+        word = next(filter(values.__contains__, PROBABILITY_WORDS), None)
         try:
-            truth = truth_of(str(values[PROBABILITY])) if PROBABILITY in values else CERTAIN
+            truth = truth_of(str(values[word])) if word else CERTAIN
         except ValueError:
             raise InputError(
-                f"The edge from {head!r} to {tail!r} has the probability {values[PROBABILITY]!r}, "
-                "but that must be a number from 0 to 1."
+                f"The edge from {head!r} to {tail!r} has the {word} {values[word]!r}, but that "
+                "must be a number from 0 to 1. If it is no probability, rename it."
             ) from None
         collector.add(str(head), name, str(tail), truth)
         if not graph.is_directed():

@@ -163,7 +163,7 @@ def _decode(term: Any, format: Format) -> str | Literal:
         return _iri(term)
     text = _unmarked(term.value)
     if language := term.language:
-        if term.direction is not None and format is not Format.JSON_LD:  # There it is no RDF.
+        if term.direction is not None and format is not Format.JSON_LD:
             raise InputError(f"{term} has a direction, which is not supported.")
         spelling = _MARKED.search(language)
         return Literal(text, "", bytes.fromhex(spelling[1]).decode() if spelling else language)

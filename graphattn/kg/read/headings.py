@@ -6,11 +6,10 @@ from itertools import permutations
 from typing import NamedTuple
 
 from graphattn.files.table import header_key
-from graphattn.kg.weak import NOTES, PROBABILITY
+from graphattn.kg.weak import NOTES, PROBABILITY_WORDS
 
 ROLES = ("head", "relation", "tail")
 LITERAL_COLUMNS = ("datatype", "language")
-PROBABILITY_WORDS = (PROBABILITY, "confidence", "prob", "proba", "conf", "certainty")
 KGTK, PRIMEKG = ("node1", "label", "node2"), ("xname", "relation", "yname")
 # In Neo4j's import files: a property's name, its type or role, and an ID space.
 NEO4J = re.compile(
@@ -52,7 +51,8 @@ _NUMBERED = re.compile(r"(V|X|[Cc]ol(?:umn)?[ _]?)1,\1[2](,\1[3])?|_c0,_c1(,_c2)
 class Headings(NamedTuple):
     """``roles`` has the columns of the head, the tail and, if there is one, the relation.
 
-    ``guessed``: a role went to a column for want of another. ``certain``: no triple reads so.
+    With ``guessed``, a role has no known word, and went to the column that was left. With
+    ``certain``, no triple has such words.
     """
 
     roles: dict[str, int]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from graphattn.files.columns import Sheet, sheet_of
 from graphattn.files.source import warn_about
-from graphattn.files.table import Row, Table, header_key, without_apostrophe
+from graphattn.files.table import Row, Table, header_key, is_missing, without_apostrophe
 from graphattn.kg.labels import NAME_WORDS
 from graphattn.kg.literals import Literal, parse_number
 from graphattn.kg.read.exports import in_id_space
@@ -17,7 +17,6 @@ from graphattn.kg.vocabulary import TYPE_WORD, XSD
 
 _ID_WORDS = ("id", "nodeid", "node")
 _CLASS_WORDS = ("category", "type", "class", "nodetype")
-_MISSING = re.compile(r"(?i)|n/?a|#n/a|nan|null")
 _DIGITS = re.compile(r"[+-]?\d[\d\s.,/-]*")
 # In the order in which they are tried. A code with a leading zero is no number.
 _DATATYPES = {
@@ -43,9 +42,9 @@ def node_sheet(table: Table) -> Sheet | None:
     above = (row for row in Sheet(table, None).sample if row.line < sheet.header.line)
     if any(row.filled >= sheet.header.filled for row in above) or sheet.repeats_header:
         return None
-    if not sheet.sample and sheet.header.filled > 1:  # One row alone is more use as a triple.
+    if not sheet.sample and sheet.header.filled > 1:  # A row that stands alone is read as a triple.
         return None
-    # A triple's tail may well be the class Node.
+    # Only a first column called node holds ids, since the tail of a triple may be the class Node.
     return None if sheet.keys[column] == "node" and any(sheet.keys[:column]) else sheet
 
 
@@ -78,11 +77,8 @@ def nodes_of(sheet: Sheet) -> Statements:
     collector = Collector(name for name, _ in nodes)
     for column, heading in enumerate(sheet.names):
         neo4j, kind = NEO4J.fullmatch(heading), _kind(heading)
-        if (
-            column == _id_column(sheet)
-            or kind == "IGNORE"
-            or sheet.keys[column] in ("", "unnamed0")
-        ):
+        is_row_number = sheet.keys[column] in ("", "unnamed0")
+        if column == _id_column(sheet) or kind == "IGNORE" or is_row_number:
             continue
         is_class = kind == "LABEL" or sheet.keys[column] in _CLASS_WORDS
         separator = (
@@ -102,7 +98,7 @@ def nodes_of(sheet: Sheet) -> Statements:
             continue
         datatype = _datatype(sheet, column, {cell: line for _, line, cell in reversed(cells)})
         for name, _, cell in cells:
-            if not (datatype and _MISSING.fullmatch(cell)):
+            if not (datatype and is_missing(cell)):
                 collector.add(name, neo4j["name"] if neo4j else heading, _literal(cell, datatype))
     return unbracketed(collector.finish())
 
@@ -134,7 +130,7 @@ def _id_column(sheet: Sheet) -> int | None:
 def _datatype(sheet: Sheet, column: int, lines: dict[str, int]) -> str:
     """The one that the header declares, or else that all cells have. It is "" for text."""
     heading, kind = sheet.names[column], _kind(sheet.names[column]).lower()
-    cells = sorted((cell for cell in lines if not _MISSING.fullmatch(cell)), key=lines.__getitem__)
+    cells = sorted((cell for cell in lines if not is_missing(cell)), key=lines.__getitem__)
     if kind or sheet.keys[column] in NAME_WORDS or not cells:
         datatype = _NEO4J_TYPES.get(kind, "")
         if datatype in ("integer", "double"):

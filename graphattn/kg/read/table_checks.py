@@ -1,8 +1,12 @@
 """What a whole table shows: signs that its rows do not mean what they were read as."""
 
-from graphattn.kg.literals import Literal
-from graphattn.kg.read.table_layout import Layout
+import math
+
+from graphattn.kg.literals import Literal, parse_number
+from graphattn.kg.read.table_layout import NAME_THEM, Layout
 from graphattn.kg.statements import Statements
+
+_ALIKE = 0.2  # The relations of a graph with an ontology are entities too, but few of them.
 
 
 def check_reading(layout: Layout, found: Statements) -> None:
@@ -24,15 +28,18 @@ def _check_languages(layout: Layout, found: Statements) -> None:
 
 
 def _check_order(layout: Layout, found: Statements) -> None:
-    """The relations should not be many, and more like one end's entities than the other's are."""
+    """Refuses a second column that shares more names with one end than the other end does."""
     heads, tails = ({found.entities[i] for i in set(ids.tolist())} for ids in found.triples.T[::2])
     relations = set(found.relations)
-    for ends, few, role in ((heads, tails, "tail"), (tails, heads, "head")):
-        if len(relations) > max(len(few), 2) and len(found.triples) > 3:
-            likeness = [len(ends & other) / len(ends | other) for other in (relations, few)]
-            if likeness[0] > max(likeness[1], 0.2):
-                raise layout.doubt(
-                    f"the second column looks like entities, and column {layout.roles[role] + 1} "
-                    "like relations. Give the numbers of the head's, the relation's and the "
-                    "tail's to columns= (--columns), in that order."
-                )
+    # A table of ids has numbers in its third column too, but only whole ones, as in its second.
+    are_weights = not all(map(str.isdecimal, relations | tails)) and all(
+        tail == "{}" or not math.isnan(parse_number(tail)) for tail in tails
+    )
+    for ends, others, role in ((heads, tails, "tail"), (tails, heads, "head")):
+        are_few = len(relations) > max(len(others), 2) and len(found.triples) > 3
+        likeness = [len(ends & each) / len(ends | each or {""}) for each in (relations, others)]
+        if (are_few or are_weights) and likeness[0] > max(likeness[1], _ALIKE):
+            raise layout.doubt(
+                f"the second column looks like entities, and column {layout.roles[role] + 1} "
+                f"like {'weights' if are_weights else 'relations'}. Count from 1, and {NAME_THEM}"
+            )

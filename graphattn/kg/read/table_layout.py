@@ -5,6 +5,7 @@ names of a triple tend to come again in other rows. Where that leaves a doubt, t
 A message offers a ``columns=`` only where the header tells every role, the direction included.
 """
 
+import math
 import re
 import shlex
 from collections import Counter
@@ -16,9 +17,9 @@ from itertools import takewhile
 from graphattn.files.columns import Column, Sheet, sheet_of
 from graphattn.files.source import FileError, warn_about
 from graphattn.files.table import Row, Table
+from graphattn.kg.literals import parse_number
 from graphattn.kg.read.headings import (
     LITERAL_COLUMNS,
-    PROBABILITY_WORDS,
     ROLES,
     heading_key,
     headings_of,
@@ -28,15 +29,22 @@ from graphattn.kg.read.headings import (
 )
 from graphattn.kg.read.options import Columns, by_role
 from graphattn.kg.read.truth_columns import Doubt, are_truths, doubts_in
-from graphattn.kg.weak import NOTES, PROBABILITY
+from graphattn.kg.weak import NOTES, PROBABILITY, PROBABILITY_WORDS
 
 Roles = Mapping[str, int | None]
-_DIRECTIONS = {"directed", "undirected", "mutual"}  # Gephi's values of Type.
+# Whether a cell makes its edge go both ways: as Gephi's Type, and under two headings.
+_GEPHI_TYPES = {"directed": False, "undirected": True, "mutual": True}
+_BOTH_WAYS = {
+    "directed": {"true": False, "1": False, "false": True, "0": True},
+    "undirected": {"true": True, "1": True, "false": False, "0": False},
+}
+# The English of a relation, as in "knows", "visited", "has part" and "bornIn". A heading is a noun.
+_VERB = re.compile(r"\b(\w+[^\Wsiu]s|\w+ed|is|of|in|by|to|at|on|for|from|with)\b|^type$")
 # Columns that number the rows, and those that KGX and PrimeKG always have.
 _EXPECTED = re.compile(r"|unnamed0|id|index|category|(display)?relation|[xy](index|id|type|source)")
-_NAME_THEM = (
-    "give the head's, the relation's and the tail's to columns= (--columns), in that order, and "
-    "any probability's fourth. An edge list needs only the head's and the tail's."
+NAME_THEM = (
+    "give the columns of the head, the relation and the tail to columns= (--columns), in that "
+    "order. A fourth is the probability, and two are an edge list."
 )
 
 
@@ -53,22 +61,28 @@ class Layout(Sheet):
     @cached_property
     def direction(self) -> int | None:
         """The column that says of each edge whether it is directed."""
-        for column in set(range(len(self.names))) - {
-            self.roles.get("head"),
-            self.roles.get("tail"),
-        }:
-            if (cells := set(map(str.casefold, self.values(column)))) and cells <= _DIRECTIONS:
+        ends = self.roles.get("head"), self.roles.get("tail")
+        for column, key in enumerate(self.keys):
+            cells = set(map(str.casefold, self.values(column)))
+            if cells and column not in ends and cells <= _BOTH_WAYS.get(key, _GEPHI_TYPES).keys():
                 return column
         return None
+
+    def is_undirected(self, row: Row) -> bool:
+        assert self.direction is not None
+        meanings = _BOTH_WAYS.get(self.key(self.direction), _GEPHI_TYPES)
+        return meanings.get(row.cell(self.direction).casefold(), False)
 
     @cached_property
     def unread(self) -> list[int]:
         """The columns that hold something which no role reads."""
         aside = (*LITERAL_COLUMNS, *NOTES) if PROBABILITY in self.roles else LITERAL_COLUMNS
+        # In the export of Neo4j's APOC, the columns before _start belong to the rows of nodes.
+        first = self.names.index("_start") if {"_labels", "_start"} <= {*self.names} else 0
         return [
             column
-            for column in range(self.width)
-            if column not in (*self.roles.values(), self.direction) and "_labels" not in self.names
+            for column in range(first, self.width)
+            if column not in (*self.roles.values(), self.direction)
             if not (
                 self.keys and (self.key(column) in aside or _EXPECTED.fullmatch(self.key(column)))
             )
@@ -111,7 +125,7 @@ def layout_of(table: Table, columns: Columns | None = None, *, as_facts: bool = 
     layout = _as_chosen(sheet, chosen) if chosen else _as_found(sheet)
     layout = layout if PROBABILITY in chosen else _weighed(layout)
     is_all_certain = PROBABILITY in chosen and chosen[PROBABILITY] is None
-    for doubt in layout.doubts[:1] if as_facts and not is_all_certain else ():
+    for doubt in layout.doubts if as_facts and not is_all_certain else ():
         if PROBABILITY not in chosen and not isinstance(columns, list | tuple):
             raise _truth_question(layout, doubt)
         warn_about(table.name, f"{_said(layout, doubt)} It is read as a fact.", doubt.line)
@@ -144,14 +158,14 @@ def _as_found(sheet: Sheet) -> Layout:
         problem = "there are more than three columns."
         if _may_be_header(layout):
             raise _which_columns(Sheet(table, sample[0]), problem, sample[0].line)
-        raise layout.doubt(f"{problem} Count them from 1, and {_NAME_THEM}", sample[0].line)
+        raise layout.doubt(f"{problem} Count them from 1, and {NAME_THEM}", sample[0].line)
     first = next(iter(table), None)
     top = first.cells + sample[0].cells if first and first.filled == 1 and sample else []
     if first and len(top) == 4 and "".join(top).isdecimal():
         problem = "a count above rows of ids is how OpenKE writes head, tail, relation."
         advice = layout.advice(in_order([0, 2, 1]))
         raise layout.doubt(f"{problem} If so, pass {advice}.", first.line)
-    _check_first_row(layout, "give columns= the numbers of all columns, from 1 up")
+    _check_first_row(layout, "give columns= the numbers of all columns, in order")
     return layout
 
 
@@ -205,13 +219,13 @@ def _texts(layout: Layout) -> list[int]:
 
 
 def _which_columns(sheet: Sheet, problem: str, line: int, otherwise: str = "") -> FileError:
-    """The question for the roles under this header. Its advice drops no column that judges."""
+    """Asks for the roles under this header. It offers no value while a column may deny rows."""
     headings = headings_of(sheet.names)
     ends = marked_ends(list(map(heading_key, sheet.names)))
     if headings and not headings.guessed:
         ends = headings.roles["head"], headings.roles["tail"]
     layout = Layout(sheet.table, sheet.header, in_order(ends) if ends else {})
-    layout, cure = _weighed(_with_named_relation(layout)), f"Among its headings, {_NAME_THEM}"
+    layout, cure = _weighed(_with_named_relation(layout)), f"By their headings, {NAME_THEM}"
     if layout.doubts:
         cure += f" Mind that {_said(layout, layout.doubts[0])}"
     elif ends and ("relation" in layout.roles or not layout.unread):
@@ -224,6 +238,8 @@ def _which_columns(sheet: Sheet, problem: str, line: int, otherwise: str = "") -
         if len(set(cells)) < len(cells):  # Relations repeat, and comments do not.
             cure = f"If column {layout.listed(texts)} holds the relations, pass {advice}."
             cure += " For an edge list, leave it out."
+    elif not ends:
+        cure += " A table of nodes needs a column called id, and its edges beside it."
     return layout.doubt(f"{problem} {cure}{otherwise}", line)
 
 
@@ -238,10 +254,9 @@ def _truth_question(layout: Layout, doubt: Doubt) -> FileError:
         cure = f"If so, pass {layout.advice(roles | {PROBABILITY: doubt.column})}."
     else:
         cure = "Delete such rows, or give each row its probability in a column called probability."
-    every = layout.advice({PROBABILITY: None, **roles})
-    return layout.doubt(
-        f"{_said(layout, doubt)} {cure} To ignore the column, pass {every}.", doubt.line
-    )
+    ignored = " and ".join(f"column {layout.listed([each.column])}" for each in layout.doubts)
+    cure += f" To ignore {ignored}, pass {layout.advice({PROBABILITY: None, **roles})}."
+    return layout.doubt(f"{_said(layout, doubt)} {cure}", doubt.line)
 
 
 def _above(layout: Layout) -> list[Row]:
@@ -262,12 +277,16 @@ def _recurring(row: Row, roles: Mapping[str, int], below: Iterable[Row]) -> int:
 
 
 def _is_header(sheet: Sheet) -> bool:
-    """A lone "s, p, o" is more use as a triple, and "0, 1, 2" is one among other numbers."""
+    """Whether the row has the words of a header, and the other rows do not use them as names.
+
+    "s, p, o" with no row below is read as a triple, and so is "0, 1, 2" above other numbers.
+    """
     assert sheet.header
     row = sheet.header
     if (headings := headings_of(row.cells)) is None:
         return False
-    if headings.certain or (not sheet.names[0] and sheet.values(0)):  # Above row numbers.
+    is_above_row_numbers = not sheet.names[0] and sheet.values(0)
+    if headings.certain or is_above_row_numbers:
         return True
     layout, columns = Layout(sheet.table, row, headings.roles), headings.roles.values()
     above, below, column = _above(layout), sheet.sample, layout.roles.get("relation", min(columns))
@@ -291,12 +310,13 @@ def _full_rows(layout: Layout) -> list[Row]:
 
 
 def _may_be_header(layout: Layout) -> bool:
-    """Whether nothing shows that the first row is a triple, in a table that could show it."""
+    """Whether nothing shows that the first row is a triple. A row that stands alone is one."""
     roles = {role: column for role, column in layout.roles.items() if role != PROBABILITY}
     if len(rows := _full_rows(layout)) < 2:
         return False
     (first, *below), columns = rows, list(roles.values())
-    if any(re.search(r"^[\d\W]|[:/]|\d\d", first.cell(column).lstrip("#")) for column in columns):
+    has_id = any(re.search(r"^[\d\W]|[:/]|\d\d", first.cell(c).lstrip("#")) for c in columns)
+    if has_id or any(math.isfinite(parse_number(cell)) for cell in first.cells):
         return False
     recurring = _recurring(first, roles, below)
     if headings_of(first.cells):
@@ -306,17 +326,25 @@ def _may_be_header(layout: Layout) -> bool:
         return True
     if recurring:
         return False
-    # Of two or three rows, any may well share no name. Then only the rest's likeness is a sign.
+    # In a table of two or three rows, a triple too may well share no name. It is taken for one if
+    # it reads like one, unless the other rows share names or a gap sets it apart from them.
     repeats = max(Counter(row.cell(c) for row in below for c in columns).values()) > 1
-    has_only_gap = below[0].line > first.line + 1 and below[-1].line - below[0].line < len(below)
-    if not (
-        len(below) > 2
-        or repeats
-        or has_only_gap
-        or (odd[1] and first.cell(columns[1])[:1].isupper())
-    ):
+    is_apart = below[0].line > first.line + 1 and below[-1].line - below[0].line < len(below)
+    if len(below) <= 2 and not (repeats or is_apart) and _reads_as_triple(first, roles):
         return False
     return not _recurring(first, roles, (row for row in layout.table if row.line > first.line))
+
+
+def _reads_as_triple(row: Row, roles: Mapping[str, int]) -> bool:
+    """Headings are nouns, written in one style. ``Ann, parent, Bo`` and ``a, r1, b`` are not."""
+    cells = {role: row.cell(column) for role, column in roles.items()}
+    if any(re.fullmatch(r"[A-Za-z]\d?", cell) for cell in cells.values()):
+        return True
+    if not (relation := cells.pop("relation", "")):
+        return False
+    styles = [(cell[:1].isupper(), cell.isupper()) for cell in (relation, *cells.values())]
+    words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", relation).lower()
+    return styles[0] not in styles[1:] or _VERB.search(words) is not None
 
 
 def _look(cell: str) -> tuple[bool, bool]:

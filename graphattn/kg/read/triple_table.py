@@ -32,15 +32,14 @@ BRACKETED = re.compile(rf"<+{SCHEME}[^<>]*>+")
 
 
 def triples_of(table: Table, options: Options) -> Statements:
-    """Each row is a triple. Unless columns are chosen, what may mean otherwise is refused."""
+    """Each row is a triple. Unless columns are chosen, a table with two readings is refused."""
     chosen, as_facts = options.columns is not None, options.as_facts
     layout = layout_of(table, options.columns, as_facts=as_facts)
     h, r, t = layout.roles["head"], layout.roles.get("relation"), layout.roles["tail"]
-    # Alone, a language may be the row's, and not the tail's.
+    # With no datatype beside it, a column of languages may describe the row and not its tail.
     tags = "datatype" in layout.keys or ("language" in layout.keys and not chosen)
-    is_sparql = r is not None and {bool(_IRI.fullmatch(cell)) for cell in layout.values(r)} == {
-        True
-    }
+    predicates = [] if r is None else layout.values(r)
+    is_sparql = bool(predicates) and all(map(_IRI.fullmatch, predicates))
     is_typed = not tags and (is_sparql or has_typed_tails(layout))
     if is_typed and table.separator == "\t" and not _REQUOTED.search(table.text):
         layout = replace(layout, table=replace(table, quoted=False))
@@ -48,11 +47,10 @@ def triples_of(table: Table, options: Options) -> Statements:
     completed, needed = distinct_names(layout), max(h, r or 0, t) + 1
     has_apostrophes = table.separator == "," and "'" in table.text
     is_weighed = as_facts and PROBABILITY in layout.roles
-    direction = layout.direction if as_facts else None
+    has_direction = as_facts and layout.direction is not None
     naming = {*NAMING, *options.name_properties} if "datatype" not in layout.keys else ()
-    unnamed = (
-        LINK if r is None or layout.direction is not None else ""
-    )  # Gephi's Label may be empty.
+    # An edge of Gephi's may have an empty Label.
+    unnamed = LINK if r is None or layout.direction is not None else ""
 
     collector, skipped, is_review = Collector(), [], is_weighed
     for row in layout.rows() if layout.header else _below_titles(layout):
@@ -72,7 +70,7 @@ def triples_of(table: Table, options: Options) -> Statements:
                 and bool(row.cell(layout.roles[PROBABILITY]))
             )
             collector.add(head, relation, value or tail, truth)
-            if direction is not None and row.cell(direction).casefold() not in ("", "directed"):
+            if has_direction and layout.is_undirected(row):
                 collector.add(tail, relation, head, truth)
         elif add_node(collector, layout.names, cells):
             continue

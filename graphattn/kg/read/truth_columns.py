@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphattn.files.columns import Sheet
+from graphattn.files.table import is_missing
 from graphattn.kg.weak import truth_of
 
 _TRUE = re.compile(r"(?i)\+?1([.,]0+)?|\+|t(rue)?|y(es)?|pos(itive)?|wahr|ja|vrai")
@@ -14,7 +15,6 @@ _MARK = re.compile(
     r"(?i)test(ing)?|val(idation)?|dev|held.?out|retracted|withdrawn|rejected|refuted|disputed"
     r"|deprecated|obsolete|deleted|invalid|incorrect"
 )
-_MISSING = re.compile(r"(?i)n/?a|nan|null|none")
 _NEGATING = re.compile(r"(is)?(negat|not$|false|deprecated|deleted|retracted|obsolete|test)")
 _JUDGING = re.compile(r"(is)?(label|tru|valid$|correct|qualifier)")
 _SCORING = re.compile(r"score|confidence|probab|likelihood|certainty")
@@ -39,7 +39,7 @@ def doubts_in(sheet: Sheet, columns: Iterable[int]) -> list[Doubt]:
                 first_lines.setdefault(row.cell(column), row.line)
     found = []
     for column, first_lines in lines.items():
-        cells = [cell for cell in first_lines if cell and not _MISSING.fullmatch(cell)]
+        cells = [cell for cell in first_lines if not is_missing(cell) and cell != "None"]
         denying, is_probability = _denying(sheet.key(column), cells)
         found += [Doubt(column, first_lines[cell], cell, is_probability) for cell in denying[:1]]
     return found
@@ -61,5 +61,5 @@ def _denying(key: str, cells: list[str]) -> tuple[list[str], bool]:
         return cells, False
     if _JUDGING.match(key) or are_truths(cells):
         return [cell for cell in cells if _FALSE.fullmatch(cell) or _MARK.fullmatch(cell)], False
-    is_split = "train" in map(str.casefold, cells)  # Then "valid" is no verdict.
+    is_split = "train" in map(str.casefold, cells)  # Beside it, "valid" means held out.
     return [c for c in cells if _MARK.fullmatch(c) or (is_split and c.casefold() == "valid")], False
