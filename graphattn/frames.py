@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any
 from graphattn import render
 from graphattn.errors import InputError, require_extra
 from graphattn.kg import Literal
+from graphattn.logic.language.rule import Rule
 
 if TYPE_CHECKING:
     import pandas
+
+_NUMBERS = ("truth", "approximate", "confidence")
 
 
 def to_frame(result: object) -> pandas.DataFrame:
@@ -55,11 +58,15 @@ def _fields(record: Any) -> Mapping[Any, Any]:
         return dict(record._asdict())
     if hasattr(record, "to_dict"):
         return dict(record.to_dict())
-    if isinstance(record, Mapping):  # The answer to a query has its truth beside its variables.
-        beside = (name for name in ("truth", "approximate") if hasattr(record, name))
-        return {**record, **{name: getattr(record, name) for name in beside}}
+    if isinstance(record, Rule):
+        return {"rule": record, "probability": record.weight}
+    # An answer has its truth beside its variables, and a mined rule computes its confidence.
+    numbers = {name: getattr(record, name) for name in _NUMBERS if hasattr(record, name)}
+    if isinstance(record, Mapping):
+        return {**record, **numbers}
     if is_dataclass(record):
-        return {f.name: getattr(record, f.name) for f in fields(record) if f.name[0] != "_"}
+        public = (field.name for field in fields(record) if not field.name.startswith("_"))
+        return {name: getattr(record, name) for name in public} | numbers
     if isinstance(record, tuple | list):
         return dict(enumerate(record))
     if isinstance(record, Real):

@@ -15,6 +15,7 @@ from graphattn.classification import classify, read_labels
 from graphattn.kg import Literal
 from graphattn.nn import score_breakdown
 from graphattn.reasoning import LinkPredictor
+from graphattn.reasoning.rules.mined import MinedRule
 
 ENDS = {"source": ["ann", "bo"], "target": ["bo", "cy"]}
 FRAMES = {
@@ -115,6 +116,19 @@ def test_classifier_takes_frames_and_its_result_becomes_one():
     ]
     assert to_frame(result).to_numpy().tolist() == expected
     assert to_frame(result.reasons()).entity.tolist() == ["p12", "p13"]
+
+
+def test_label_of_a_low_probability_is_none():
+    kg = KnowledgeGraph.load(pd.DataFrame(ENDS))
+    rows = [("ann", "x", 0), ("ann", "y", 1), ("bo", "x", 0.001), ("cy", "x", None)]
+    frame = pd.DataFrame(rows, columns=["entity", "label", "probability"])
+    assert read_labels(frame, kg) == {"ann": "y", "cy": "x"}
+
+
+def test_rules_become_their_text_and_their_numbers():
+    rules = Rules.parse("0.3 :: likes(X, Y) :- link(X, Y).")
+    assert to_frame(rules).to_numpy().tolist() == [["0.3 :: likes(X, Y) :- link(X, Y).", 0.3]]
+    assert to_frame(MinedRule(next(iter(rules)), 3, 10, False)).confidence.tolist() == [0.3]
 
 
 def test_attention_becomes_a_frame():

@@ -18,6 +18,8 @@ from graphattn.files.spelling import normalized
 from graphattn.files.table import Row, is_missing, read_table, without_apostrophe
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.schema import Schema
+from graphattn.kg.truths import MIN_TRUTH
+from graphattn.kg.weak import PROBABILITY, truth_of
 
 if TYPE_CHECKING:
     import pandas
@@ -37,7 +39,8 @@ def read_labels(
 ) -> dict[str, str]:
     """The label of each entity in a table or a data frame, by the entity's full name in ``kg``.
 
-    The header is optional. An entity whose label cell is empty has no label.
+    The header is optional. A row gives no label if that cell is empty, or if it has a
+    ``probability`` below 0.5.
 
     Args:
         entity_column, label_column: A name in the header, or a number from 1. By default, the
@@ -201,10 +204,20 @@ def _likeness(label: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", normalized(label))
 
 
+def _probability(sheet: Sheet, row: Row) -> float:
+    cell = row.cell(sheet.keys.index(PROBABILITY))
+    try:
+        return truth_of(cell or "1").probability
+    except ValueError:
+        problem = f"the probability {cell[:40]!r} is not a number from 0 to 1."
+        raise sheet.table.error(f"{problem} Mend it, or rename the column.", row.line) from None
+
+
 def _collect(sheet: Sheet, kg: KnowledgeGraph, entities: int, labels: int) -> dict[str, str]:
     table, first = sheet.table, sheet.sample[0]
     usual = Counter(len(row.cells) for row in sheet.sample).most_common(1)[0][0]
     width = sheet.width if sheet.header else usual
+    is_weighed = PROBABILITY in sheet.keys and sheet.keys.index(PROBABILITY) != labels
     found: dict[str, tuple[str, int]] = {}
     spellings: dict[str, tuple[str, int]] = {}
     for row in sheet.rows():
@@ -222,7 +235,7 @@ def _collect(sheet: Sheet, kg: KnowledgeGraph, entities: int, labels: int) -> di
             entity = kg.entities[kg.entities.index(_as_in_graph(name, kg))]
         except InputError as error:
             raise table.error(str(error), row.line) from None
-        if not label:
+        if not label or (is_weighed and _probability(sheet, row) < MIN_TRUTH):
             continue
         other, line = spellings.setdefault(_likeness(label), (label, row.line))
         if other != label:

@@ -22,7 +22,11 @@ def summary(kg: GraphView) -> render.Result:
         _commonest("attributes", "property", kg.properties, attributes[:, 1]),
         _commonest("instances", "class", kg.entities, classes),
     ]
-    return render.Result([render.counts(totals), *sections], totals | {"prefixes": kg.prefixes})
+    weak, false = int((kg.triple_truth_array < 1).sum()), len(kg.false_triples)
+    note = f"{weak:,} of them weak, and {false:,} more known to be false" if weak or false else ""
+    return render.Result(
+        [render.counts(totals, triples=note), *sections], totals | {"prefixes": kg.prefixes}
+    )
 
 
 def _commonest(what: str, kind: str, names: Names, ids: np.ndarray) -> render.Result:

@@ -14,6 +14,7 @@ class GraphView(Protocol):
     properties: Names
     literals: Literals
     prefixes: dict[str, str]
+    false_triples: np.ndarray
 
     @property
     def triple_array(self) -> np.ndarray: ...

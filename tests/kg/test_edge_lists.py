@@ -3,11 +3,14 @@ import re
 import shlex
 from ast import literal_eval
 
+import networkx as nx
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
 from graphattn.cli.loading import _columns
 from graphattn.kg import Literal
+from graphattn.kg.read.load import triple_rows
+from graphattn.kg.summary import summary
 from tests.kg.graphs import load, refusal, statements, write
 
 LINKS = {("Ana", "link", "Ben"), ("Ben", "link", "Cleo")}
@@ -147,6 +150,11 @@ STAFF = "Ann,Chef,Acme\nBob,Clerk,Initech\nCat,Pilot,Globex\nDan,Nurse,Hooli\n"
         "Person,likes,Food\nann,likes,tea\nbo,likes,jam\ncy,likes,tea\n",
         "Person,Friend\nAna,Ben\nBen,Cleo\n",
         "#who,whom\nAna,Ben\nBen,Cleo\n",
+        "Name,Role,Company\nAnn,CEO,Acme\n",
+        "country,property,city\nfrance,capital,paris\n",
+        "drug,effect,disease\naspirin,treats,pain\nstatin,lowers,cholesterol\n",
+        "case,status,court\nroe,closed,texas\n",
+        "person,friend\nann,bo\n",
     ],
 )
 def test_first_row_that_could_be_a_header_is_asked_about(tmp_path, text):
@@ -154,6 +162,64 @@ def test_first_row_that_could_be_a_header_is_asked_about(tmp_path, text):
     names, rows = text.partition("\n")[0].split(","), text.count("\n")
     assert len(load(tmp_path, text, columns=names).triples) == rows - 1
     assert len(load(tmp_path, text, columns=[1, 2, 3][: len(names)]).triples) == rows
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["ann,knows,bo", "ann,bornIn,rome", "Ann,parent,Bo", "Ann,CEO,Acme", "a,r,b", "rex,type,dog"],
+)
+def test_small_table_whose_first_row_reads_like_a_triple_is_not_asked_about(tmp_path, first):
+    assert len(load(tmp_path, f"{first}\n{first.replace(',', 'x,')}x\n").triples) == 2
+
+
+def test_triples_to_score_need_share_no_names(tmp_path):
+    assert len(triple_rows(write(tmp_path, "ann,parent,bo\n" + CAPITALS))) == 5
+
+
+@pytest.mark.parametrize(
+    "text", ["Ana,Ben,3\nBen,Cleo,5\n", "1 2 1.5\n2 3 2.5\n3 1 7\n", "0 1 {}\n1 2 {}\n"]
+)
+def test_weights_without_a_header_are_not_taken_for_tails(tmp_path, text):
+    assert "column 3 like weights" in refusal(tmp_path, text)
+    assert load(tmp_path, text, columns=[1, 2]).relations == ["link"]
+
+
+@pytest.mark.parametrize("text", ["ann,age,31\nbo,height,1.8\n", "0,0,1\n", "0,1,5\n1,0,6\n"])
+def test_numbers_and_ids_as_tails_are_no_weights(tmp_path, text):
+    assert statements(load(tmp_path, text)) == {tuple(row.split(",")) for row in text.split()}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("cells", [("directed", "False", "True"), ("Undirected", "1", "0")])
+def test_truth_values_may_give_the_direction(tmp_path, cells):
+    text = "source,target,{}\nAna,Ben,{}\nBen,Cleo,{}\n".format(*cells)
+    assert statements(load(tmp_path, text)) == LINKS | {("Ben", "link", "Ana")}
+
+
+def test_summary_counts_the_weak_and_the_false_triples(tmp_path):
+    kg = load(tmp_path, "source,target,confidence\na,b,1\nb,c,0.2\nb,d,0.7\nc,a,0\n")
+    assert "3  2 of them weak, and 1 more known to be false" in str(summary(kg))
+
+
+def test_probability_may_be_a_percentage(tmp_path):
+    text = "source;target;confidence\na;b;85%\nb;c;0,5 %\n"
+    assert load(tmp_path, text).triple_truth.tolist() == [0.85, 0.005]
+
+
+def test_score_in_apocs_export_is_asked_about_for_edges_only(tmp_path):
+    text = "_id,_labels,alive,_start,_end,_type,score\n1,:Person,false,,,,\n,,,1,2,SAW,0.01\n"
+    weak, _ = offered(refusal(tmp_path, text))
+    assert weighed(load(tmp_path, text, columns=weak))["1", "SAW", "2"] == 0.01
+
+
+def test_advice_names_every_column_that_it_ignores(tmp_path):
+    message = refusal(tmp_path, "head,relation,tail,split,score\na,p,b,test,0\n")
+    assert "To ignore column 4 ('split') and column 5 ('score')" in message
+
+
+def test_confidence_on_a_networkx_edge_is_its_probability():
+    graph = nx.DiGraph([("a", "b", {"confidence": 0.01})])
+    assert KnowledgeGraph.from_networkx(graph).triple_truth == 0.01
 
 
 HEADERS = [

@@ -163,6 +163,7 @@ def _decode(term: Any, format: Format) -> str | Literal:
         return _iri(term)
     text = _unmarked(term.value)
     if language := term.language:
+        # JSON-LD may give text a direction, which its standard leaves out of the RDF.
         if term.direction is not None and format is not Format.JSON_LD:
             raise InputError(f"{term} has a direction, which is not supported.")
         spelling = _MARKED.search(language)

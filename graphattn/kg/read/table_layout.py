@@ -119,10 +119,18 @@ class Layout(Sheet):
 
 
 def layout_of(table: Table, columns: Columns | None = None, *, as_facts: bool = True) -> Layout:
-    """Without ``as_facts`` the rows are only questions, so no column can call them false."""
+    """Without ``as_facts`` the rows are questions about a graph. No column can call them false,
+    and they need share no names: a header shows there as a row of names that the graph lacks."""
     chosen = by_role(columns)
     sheet = sheet_of(table, chosen.values(), _is_header)
     layout = _as_chosen(sheet, chosen) if chosen else _as_found(sheet)
+    # Where those are all the columns, "1, 2, 3" says nothing but that the first row is a triple.
+    is_settled = layout.header or (chosen and [*layout.roles.values()] == [*range(layout.width)])
+    if as_facts and not is_settled and _may_be_header(layout):
+        first = _full_rows(layout)[0]
+        cure = "put a header above it" if chosen else "give columns= the numbers of all columns"
+        problem, otherwise = "this row may be a header.", f" If it is a triple, {cure}."
+        raise _which_columns(Sheet(table, first), problem, first.line, otherwise)
     layout = layout if PROBABILITY in chosen else _weighed(layout)
     is_all_certain = PROBABILITY in chosen and chosen[PROBABILITY] is None
     for doubt in layout.doubts if as_facts and not is_all_certain else ():
@@ -140,11 +148,7 @@ def _as_chosen(sheet: Sheet, chosen: Mapping[str, Column | None]) -> Layout:
     roles = {role: sheet.place(each) for role, each in chosen.items() if each is not None}
     if len(set(roles.values())) < len(roles):
         raise sheet.table.error(f"columns is {list(chosen.values())}, but must be different ones.")
-    layout = Layout(sheet.table, sheet.header, roles)
-    # Where those are all the columns, "1, 2, 3" says nothing but that the first row is a triple.
-    if not layout.header and [*roles.values()] != [*range(layout.width)]:
-        _check_first_row(layout, "put a header above it")
-    return layout
+    return Layout(sheet.table, sheet.header, roles)
 
 
 def _as_found(sheet: Sheet) -> Layout:
@@ -165,7 +169,6 @@ def _as_found(sheet: Sheet) -> Layout:
         problem = "a count above rows of ids is how OpenKE writes head, tail, relation."
         advice = layout.advice(in_order([0, 2, 1]))
         raise layout.doubt(f"{problem} If so, pass {advice}.", first.line)
-    _check_first_row(layout, "give columns= the numbers of all columns, in order")
     return layout
 
 
@@ -298,13 +301,6 @@ def _is_header(sheet: Sheet) -> bool:
     return not any(_recurring(each, layout.roles, below) for each in (row, *above))
 
 
-def _check_first_row(layout: Layout, cure: str) -> None:
-    if _may_be_header(layout):
-        first = _full_rows(layout)[0]
-        problem, otherwise = "this row may be a header.", f" If it is a triple, {cure}."
-        raise _which_columns(Sheet(layout.table, first), problem, first.line, otherwise)
-
-
 def _full_rows(layout: Layout) -> list[Row]:
     return [row for row in layout.sample if row.filled >= min(len(layout.roles), 3)]
 
@@ -348,4 +344,5 @@ def _reads_as_triple(row: Row, roles: Mapping[str, int]) -> bool:
 
 
 def _look(cell: str) -> tuple[bool, bool]:
+    """Whether it begins with a capital, and whether it has the signs of an id."""
     return cell[:1].isupper(), bool(re.search(r"[\d:/]", cell))

@@ -53,7 +53,8 @@ class TokenIds:
         ids[missed] = [self._ids[block[start:end]] for start, end in spans]
 
         missed = missed[fits[missed]]
-        missed = missed[np.unique(slots[missed], return_index=True)[1]]  # One writer a slot.
+        # Of the tokens that share a slot, only the first is stored, so its id and words agree.
+        missed = missed[np.unique(slots[missed], return_index=True)[1]]
         self._slot_ids[slots[missed]], self._slot_words[slots[missed]] = ids[missed], words[missed]
         return ids
 

@@ -123,7 +123,8 @@ class _Check:
             raise self._source.error(
                 "this is OWL/XML, which is not RDF. Save the ontology as Turtle or RDF/XML."
             )
-        if namespace.endswith("#"):  # As a vocabulary's does: one node needs no rdf:RDF around it.
+        # A single node needs no rdf:RDF around it. Its namespace is then that of a vocabulary.
+        if namespace.endswith("#"):
             return
         raise self._source.error(
             f"this is plain XML, not RDF/XML: its root is <{tag}>, not <rdf:RDF>. "
