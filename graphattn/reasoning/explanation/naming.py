@@ -6,6 +6,7 @@ import numpy as np
 
 from graphattn.kg.names import Names
 from graphattn.logic import Atom, Proof, Rule, Variable
+from graphattn.logic.language.rule import Axiom
 from graphattn.reasoning.explanation.chains import Triple
 from graphattn.reasoning.explanation.result import RuleReason
 from graphattn.reasoning.graph.index import forwards
@@ -55,7 +56,7 @@ class Naming:
                 short = name if found is None else names.short(found)
                 self.short.setdefault(name, printable(short))
         rule = proof.rule or Rule(proof.fact, weight=proof.truth)  # A weak fact of the graph.
-        text = proof._truths.program.show(replace(rule, axiom=""))
+        text = proof._truths.program.show(replace(rule, axiom=Axiom()))
         return RuleReason(text, proof.truth, triples, proof=str(proof), axiom=proof.axiom or None)
 
     def path_rule(self, rule: Counted, edges: list[int], loops: set[int]) -> RuleReason:
