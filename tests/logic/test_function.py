@@ -193,3 +193,18 @@ def test_bad_argument_is_explained(call, message):
 def test_an_output_that_can_never_hold_gets_a_warning():
     with pytest.warns(UserWarning, match=r"such as t\(1\): it is always 0\. .* t\('.'\)"):
         RuleFunction("t(S) :- a(S).", {"a": ["1", "2"]}, {"t": [1, 2]})
+
+
+@pytest.mark.parametrize("weight", [0.01001, 0.02])
+def test_certain_inputs_do_not_overflow_under_much_evidence(weight):
+    rules = rf"""day(D) :- between(1, 500, D). evidence(click(D)) :- day(D). total(0) :- a(0).
+        0.01::click(D) :- day(D), \+ a(0). {weight}::click(D) :- day(D), a(0)."""
+    a, ratio = torch.tensor([[0.0], [0.5], [1.0]], requires_grad=True), (weight / 0.01) ** 500
+    total = RuleFunction(rules, {"a": [0]}, {"total": [0]})(a=a)["total"]
+    total.sum().backward()
+    assert total.flatten().tolist() == pytest.approx([0, ratio / (1 + ratio), 1], rel=1e-3)
+    slopes = [ratio, 4 * ratio / (1 + ratio) ** 2, 1 / ratio]
+    if ratio > torch.finfo().max:
+        assert a.grad[0].isfinite()
+        slopes[0] = a.grad[0].item()
+    assert a.grad.flatten().tolist() == pytest.approx(slopes, rel=1e-3, abs=1e-6)

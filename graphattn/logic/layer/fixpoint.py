@@ -20,7 +20,7 @@ from graphattn.logic.layer.semirings import (
     sum_by,
 )
 
-_MAX_SHIFT = 127  # The greatest power of 2 in float32.
+MAX_SHIFT = 100  # A power of 2 that float32 holds, with room for the factors of a gradient.
 
 
 def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str, exponents: Tensor | None) -> Tensor:
@@ -86,21 +86,25 @@ class _Step:
         elif self._kind == Kind.NEGATION:
             own.copy_(1 - self._parts(values)[0])
         else:
-            truths = self._semiring.conjoin(self._parts(values))
+            truths = self._semiring.conjoin(parts := self._parts(values))
             if self._kind == Kind.SCALED_SUM and exponents is not None:
-                truths = truths * self._rescale(truths, exponents)
+                self._scales = self._rescale(parts, truths, exponents)
+                truths = truths * self._scales
             own.copy_(self._semiring.disjoin(self._heads, truths, len(own)))
 
-    def _rescale(self, truths: Tensor, exponents: Tensor) -> Tensor:
-        """Give each head the exponent of its greatest term, so that no long product underflows."""
-        below, own = self._parts(exponents).sum(dim=0), exponents[self._nodes]
-        # A head whose terms are all 0 takes the exponent of its parts, which its gradient needs.
-        is_zero = best_by(self._heads, truths, len(own)).index_select(0, self._heads) == 0
-        sizes = below + (truths + is_zero).log2().floor()
-        sizes = torch.where(sizes.isinf(), sizes, sizes.maximum(below - _MAX_SHIFT))
-        own.scatter_reduce_(0, per_row(self._heads, truths), sizes, "amax", include_self=False)
-        self._scales = (below - own.index_select(0, self._heads)).clamp(max=_MAX_SHIFT).exp2()
-        return self._scales
+    def _rescale(self, parts: Tensor, truths: Tensor, exponents: Tensor) -> Tensor:
+        """Give each head the exponent of its greatest term, so that no long product underflows.
+
+        A head of 0 still has a slope. Its exponent is that of its sum without the factors of 0.
+        """
+        heads, below, own = self._heads, self._parts(exponents).sum(dim=0), exponents[self._nodes]
+        is_zero = best_by(heads, truths, len(own)) == 0
+        slopes = (parts + (parts == 0)).prod(dim=0)
+        logs = torch.where(is_zero[heads], slopes.log2(), truths.log2().floor())
+        sizes = below + torch.where(logs.isinf(), logs, logs.clamp(min=-MAX_SHIFT))
+        own.scatter_reduce_(0, per_row(heads, truths), sizes, "amax", include_self=False)
+        own += is_zero * sum_by(heads, (sizes - own[heads]).exp2(), len(own)).log2()
+        return (below - own[heads]).clamp(max=MAX_SHIFT).exp2()
 
     def _iterate(self, values: Tensor, own: Tensor) -> None:
         """Raise ``own`` from zero until it rests. A best proof is no longer than the stage."""

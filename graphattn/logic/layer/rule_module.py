@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from graphattn.errors import InputError, check_count
 from graphattn.logic.language.rule import disjunctions
 from graphattn.logic.layer.circuit import Circuit
-from graphattn.logic.layer.fixpoint import fixpoint
+from graphattn.logic.layer.fixpoint import MAX_SHIFT, fixpoint
 from graphattn.logic.probability import options
 from graphattn.logic.rules import Rules
 
@@ -71,10 +71,8 @@ class RuleModule(nn.Module):
         size, divisors = len(nodes), None
         if len(groups):
             distinct = np.union1d(given, groups)
-            nodes, divisors = (
-                np.append(nodes, distinct),
-                torch.from_numpy(size + distinct.searchsorted(given)),
-            )
+            nodes = np.append(nodes, distinct)
+            divisors = torch.from_numpy(size + distinct.searchsorted(given))
         self.register_buffer("_divisors", divisors, persistent=False)
         cone, num_leaves = cone_of(ground, nodes), wiring.grounder.num_leaves
         self._num_ground_rules = int(np.diff(ground.first_rule)[1:][cone.level[1:] >= 0].sum())
@@ -162,10 +160,8 @@ class RuleModule(nn.Module):
     def _roots(self, leaves: Tensor) -> Tensor:
         circuit, divisors, exponents = self.circuit, self._divisors, None
         if isinstance(circuit, Circuit):
-            semiring, columns = (
-                "noisy-or" if self.semiring == "exact" else self.semiring,
-                leaves.squeeze(1),
-            )
+            semiring = "noisy-or" if self.semiring == "exact" else self.semiring
+            columns = leaves.squeeze(1)
             if divisors is not None:
                 exponents = leaves.new_zeros(circuit.num_nodes, *columns.shape[1:])
             roots = fixpoint(columns, circuit, semiring, exponents).index_select(0, circuit.roots)
@@ -178,7 +174,8 @@ class RuleModule(nn.Module):
                 raise options.impossible_evidence()
             roots = roots[: len(divisors)] / roots[divisors]
             if exponents is not None:
-                roots = roots * (exponents[: len(divisors)] - exponents[divisors]).exp2()
+                shifts = exponents[: len(divisors)] - exponents[divisors]
+                roots = roots * shifts.clamp(max=MAX_SHIFT).exp2()
         return _clamped(roots) if self.semiring in options.PROBABILISTIC else roots
 
     def _checked(
