@@ -11,6 +11,7 @@ from graphattn.files.atomic import write_text
 from graphattn.files.source import open_source
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.graph import check_graph
+from graphattn.kg.schema import Schema
 from graphattn.kg.truths import check_min_truth
 from graphattn.kg.vocabulary import OWL, RDFS
 from graphattn.logic.language.parser import Parsed, parse_query, parse_rules
@@ -20,8 +21,9 @@ from graphattn.logic.language.syntax import RDF
 from graphattn.logic.ontology.translation import (
     concludes_equality,
     equality_rules,
+    named_classes,
     translate,
-    with_a_member_of_each_class,
+    with_members,
 )
 from graphattn.logic.values.builtins import BUILTINS
 from graphattn.render import Result, Table
@@ -152,12 +154,20 @@ class Rules(RuleSet):
         axioms = self._with(rule for rule in self if rule.axiom)
         if all(rule.head for rule in axioms):
             return {}
-        graph, classes = with_a_member_of_each_class(kg)
         found: dict[str, Violation] = {}
-        for violation in axioms.infer(graph, strict=False).violations:
-            members = {head for head, _, _ in violation.proof.given() if head in classes}
-            if len(members) == 1:  # Two may be unable to exist together, and yet each alone.
-                found.setdefault(classes[members.pop()], violation)
+        batches = [named_classes(schema := Schema(kg))]
+        while batches:
+            graph, classes = with_members(kg, schema, batch := batches.pop())
+            may_hide = False  # A violation has one proof, though several classes may lead to it.
+            for violation in axioms.infer(graph, strict=False).violations:
+                members = [*{head for head, _, _ in violation.proof.given() if head in classes}]
+                may_hide |= any(each not in violation.witnesses.values() for each in members)
+                may_hide |= len(members) > 1
+                if len(members) == 1:  # Two may be unable to exist together, and yet each alone.
+                    found.setdefault(classes[members[0]], violation)
+            rest = [name for name in batch if name not in found]
+            if may_hide:
+                batches += [rest] if rest != batch else [rest[::2], rest[1::2]]
         return dict(sorted(found.items()))
 
     def _bound(

@@ -208,3 +208,33 @@ def test_certain_inputs_do_not_overflow_under_much_evidence(weight):
         assert a.grad[0].isfinite()
         slopes[0] = a.grad[0].item()
     assert a.grad.flatten().tolist() == pytest.approx(slopes, rel=1e-3, abs=1e-6)
+
+
+def test_a_certain_start_of_a_long_markov_chain_has_its_gradient():
+    rules = r"""sun(0) :- a(0). rain(0) :- \+ a(0). day(T, S) :- between(1, 200, T), S is T - 1.
+        0.75::sun(T); 0.25::rain(T) :- day(T, S), sun(S).
+        0.5::sun(T); 0.5::rain(T) :- day(T, S), rain(S).
+        0.2::hum(T) :- day(T, _), sun(T). 0.1::hum(T) :- day(T, _), rain(T).
+        evidence(hum(T)) :- day(T, _). total(0) :- a(0)."""
+    step = torch.tensor([[0.75, 0.25], [0.5, 0.5]]).double() * torch.tensor([0.2, 0.1])
+    sun, rain = step.matrix_power(200).sum(dim=1).tolist()
+    a = torch.tensor([[0.0], [1.0]], requires_grad=True)
+    RuleFunction(rules, {"a": [0]}, {"total": [0]})(a=a)["total"].sum().backward()
+    assert a.grad.flatten().tolist() == pytest.approx([sun / rain, rain / sun], rel=1e-3)
+
+
+def test_a_softmax_that_rounds_past_one_can_be_conditioned():
+    rules = "evidence(a(0), false). total(X) :- a(X)."
+    a = torch.randn(200, 10, generator=torch.Generator().manual_seed(0)).softmax(-1)
+    function = RuleFunction(rules, {"a": range(10)}, {"total": range(1, 10)}, exclusive=["a"])
+    assert_close(function(a=a)["total"], a[:, 1:] / (1 - a[:, :1]))
+
+
+def test_top_k_weighs_dozens_of_observations_in_float32():
+    rules = r"""day(D) :- between(1, 30, D). evidence(click(D)) :- day(D). total(0) :- a(0).
+        0.01::click(D) :- day(D), \+ a(0). 0.0101::click(D) :- day(D), a(0)."""
+    a, ratio = torch.tensor([0.5], requires_grad=True), 1.01**30
+    total = RuleFunction(rules, {"a": [0]}, {"total": [0]}, semiring="top-k")(a=a)["total"]
+    total.backward()
+    assert_close(total, torch.tensor([ratio / (1 + ratio)]))
+    assert_close(a.grad, torch.tensor([4 * ratio / (1 + ratio) ** 2]))

@@ -249,6 +249,7 @@ def test_swrl_rules_run_with_proofs():
         swrl(["swrlb:add ?b ?a 1 2", "age ?x ?a"], ["later ?x ?b", "Aged ?x"]),
         swrl(["name ?x ?a", 'swrlb:stringConcat ?b "Dr" "." ?a'], ["title ?x ?b"]),
         swrl(["parent ?x ?a", "parent ?y ?a", "DifferentIndividualsAtom ?x ?y"], ["sibling ?x ?y"]),
+        swrl(["age ?x ?a", "swrlb:mod ?b ?a 1.5", "swrlb:integerDivide 4 ?a 1.5"], ["odd ?x ?b"]),
         swrl(["age ?x 7", "sibling ?x :ann"], []),
     ]
     kg = graph_of(SWRL + " ".join(rules))
@@ -261,6 +262,7 @@ def test_swrl_rules_run_with_proofs():
     assert [each["N"] for each in facts.query("later(_, N), Aged(bo)")] == [10, 73]
     assert facts.query("title(ann, T)")[0]["T"].text == "Dr.Ann"
     assert len(facts.query("sibling(X, Y)")) == 2
+    assert facts.query("odd(X, R)") == [{"X": str(EX.bo), "R": 1}]
     assert [each.witnesses for each in facts.violations] == [{"X": str(EX.bo)}]
 
 
@@ -291,6 +293,17 @@ def test_classes_that_can_have_no_member_are_found():
     assert list(found) == [str(EX.Coral), str(EX.Red), str(EX.Trap)]
     assert "Coral('some Red')" in str(found[str(EX.Red)])
     assert rules.infer(kg).violations == []
+
+
+def test_classes_that_break_an_axiom_in_one_individual_do_not_hide_each_other():
+    kg = graph_of(f"""{PREFIXES}
+        :Dry owl:disjointWith :Wet .
+        :Tuscan rdfs:subClassOf [ owl:onProperty :in ; owl:hasValue :it ] .
+        :Fig rdfs:subClassOf :Tuscan, [ owl:onProperty :in ; owl:allValuesFrom :Dry ] .
+        :Rice rdfs:subClassOf :Tuscan, [ owl:onProperty :in ; owl:allValuesFrom :Wet ] .
+        :Odd rdfs:subClassOf :Fig, :Rice . :Odder rdfs:subClassOf :Odd .
+    """)
+    assert list(Rules.from_ontology(kg).unsatisfiable(kg)) == [str(EX.Odd), str(EX.Odder)]
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,8 @@ def test_conjunctive_queries_equal_problog(seed):
         "0.5::h(C). c(a). c(b). none :- \\+ (c(X), h(X)). "
         "all(N) :- \\+ (between(1, N, X), \\+ h(X)). "
         "query(none). query(all(3)).",
+        "0.5::h(C). some(N) :- between(1, N, X), h(X). query(some(3)).",
+        "0.5::next(T, S) :- succ(T, S). a :- next(3, S), next(S, 5). query(a).",
         "0.1::unused(X). 0.5::a. query(a).",
         grid(3),
     ],
@@ -132,6 +134,23 @@ def test_conjunctive_queries_equal_problog(seed):
 def test_programs_as_people_write_them_equal_problog(text):
     assert probabilities(text) == pytest.approx(by_problog(text), abs=1e-9)
     assert Rules.parse(str(Rules.parse(text))) == Rules.parse(text)
+
+
+def test_a_built_in_waits_for_a_caller_unless_it_may_be_a_relation():
+    kg = KnowledgeGraph.from_triples([("film", "reels", 2)])
+    rules = Rules.parse("upto(N, X) :- between(1, N, X). reel(F, X) :- reels(F, N), upto(N, X).")
+    assert rules.query(kg, "reel(film, X)") == [{"X": 1}, {"X": 2}]
+    with pytest.raises(InputError, match="variable N is unsafe"):
+        rules[:1].infer(kg)
+    with pytest.raises(InputError, match="'year' is not a relation"):
+        Rules.parse("old(F) :- year(F, Y), Y < 1950.").infer(kg)
+
+
+def test_top_k_refuses_evidence_that_underflows():
+    rules = """0.5::a. 0.01::click(D) :- between(1, 160, D), a.
+        evidence(click(D)) :- between(1, 160, D). query(a)."""
+    with pytest.raises(InputError, match="too unlikely for 'top-k'"):
+        Rules.parse(rules).infer(semiring="top-k")
 
 
 def test_a_later_query_or_a_layer_can_be_the_caller():

@@ -58,9 +58,8 @@ class Callers:
         order, bound = self.ordered((*filter(None, [clause.guard]), *clause.body))
         missing = ((part, v) for part in clause.body for v in self._needs(part) if v not in bound)
         for part, variable in missing:
-            problem = f"variable {variable.name} is unsafe in `{clause.written}`"
-            cure = "That predicate needs a value for it: bind it first, as by between/3."
-            raise InputError(located(part.position, f"{problem} {cure}"))
+            problem = f"variable {variable.name} is unsafe: this call must give it a value."
+            raise InputError(located(part.position, f"{problem} Bind it first, as by between/3."))
         for place, part in enumerate(order):
             if isinstance(part, Subgoal):
                 call = self._compiler.hidden(part.arguments)

@@ -122,7 +122,8 @@ class Compiler:
         In an annotated disjunction, ``of_heads`` has the variables of all heads.
         """
         helpers: list[Clause] = []
-        written, given = rule, [] if rule.axiom else left_to_callers(rule)
+        written = rule
+        given = [] if rule.axiom else left_to_callers(rule, self._scope.with_sure_calls(rule.body))
         if rule.head and given:
             self.has_callers = True
             rule = replace(rule, head=_with_named_inputs(rule.head))

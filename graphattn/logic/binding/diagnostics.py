@@ -114,7 +114,7 @@ class Diagnostics:
             advice += f" A class is the tail of rdf:type, a or type; for others, write {atom}."
         if (name, arity) in BUILTINS:
             needed = " and ".join(str(place + 1) for place in BUILTINS[name, arity].modes[0])
-            advice += f" The built-in {name}/{arity} needs a value for argument {needed}."
+            advice += f" The built-in {name}/{arity} needs argument {needed} bound in this body."
         what = "a class" if arity == 1 else "a relation"
         return f"{shown!r} is not {what} of the graph or the head of a rule.{advice}"
 

@@ -135,7 +135,9 @@ class Program:
         demands = ({atom.signature for atom in c.atoms} for c in self.clauses if c.is_demand)
         is_called = self.rules._queries or any(map(guards.isdisjoint, demands))
         for clause in self.clauses if guards and not is_called else ():
-            check_safety(clause.written)
+            check_safety(
+                replace(clause.written, body=self.scope.with_sure_calls(clause.written.body))
+            )
 
     def _forbid_false_statements(self) -> None:
         """Each relation that has statements of probability 0 gets a constraint for just those."""

@@ -9,7 +9,7 @@ from graphattn.kg.names import Names, local_name
 from graphattn.kg.schema import Schema
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_NAMES, XSD
 from graphattn.logic.binding.terms import Terms
-from graphattn.logic.language.bodies import Body, Part, equalities, map_terms, substitute
+from graphattn.logic.language.bodies import Body, Part, equalities, map_atoms, map_terms, substitute
 from graphattn.logic.language.rule import Rule
 from graphattn.logic.language.safety import bound_by, is_ready
 from graphattn.logic.language.syntax import (
@@ -74,6 +74,11 @@ class Scope:
         parts = (substitute(part, same) for part in body)
         body = tuple(self.atom(part) if type(part) is Atom else part for part in parts)
         return head and self.atom(substitute(head, same)), body, same
+
+    def with_sure_calls(self, body: Body) -> Body:
+        """With the built-ins that cannot be meant as a class or relation that the graph lacks."""
+        most = 2 if len(self._kg.entities) else 0
+        return map_atoms(body, lambda atom: self._call(atom) if len(atom.terms) > most else atom)
 
     def _with_calls(self, body: Body, given: Sequence[Variable]) -> Body:
         """An atom whose built-in could never run is taken for a relation that the graph lacks."""

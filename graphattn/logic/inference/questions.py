@@ -33,11 +33,8 @@ class Answer(dict[str, Value]):
     ) -> None:
         super().__init__(_values(terms, truths.program))
         self._terms, self._truths, self._fact = terms, truths, fact
-        self.truth, self.approximate, self.interval = (
-            weighed.truth,
-            weighed.approximate,
-            weighed[1:],
-        )
+        self.truth, self.interval = weighed.truth, weighed[1:]
+        self.approximate = weighed.approximate
 
     @property
     def proofs(self) -> list[Proof]:

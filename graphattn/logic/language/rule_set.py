@@ -97,7 +97,7 @@ def _checked(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
     # An ontology's rules are safe as they are made, and what `rdf/3` means depends on the graph.
     written = [rule for rule in rules if not rule.axiom]
     for rule in written:
-        check_safety(rule, left_to_callers(rule))
+        check_safety(rule, left_to_callers(rule, rule.body))
     heads = [(r.head.signature, list(reads(r.body))) for r in written if r.head is not None]
     if any(why for _, read in heads for _, why in read):
         Dependencies(each for each in heads if each[0] != RDF).strata()

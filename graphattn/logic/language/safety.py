@@ -63,9 +63,9 @@ def bound_by(body: Body, given: Iterable[Variable] = ()) -> set[Variable]:
     return bound
 
 
-def left_to_callers(rule: Rule) -> list[Variable]:
+def left_to_callers(rule: Rule, body: Body) -> list[Variable]:
     """The variables of the head to which the body does not always give a value."""
-    bound = set.intersection(*map(bound_by, alternatives(rule.body)))
+    bound = set.intersection(*map(bound_by, alternatives(body)))
     return _missing(rule.head.terms if rule.head else (), bound)
 
 

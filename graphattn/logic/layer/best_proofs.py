@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from graphattn.errors import InputError
+from graphattn.logic.layer.semirings import widest
 from graphattn.logic.probability.cone import Cone
 from graphattn.logic.probability.ground_program import NO, Ground
 from graphattn.logic.probability.top_k import top_k
@@ -24,6 +25,7 @@ class BestProofs(nn.Module):
 
     def forward(self, leaves: Tensor, max_rounds: int) -> Tensor:
         """``[leaves, batch]`` to ``[roots, batch]``."""
+        leaves = leaves.to(widest(leaves))  # In float32, twenty observations can underflow.
         ground, batch = self._ground, leaves.size(1)
         steps = _LEAST_STEPS + _STEPS_PER_RULE * len(ground.outcome)
         values, exact = np.zeros((2, len(self._roots), batch))

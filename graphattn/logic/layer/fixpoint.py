@@ -18,6 +18,7 @@ from graphattn.logic.layer.semirings import (
     best_by,
     per_row,
     sum_by,
+    widest,
 )
 
 MAX_SHIFT = 100  # A power of 2 that float32 holds, with room for the factors of a gradient.
@@ -53,8 +54,7 @@ class _Fixpoint(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
         (values,) = ctx.saved_tensors
         # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
-        wide = torch.float32 if grad.device.type == "mps" else torch.float64
-        grads = grad.to(wide, copy=True, memory_format=torch.contiguous_format)
+        grads = grad.to(widest(grad), copy=True, memory_format=torch.contiguous_format)
         for step in reversed(ctx.steps):
             step.backward(values, grads)
         return grads[: ctx.num_leaves].to(values.dtype), None, None, None
@@ -95,13 +95,14 @@ class _Step:
     def _rescale(self, parts: Tensor, truths: Tensor, exponents: Tensor) -> Tensor:
         """Give each head the exponent of its greatest term, so that no long product underflows.
 
-        A head of 0 still has a slope. Its exponent is that of its sum without the factors of 0.
+        A head of 0 still has a slope by its factors of 0, and takes the exponent of that.
         """
         heads, below, own = self._heads, self._parts(exponents).sum(dim=0), exponents[self._nodes]
-        is_zero = best_by(heads, truths, len(own)) == 0
-        slopes = (parts + (parts == 0)).prod(dim=0)
-        logs = torch.where(is_zero[heads], slopes.log2(), truths.log2().floor())
-        sizes = below + torch.where(logs.isinf(), logs, logs.clamp(min=-MAX_SHIFT))
+        is_zero = best_by(heads, truths.abs(), len(own)) == 0  # Rounding can make a truth negative.
+        slopes = (self._semiring.conjoin_slopes(parts, truths) * (parts == 0)).sum(dim=0)
+        logs = torch.where(is_zero[heads], slopes.abs().log2(), truths.abs().log2().floor())
+        is_left_out = (truths == 0) & ~is_zero[heads]
+        sizes = (below + logs.clamp(min=-MAX_SHIFT)).masked_fill(is_left_out, -torch.inf)
         own.scatter_reduce_(0, per_row(heads, truths), sizes, "amax", include_self=False)
         own += is_zero * sum_by(heads, (sizes - own[heads]).exp2(), len(own)).log2()
         return (below - own[heads]).clamp(max=MAX_SHIFT).exp2()

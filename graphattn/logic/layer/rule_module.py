@@ -170,8 +170,8 @@ class RuleModule(nn.Module):
         else:
             roots = circuit(leaves, self.max_rounds)
         if divisors is not None:
-            if (roots[len(divisors) :] <= 0).any():
-                raise options.impossible_evidence()
+            if (roots[len(divisors) :] < torch.finfo(roots.dtype).tiny).any():
+                raise options.impossible_evidence(self.semiring)
             roots = roots[: len(divisors)] / roots[divisors]
             if exponents is not None:
                 shifts = exponents[: len(divisors)] - exponents[divisors]

@@ -11,6 +11,11 @@ import torch
 from torch import Tensor
 
 
+def widest(like: Tensor) -> torch.dtype:
+    """The most precise type that this tensor's device has."""
+    return torch.float32 if like.device.type == "mps" else torch.float64
+
+
 def per_row(vector: Tensor, like: Tensor) -> Tensor:
     """``[n]`` spread over the batch dimension of ``like``, if it has one."""
     return vector if like.dim() == 1 else vector[:, None].expand(-1, like.size(1))

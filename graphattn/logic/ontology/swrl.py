@@ -21,13 +21,14 @@ _SWRL = "http://www.w3.org/2003/11/swrl"
 _ORDERS = {"equal": "=:=", "notEqual": "=\\=", "lessThan": "<", "lessThanOrEqual": "=<"}
 _ORDERS |= {"greaterThan": ">", "greaterThanOrEqual": ">="}
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "pow": "**"}
-_DIVISIONS = {"divide": "/", "integerDivide": "//", "mod": "rem"}
+_DIVISIONS = {"divide": "B / C", "integerDivide": "truncate(B / C)"}
+_DIVISIONS |= {"mod": "B - C * truncate(B / C)"}
 _CHAINED = ("add", "multiply", "stringConcat")  # They take any number of arguments.
 # What each built-in and each kind of atom means, for the arguments A, B and C.
 _MEANINGS = {
     **{name: f"A {sign} B" for name, sign in _ORDERS.items()},
     **{name: f"number(B), number(C), A is B {sign} C" for name, sign in _OPERATORS.items()},
-    **{name: f"number(B), number(C), C =\\= 0, A is B {s} C" for name, s in _DIVISIONS.items()},
+    **{name: f"number(B), number(C), C =\\= 0, A is {s}" for name, s in _DIVISIONS.items()},
     **{f: f"number(B), A is {f}(B)" for f in ("abs", "ceiling", "floor", "sin", "cos", "tan")},
     "round": "number(B), A is floor(B + 0.5)",
     "unaryMinus": "number(B), A is -B",
@@ -90,11 +91,8 @@ class _Reader:
         for name in self._all(node, "classPredicate") + self._all(node, "propertyPredicate"):
             return [Atom(str(name), tuple(terms))]
         for kind in (kind for kind in _IN_A_HEAD if self._is(node, kind) and len(terms) == 2):
-            return (
-                [Atom(self._spelled(_IN_A_HEAD[kind]), tuple(terms))]
-                if is_head
-                else self._meaning(kind, terms)
-            )
+            stated = Atom(self._spelled(_IN_A_HEAD[kind]), tuple(terms))
+            return [stated] if is_head else self._meaning(kind, terms)
         for datatype in DATATYPES.intersection(() if is_head else self._all(node, "dataRange")):
             return [Atom("rdf_in_datatype", (*terms, datatype))]
         for name in () if is_head else map(str, self._all(node, "builtin")):
@@ -117,11 +115,8 @@ class _Reader:
         return tuple(replace(substitute(part, values), position=None) for part in body)
 
     def _respelled(self, atom: Atom) -> Atom:
-        return (
-            replace(atom, predicate=self._spelled(atom.predicate))
-            if ":" in atom.predicate
-            else atom
-        )
+        is_owl = ":" in atom.predicate
+        return replace(atom, predicate=self._spelled(atom.predicate)) if is_owl else atom
 
     def _term(self, value: Any) -> Any:
         return self._variable(value, local_name(value)) if self._is(value, "Variable") else value
@@ -145,8 +140,6 @@ class _Reader:
 
     def _all(self, node: Any, word: str, only: str | None = None) -> list[Any]:
         found = [each for each in self._said.get((node, word), ()) if only in (None, each[2])]
-        for head, relation, tail in filter(self._kg.weak.__contains__, found):
-            self._weak[Atom(relation, (head, tail))] = self._kg.weak[
-                head, relation, tail
-            ].probability
+        for row in filter(self._kg.weak.__contains__, found):
+            self._weak[Atom(row[1], row[::2])] = self._kg.weak[row].probability
         return [tail for _, _, tail in found]

@@ -52,15 +52,21 @@ def equality_rules(same_as: str) -> list[Rule]:
     return list(general.spelled(general.EQUALITY, names.__getitem__))
 
 
-def with_a_member_of_each_class(kg: KnowledgeGraph) -> tuple[KnowledgeGraph, dict[str, str]]:
-    """The graph's axioms with a new entity in each named class, and the class of each of those."""
-    schema, classes = Schema(kg), dict[str, str]()
-    for name in sorted(schema.classes | schema.nested_classes):
-        if not (is_blank(name) or schema_word(name)):
-            member = f"some {local_name(name)}"
-            while member in classes or kg.entities.exact(member) is not None:
-                member += "'"
-            classes[member] = name
+def named_classes(schema: Schema) -> list[str]:
+    classes = sorted(schema.classes | schema.nested_classes)
+    return [name for name in classes if not (is_blank(name) or schema_word(name))]
+
+
+def with_members(
+    kg: KnowledgeGraph, schema: Schema, names: list[str]
+) -> tuple[KnowledgeGraph, dict[str, str]]:
+    """The graph's axioms with a new entity in each of these classes, and each one's class."""
+    classes: dict[str, str] = {}
+    for name in names:
+        member = f"some {local_name(name)}"
+        while member in classes or kg.entities.exact(member) is not None:
+            member += "'"
+        classes[member] = name
     relations = list(dict.fromkeys([*kg.relations, schema.type_name]))
     kinds = enumerate(map(kg.entities.index, classes.values()), len(kg.entities))
     rows = [(member, relations.index(schema.type_name), kind) for member, kind in kinds]

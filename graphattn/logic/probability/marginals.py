@@ -46,7 +46,7 @@ def marginals(
     compiled = compile_roots(larger, cone, nodes, budget, first, ground.num_nodes)
     values, exponents, shares = evaluate(larger, cone, nodes, compiled, probabilities)
     if (values[len(roots) :] == 0).any():
-        raise impossible_evidence()
+        raise impossible_evidence(semiring)
     (above, below, _), (high, low, _) = np.split(values, bounds), np.split(exponents, bounds)
     found = np.tile(_rounded(np.ldexp(above / below, high - low)), (3, 1))
 
@@ -72,15 +72,13 @@ def _lower_bounds(program: Conditioned, probabilities: np.ndarray, k: int) -> np
     """A lower bound that is divided by an upper bound of the evidence is still a lower bound."""
     (ground, joint, given, groups), size = program, len(program.joint)
     divisors = np.append(given, groups)
-    cone, goals = (
-        cone_of(ground, np.append(joint, divisors)),
-        np.hstack([joint, divisors, ~divisors]),
-    )
+    cone = cone_of(ground, np.append(joint, divisors))
+    goals = np.hstack([joint, divisors, ~divisors])
     values, exact, _ = top_k(ground, cone, goals, probabilities, k, _TOP_K_STEPS, _TOP_K_ROUNDS)
     above, below, refuted = np.split(np.nan_to_num(values), [size, size + len(divisors)])
     below = np.where(exact[size : size + len(divisors)], below, 1 - refuted)
-    if (below <= 0).any():
-        raise impossible_evidence()
+    if (below < np.finfo(float).tiny).any():
+        raise impossible_evidence("top-k")
     values = _rounded(above / below[:size])
     return np.stack([values, values, np.where(exact[:size] & exact[size : 2 * size], values, 1)])
 

@@ -31,7 +31,8 @@ def no_cycles() -> InputError:
     )
 
 
-def impossible_evidence() -> InputError:
+def impossible_evidence(semiring: str) -> InputError:
     return InputError(
         "the evidence has probability 0: it contradicts itself or the rules. Drop some of it."
+        + " Or it is too unlikely for 'top-k': use semiring='exact'." * (semiring == "top-k")
     )
