@@ -87,8 +87,7 @@ def _run(args: Namespace) -> Result:
         return _sparql(rules, kg, args, max_size)
     is_question = args.query is not None and args.output is None and not rules._queries
     outcome = (_ask if is_question else _derive)(rules, kg, args, max_size)
-    parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
-    parts += [_unsatisfiable(rules.unsatisfiable(kg)), _probabilities(outcome)]
+    parts = _report(rules, kg, outcome, args.output)
     if args.query is not None:
         parts.append(_answers(outcome.answers, args.why))
     terms = dict.fromkeys(_terms_shown(outcome, args.why))
@@ -104,11 +103,8 @@ class _Outcome(NamedTuple):
 
 
 def _derive(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _Outcome:
-    if (
-        not (rules or rules._directives or args.min_truth)
-        and args.query is None
-        and not args.only_derived
-    ):
+    has_work = rules or rules._directives or args.min_truth or args.only_derived
+    if not has_work and args.query is None:
         outcome = _Outcome(0, [], [], kg)
     else:
         facts = rules.infer(
@@ -163,9 +159,13 @@ def _sparql(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) ->
     lines = [", ".join(f"{name} = {shown(v)}" for name, v in row.items()) or "yes" for row in rows]
     data = {"answers": [{"values": _plain(row), "truth": 1.0} for row in rows]}
     names = dict.fromkeys(v for row in rows for v in row.values() if isinstance(v, str))
-    parts = [_counts(rules, kg, outcome, args.output), _left_out(rules), _violations(outcome)]
-    parts += [_probabilities(outcome), Result("\n".join(lines) or "no", data)]
+    parts = [*_report(rules, kg, outcome, args.output), Result("\n".join(lines) or "no", data)]
     return Result([*parts, legend(labelled(kg, kg.entities, name) for name in names)])
+
+
+def _report(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, out: str | None) -> list[Result]:
+    parts = [_counts(rules, kg, outcome, out), _left_out(rules), _violations(outcome)]
+    return [*parts, _unsatisfiable(rules.unsatisfiable(kg)), _probabilities(outcome)]
 
 
 def _counts(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, output: str | None) -> Result:

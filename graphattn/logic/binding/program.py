@@ -160,7 +160,7 @@ class Program:
             for number in np.unique(kg.attribute_array[kg.attribute_truth_array < 1, 1]).tolist():
                 self.number((kg.properties[number], 2))
         # An ontology's rules may be applied to a graph that lacks their axioms.
-        for atom, probability in {p: 0 for rule in self.rules for p in rule.axiom.premises}:
+        for atom, probability in dict.fromkeys(p for r in self.rules for p in r.axiom.premises):
             number, terms = self.pattern(self.scope.atom(atom))
             if self.store.find(number, np.array([terms])) == END:
                 self._give(number, np.array([terms]), np.array([END]), truth_column([probability]))

@@ -141,9 +141,8 @@ class Truths:
         if self._grounder is None or not (weak := values[0] < 1).any():
             return values
         forgotten = {ANY, *variables_of(*atoms)} - {*clauses[-1].head.terms}
-        if len(clauses) == len(atoms) == 1 and not (
-            atoms[0].negated or forgotten & {*atoms[0].terms}
-        ):
+        is_one_atom = len(clauses) == len(atoms) == 1 and not atoms[0].negated
+        if is_one_atom and forgotten.isdisjoint(atoms[0].terms):
             # Each answer is one fact, which has been weighed already.
             return self.of(np.array([store.premises(fact)[0] for fact in facts.tolist()]))
         grounder = self._grounder.copy()
