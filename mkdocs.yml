@@ -18,6 +18,7 @@ nav:
       - Probabilities: probabilities.md
       - Predicting missing facts: reasoning.md
       - Questions of several hops: questions.md
+      - Finding mistakes: audit.md
       - Training a link predictor: training.md
       - Concepts and classification: symbolic.md
   - Tools:

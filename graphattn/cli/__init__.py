@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from graphattn import __version__
 from graphattn.cli.ask import ASK
+from graphattn.cli.audit import AUDIT
 from graphattn.cli.classify import CLASSIFY
 from graphattn.cli.command import Command
 from graphattn.cli.complete import COMPLETE, SCORE
@@ -38,6 +39,7 @@ _COMMANDS: tuple[Command, ...] = (
     COMPLETE,
     SCORE,
     ASK,
+    AUDIT,
 )
 
 

@@ -65,8 +65,8 @@ class KnowledgeGraph:
         weak: the ``probability`` of each weak statement, by its names.
         false_triples, false_attributes: the statements of probability 0, as ids. They are known
             to be false, and are never among ``triples`` or ``attributes``.
-        confirmed_triples: those of ``triples`` that a review accepts. A review is a table with
-            the probability 1 or 0 in each row.
+        confirmed_triples, confirmed_attributes: those that a review accepts. A review is a table
+            with the probability 1 or 0 in each row.
 
     Rows are distinct and sorted; clone the tensors before editing them. Loading sorts the names
     too, so that ids do not depend on the order of the source.
@@ -95,6 +95,7 @@ class KnowledgeGraph:
         false_triples: ArrayLike = (),
         false_attributes: ArrayLike = (),
         confirmed_triples: ArrayLike = (),
+        confirmed_attributes: ArrayLike = (),
         name_properties: Iterable[str] = (),
     ) -> None:
         entities = _distinct(entities, "entities")
@@ -121,9 +122,8 @@ class KnowledgeGraph:
         self._attributes, of_attributes, self.false_attributes = _settled(
             values, given[1], false_attributes, value_sizes
         )
-        confirmed = id_rows.as_rows(confirmed_triples, link_sizes, "confirmed_triples")
-        confirmed = id_rows.sorted_unique(confirmed, link_sizes)
-        self.confirmed_triples = confirmed[id_rows.find(confirmed, self._triples) >= 0]
+        self.confirmed_triples = _confirmed(confirmed_triples, self._triples, link_sizes)
+        self.confirmed_attributes = _confirmed(confirmed_attributes, self._attributes, value_sizes)
         links, values = self._triples, self._attributes
         if of_triples is not None and of_attributes is not None:
             links = links[of_triples["probability"] >= MIN_TRUTH]
@@ -332,6 +332,7 @@ class KnowledgeGraph:
             false_triples=self.false_triples,
             false_attributes=self.false_attributes,
             confirmed_triples=self.confirmed_triples,
+            confirmed_attributes=self.confirmed_attributes,
             name_properties=self.name_properties,
         )
 
@@ -520,6 +521,12 @@ def _settled(
         kept = id_rows.find(rows, false) < 0
         rows, truths = rows[kept], None if truths is None else truths[kept]
     return rows, truths, false
+
+
+def _confirmed(given: ArrayLike, rows: np.ndarray, sizes: id_rows.Sizes) -> np.ndarray:
+    """Those of the given statements that are among ``rows``."""
+    confirmed = id_rows.sorted_unique(id_rows.as_rows(given, sizes, "confirmed statements"), sizes)
+    return confirmed[id_rows.find(confirmed, rows) >= 0]
 
 
 def _spelled(

@@ -37,6 +37,7 @@ class Statements:
     graphs: dict[str, list[Statement]] = field(default_factory=dict)
     truths: np.ndarray | None = None
     confirmed_triples: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    confirmed_attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
 
     @property
     def predicates(self) -> list[str]:
@@ -167,7 +168,10 @@ def merge(parts: Sequence[Statements]) -> Statements:
     confirmed = _renumber(
         [p.confirmed_triples for p in parts], entity_ids, relation_ids, entity_ids
     )
-    return Statements(*ids, prefixes, graphs, _truths(parts), confirmed)
+    values = _renumber(
+        [p.confirmed_attributes for p in parts], entity_ids, property_ids, literal_ids
+    )
+    return Statements(*ids, prefixes, graphs, _truths(parts), confirmed, values)
 
 
 def _truths(parts: Sequence[Statements]) -> np.ndarray | None:

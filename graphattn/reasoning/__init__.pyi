@@ -1,3 +1,4 @@
+from .audit.findings import Finding as Finding
 from .evaluation import evaluate as evaluate
 from .explanation.result import Explanation as Explanation
 from .predictor import LinkPredictor as LinkPredictor

@@ -19,10 +19,13 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.kg.read.load import triple_rows
 from graphattn.kg.read.options import Columns
+from graphattn.kg.statements import Statement
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import listing, machine
+from graphattn.reasoning.audit.duplicates import Likeness
+from graphattn.reasoning.audit.findings import Finding, audit
 from graphattn.reasoning.calibration import fitting
 from graphattn.reasoning.calibration.calibrator import Calibrator
 from graphattn.reasoning.calibration.estimator import Estimator
@@ -260,6 +263,28 @@ class LinkPredictor:
         (probability,) = Estimator(reasoner, calibrator).estimate(query[None]).tolist()
         return tested(explain(reasoner, view.miner, query, top, probability), reasoner, query)
 
+    def audit(self, top: int = 100, *, shapes: Data | None = None) -> list[Finding]:
+        """The graph's likeliest mistakes, worst first, each with a reason. A clean graph has few.
+
+        SHACL shapes in the graph count, and so do ``shapes``, a file or a graph. They need pySHACL.
+        """
+        return [finding for finding, _ in self._audited(top, shapes)]
+
+    def similar(self, entity: str, *, top: int = 10) -> list[tuple[str, float]]:
+        """The entities whose statements and name are most like this one's, each with a similarity
+        from 0 to 1. Those with nothing in common are left out."""
+        check_count("top", top)
+        names = self.graph.entities
+        return [(names[n], value) for n, value in self._likeness.nearest(names.index(entity), top)]
+
+    def _audited(self, top: int, shapes: Data | None) -> list[tuple[Finding, Statement]]:
+        """Embeddings have seen the statements that are to be judged, so they take no part."""
+        check_count("top", top)
+        given = None if shapes is None else given_graph(shapes)
+        reasoner = Reasoner(replace(self._reasoner.model, embeddings=None), self._view)
+        with self._progress("auditing") as progress:
+            return audit(reasoner, self._likeness, top, given, progress)
+
     def _reasons(self, suggestion: Suggestion) -> Explanation:
         """From the side that its probability comes from, and without the costly test."""
         (query,) = self._view.habits.as_asked(np.array([self._ids(suggestion[:3])]))
@@ -314,6 +339,10 @@ class LinkPredictor:
     @cached_property
     def _view(self) -> View:
         return View.of(self._entailment, self._model.relations, self._model.min_truth)
+
+    @cached_property
+    def _likeness(self) -> Likeness:
+        return Likeness(self._view)
 
     @cached_property
     def _reasoner(self) -> Reasoner:

@@ -27,6 +27,7 @@ def encoded(kg: KnowledgeGraph) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         "graph.false_triples": kg.false_triples,
         "graph.false_attributes": kg.false_attributes,
         "graph.confirmed_triples": kg.confirmed_triples,
+        "graph.confirmed_attributes": kg.confirmed_attributes,
     }
     return names, arrays
 
@@ -48,4 +49,5 @@ def decoded(names: dict[str, Any], arrays: dict[str, np.ndarray]) -> KnowledgeGr
         false_triples=arrays.get("graph.false_triples", ()),
         false_attributes=arrays.get("graph.false_attributes", ()),
         confirmed_triples=arrays.get("graph.confirmed_triples", ()),
+        confirmed_attributes=arrays.get("graph.confirmed_attributes", ()),
     )

@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graphattn.files.table import table_text
+from graphattn.kg.iris import is_blank
+from graphattn.kg.read.headings import LITERAL_COLUMNS
+from graphattn.kg.statements import Statement
+from graphattn.kg.write.tables import tail_cells
 
 script = (Path(__file__).with_name("templates") / "review.js").read_text(encoding="utf-8")
 # The page's policy lets this script run, and no other.
@@ -19,6 +23,15 @@ def _line(*cells: str) -> str:
 
 
 header = _line("head", "relation", "tail", "probability")
+header_with_values = _line("head", "relation", "tail", *LITERAL_COLUMNS, "probability")
+
+
+def with_value(statement: Statement) -> list[str]:
+    """Its cells under ``header_with_values``. A table cannot name a blank node, or a missing
+    value, so such a statement has none."""
+    if not statement[2] or any(isinstance(term, str) and is_blank(term) for term in statement):
+        return []
+    return [*statement[:2], *tail_cells(statement[2])]
 
 
 def line(triple: Sequence[str], probability: int) -> str:

@@ -26,6 +26,7 @@ COMMANDS = [
     "complete village.tsv --top 2 --why",
     "score village.tsv claims.tsv",
     "ask village.tsv --query parent(X,_P),grandparent(X,cy) --top 2 --why",
+    "audit village.tsv --rules never_parent.pl",
     "classify family.ttl --labels labels.csv --test test.csv --all --explain cy",
 ]
 FILES = {
@@ -33,6 +34,7 @@ FILES = {
     "claims.tsv": "ann\tparent\tbo\nann\tparent\tnobody\n",
     "test.csv": "cy,middle\n",
     "weak.csv": "head,relation,tail,probability,approximate\nann,likes,bo,0.5,true\n",
+    "never_parent.pl": ":- parent(ann, _).",
     "never.pl": ":- likes(_, _).",
     "rules.pl": ":- parent(X, Y), parent(Y, Z), parent(Z, X).",
     "village.tsv": "ann\tparent\tbo\nbo\tparent\tcy\n"

@@ -43,7 +43,7 @@ def statement_of(triple: tuple[object, object, object]) -> Statement:
 
 def to_rdflib(graph: Statements) -> rdflib.Graph:
     out = rdflib.Graph(bind_namespaces="none")
-    term = cache(_term)
+    term = cache(rdflib_term)
     with silenced():
         for prefix, namespace in graph.prefixes.items():
             out.bind(prefix, namespace)
@@ -75,7 +75,7 @@ def silenced() -> Iterator[None]:
         logger.removeFilter(drop)
 
 
-def _term(term: str | Literal) -> rdflib.term.Identifier:
+def rdflib_term(term: str | Literal) -> rdflib.term.Identifier:
     if isinstance(term, str):
         return rdflib.BNode() if is_blank(term) else rdflib.URIRef(term)
     text, datatype, language = term

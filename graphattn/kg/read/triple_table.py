@@ -81,7 +81,9 @@ def triples_of(table: Table, options: Options) -> Statements:
     _warn_of_skipped(table, skipped)
     found = collector.finish()
     if is_review:  # The graph takes the rejected ones out.
-        found = replace(found, confirmed_triples=found.triples)
+        found = replace(
+            found, confirmed_triples=found.triples, confirmed_attributes=found.attributes
+        )
     if not chosen:
         check_reading(layout, found)
     return as_names(unbracketed(found)) if is_sparql else unbracketed(found)

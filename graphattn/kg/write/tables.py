@@ -12,6 +12,7 @@ from typing import Any
 from graphattn.errors import InputError
 from graphattn.files.table import Table, table_text
 from graphattn.kg.labels import NAMING
+from graphattn.kg.literals import Literal
 from graphattn.kg.read.headings import LITERAL_COLUMNS, ROLES
 from graphattn.kg.read.options import Options
 from graphattn.kg.read.triple_table import BRACKETED, PLAIN_TEXT, triples_of
@@ -56,13 +57,17 @@ def rows_of(graph: Statements) -> tuple[list[str], list[list[Any]]]:
 
     def cells(row: Statement, truth: Truth) -> list[Any]:
         head, relation, tail = row
-        if isinstance(tail, str):
-            ends = [tail, *["", ""] * has_tags]
-        else:
-            ends = [tail.text, tail.datatype or PLAIN_TEXT * (not tail.language), tail.language]
+        ends = tail_cells(tail) if has_tags else [tail]
         return [head, relation, *ends, *(getattr(truth, name) for name in weighing)]
 
     return header + weighing, list(starmap(cells, graph.with_truths()))
+
+
+def tail_cells(tail: str | Literal) -> list[str]:
+    """The tail, its datatype and its language."""
+    if isinstance(tail, str):
+        return [tail, "", ""]
+    return [tail.text, tail.datatype or PLAIN_TEXT * (not tail.language), tail.language]
 
 
 def _reads_back(rows: str, count: int) -> bool:

@@ -58,6 +58,7 @@ def grown(kg: KnowledgeGraph, triples: Any, derived: Names) -> KnowledgeGraph:
         false_attributes=values("false_attributes"),
         name_properties=dict.fromkeys([*kg.name_properties, *more.name_properties]),
         confirmed_triples=links("confirmed_triples"),
+        confirmed_attributes=values("confirmed_attributes"),
     )
 
 

@@ -77,7 +77,7 @@ class Habits:
         if one of those hardly ever goes with it, as being a class does with having a parent.
         """
         known = self._graph.answering(queries)[1]
-        having, more = (self._with_at_least(queries[:, 1], known + n) for n in (0, 1))
+        having, more = (self.with_at_least(queries[:, 1], known + n) for n in (0, 1))
         fit, misfit = self._fit(queries)
         return {
             "answers": np.log1p(known),
@@ -110,10 +110,10 @@ class Habits:
     def is_single(self) -> np.ndarray:
         """``[2R]``: whether nearly all entities that have a relation have one answer under it."""
         relations = np.arange(2 * self._graph.num_relations)
-        several = self._with_at_least(relations, np.full(len(relations), 2))
+        several = self.with_at_least(relations, np.full(len(relations), 2))
         return several < _RARE * self._statistics.num_heads
 
-    def _with_at_least(self, relation: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    def with_at_least(self, relation: np.ndarray, answers: np.ndarray) -> np.ndarray:
         first = np.searchsorted(self._sizes, relation * self._width + answers)
         return np.searchsorted(self._sizes, (relation + 1) * self._width) - first
 

@@ -134,6 +134,10 @@ class Entailment:
         kept = np.isin(triples[:, 1], same) & (triples[:, ::2] < len(kg.entities)).all(1)
         return triples[kept & (facts.triple_truth_array == 1)]
 
+    def broken(self) -> list[Violation]:
+        """What the graph breaks as it is. Two names that an axiom would make one count too."""
+        return list(self._inferred(self._checks, self.kg).violations) if self._checks else []
+
     def warn_if_broken(self) -> None:
         violations = self.facts.violations if isinstance(self.facts, Facts) else []
         if broken := [each for each in violations if each.truth == 1]:

@@ -1,0 +1,1 @@
+"""What is wrong in a graph: violations, unlikely statements, duplicates and outliers."""
