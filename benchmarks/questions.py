@@ -116,7 +116,8 @@ def main():
     add = parser.add_argument
     add("task", choices=("ranking", "calibration"))
     add("graphs", nargs="+")
-    add("--suggestions", type=int, nargs="*", default=[100, 20_000], help="the baseline's --top")
+    add("--suggestions", type=int, nargs="*", default=[100, 2000], help="the baseline's --top")
+    add("--baseline-only", action="store_true")
     add("--count", type=int, default=30, help="questions of each shape, for calibration")
     add("--seeds", type=int, nargs="+", default=[2, 3])
     add("--any-question", action="store_true", help="also those without a hard answer")
@@ -125,7 +126,8 @@ def main():
     for name in args.graphs:
         for model, questions in globals()[args.task](name, args):
             entities = len(model.graph.entities)
-            report(f"{name}, ask", by_asking(model), questions, entities)
+            if not args.baseline_only:
+                report(f"{name}, ask", by_asking(model), questions, entities)
             for count in args.suggestions if args.task == "ranking" else ():
                 started, answers = time.process_time(), by_completing(model, count)
                 title = f"{name}, {count:,} suggestions in {time.process_time() - started:.0f} s"
