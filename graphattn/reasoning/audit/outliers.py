@@ -14,8 +14,9 @@ _WRONG = 0.003  # Half of the gaps that chance leaves this rarely are taken to b
 
 def outliers(kg: KnowledgeGraph) -> Iterator[tuple[Statement, float, str]]:
     """Each with the probability of a mistake, and the reason."""
-    # A plain table has no literals. There, a number is a tail that is the head of nothing.
-    leaves = kg.triple_array[~np.isin(kg.triple_array[:, 2], kg.triple_array[:, 0])]
+    # A plain table has no literals. Its numbers are under relations whose tails are never heads.
+    heads, relations, tails = kg.triple_array.T
+    leaves = kg.triple_array[~np.isin(relations, relations[np.isin(tails, heads)])]
     for rows, predicates, objects in (
         (kg.attribute_array, kg.properties, kg.literals),
         (leaves, kg.relations, kg.entities),

@@ -43,7 +43,7 @@ def grown(kg: KnowledgeGraph, triples: Any, derived: Names) -> KnowledgeGraph:
     )
     rejected = false[len(kg.false_triples) :]
     _warn_of_unknown(kg.entities, {entities[i] for i in rejected[:, ::2].ravel()})
-    _warn_of_unknown(derived, {relations[i] for i in rejected[:, 1]})
+    _warn_of_unknown(derived, {relations[i] for i in rejected[:, 1]} - {"owl:sameAs"})
     return KnowledgeGraph(
         entities,
         relations,
