@@ -142,7 +142,7 @@ def clean(args):
 
 
 def growth(args):
-    """Ten copies of CoDEx-S that share their tails, which makes hubs ten times as large."""
+    """Ten copies of CoDEx-S, which share the tails of the entities that are never a tail."""
     triples, _ = with_errors("codex-s", "swapped", 0)
     tails, rows = {tail for _, _, tail in triples}, []
     for copies in (1, 10):
