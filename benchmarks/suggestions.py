@@ -65,7 +65,7 @@ def stability(args):
         near |= set(kg.triple_array[np.isin(kg.triple_array[:, ::2], [*near]).any(1), ::2].ravel())
         for seed in args.seeds:
             rng, size = np.random.default_rng(seed), len(kg.entities)
-            relation = kg.relations.index("borders" if name == "countries" else "parent")
+            relation = kg.relations.index("borders" if name == "countries" else "parentOf")
             ends = np.setdiff1d(kg.triple_array[kg.triple_array[:, 1] == relation, 0], [*near])
             for head, tail in [(size, size + 1), *[rng.permutation(ends)[:2]] * (len(ends) > 1)]:
                 triples = [*kg.triple_array, (head, relation, tail)]
