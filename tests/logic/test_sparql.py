@@ -6,7 +6,7 @@ import pytest
 from graphattn import InputError, KnowledgeGraph, Rules
 from graphattn.kg import Literal
 from graphattn.logic.inference.ways import Projection
-from graphattn.logic.sparql.running import run_query
+from graphattn.logic.sparql.running import check_query, run_query
 from graphattn.logic.sparql.select import translate
 from graphattn.logic.sparql.text import is_sparql, prefixes_of
 from graphattn.logic.values.reading import python_value
@@ -39,6 +39,8 @@ def random_select(rng):
                 f"?n {rng.choice(['<', '<=', '>', '>=', '=', '!='])} 2",
                 "?n * 2 - 1 = 5",
                 "-?n < -1",
+                "6 / ?n > +2",
+                "?s + 1 > 0",
                 "?x != ?y",
                 "?y IN (:e0, :e1)",
                 "?n NOT IN (1, 3)",
@@ -151,6 +153,9 @@ def test_named_graphs_and_blank_nodes(tmp_path):
         "ASK { FILTER NOT EXISTS { # it's\nSERVICE <URL> { ?s ?p ?o } } }",
         "PREFIX : <URL> SELECT * { SERVICE:x { ?s ?p ?o } }",
         "SELECT * { \\u0053ERVICE <URL> { ?s ?p ?o } }",
+        "PREFIX trueSERVICqx: <urn:a> PREFIX x: <URL> ASK { ?s ?p trueSERVICEx:a {} }",
+        "PREFIX trueSERVIC\u4e00x: <urn:a> PREFIX x: <URL> ASK { ?s ?p trueSERVICEx:a {} }",
+        "PREFIX trueSERVICex: <urn:a> PREFIX x: <URL> ASK { ?s ?p trueSERVICEx:a {} }",
         "SELECT * FROM <URL> { ?s ?p ?o }",
         "SELECT * FROM NAMED <URL> { ?s ?p ?o }",
         "LOAD <URL>",
@@ -163,6 +168,8 @@ def test_no_query_reaches_a_server(text):
         for ask in (run_query, by_rules):
             with pytest.raises(InputError):
                 ask(PEOPLE, text)
+        with pytest.raises(InputError):  # A query that finds nothing here would call no service.
+            check_query(text, {})
         with pytest.raises(BlockingIOError):
             server.accept()
 
@@ -184,3 +191,26 @@ def test_sparql_is_told_from_a_rule_body():
     bodies = ["select(X, Y)", "ask(X, '{')", "base:size(X, N)", "Base is 3", "Load < 3, p(Load)"]
     queries = ["select*{}", "# why\n ASK{}", "SELECT(1 AS ?x){}", "BASE <urn:x> ASK {}", "DROP ALL"]
     assert list(filter(is_sparql, bodies + queries)) == queries
+
+
+def test_byte_order_mark_of_a_query_file_is_skipped():
+    text = "\ufeffSELECT ?x { ?x :parent :bo }"
+    assert run_query(PEOPLE, text) == [{"x": "ann"}]
+    assert by_rules(PEOPLE, text) == {frozenset({("x", "ann")})}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("SELECT ?x {\n?x :parent }", r"line 2, column \d+, this is not SPARQL 1.1.$"),
+        ("SELECT ?x { ?x :parent ?y } GROUP BY ?y", "a variable that is unbound"),
+        ("SELECT ?x { ?x :parent ?y FILTER(:from(?y)) }", "from> is not supported"),
+    ],
+)
+def test_error_gives_the_place_or_the_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        run_query(PEOPLE, text)
+
+
+def test_variable_may_be_named_by_a_number():
+    assert by_rules(PEOPLE, "SELECT ?0 { :ann :parent/:parent ?0 }") == {frozenset({("0", "cy")})}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import pyoxigraph as oxigraph
@@ -29,11 +30,16 @@ def check_query(text: str, prefixes: Mapping[str, str]) -> None:
 
     To find a keyword just as pyoxigraph would, the word is misspelled wherever it stands. That does
     no harm in a name, a string or a comment, so the query still parses unless it has the keyword.
+    The misspelling uses letters that the query lacks, so that no two of its names become one.
     """
-    check(text)
+    check(text := text.removeprefix("\ufeff"))
+    used = {*text, *"".join(prefixes)}
+    unused = (letter for letter in map(chr, count(ord("\u4e00"))) if letter not in used)
+    stand_in = dict(zip("eEmM", unused, strict=False))  # For the last letter of each keyword.
 
     def misspelled(part: str) -> str:
-        return re.sub(f"(?i){'|'.join(_OUTSIDE)}", lambda word: f"{word[0][:-1]}q", part)
+        words = "(?ai)" + "|".join(_OUTSIDE)
+        return re.sub(words, lambda word: word[0][:-1] + stand_in[word[0][-1]], part)
 
     try:
         oxigraph.Store().query(
@@ -45,7 +51,18 @@ def check_query(text: str, prefixes: Mapping[str, str]) -> None:
                 f"{word} {_OUTSIDE[word]}. Pass the data as a file, and drop {word}."
             ) from None
         check_prefixes(text, prefixes)
-        raise InputError(f"This is not SPARQL 1.1: {' '.join(str(error).split()):.200}") from None
+        restored = {ord(other): letter for letter, other in stand_in.items()}
+        raise InputError(_reworded(str(error).translate(restored))) from None
+
+
+def _reworded(error: str) -> str:
+    """pyoxigraph lists every character that it could have read next. Only the whole sentences
+    among them, such as that a selected variable is unbound, are of help."""
+    if not (place := re.match(r"error at (\d+):(\d+)", error)):
+        return f"The query cannot run. {error}."
+    sentences = re.findall(r"\w+(?: [A-Za-z]{2,}| a){3,}", error.replace("expected one of", ""))
+    where = f"At or before line {place[1]}, column {place[2]}"
+    return ". ".join([f"{where}, this is not SPARQL 1.1", *sentences]) + "."
 
 
 def run_query(kg: KnowledgeGraph, text: str) -> list[Row]:
@@ -59,12 +76,13 @@ def run_query(kg: KnowledgeGraph, text: str) -> list[Row]:
         rows = graph.triples[of_triples[:size]], graph.attributes[of_triples[size:]]
         graph = replace(graph, triples=rows[0], attributes=rows[1], truths=None)
     store, graph = oxigraph.Store(), as_terms(graph)
-    for part in (replace(graph, graphs={}), *[graph] * bool(graph.graphs)):
+    union = replace(graph, graphs={})  # The default graph has the named graphs' statements too.
+    for part in (union, graph) if graph.graphs else (union,):
         lines = "".join(n_triples(part)).encode(errors="replace")
         store.extend(oxigraph.parse(lines, oxigraph.RdfFormat.N_QUADS, lenient=True))
-    found = store.query(text, prefixes=prefixes)
+    found = store.query(text.removeprefix("\ufeff"), prefixes=prefixes)
     if isinstance(found, oxigraph.QueryBoolean):
-        return [{}] * bool(found)
+        return [{}] if found else []
     names = ["head", "relation", "tail"]
     if isinstance(found, oxigraph.QuerySolutions):
         names = [variable.value for variable in found.variables]

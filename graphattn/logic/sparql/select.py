@@ -64,7 +64,7 @@ def translate(text: str, prefixes: Mapping[str, str]) -> tuple[Body, dict[Variab
     """The conditions, and the name of each variable that is selected."""
     check(text)
     try:
-        tree = parseQuery(text)
+        tree = parseQuery(text.removeprefix("\ufeff"))
         known = {**prefixes, **{d.prefix or "": str(d.iri) for d in tree[0] if d.name != "Base"}}
         tree[1] = traverse(tree[1], visitPost=lambda node: _checked(node, known))
         is_star, select = not tree[1].projection, translateQuery(tree).algebra.p
@@ -72,7 +72,7 @@ def translate(text: str, prefixes: Mapping[str, str]) -> tuple[Body, dict[Variab
         inside = dict.fromkeys(_in_scope(select.p))
         shown = sorted(inside, key=lambda v: text.find(f"?{v}")) if is_star else select.PV
         scope = {variable: Variable(f"_{variable}") for variable in (*inside, *shown)}
-        body = _Translation().pattern(select.p, scope, {})
+        body = _Translation({*scope.values()}).pattern(select.p, scope, {})
     except ParseBaseException as error:
         where = f"line {error.lineno}, column {error.col}"
         raise InputError(f"{where}: this is not SPARQL 1.1. {error.msg}.") from None
@@ -115,8 +115,9 @@ def _in_scope(node: Any) -> Iterator[rdflib.Variable]:
 
 
 class _Translation:
-    def __init__(self) -> None:
-        self._fresh = (Variable(f"_{number}\u0300") for number in count())
+    def __init__(self, taken: set[Variable]) -> None:
+        numbered = (Variable(f"_{number}") for number in count())
+        self._fresh = (variable for variable in numbered if variable not in taken)
 
     def pattern(self, node: Any, scope: Scope, outer: Scope) -> Body:
         """Inside ``EXISTS``, ``outer`` has the variables of the solution that is tested."""
@@ -145,7 +146,8 @@ class _Translation:
     def _term(self, term: Any, scope: Scope) -> Term:
         if isinstance(term, rdflib.Literal):
             datatype = str(term.datatype or "")
-            return Literal(str(term), datatype * (datatype != XSD + "string"), term.language or "")
+            datatype = "" if datatype == XSD + "string" else datatype
+            return Literal(str(term), datatype, term.language or "")
         if isinstance(term, rdflib.URIRef):
             return as_name(str(term))
         if isinstance(term, rdflib.BNode):
@@ -191,13 +193,24 @@ class _Translation:
             terms = [self._operand(node.arg, scope, first), next(self._fresh)]
             first.append(_call(_FUNCTIONS[name], terms))
             return terms[1]
+        if name == "UnaryPlus":
+            return self._number(node.expr, scope, first)
         if name == "UnaryMinus":
-            return Expression("-", (self._value(node.expr, scope, first),))
+            return Expression("-", (self._number(node.expr, scope, first),))
         if name not in ("AdditiveExpression", "MultiplicativeExpression"):
             raise _refusal(f"{name.upper()} as a value")
-        value = self._value(node.expr, scope, first)
+        value = self._number(node.expr, scope, first)
         for operator, other in zip(node.op, node.other, strict=True):
-            value = Expression(operator, (value, self._value(other, scope, first)))
+            operand = self._number(other, scope, first)
+            if operator == "/":
+                first.append(Comparison(operand, "=\\=", Literal.of(0)))
+            value = Expression(operator, (value, operand))
+        return value
+
+    def _number(self, node: Any, scope: Scope, first: list[Condition]) -> Term | Expression:
+        """Where arithmetic has no value, a rule raises an error, but SPARQL drops the solution."""
+        if isinstance(value := self._value(node, scope, first), Variable):
+            first.append(_call("number", [value]))
         return value
 
     def _operand(self, node: Any, scope: Scope, first: list[Condition]) -> Term:
