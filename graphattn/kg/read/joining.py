@@ -1,7 +1,8 @@
 """Files that are loaded together: which of their names are one, and which stay apart."""
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -9,7 +10,7 @@ from graphattn.files.source import file_error, warn_about
 from graphattn.files.spelling import as_typed, normalized
 from graphattn.kg.iris import blank_labels, changes, expanded, new_blanks
 from graphattn.kg.names import Names
-from graphattn.kg.statements import Statements
+from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_WORD
 
 Files = Sequence[tuple[str, Statements]]
@@ -35,6 +36,24 @@ def joined(tables: Files, graphs: Files) -> list[Statements]:
         taken.update(renamed.values())
         parts[place] = part.renamed(renamed, {})
     return parts
+
+
+def _with_values(review: Statements, graphs: Sequence[Statements]) -> Statements:
+    """A review may give a value as bare text. Such a row is about the statement of the ``graphs``
+    that has that text, and links to no new entity. Any other table stays as it is."""
+    graphs = [graph for graph in graphs if not {*review.relations}.isdisjoint(graph.properties)]
+    if not (graphs and len(review.confirmed_triples)):
+        return review
+    heads, values = set(review.entities), defaultdict(list)
+    for head, predicate, tail in chain(*graphs):
+        if head in heads:
+            values[head, predicate, getattr(tail, "text", tail)].append(tail)
+    collector = Collector()
+    for row, truth in review.with_truths():
+        for tail in values.get(row, [row[2]]):
+            collector.add(*row[:2], tail, truth)
+    found = collector.finish()
+    return replace(found, confirmed_triples=found.triples, confirmed_attributes=found.attributes)
 
 
 def warn_of_look_alikes(files: Sequence[tuple[str, Any]], *, between: bool = False) -> None:
@@ -74,6 +93,7 @@ def _with_iris(file: str, table: Statements, graphs: Files) -> Statements:
 
     types = {"a": RDF_TYPE} if "a" in table.relations else {}
     table = table.renamed(changes(table.entities, iri), changes(table.predicates, iri) | types)
+    table = _with_values(table, [graph for _, graph in graphs])
     known = Names({name: 0 for _, graph in graphs for name in graph.entities + graph.predicates})
     for name in table.entities[:_SAMPLE] + table.relations[:_SAMPLE]:
         if known.exact(name) is None and (found := known.matches(name)):

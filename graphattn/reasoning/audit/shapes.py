@@ -27,8 +27,10 @@ class Breach(NamedTuple):
 
 
 def has_shapes(kg: KnowledgeGraph) -> bool:
+    """A shape that is a class too needs no target."""
     names = [*kg.relations, *kg.properties]
-    return any(str(each) in names for each in (*_TARGETS, SH.property))
+    has_target = any(str(each) in names for each in (*_TARGETS, SH.property))
+    return has_target or kg.entities.exact(str(SH.NodeShape)) is not None
 
 
 def breaches(kg: KnowledgeGraph, shapes: KnowledgeGraph) -> Iterator[Breach]:

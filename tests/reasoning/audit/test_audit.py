@@ -208,3 +208,22 @@ def test_what_a_review_settles_is_not_listed_again(tmp_path, capsys, verdict):
     review.write_text(header + "".join(lines[1 - verdict :: 2]))
     assert kinds(review) == []
     assert LinkPredictor.pretrained(graph).add(review).audit() == []
+
+
+@pytest.mark.filterwarnings("ignore:What is both stated")
+@pytest.mark.parametrize("verdict", [0, 1])
+def test_review_may_give_a_value_as_the_finding_does(tmp_path, verdict):
+    text = "".join(f":p{n} :height {160 + n} ." for n in range(30))
+    graph = turtle(tmp_path / "g.ttl", text + ":x :height 17000 ; :likes :p1 .")
+    (found,) = LinkPredictor.pretrained(graph).audit()
+    review = tmp_path / "r.csv"
+    review.write_text(f"head,relation,tail,probability\n{','.join(found[1:4])},{verdict}\n")
+    kg = KnowledgeGraph.load([graph, review])
+    assert (len(kg.triple_array), len(kg.attribute_array)) == (1, 30 + verdict)
+    assert LinkPredictor.pretrained(kg).audit() == []
+
+
+def test_shape_that_is_a_class_needs_no_target(tmp_path):
+    shape = ":Person a rdfs:Class, sh:NodeShape ; sh:in (:ann :bo) ."
+    model = LinkPredictor.pretrained(turtle(tmp_path / "g.ttl", PEOPLE + shape))
+    assert short(model.audit()) == [("violation", "cy", "", "")]
