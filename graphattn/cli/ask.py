@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
-from graphattn.cli.output import check_output
+from graphattn.cli.output import check_table
 from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
 from graphattn.errors import InputError, check_count
 from graphattn.render import Tree
@@ -32,26 +32,25 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace) -> Result:
     from graphattn.files.table import write_table
+    from graphattn.reasoning.questions.search import BEAM
     from graphattn.reasoning.questions.showing import data_of, rows_of, table_of
 
     top = None if args.min_probability else _TOP
     top = top if args.top is None else check_count("--top", args.top)
-    beam = {} if args.beam is None else {"beam": check_count("--beam", args.beam)}
+    beam = BEAM if args.beam is None else check_count("--beam", args.beam)
     if not 0 <= args.min_probability <= 1:
         raise InputError(f"--min-probability is {args.min_probability}, but must be from 0 to 1.")
     if args.output is not None:
-        if not re.search(r"(?i)\.[ct]sv(\.(gz|bz2|xz))?$", args.output):
-            raise InputError(f"{args.output}: answers are a table. End the name in .tsv or .csv.")
-        check_output(args.output, input_files(args))
+        check_table(args.output, input_files(args))
     model = load_predictor(args)
-    found = model.ask(args.query, top, min_probability=args.min_probability, **beam)
+    variables, found = model._asked(args.query, top, args.min_probability, beam)
     data = {"answers": list(map(data_of, found)), "output": args.output}
     if args.output is not None:
-        write_table(args.output, rows_of(found))
+        write_table(args.output, rows_of(found, variables))
         listed = Result(f"Wrote {args.output}. Answers: {len(found):,}.", data)
     elif found:
         is_cut = len(found) == top and found[-1].probability == 1
-        note = "These are all certain. Raise --top to see the predicted ones." * is_cut
+        note = "These are all certain. Raise --top to see the predicted ones." if is_cut else ""
         listed = Result([table_of(found, model.graph), note], data)
     else:
         listed = Result("No answer is certain, and none is predicted with that probability.", data)

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import load_graph
-from graphattn.cli.output import check_output
+from graphattn.cli.output import check_table
 from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
 from graphattn.errors import InputError, check_count
 from graphattn.render import Table, fact
@@ -23,15 +23,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(args: Namespace) -> Result:
     from graphattn.cli.terminal import captions
     from graphattn.files.table import write_table
-    from graphattn.kg.formats import TABLE_FORMATS, format_by_suffix
     from graphattn.reasoning import Finding
     from graphattn.viz.page import check_writable, write_page
 
     check_count("--top", args.top)
     if args.output is not None:
-        if format_by_suffix(args.output) not in TABLE_FORMATS:
-            raise InputError(f"{args.output}: findings are a table. End the name in .tsv or .csv.")
-        check_output(args.output, [*input_files(args), *args.shapes])
+        check_table(args.output, [*input_files(args), *args.shapes])
     if args.html is not None:
         check_writable(args.html)
     # The format and the columns that were given are those of the graph.

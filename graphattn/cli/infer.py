@@ -12,7 +12,7 @@ from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_loading_options, load_graph, load_rules
 from graphattn.cli.output import check_output
 from graphattn.errors import InputError
-from graphattn.render import Table, Tree, counts, legend, printable
+from graphattn.render import Table, Tree, counts, legend
 
 if TYPE_CHECKING:
     from graphattn.kg import KnowledgeGraph
@@ -138,16 +138,11 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
 
 
 def _sparql(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> Result:
-    from graphattn.cli.terminal import labelled
     from graphattn.kg import Literal
+    from graphattn.kg.showing import plain, shown
     from graphattn.logic.sparql.running import check_query, run_query
-    from graphattn.logic.sparql.text import prefixes_of
+    from graphattn.logic.sparql.text import has_keyword, prefixes_of
     from graphattn.logic.values.reading import python_value
-
-    def shown(value: Any) -> str:
-        if isinstance(value, str):
-            return printable(labelled(graph, graph.entities, value)[0])
-        return repr(value.text) if isinstance(value, Literal) else str(value)
 
     check_query(args.query, prefixes_of(kg, rules.prefixes))  # Before the work of deriving.
     outcome = _derive(rules, kg, Namespace(**vars(args) | {"query": None}), max_size)
@@ -156,11 +151,13 @@ def _sparql(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) ->
         {name: python_value(v) if isinstance(v, Literal) else v for name, v in row.items()}
         for row in run_query(graph, args.query)
     ]
-    lines = [", ".join(f"{name} = {shown(v)}" for name, v in row.items()) or "yes" for row in rows]
-    data = {"answers": [{"values": _plain(row), "truth": 1.0} for row in rows]}
-    names = dict.fromkeys(v for row in rows for v in row.values() if isinstance(v, str))
-    parts = [*_report(rules, kg, outcome, args.output), Result("\n".join(lines) or "no", data)]
-    return Result([*parts, legend(labelled(kg, kg.entities, name) for name in names)])
+    lines = [", ".join(f"{name} = {shown(graph, v)}" for name, v in row.items()) for row in rows]
+    if has_keyword(args.query, "ASK"):
+        text = "yes" if rows else "no"
+    else:
+        text = "\n".join(line or "(no variable has a value)" for line in lines) or "No answers."
+    data = {"answers": [{"values": plain(row), "truth": 1.0} for row in rows]}
+    return Result([*_report(rules, kg, outcome, args.output), Result(text, data)])
 
 
 def _report(rules: Rules, kg: KnowledgeGraph, outcome: _Outcome, out: str | None) -> list[Result]:
@@ -216,6 +213,7 @@ def _left_out(rules: Rules) -> Result:
 
 
 def _violations(outcome: _Outcome) -> Result:
+    from graphattn.kg.showing import plain
     from graphattn.logic.language.rule import Axiom
 
     if (found := outcome.violations) is None:
@@ -227,7 +225,7 @@ def _violations(outcome: _Outcome) -> Result:
         {
             "constraint": str(replace(violation.constraint, axiom=Axiom())),
             "axiom": violation.axiom,
-            "witnesses": _plain(violation.witnesses),
+            "witnesses": plain(violation.witnesses),
             "truth": violation.truth,
         }
         | _mark(violation.proof)
@@ -247,11 +245,13 @@ def _unsatisfiable(found: dict[str, Violation]) -> Result:
 
 
 def _answers(answers: list[Answer], why: bool) -> Result:
+    from graphattn.kg.showing import plain
+
     lines, listed = [], []
     for answer in answers:
         proofs = [str(proof) for proof in answer.proofs] if why else []
         lines += [str(answer), *(f"{proof}\n" for proof in proofs)]
-        listed.append({"values": _plain(answer), "truth": answer.truth} | _mark(answer))
+        listed.append({"values": plain(answer), "truth": answer.truth} | _mark(answer))
         if why:
             listed[-1]["proofs"] = proofs
     return Result("\n".join(lines).rstrip() or "no", {"answers": listed})
@@ -268,16 +268,6 @@ def _terms_shown(outcome: _Outcome, why: bool) -> Iterator[str]:
     proofs += [proof for answer in answers for proof in answer.proofs] if why else []
     rows = chain((answer.values() for answer in answers), *(proof.given() for proof in proofs))
     return (term for row in rows for term in row if isinstance(term, str))
-
-
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
-    """For JSON, which has no literals and no infinity."""
-    return {
-        name: str(value)
-        if value in (float("inf"), -float("inf"))
-        else getattr(value, "text", value)
-        for name, value in values.items()
-    }
 
 
 INFER = Command(

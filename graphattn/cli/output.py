@@ -15,3 +15,12 @@ def check_output(output: str, inputs: Iterable[str | Path]) -> None:
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
     if path.is_file() and any(Path(each).exists() and path.samefile(each) for each in inputs):
         raise InputError(f"{path} is one of the inputs, and would be lost. Name another file.")
+
+
+def check_table(output: str, inputs: Iterable[str | Path]) -> None:
+    """The same, for results that only a table can hold."""
+    from graphattn.kg.formats import TABLE_FORMATS, format_by_suffix
+
+    if format_by_suffix(output) not in TABLE_FORMATS:
+        raise InputError(f"{output}: the results are a table. End the name in .tsv or .csv.")
+    check_output(output, inputs)

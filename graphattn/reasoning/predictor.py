@@ -226,14 +226,7 @@ class LinkPredictor:
             beam: From how many entities each step predicts. If that leaves out a likely one, there
                 is a warning.
         """
-        _check_probability(min_probability)
-        top, beam = top if top is None else check_count("top", top), check_count("beam", beam)
-        asked = Asked.of(query, self._view)  # A mistake is told before the wait for calibration.
-        self._entailment.warn_if_broken()
-        found, note = solutions(self._remembering, asked, top, min_probability, beam)
-        if note:
-            warnings.warn(note, WideQuestion, stacklevel=2)
-        return found
+        return self._asked(query, top, min_probability, beam)[1]
 
     def score(self, triples: Any, *, columns: Columns | None = None) -> list[float]:
         """The probability of each (head, relation, tail) in a list, a file or a data frame.
@@ -276,6 +269,19 @@ class LinkPredictor:
         check_count("top", top)
         names = self.graph.entities
         return [(names[n], value) for n, value in self._likeness.nearest(names.index(entity), top)]
+
+    def _asked(
+        self, query: str, top: int | None, min_probability: float, beam: int
+    ) -> tuple[list[str], list[Solution]]:
+        """The question's variables, and its answers."""
+        _check_probability(min_probability)
+        top, beam = top if top is None else check_count("top", top), check_count("beam", beam)
+        asked = Asked.of(query, self._view)  # A mistake is told before the wait for calibration.
+        self._entailment.warn_if_broken()
+        found, note = solutions(self._remembering, asked, top, min_probability, beam)
+        if note:
+            warnings.warn(note, WideQuestion, stacklevel=3)
+        return [*asked.shown.values()], found
 
     def _audited(self, top: int, shapes: Data | None) -> list[tuple[Finding, Statement]]:
         """Embeddings have seen the statements that are to be judged, so they take no part."""

@@ -71,3 +71,19 @@ def test_infer_runs_sparql_over_what_is_derived(run, tmp_path):
 )
 def test_mistakes_name_their_cure(run, command, message):
     assert message in run(command, 2)
+
+
+def test_only_an_ask_query_says_yes_or_no(run):
+    select = "infer family.tsv --query 'SELECT ?y { :p0 :parent ?x FILTER(?x = %s) }'"
+    assert run(select % ":p0_0").endswith("(no variable has a value)\n")
+    assert run(select % ":p0").endswith("No answers.\n")
+
+
+def test_table_without_answers_has_its_columns(run, tmp_path):
+    run("ask family.tsv --query 'parent(X, Y), X = Y' --min-probability 1 -o out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == ["X,Y,probability,predicted"]
+
+
+def test_doubt_from_a_negated_triple_is_shown(run):
+    text = run("ask family.tsv --query 'parent(p0_0, X), \\+ grandparent(p0, X)'")
+    assert "X = p0_0_0  not grandparent(p0, p0_0_0)" in text

@@ -84,10 +84,12 @@ def solutions(
     try:
         search = Search(estimator, _bound(rules, kg, asked), beam, MAX_FACTS)
         answers = _weighed(rules, _with_predicted(view, kg, *search.run()), asked, MAX_FACTS)
-        note = search.is_cut * (
-            f"The question is wider than the search, which predicts from {beam:,} entities at each "
-            "step. Some predicted answers may be missing: narrow the question, or raise beam."
-        )
+        note = ""
+        if search.is_cut:
+            note = (
+                f"The question is wider than the search, which predicts from {beam:,} entities at "
+                "each step. Some predicted answers may be missing: narrow it, or raise beam."
+            )
     except SizeError:
         answers = _weighed(rules, kg, asked, MAX_SIZE)
         note = (
@@ -98,7 +100,7 @@ def solutions(
     for answer in sorted(answers, key=lambda answer: -_probability(answer))[:top]:
         if (probability := _probability(answer)) >= min_probability:
             bindings = {name: answer[variable.name] for variable, name in asked.shown.items()}
-            found.append(Solution(bindings, probability, _rests_on(answer), answer))
+            found.append(Solution(bindings, probability, weak_triples(answer), answer))
     return found, note
 
 
@@ -134,10 +136,11 @@ def _probability(answer: Answer) -> float:
     return answer.truth if is_certain else min(answer.truth, ALMOST)
 
 
-def _rests_on(answer: Answer) -> list[Suggestion]:
+def weak_triples(answer: Answer, *, negated: bool = False) -> list[Suggestion]:
+    """The uncertain triples that its likeliest way needs to be true, or else to be false."""
     truths, found = answer._truths, []
-    for fact, negated in weak_statements(truths.program, answer._fact).items():
+    for fact, is_negated in weak_statements(truths.program, answer._fact).items():
         head, relation, tail = truths.program.statement(fact)
-        if not negated and isinstance(tail, str):
+        if is_negated == negated and isinstance(tail, str):
             found.append(Suggestion(head, relation, tail, truths.of_one(fact)[0]))
     return found

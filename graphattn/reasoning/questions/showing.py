@@ -1,45 +1,50 @@
-"""Answers as a table for people, as rows for a spreadsheet, and as data for JSON."""
+"""The answers of ``ask`` as a table for people, as rows for a spreadsheet, and as data for JSON."""
 
-import math
 from typing import Any
 
 from graphattn.kg import KnowledgeGraph
-from graphattn.reasoning.questions.asking import Solution
-from graphattn.render import Table, caption, fact, printable
+from graphattn.kg.showing import plain, shown
+from graphattn.reasoning.listing import Suggestion
+from graphattn.reasoning.questions.asking import Solution, weak_triples
+from graphattn.render import Table, fact
 
 
 def table_of(found: list[Solution], kg: KnowledgeGraph) -> Table:
-    def shown(value: Any) -> str:
-        if not isinstance(value, str):
-            return repr(value.text) if hasattr(value, "text") else str(value)
-        if (entity := kg.entities.exact(value)) is not None:
-            return caption(kg.entities.short(entity), kg.entities.label(entity))
-        relation = kg.relations.exact(value)
-        return printable(value if relation is None else kg.relations.short(relation))
+    def rests_on(each: Solution) -> str:
+        def text(triple: Suggestion) -> str:
+            return fact(*(shown(kg, name) for name in triple[:3]))
+
+        absent = weak_triples(each._answer, negated=True)
+        return ", ".join(
+            [f"{text(triple)} {triple.probability:.2g}" for triple in each.predicted]
+            + [f"not {text(triple)} {1 - triple.probability:.2g}" for triple in absent]
+        )
 
     answers = [
-        ", ".join(f"{name} = {shown(value)}" for name, value in each.bindings.items()) or "yes"
+        ", ".join(f"{name} = {shown(kg, value)}" for name, value in each.bindings.items()) or "yes"
         for each in found
     ]
     width = max(map(len, [*answers, "answer"]))
     rows = [
-        (
-            "certain" if each.probability == 1 else f"{min(each.probability, 0.999):.3f}",
-            answer,
-            ", ".join(f"{fact(*map(shown, t[:3]))} {t.probability:.2g}" for t in each.predicted),
-        )
+        (_rounded(each.probability), answer, rests_on(each))
         for each, answer in zip(found, answers, strict=True)
     ]
     columns = {"probability": "{:>11}", "answer".ljust(width): f"{{:{width}}}", "rests on": "{}"}
     return Table(columns, rows, headed=True)
 
 
-def rows_of(found: list[Solution]) -> list[list[str]]:
+def _rounded(probability: float) -> str:
+    if probability == 1:
+        return "certain"
+    return "<0.001" if probability < 0.0005 else f"{min(probability, 0.999):.3f}"
+
+
+def rows_of(found: list[Solution], variables: list[str]) -> list[list[str]]:
     """With a header, and in full names."""
-    header = [*(found[0].bindings if found else ()), "probability", "predicted"]
+    header = [*variables, "probability", "predicted"]
     return [header] + [
         [
-            *(str(_plain(value)) for value in each.bindings.values()),
+            *map(str, plain(each.bindings).values()),
             repr(each.probability),
             ", ".join(fact(*triple[:3]) for triple in each.predicted),
         ]
@@ -49,13 +54,7 @@ def rows_of(found: list[Solution]) -> list[list[str]]:
 
 def data_of(each: Solution) -> dict[str, Any]:
     return {
-        "bindings": {name: _plain(value) for name, value in each.bindings.items()},
+        "bindings": plain(each.bindings),
         "probability": each.probability,
         "predicted": [triple._asdict() for triple in each.predicted],
     }
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no literals, and no numbers that are not finite."""
-    is_odd = isinstance(value, float) and not math.isfinite(value)
-    return str(value) if is_odd else getattr(value, "text", value)
