@@ -36,9 +36,14 @@ class Habits:
 
     @cached_property
     def is_asked(self) -> np.ndarray:
-        """``[2R]``. A triple has one probability, from the direction with fewer answers."""
+        """``[2R]``. A triple has one probability, from the direction with fewer answers.
+
+        Many relations have about as many either way. Those are asked forwards, so that one more
+        triple does not turn them round.
+        """
         forward, backward = np.split(self._statistics.num_heads, 2)
-        return np.concatenate([forward >= backward, forward < backward])
+        is_turned = backward > 1.1 * forward + 2
+        return np.concatenate([~is_turned, is_turned])
 
     def as_asked(self, edges: np.ndarray) -> np.ndarray:
         other = backwards(edges, self._graph.num_relations)

@@ -25,7 +25,7 @@ from graphattn.reasoning.storage import saved
 from graphattn.reasoning.storage.format_2 import Arrays
 from graphattn.storage import graph
 
-_REVISION = 2  # Raise it when the fitting changes, so that nothing that was kept is read.
+_REVISION = 3  # Raise it when the fitting changes, so that nothing that was kept is read.
 _MAX_FILES = 500  # The oldest go first.
 
 
