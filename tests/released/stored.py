@@ -104,7 +104,9 @@ def save(folder):
         for parameter in module.parameters():
             parameter += torch.randn_like(parameter) / 8
         tensors = module.state_dict() | {"expected output": module.eval()(*args, **kwargs)}
-        save_file({k: v.contiguous().clone() for k, v in tensors.items()}, folder / f"{name}.safetensors")
+        save_file(
+            {k: v.contiguous().clone() for k, v in tensors.items()}, folder / f"{name}.safetensors"
+        )
 
     rows = [(f"a{i}", "sister", f"b{i}") for i in range(12)] + [("a0", "born", 1961)]
     rows += [(f"b{i}", "parent", f"c{i}") for i in range(12)]
