@@ -55,7 +55,8 @@ def test_train_shows_progress_and_never_opens_test(run, tmp_path):
 
 
 def test_evaluate_splits_a_file_as_training_did(run):
-    assert run("evaluate model family.tsv --json") == evaluate(trained(), "family.tsv")
+    expected = evaluate(trained(), "family.tsv", by_relation=True)
+    assert run("evaluate model family.tsv --json") == expected
     run("train family.tsv --steps 1 --seed 5 -o model")
     assert LinkPredictor.load("model").report["seed"] == 5
     assert "hits@10" in run("evaluate model family.tsv")
@@ -130,7 +131,7 @@ def test_score_keeps_the_order_and_repeats_of_its_file(run, tmp_path):
     scored = run("score model claims.tsv --json")
     assert [each["probability"] for each in scored["facts"]] == [*trained().score(rows), None]
     assert [each["row"] for each in scored["unknown"]] == [4]
-    assert run("score model claims.tsv -o known.csv").endswith(": 3.\n")
+    assert "probabilities: 3.\n" in run("score model claims.tsv -o known.csv")
 
 
 def test_review_is_one_more_file_beside_a_graph_or_a_model(run, tmp_path):

@@ -135,11 +135,13 @@ def test_unconnected_pair_has_no_reasons():
     assert "No rule or attended path" in str(why)
 
 
-def test_rank_among_tied_answers_is_their_place_in_predict():
+def test_rank_is_by_score_and_tied_answers_have_one_each():
     rows = [("a", "parent", "b"), *((f"c{i}", "parent", f"d{i}") for i in range(3))]
     model = trained().on(KnowledgeGraph.from_triples(rows))
-    listed = [each.entity for each in model.predict(head="a", relation="parent", known=False)]
-    assert [model.explain("a", "parent", each).rank for each in listed] == list(range(1, 8))
+    listed = model.predict(head="a", relation="parent", known=False)
+    listed.sort(key=lambda each: (-each.score, each.entity))
+    ranks = [model.explain("a", "parent", each.entity).rank for each in listed]
+    assert ranks == list(range(1, 8))
 
 
 def test_only_triple_of_a_graph_is_explained_by_nothing():

@@ -57,9 +57,13 @@ class Guesses(NamedTuple):
             "sureness": -np.log(1.001 - np.exp(log_share)),
             "mirror is stated": has_mirror,
         }
-        found |= habits.of_pairs(edges)
+        counted = habits.of_pairs(edges)
         for end, queries in (("", edges), ("answer's ", backwards(edges, size))):
-            found |= {end + name: values for name, values in habits.of_queries(queries).items()}
-            found[f"{end}degree"] = np.log1p(view.graph.degree[queries[:, 0]])
-            found[f"{end}has none"] = view.graph.answering(queries)[1] == 0
+            counted |= {end + name: values for name, values in habits.of_queries(queries).items()}
+            counted[f"{end}degree"] = np.log1p(view.graph.degree[queries[:, 0]])
+            counted[f"{end}has none"] = view.graph.answering(queries)[1] == 0
+        # A trained model or a rule may know a relation of which this graph has no triple. The graph
+        # has no habits about that one.
+        is_used = view.statistics.num_edges[edges[:, 1]] > 0
+        found |= {name: values * is_used for name, values in counted.items()}
         return np.stack([found[name] for name in PRIOR], 1), 2 * (edges[:, 1] % size) + has_mirror

@@ -135,6 +135,6 @@ def test_model_of_format_1_survives_saving_again_and_completes(release, tmp_path
     model = LinkPredictor.load(Path(stored.__file__).with_name(release) / "model")
     model.save(tmp_path / "model")
     assert stored.answers(LinkPredictor.load(tmp_path / "model")) == stored.answers(model)
-    (best,) = model.complete(1, relation="aunt")
+    (best,) = model.complete(1, relation="aunt", entailed=True)
     assert model.score([best]) == pytest.approx([best.probability], rel=1e-3)
     assert best.probability >= model.score([("a0", "aunt", "c0")])[0] > 0
