@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from graphattn.cli.command import Command, Result
 from graphattn.cli.output import check_table
-from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
-from graphattn.errors import InputError, check_count
+from graphattn.cli.predictor import add_model_arguments, chosen_top, input_files, load_predictor
+from graphattn.errors import check_count
 from graphattn.render import Tree
 
 if TYPE_CHECKING:
@@ -35,11 +35,8 @@ def _run(args: Namespace) -> Result:
     from graphattn.reasoning.questions.search import BEAM
     from graphattn.reasoning.questions.showing import data_of, rows_of, table_of
 
-    top = None if args.min_probability else _TOP
-    top = top if args.top is None else check_count("--top", args.top)
+    top = chosen_top(args, _TOP)
     beam = BEAM if args.beam is None else check_count("--beam", args.beam)
-    if not 0 <= args.min_probability <= 1:
-        raise InputError(f"--min-probability is {args.min_probability}, but must be from 0 to 1.")
     if args.output is not None:
         check_table(args.output, input_files(args))
     model = load_predictor(args)

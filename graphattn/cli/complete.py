@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from graphattn.cli.command import Command, Result
 from graphattn.cli.loading import add_triples_arguments, load_rows
 from graphattn.cli.output import check_output
-from graphattn.cli.predictor import add_model_arguments, input_files, load_predictor
-from graphattn.errors import InputError, check_count
+from graphattn.cli.predictor import add_model_arguments, chosen_top, input_files, load_predictor
+from graphattn.errors import InputError
 from graphattn.render import Table, fact
 
 if TYPE_CHECKING:
@@ -53,10 +53,7 @@ def _add_complete_arguments(parser: ArgumentParser) -> None:
 def _complete(args: Namespace) -> Result:
     from graphattn.viz.page import check_writable, save_page
 
-    top = None if args.min_probability else _TOP
-    top = top if args.top is None else check_count("--top", args.top)
-    if not 0 <= args.min_probability <= 1:
-        raise InputError(f"--min-probability is {args.min_probability}, but must be from 0 to 1.")
+    top = chosen_top(args, _TOP)
     _check_output(args)
     if args.html is not None:
         check_writable(args.html)

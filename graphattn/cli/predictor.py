@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphattn.cli.loading import add_loading_options, load_rules, loader
-from graphattn.errors import InputError
+from graphattn.errors import InputError, check_count
 
 if TYPE_CHECKING:
     from graphattn.datasets.graphs import Data
@@ -51,6 +51,15 @@ def add_model_arguments(parser: ArgumentParser, nargs: int | str = 1) -> None:
         help="a review, or more triples, for the graph or the model's own; may be repeated",
     )
     add_reasoning_options(parser)
+
+
+def chosen_top(args: Namespace, default: int) -> int | None:
+    """Checks ``--top`` and ``--min-probability``. The second alone lists all that reach it."""
+    top = None if args.min_probability else default
+    top = top if args.top is None else check_count("--top", args.top)
+    if not 0 <= args.min_probability <= 1:
+        raise InputError(f"--min-probability is {args.min_probability}, but must be from 0 to 1.")
+    return top
 
 
 def load_predictor(args: Namespace) -> LinkPredictor:

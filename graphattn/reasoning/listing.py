@@ -9,7 +9,7 @@ import numpy as np
 from graphattn.datasets.graphs import has_blank
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration.estimator import Estimator
-from graphattn.reasoning.graph.index import edges_to, forwards
+from graphattn.reasoning.graph.index import edges_to
 from graphattn.reasoning.view import View
 
 # Rows are chosen by a cheaper number than the probability that they show, so more are chosen than
@@ -55,7 +55,7 @@ def best_triples(
     kept = (rough >= min_probability) & (entailed | (rough < 1))
     kept &= _make_sense(view, triples) & ~has_blank(view.kg, triples)
     triples = triples[kept]
-    mirrors = forwards(view.habits.mirrored(triples), len(view.relations))
+    mirrors = view.habits.mirror_triples(triples)
     shape = view.graph.num_entities, len(view.relations), view.graph.num_entities
     codes = np.minimum(*(np.ravel_multi_index(each.T, shape) for each in (triples, mirrors)))
     first = np.sort(np.unique(codes, return_index=True)[1])

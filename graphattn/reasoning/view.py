@@ -150,7 +150,7 @@ class View:
         false = self.false.triples
         if not len(false):
             return self.settled
-        mirrors = forwards(self.habits.mirrored(false), len(self.relations))
+        mirrors = self.habits.mirror_triples(false)
         return self._joined(self.graph.triples, self.settled.triples, false, mirrors)
 
     def without(self, rows: np.ndarray, *, still_stated: bool = False) -> "View":

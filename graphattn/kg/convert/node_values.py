@@ -31,7 +31,7 @@ def numbers_named(kg: GraphView, name: str) -> np.ndarray:
     numbers = np.array(list(map(parse_number, texts)))
     if texts and np.isnan(numbers).all():
         raise InputError(f"{name!r} has no numbers: its values are like {texts[0][:60]!r}.")
-    return _means(len(kg.entities), np.r_[attributes[:, 0], triples[:, 0]], numbers)
+    return means(len(kg.entities), np.r_[attributes[:, 0], triples[:, 0]], numbers)
 
 
 def chosen_numbers(kg: GraphView, names: Iterable[str] | None) -> Iterator[tuple[str, np.ndarray]]:
@@ -41,7 +41,7 @@ def chosen_numbers(kg: GraphView, names: Iterable[str] | None) -> Iterator[tuple
         numbers = kg.literals.numbers[literals]
         for i in np.unique(properties[np.isfinite(numbers)]).tolist():
             chosen = properties == i
-            yield kg.properties[i], _means(len(kg.entities), subjects[chosen], numbers[chosen])
+            yield kg.properties[i], means(len(kg.entities), subjects[chosen], numbers[chosen])
     else:
         for name in dict.fromkeys([names] if isinstance(names, str) else names):
             yield predicate_named(kg, name), numbers_named(kg, name)
@@ -69,7 +69,8 @@ def checked_dtype(dtype: object) -> torch.dtype:
     return dtype
 
 
-def _means(size: int, subjects: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def means(size: int, subjects: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """``[size]``: the mean of each subject's finite numbers, or NaN."""
     finite = np.isfinite(numbers)
     counts = np.bincount(subjects[finite], minlength=size)
     sums = np.bincount(subjects[finite], numbers[finite], minlength=size)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphattn.reasoning.calibration.guesses import Guesses
-from graphattn.reasoning.graph.index import Graph, forwards
+from graphattn.reasoning.graph.index import Graph
 from graphattn.reasoning.ranking import batches
 from graphattn.reasoning.reasoner import Reasoner
 from graphattn.reasoning.view import View
@@ -34,10 +34,7 @@ def folds(view: View, asked: int = _HIDDEN) -> tuple[list[Fold], float]:
     triples = graph.triples[rows]
     # A triple's position from 0 to 1 decides its fold. A triple may be missing alone, or together
     # with its mirror. So half of the pairs, chosen by their later digits, share one position.
-    own, other = (
-        view.chance(triples),
-        view.chance(forwards(view.habits.mirrored(triples), graph.num_relations)),
-    )
+    own, other = view.chance(triples), view.chance(view.habits.mirror_triples(triples))
     together = (own + other) % 1
     position = np.where((together * 1e3) % 1 < 0.5, together, own)
     share, found = min(1.0, asked / max(len(rows), 1)), []
@@ -120,10 +117,8 @@ def plausible_queries(view: View, relations: np.ndarray) -> tuple[np.ndarray, np
 def promise(view: View, queries: np.ndarray) -> np.ndarray:
     """How much each query seems to lack, from counts alone."""
     graph, habits = view.graph, view.habits
-    mirrors = habits.mirrored(np.column_stack([graph.source, graph.relation, graph.target]))
-    lacking = graph.with_triples(
-        forwards(mirrors[~view.settled.holds(mirrors)], graph.num_relations)
-    )
+    mirrors = habits.mirror_triples(np.column_stack([graph.source, graph.relation, graph.target]))
+    lacking = graph.with_triples(mirrors[~view.settled.holds(mirrors)])
     return np.exp(sum(habits.of_queries(queries).values())) + 10 * lacking.answering(queries)[1]
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.reasoning.graph.index import Graph, backwards, find_all, spans
+from graphattn.reasoning.graph.index import Graph, backwards, find_all, forwards, spans
 from graphattn.reasoning.graph.statistics import Statistics
 
 _MIRRORED = 0.8  # Two relations are mirrors if this share of either's triples has the other's.
@@ -73,6 +73,10 @@ class Habits:
         return np.column_stack(
             [edges[:, 0], np.where(mirror < 0, edges[:, 1], mirror), edges[:, 2]]
         )
+
+    def mirror_triples(self, edges: np.ndarray) -> np.ndarray:
+        """``mirrored``, each read forwards."""
+        return forwards(self.mirrored(edges), self._graph.num_relations)
 
     def of_queries(self, queries: np.ndarray) -> dict[str, np.ndarray]:
         """Logarithms whose sum says how likely each query is to lack an answer.

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.convert.node_values import means
 from graphattn.kg.literals import parse_number
 from graphattn.logic.values.time import DAY, parse_moment
 
@@ -94,17 +95,12 @@ def quantity(literal: Literal) -> float:
 
 def _columns(kg: KnowledgeGraph) -> Iterator[tuple[str, np.ndarray]]:
     subjects, properties, literals = kg.attribute_array.T
-
-    def means(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-        rows, size = rows[np.isfinite(numbers[literals[rows]])], len(kg.entities) + 1
-        counts = np.bincount(subjects[rows], minlength=size)
-        sums = np.bincount(subjects[rows], numbers[literals[rows]], size)
-        return np.where(counts > 0, sums / counts.clip(1), np.nan)
-
+    size = len(kg.entities) + 1
     numbers = np.array([quantity(each) for each in kg.literals])
     for each in np.unique(properties[np.isfinite(numbers[literals])]).tolist():
-        yield kg.properties.short(each), means(np.flatnonzero(properties == each), numbers)
+        rows = properties == each
+        yield kg.properties.short(each), means(size, subjects[rows], numbers[literals[rows]])
     points = [_POINT.fullmatch(each.text) for each in kg.literals]
     for group, name in ((1, "longitude"), (2, "latitude")) if any(points) else ():
         degrees = np.array([parse_number(point[group]) if point else np.nan for point in points])
-        yield name, means(np.arange(len(subjects)), degrees)
+        yield name, means(size, subjects, degrees[literals])
