@@ -8,6 +8,7 @@ from torch import Tensor
 
 from graphattn.errors import InputError, check_count, check_share
 from graphattn.ops.cache import Attached
+from graphattn.ops.contract import heads_of
 from graphattn.ops.eager import autocasts
 from graphattn.ops.values import checked_range
 
@@ -29,6 +30,8 @@ class Tensors(NamedTuple):
     att: Tensor | None
     relation_key: Tensor | None = None
     relation_value: Tensor | None = None
+    edge_k: Tensor | None = None
+    edge_v: Tensor | None = None
 
 
 def plain_edge_index(edge_index: Tensor) -> Tensor:
@@ -54,13 +57,13 @@ def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Te
     if num_targets is not None and not isinstance(num_targets, (int, torch.SymInt)):
         num_targets = check_count("num_targets", num_targets, least=0)
     x = _with_one_dtype(x, edge_index.device)
-    _expect("v", x.v, N_src=None, H_kv=None, C_v=None)
+    expect("v", x.v, N_src=None, H_kv=None, C_v=None)
     num_sources, kv_heads, value_channels = x.v.shape
     num_edges = edge_index.size(1)
 
     heads, channels = kv_heads, 1
     if x.q is not None:
-        _expect("q", x.q, N_dst=num_targets, H=None, C=None)
+        expect("q", x.q, N_dst=num_targets, H=None, C=None)
         num_targets, heads, channels = x.q.shape
     elif x.bias is not None and x.bias.dim() == 2 and x.bias.size(1) != 1:
         heads = x.bias.size(1)
@@ -76,17 +79,19 @@ def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Te
             f"{'bias' if x.q is None else 'q'}. Use a number of key/value heads that does."
         )
 
-    _expect("k", x.k, N_src=num_sources, H_kv=kv_heads, C=channels)
-    _expect("att", x.att, H=heads, C=channels)
+    expect("k", x.k, N_src=num_sources, H_kv=kv_heads, C=channels)
+    expect("att", x.att, H=heads, C=channels)
+    expect("edge_k", x.edge_k, E=num_edges, H=heads_of(x.edge_k, heads), C=channels)
+    expect("edge_v", x.edge_v, E=num_edges, H=heads_of(x.edge_v, heads), C_v=value_channels)
     if x.bias is not None:
         check_bias_shape("bias", x.bias, num_edges, heads)
     if x.edge_attr is not None:
-        _expect("edge_attr", x.edge_attr, E=num_edges, D=None)
+        expect("edge_attr", x.edge_attr, E=num_edges, D=None)
         features = x.edge_attr.size(1)
         if features == 0:
             raise InputError("edge_attr has no columns. Leave it out.")
-        _expect("edge_key", x.edge_key, H_kv=kv_heads, C=channels, D=features)
-        _expect("edge_value", x.edge_value, H_kv=kv_heads, C_v=value_channels, D=features)
+        expect("edge_key", x.edge_key, H_kv=kv_heads, C=channels, D=features)
+        expect("edge_value", x.edge_value, H_kv=kv_heads, C_v=value_channels, D=features)
     return x, num_targets, heads
 
 
@@ -98,9 +103,9 @@ def checked_relations(x: Tensors, edge_index: Tensor, edge_type: Any) -> Tensor:
     if x.relation_key is not None:
         if x.k is None or x.att is not None:
             raise InputError("relation_key acts on a dot product. Pass q and k, and no att.")
-        _expect("relation_key", table, R=None, H_kv=x.k.size(1), C=x.k.size(2))
+        expect("relation_key", table, R=None, H_kv=x.k.size(1), C=x.k.size(2))
     count = None if x.relation_key is None else table.size(0)
-    _expect("relation_value", x.relation_value, R=count, H_kv=x.v.size(1), C=x.v.size(2))
+    expect("relation_value", x.relation_value, R=count, H_kv=x.v.size(1), C=x.v.size(2))
     return checked_types(edge_type, edge_index, table.size(0))
 
 
@@ -200,8 +205,8 @@ def _check_presence(x: Tensors) -> None:
             raise InputError(f"{name} must be a tensor, not {type(tensor).__name__}.")
     if (x.q is None) != (x.k is None):
         raise InputError("Pass both q and k, or neither to make the bias the whole score.")
-    if x.q is None and (x.att is not None or x.edge_key is not None):
-        raise InputError("att and edge_key act on q and k, which are None. Pass q and k.")
+    if x.q is None and (x.att is not None or x.edge_key is not None or x.edge_k is not None):
+        raise InputError("edge_k, att and edge_key act on q and k, which are None. Pass q and k.")
     if (x.edge_attr is None) != (x.edge_key is None and x.edge_value is None):
         raise InputError("Pass edge_attr together with edge_key, edge_value or both.")
 
@@ -210,8 +215,10 @@ def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
     """All on ``device`` and in one float type. The bias may be float32 beside a half type."""
     if autocasts(device):
         half = torch.get_autocast_dtype(device.type)
-        narrowed = (t.to(half) if t is not None and t.dtype in _NARROWED else t for t in x)
-        x = Tensors._make(narrowed)._replace(bias=x.bias)
+        is_tied, bias = x.edge_v is x.edge_k, x.bias
+        x = x._replace(bias=None, edge_v=None if is_tied else x.edge_v)
+        x = Tensors._make(t.to(half) if t is not None and t.dtype in _NARROWED else t for t in x)
+        x = x._replace(bias=bias, edge_v=x.edge_k if is_tied else x.edge_v)
     if x.v.dtype not in _FLOATS:
         raise InputError(f"v is {x.v.dtype}, not a 16-, 32- or 64-bit float. Pass v.float().")
     for name, tensor in zip(Tensors._fields, x, strict=True):
@@ -227,7 +234,7 @@ def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:
     return x
 
 
-def _expect(name: str, tensor: Tensor | None, **sizes: int | None) -> None:
+def expect(name: str, tensor: Tensor | None, **sizes: int | None) -> None:
     """Raise unless ``tensor`` has these dimensions; ``None`` stands for any size."""
     if tensor is None:
         return

@@ -35,6 +35,8 @@ def graph_attention(
     edge_type: Tensor | None = None,
     relation_key: Tensor | None = None,
     relation_value: Tensor | None = None,
+    edge_k: Tensor | None = None,
+    edge_v: Tensor | None = None,
 ) -> Any:
     """Attention over the edges ``j -> i`` of a graph, with a bias added before the softmax::
 
@@ -74,12 +76,15 @@ def graph_attention(
             The type -1 changes nothing.
         relation_key: ``[R, H_kv, C]``: ``k[j]`` becomes ``k[j] * relation_key[edge_type[e]]``.
         relation_value: ``[R, H_kv, C_v]``: the same for ``v[j]``.
+        edge_k: ``[E, H, C]``, added to the key of each edge, after its relation. With fewer heads,
+            such as ``H_kv`` or 1, each serves a run of query heads.
+        edge_v: ``[E, H, C_v]``: the same for its value. It may be ``edge_k`` itself.
 
     Returns:
         ``out``, ``[N_dst, H, C_v]``, or ``(out, weights)``.
     """
-    tables = relation_key, relation_value
-    given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att, *tables)
+    added = relation_key, relation_value, edge_k, edge_v
+    given = arguments.Tensors(v, q, k, bias, edge_attr, edge_key, edge_value, att, *added)
     edge_index = arguments.plain_edge_index(edge_index)
     given, num_targets, heads = arguments.checked(given, edge_index, num_targets)
     arguments.check_options(scale, negative_slope, dropout, seed, edge_index.device)
@@ -104,7 +109,6 @@ def attend(
     relations: Sequence[Any] | None = None,
     *,
     seed: Tensor | None = None,
-    edge_term: Tensor | None = None,
     skip: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     """``out`` and, for ``settings.keep_weights``, the weights, from arguments that are checked.
@@ -112,7 +116,7 @@ def attend(
     Layers come here directly. ``relations`` are ``edge_type`` and the two tables. ``skip`` is added
     to ``out``, which then becomes a matrix of its width.
     """
-    x, dtype = _operands(given, relations, edge_term, settings.heads), given.v.dtype
+    x, dtype = _operands(given, relations, settings.heads), given.v.dtype
     if settings.dropout == 0:
         seed = None
     elif seed is None:
@@ -150,11 +154,9 @@ def weighted_sum(
     return path.weighted_sum(weights.to(dtype), v.to(dtype), edge_index, num_targets).to(v.dtype)
 
 
-def _operands(
-    given: arguments.Tensors, relations: Sequence[Any] | None, edge_term: Tensor | None, heads: int
-) -> Operands:
+def _operands(given: arguments.Tensors, relations: Sequence[Any] | None, heads: int) -> Operands:
     """The tensors as the backends take them."""
-    v, q, k, bias, edge_attr, edge_key, _, att, _, _ = given
+    v, q, k, bias, edge_attr, edge_key, _, att, _, _, edge_k, edge_v = given
     if bias is not None:
         bias, dtype = bias.unsqueeze(1) if bias.dim() == 1 else bias, sum_dtype(v.dtype)
         bias = bias if bias.dtype == dtype else bias.to(dtype)
@@ -163,7 +165,7 @@ def _operands(
         edge_key = repeat_heads(edge_key, heads, 0)
         if att is None:  # <q, W e> = <W^T q, e>
             edge_query, edge_key = torch.einsum("nhc,hcd->nhd", q, edge_key), None
-    x = Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key, None, None, edge_term)
+    x = Operands(v, q, k, bias, edge_attr, edge_query, att, edge_key, edge_k=edge_k, edge_v=edge_v)
     if relations is None:
         return x
     key, value = [  # The type -1 becomes a first relation, of ones.

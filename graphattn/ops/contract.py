@@ -9,8 +9,8 @@ For the edge ``e`` from source ``j`` to target ``i``, and the head ``h``::
     edge_out[i,h]   = sum of dropout[e,h] * weights[e,h] * edge_attr[e]
 
 With relations, ``k[j,h]`` stands for ``k[j,h] * relation_key[edge_type[e],h]``, and ``v[j,h]`` for
-``v[j,h] * relation_value[edge_type[e],h]``. ``edge_term[e,h]`` is then added to that key and,
-without ``att``, to that value.
+``v[j,h] * relation_value[edge_type[e],h]``. ``edge_k[e,h]`` is then added to that key, and
+``edge_v[e,h]`` to that value.
 
 A term whose tensor is ``None`` is left out. A tensor with fewer heads than ``H`` gives each of its
 heads to a run of consecutive query heads. ``dropout`` is ``graphattn.ops.dropout.factors``.
@@ -39,8 +39,9 @@ class Operands(NamedTuple):
     edge_key: Tensor | None = None  # [H, C, D], only with att
     relation_key: Tensor | None = None  # [R, H, C], never with att
     relation_value: Tensor | None = None  # [R, H, C_v]
-    edge_term: Tensor | None = None  # [E, H_kv, C], never with edge_attr, nor in the custom op
     edge_type: Tensor | None = None  # [E] int32, from 0 to R - 1; given with either table
+    edge_k: Tensor | None = None  # [E, a divisor of H, C]
+    edge_v: Tensor | None = None  # [E, a divisor of H, C_v]
 
     @property
     def num_relations(self) -> int:
@@ -113,7 +114,7 @@ def check_contract(
         raise InputError("Pass edge_type together with relation_key, relation_value or both.")
     out = targets, heads, value_channels
     shapes = (
-        (sources, kv_heads if heads % kv_heads == 0 else heads, value_channels),
+        (sources, heads_of(v, heads), value_channels),
         (targets, heads, channels),
         (sources, kv_heads, channels),
         (edges, 1 if bias is not None and bias.shape[-1] == 1 else heads),
@@ -123,8 +124,9 @@ def check_contract(
         (heads, channels, features),
         (relations, heads, channels),
         (relations, heads, value_channels),
-        (edges, kv_heads, channels if x.att is not None else value_channels),
         (edges,),
+        (edges, heads_of(x.edge_k, heads), channels),
+        (edges, heads_of(x.edge_v, heads), value_channels),
         *((2, edges), (2,), (edges, heads), out, (targets, heads, features), (edges, heads)),
     )
     tensors = *x, edge_index, seed, weights, *(grad or ())
@@ -143,6 +145,12 @@ _CHECKED = *Operands._fields, "edge_index", "seed", "weights", *["a gradient"] *
 def sum_dtype(dtype: torch.dtype) -> torch.dtype:
     """The type that scores and sums are kept in: at least float32."""
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def heads_of(x: Tensor | None, heads: int) -> int:
+    """The heads of ``x``, if each can serve an equal run of the query's ``heads``; else those."""
+    own = x.shape[1] if x is not None and x.dim() == 3 else 0
+    return own if own and heads % own == 0 else heads
 
 
 def repeat_heads(x: Tensor, heads: int, dim: int = 1) -> Tensor:

@@ -20,9 +20,10 @@ _INPUTS = (
     "Tensor? att, Tensor? edge_key, Tensor edge_index, Tensor? seed, SymInt num_targets, "
     "SymInt heads, float scale, float negative_slope, float dropout, bool sum_edges, "
     "bool keep_weights, bool compiled, str backend, "
-    "Tensor? relation_key=None, Tensor? relation_value=None, Tensor? edge_type=None"
+    "Tensor? relation_key=None, Tensor? relation_value=None, Tensor? edge_type=None, "
+    "Tensor? edge_k=None, Tensor? edge_v=None"
 )
-# Places among those arguments. A call without relations ends at the backend.
+# Places among those arguments. Saved programs hold this order, so new operands go last.
 _EDGE_INDEX = Operands._fields.index("relation_key")
 _SETTINGS = _EDGE_INDEX + 2
 _RELATIONS = _SETTINGS + len(Settings._fields) + 1
@@ -55,16 +56,12 @@ def _pack(
     x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings, backend: str
 ) -> tuple[Any, ...]:
     """The arguments as the ops take them."""
-    relations = () if x.edge_type is None else (x.relation_key, x.relation_value, x.edge_type)
-    return *x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *relations
+    return *x[:_EDGE_INDEX], edge_index, seed, *settings, backend, *x[_EDGE_INDEX:]
 
 
 def _unpack(args: Sequence[Any]) -> tuple[Operands, Tensor, Tensor | None, Settings, str]:
     edge_index, seed, *settings, backend = args[_EDGE_INDEX:_RELATIONS]
-    relations = zip(
-        ("relation_key", "relation_value", "edge_type"), args[_RELATIONS:], strict=False
-    )
-    x = Operands(*args[:_EDGE_INDEX], **dict(relations))
+    x = Operands(*args[:_EDGE_INDEX], *args[_RELATIONS:])
     return x, edge_index, seed, Settings(*settings), backend
 
 

@@ -164,8 +164,6 @@ def _warn_once(cause: str) -> None:
 def _obstacle(x: Operands) -> str | None:
     if not x.v.is_cpu and x.v.device.type not in _FUSED_ON:
         return f"there is no fused kernel for {x.v.device.type}"
-    if x.edge_term is not None:
-        return "lin_edge gives no ordinary tensor"
     if torch.jit.is_tracing():
         return "a TorchScript trace would fix the sizes of a fused kernel"
     if torch._C._are_functorch_transforms_active():

@@ -19,8 +19,7 @@ from graphattn.ops.values import may_reach
 def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Settings) -> Outputs:
     """The formulas of ``graphattn.ops.contract``, line by line."""
     dtype, (source, target) = x.v.dtype, edge_index.long()
-    floats = (None if t is None else t.to(sum_dtype(dtype)) for t in x[:-1])
-    x = Operands._make((*floats, x.edge_type))
+    x = Operands._make(t if t is None or t is x.edge_type else t.to(sum_dtype(dtype)) for t in x)
     size, heads = settings.num_targets, settings.heads
 
     masked = is_masked(x.bias)
@@ -33,8 +32,8 @@ def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Setti
     kept = kept.unsqueeze(-1)
     v_j = blank(repeat_heads(x.v, heads).index_select(0, source), masked)
     v_j = _related(v_j, x.relation_value, x.edge_type)
-    if x.edge_term is not None and x.att is None:
-        v_j = v_j + blank(repeat_heads(x.edge_term, heads), masked)
+    if x.edge_v is not None:
+        v_j = v_j + blank(repeat_heads(x.edge_v, heads), masked)
     out, edge_out = _sum_by_target(blank(kept * v_j, masked), target, size), None
     if features is not None and settings.sum_edges:
         edge_out = _sum_by_target(kept * features, target, size).to(dtype)
@@ -124,8 +123,8 @@ def _content(
     q_i = blank(x.q.index_select(0, target), masked)
     k_j = blank(repeat_heads(x.k, settings.heads).index_select(0, source), masked)
     k_j = _related(k_j, x.relation_key, x.edge_type)
-    if x.edge_term is not None:
-        k_j = k_j + blank(repeat_heads(x.edge_term, settings.heads), masked)
+    if x.edge_k is not None:
+        k_j = k_j + blank(repeat_heads(x.edge_k, settings.heads), masked)
     if x.att is not None:
         if x.edge_key is not None:
             k_j = k_j + torch.einsum("hcd,ehd->ehc", x.edge_key, features)

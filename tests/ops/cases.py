@@ -59,6 +59,14 @@ FORMS = {
     "additive, all sizes equal": dict(score="additive", heads=4, kv_heads=4, features=4),
     "relations, all sizes equal": dict(heads=4, kv_heads=4, features=4, relations=3),
     "additive everything": dict(score="additive", heads=4, kv_heads=2, features=2, dropout=0.3),
+    "own keys": dict(edge_k=2),
+    "own values": dict(edge_v=2, score=None),
+    "own everything": dict(
+        heads=6, value_channels=3, features=5, dropout=0.3, relations=3, edge_k=3, edge_v=1
+    ),
+    "additive, own everything": dict(
+        score="additive", heads=6, features=2, dropout=0.3, edge_k=3, edge_v=6
+    ),
 }
 
 
@@ -74,11 +82,13 @@ def arguments(
     features=0,
     edge_value=True,
     relations=0,
+    edge_k=0,
+    edge_v=0,
     dropout=0.0,
     dtype=torch.float32,
     device="cpu",
 ):
-    """Random keyword arguments for ``graph_attention``."""
+    """Random keyword arguments for ``graph_attention``. ``edge_k`` and ``edge_v`` count heads."""
     edge_index, num_sources, num_targets = graph
     num_edges = edge_index.size(1)
     shapes = {"v": (num_sources, kv_heads, value_channels)}
@@ -98,6 +108,10 @@ def arguments(
         shapes["relation_value"] = (relations, kv_heads, value_channels)
         if score == "dot":
             shapes["relation_key"] = (relations, kv_heads, channels)
+    if edge_k and score:
+        shapes["edge_k"] = (num_edges, edge_k, channels)
+    if edge_v:
+        shapes["edge_v"] = (num_edges, edge_v, value_channels)
     given = {name: torch.randn(shape).to(device, dtype) for name, shape in shapes.items()}
     if relations:
         given["edge_type"] = torch.randint(-1, relations, (num_edges,)).to(device)
@@ -145,10 +159,12 @@ def assert_masked_edges_are_absent(form, backend, device="cpu"):
     """Source 0, target 0 and the features of their edges hold NaN, and those edges are masked."""
     given = arguments(hub(200), **form | dict(dropout=0.0), device=device)
     masked = (given["edge_index"] == 0).any(0)
-    per_edge = {"bias", "edge_attr", "edge_type"} & given.keys()
+    per_edge = {"bias", "edge_attr", "edge_type", "edge_k", "edge_v"} & given.keys()
     absent = given | {name: given[name][~masked] for name in per_edge}
     absent["edge_index"] = given["edge_index"][:, ~masked]
-    for name, rows in dict(q=0, k=0, v=0, edge_attr=masked, bias=masked).items():
+    for name, rows in (
+        dict.fromkeys(per_edge - {"edge_type"}, masked) | dict(q=0, k=0, v=0)
+    ).items():
         if given.get(name) is not None:
             given[name] = given[name].clone()
             given[name][rows] = -torch.inf if name == "bias" else torch.nan
@@ -159,7 +175,7 @@ def assert_masked_edges_are_absent(form, backend, device="cpu"):
         return out, weights[~masked]
 
     actual, expected = results(given, without_masked, backend=backend), results(absent)
-    for name in {"bias", "edge_attr"} & actual.keys():
+    for name in per_edge & actual.keys():
         assert not actual[name][masked].any()
         actual[name] = actual[name][~masked]
     if "att" not in given:  # It is multiplied by every query, even by one without edges.
@@ -168,6 +184,7 @@ def assert_masked_edges_are_absent(form, backend, device="cpu"):
 
 
 MASKED_FORMS = ["bias column", "bias alone", "everything", "additive everything", "relations"]
+MASKED_FORMS += ["own everything", "additive, own everything"]
 
 
 def assert_equals_reference(given, backend, tolerance=None):

@@ -30,30 +30,29 @@ def dense(q, k, v, edge_index, num_targets, bias=None, return_weights=True, **mo
     source, target = edge_index.long()
     heads = (v if q is None else q).size(1)
 
-    def per_edge(x, matrix, relations=None):
+    def per_edge(x, matrix, relations=None, own=None):
         x = x[source]
         if relations is not None:
             x = x * torch.cat([relations, torch.ones_like(relations[:1])])[more["edge_type"]]
         if matrix is not None:
             x = x + torch.einsum("hcd,ed->ehc", matrix, more["edge_attr"])
-        return x.repeat_interleave(heads // x.size(1), 1)
+        terms = [x] if own is None else [x, own]
+        return sum(t.repeat_interleave(heads // t.size(1), 1) for t in terms)
 
     score = v.new_zeros(num_targets, len(source), heads)
     if "att" in more:
-        pairs = q[:, None] + per_edge(k, more.get("edge_key"))
+        pairs = q[:, None] + per_edge(k, more.get("edge_key"), own=more.get("edge_k"))
         score = (F.leaky_relu(pairs, 0.2) * more["att"]).sum(-1)
     elif q is not None:
-        score = torch.einsum(
-            "nhc,ehc->neh", q, per_edge(k, more.get("edge_key"), more.get("relation_key"))
-        )
-        score = score / math.sqrt(q.size(2))
+        keys = per_edge(k, *map(more.get, ("edge_key", "relation_key", "edge_k")))
+        score = torch.einsum("nhc,ehc->neh", q, keys) / math.sqrt(q.size(2))
     if bias is not None:
         score = score + (bias[:, None] if bias.dim() == 1 else bias)
     enters = (torch.arange(num_targets)[:, None] == target)[..., None]
     weights = kept = score.masked_fill(~enters, -1e300).softmax(1) * enters
     if "seed" in more:
         kept = weights * dropout.factors(more["seed"], len(source), heads, more["dropout"], v.dtype)
-    values = per_edge(v, more.get("edge_value"), more.get("relation_value"))
+    values = per_edge(v, *map(more.get, ("edge_value", "relation_value", "edge_v")))
     return torch.einsum("neh,ehc->nhc", kept, values), weights.sum(0)
 
 
@@ -195,6 +194,34 @@ def test_one_tensor_as_query_key_and_value_has_the_right_second_derivative():
     torch.testing.assert_close(*found)
 
 
+def tied(function, **options):
+    return lambda edge_k, **given: function(**given, edge_k=edge_k, edge_v=edge_k, **options)
+
+
+@pytest.mark.parametrize("score", ["dot", "additive"])
+@pytest.mark.parametrize("kv_heads", [2, 4])
+def test_one_tensor_as_edge_k_and_edge_v_gets_both_gradients(score, kv_heads):
+    form = dict(heads=4, kv_heads=kv_heads, edge_k=kv_heads, score=score, dropout=0.3)
+    given = arguments(GRAPHS["random"](), **form, dtype=torch.float64)
+    expected = results(given, tied(dense))
+    compiled = torch.compile(tied(graph_attention), backend="aot_eager", fullgraph=True)
+    for function in tied(graph_attention), tied(graph_attention, backend="reference"), compiled:
+        assert_same(results(given, function), expected, 1e-11)
+
+
+@pytest.mark.traced
+def test_exported_call_takes_edge_k_and_edge_v():
+    class Attend(torch.nn.Module):
+        def forward(self, given):
+            return graph_attention(**given)
+
+    given = arguments(GRAPHS["random"](), **FORMS["own everything"])
+    program = torch.export.export(Attend(), (given | dict(return_weights=True),))
+    assert "graphattn.attend" in str(program.graph)
+    actual = results(given, lambda **given: program.module()(given))
+    assert_same(actual, results(given, backend="reference"), 2e-5)
+
+
 def test_custom_op_passes_torchs_own_checks():
     given = arguments(GRAPHS["random"]())
     tensors = [given[name].requires_grad_() for name in ("v", "q", "k", "bias")]
@@ -288,6 +315,11 @@ MISTAKES = {
     r"k is on meta": lambda g: {"k": g["k"].to("meta")},
     r"both q and k": lambda g: {"k": None},
     r"edge_attr together with": lambda g: {"edge_attr": torch.randn(30, 2)},
+    r"edge_k has shape \[29, 2, 4\].*E=30": lambda g: {"edge_k": torch.randn(29, 2, 4)},
+    r"edge_k has shape \[30, 8\]": lambda g: {"edge_k": torch.randn(30, 8)},
+    r"edge_v has shape \[30, 3, 4\].*H=2": lambda g: {"edge_v": torch.randn(30, 3, 4)},
+    r"edge_v has shape \[30, 0, 4\]": lambda g: {"edge_v": torch.randn(30, 0, 4)},
+    r"edge_k.* act on q and k": lambda g: dict(q=None, k=None, edge_k=torch.randn(30, 2, 4)),
     r"dropout is 1\.5": lambda g: {"dropout": 1.5},
     r"scale is nan": lambda g: {"scale": math.nan},
     r"Did you mean 'triton'": lambda g: {"backend": "trition"},

@@ -101,16 +101,20 @@ class Operation(NamedTuple):
             if is_plain and dispatch.cpu_kernels(backend) and self._is_quicker_per_edge(edge_attr):
                 masked = None if self.is_blank else is_masked(bias)
                 term, edge_attr = self.lin_edge(blank_features(edge_attr, masked)), None
+                arguments.expect("lin_edge's result", term, E=None, H_kv=key.size(1), C=None)
             else:
                 matrix = self._edge_matrix(edge_attr)
         of_values = matrix if att is None else None
-        given = arguments.Tensors(value, query, key, bias, edge_attr, matrix, of_values, att)
+        per_edge = None, None, term, term if att is None else None
+        given = arguments.Tensors(
+            value, query, key, bias, edge_attr, matrix, of_values, att, *per_edge
+        )
         if not is_plain:  # Otherwise the layer has checked all that a user can get wrong.
             given, _, _ = arguments.checked(given, index, None)
         arguments.check_options(scale, slope, p)
         numbers = float(scale), float(slope), float(p)
         settings = Settings(sizes[1], query.size(1), *numbers, of_values is not None, wants_weights)
-        return attend(given, index, settings, backend, self.relations, edge_term=term, skip=skip)
+        return attend(given, index, settings, backend, self.relations, skip=skip)
 
     def weights(self, backend: str) -> Tensor:
         """The weights alone. As in PyG, the output is then made from them, by ``summed``, so that

@@ -37,6 +37,8 @@ class _Attend(EagerFunction):
         x, (settings, ctx.backend, is_recorded) = Operands._make(operands), options
         is_recorded = is_recorded and True in ctx.needs_input_grad
         call, plan = planned(x, edge_index, settings, 1 + is_recorded)
+        if x.edge_k is not None and x.edge_k is x.edge_v:
+            call.numbers["is_tied"] = 1  # The gradient of edge_k then includes that of edge_v.
         out, edge_out, weights = call.forward(call.arguments(x, plan, seed), skip)
         if skip is not None:
             ctx.skip_shape = skip.shape
@@ -51,7 +53,7 @@ class _Attend(EagerFunction):
     def backward(ctx: Any, d_out: Any, *others: Any) -> tuple[Any, ...]:
         call, (_, _, _, wants_skip, *needs) = ctx.call, ctx.needs_input_grad
         edge_index, seed, plan, weights, *x = ctx.saved_tensors
-        check_unchanged(x[:-1], call.shapes.values())
+        check_unchanged(x, call.shapes.values())
         d_skip = d_out.sum_to_size(ctx.skip_shape) if wants_skip and d_out is not None else None
         shape = call.settings.num_targets, call.settings.heads, call.shapes["v"][2]
         grad = Outputs(weights.new_zeros(shape) if d_out is None else d_out.reshape(shape), *others)

@@ -22,7 +22,7 @@ from graphattn.ops.dropout import HEAD_STEP, MIX_STEPS
 @kernel
 def softmax(t: Any) -> None:
     """By target: score each edge, and turn the scores into weights."""
-    per_edge = [t.weights, t.bias, t.edge_attr, t.edge_term]
+    per_edge = [t.weights, t.bias, t.edge_attr, t.edge_k]
     for i in _nodes(t, BY_TARGET):
         top = _per_head(t.weights).fill(-math.inf)
         for j, e, r in _edges(t, i, nodes=[t.k], edges=per_edge):
@@ -39,19 +39,18 @@ def softmax(t: Any) -> None:
 @kernel
 def sum_values(t: Any) -> None:
     """By target: ``out[i] = skip[i] + sum of weight[e] * v[j]``."""
-    edge_term = None if t.att else t.edge_term
     for i in _nodes(t, BY_TARGET):
         _clear(i, t.edge_out)
         if t.skip:  # Its last row serves all later nodes.
             _copy(t.out[i], t.skip[least(i, t.skip_rows - 1)])
         else:
             _clear(i, t.out)
-        per_edge = [t.weights, edge_term, t.edge_out and t.edge_attr]
+        per_edge = [t.weights, t.edge_v, t.edge_out and t.edge_attr]
         for j, e, r in _edges(t, i, nodes=[t.v], edges=per_edge):
             weight = _dropout(t, e, t.weights[e])
             _add_scaled(t, t.out[i], weight, _related(t.v[j], t.relation_value, r))
-            if edge_term:
-                _add_scaled(t, t.out[i], weight, edge_term[e])
+            if t.edge_v:
+                _add_scaled(t, t.out[i], weight, t.edge_v[e])
             if t.edge_out:
                 _add_scaled(t, t.edge_out[i], weight, t.edge_attr[e])
 
@@ -85,15 +84,17 @@ def backward_scores(t: Any) -> None:
     """
     _clear_shares(t, t.d_att, 1)
     _clear_shares(t, t.d_edge_key, t.edge_attr and t.edge_attr.shape[1])
-    per_edge = [t.weights, t.d_score, t.edge_attr, t.edge_term, t.d_weights]
+    per_edge = [t.weights, t.d_score, t.edge_attr, t.edge_v, t.d_weights]
+    d_per_edge = [t.d_edge_attr, t.d_edge_k, t.d_edge_v]
+    edge_k, d_edge_v = (t.edge_k, t.d_edge_v) if t.is_tied is None else (None, t.d_edge_k)
     for i in _nodes(t, BY_TARGET):
         mean = _per_head(t.weights).fill(0)
         for _, e, _ in _edges(t, i, edges=per_edge):
             d_weight = t.d_score[e]
             if t.d_edge_out:
                 _add_dots(d_weight, t.d_edge_out[i], t.edge_attr[e])
-            if t.edge_term and not t.att:
-                _add_dots(d_weight, t.d_out[i], t.edge_term[e])
+            if t.edge_v:
+                _add_dots(d_weight, t.d_out[i], t.edge_v[e])
             if t.seed:
                 _copy(d_weight, _dropout(t, e, d_weight))
             for h in tiles(mean):
@@ -102,14 +103,16 @@ def backward_scores(t: Any) -> None:
                 mean[h] += _times(t, t.weights[e][h], d_weight[h])
 
         _clear(i, t.d_q, t.d_edge_query)
-        for j, e, r in _edges(t, i, nodes=[t.k], edges=[t.d_edge_attr, t.d_edge_term]):
+        for j, e, r in _edges(t, i, nodes=[t.k], edges=[edge_k, *d_per_edge]):
             for h in tiles(mean):
                 t.d_score[e][h] = _times(t, t.weights[e][h], t.d_score[e][h] - mean[h])
-            _clear(e, t.d_edge_attr)
+            _clear(e, *d_per_edge)
             if t.att:
                 _backward_additive(t, i, j, e)
             elif t.q:
                 _backward_dot(t, i, j, e, r)
+            if d_edge_v:
+                _add_scaled(t, d_edge_v[e], _dropout(t, e, t.weights[e]), t.d_out[i])
             if t.d_edge_attr and t.d_edge_out:
                 _add_over_heads(t, t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
 
@@ -118,14 +121,13 @@ def backward_scores(t: Any) -> None:
 def backward_keys(t: Any) -> None:
     """By source: ``d_k[j] = sum of d_content[e] * q[i]``, or its additive counterpart."""
     _clear_shares(t, t.d_relation_key, t.num_relations)
-    per_edge = [t.d_score, t.edge_attr, t.edge_term] if t.att else [t.d_score]
+    per_edge = [t.d_score, t.edge_attr, t.edge_k] if t.att else [t.d_score]
     for j in _nodes(t, BY_SOURCE):
         _clear(j, t.d_k)
         for i, e, r in _edges(t, j, nodes=[t.q], edges=per_edge):
             d_content = _d_content(t, e)
             if t.att:
-                for tile in tiles(t.q[i], t.k[j]):
-                    z = _pair_sum(t, i, j, e, tile)
+                for tile, z in _pair_sums(t, i, j, e):
                     t.d_k[j][tile] += _leak(t, z, d_content[tile] * t.att[0][tile])
             elif t.d_k:
                 _add_scaled(t, t.d_k[j], d_content, _related(t.q[i], t.relation_key, r))
@@ -140,13 +142,12 @@ def backward_keys(t: Any) -> None:
 def _score(t: Any, i: Value, j: Value, e: Value, r: Any, score: Row) -> None:
     content = _per_head(score).fill(0)
     if t.att:
-        for tile in tiles(t.q[i], t.k[j]):
-            z = _pair_sum(t, i, j, e, tile)
+        for tile, z in _pair_sums(t, i, j, e):
             content[tile] += (t.att[0][tile] * _leak(t, z, z)).sum_channels()
     elif t.q:
         _add_dots(content, t.q[i], _related(t.k[j], t.relation_key, r))
-        if t.edge_term:
-            _add_dots(content, t.q[i], t.edge_term[e])
+        if t.edge_k:
+            _add_dots(content, t.q[i], t.edge_k[e])
         if t.edge_query:
             _add_dots(content, t.edge_query[i], t.edge_attr[e])
     for h in tiles(score):
@@ -156,19 +157,18 @@ def _score(t: Any, i: Value, j: Value, e: Value, r: Any, score: Row) -> None:
         score[h] = scaled + t.bias[e][h] if t.bias else scaled
 
 
-def _pair_sum(t: Any, i: Value, j: Value, e: Value, tile: Tile) -> Value:
-    """``q[i] + k[j]`` and the edge's features: what the additive score takes the leak of."""
-    z = t.q[i][tile] + t.k[j][tile]
-    if t.edge_term:
-        return z + t.edge_term[e][tile]
-    if not t.edge_key:
-        return z
-    total = local(z.dtype, tile.shape)
-    whole = Tile(tile.shape[0], 0, 0, tile.shape)
-    total[whole] = z
-    for d in _features(t):
-        total[whole] += t.edge_key[d][tile] * t.edge_attr[e][element(d)]
-    return total[whole]
+def _pair_sums(t: Any, i: Value, j: Value, e: Value) -> Iterator[tuple[Tile, Value]]:
+    """Each tile of ``q[i]`` plus the edge's key: what the additive score takes the leak of."""
+    keys = [t.k[j], t.edge_k[e]] if t.edge_k else [t.k[j]]
+    for tile in tiles(t.q[i], *keys):
+        z = sum((key[tile] for key in keys), t.q[i][tile])
+        if t.edge_key:
+            total, whole = local(z.dtype, tile.shape), Tile(tile.shape[0], 0, 0, tile.shape)
+            total[whole] = z
+            for d in _features(t):
+                total[whole] += t.edge_key[d][tile] * t.edge_attr[e][element(d)]
+            z = total[whole]
+        yield tile, z
 
 
 def _features(t: Any) -> Iterator[Value | int]:
@@ -192,13 +192,10 @@ def _backward_dot(t: Any, i: Value, j: Value, e: Value, r: Any) -> None:
     d_content = _d_content(t, e)
     if t.d_q:
         _add_scaled(t, t.d_q[i], d_content, _related(t.k[j], t.relation_key, r))
-    if t.d_q and t.edge_term:
-        _add_scaled(t, t.d_q[i], d_content, t.edge_term[e])
-    if t.d_edge_term:
-        kept = _dropout(t, e, t.weights[e])
-        for tile in tiles(t.q[i]):
-            as_key = _times(t, d_content[tile], t.q[i][tile])
-            t.d_edge_term[e][tile] = as_key + _times(t, kept[tile], t.d_out[i][tile])
+    if t.d_q and t.edge_k:
+        _add_scaled(t, t.d_q[i], d_content, t.edge_k[e])
+    if t.d_edge_k:
+        _add_scaled(t, t.d_edge_k[e], d_content, t.q[i])
     if t.d_edge_query:
         _add_scaled(t, t.d_edge_query[i], d_content, t.edge_attr[e])
     if t.d_edge_attr and t.edge_query:
@@ -208,13 +205,12 @@ def _backward_dot(t: Any, i: Value, j: Value, e: Value, r: Any) -> None:
 def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
     """``att`` and ``edge_key`` serve every edge, so each chunk sums its own share of theirs."""
     d_content = _d_content(t, e)
-    for tile in tiles(t.q[i], t.k[j]):
-        z = _pair_sum(t, i, j, e, tile)
+    for tile, z in _pair_sums(t, i, j, e):
         d_z = _leak(t, z, d_content[tile] * t.att[0][tile])
         if t.d_q:
             t.d_q[i][tile] += d_z
-        if t.d_edge_term:
-            t.d_edge_term[e][tile] = d_z
+        if t.d_edge_k:
+            t.d_edge_k[e][tile] = d_z
         if t.d_att:
             t.d_att[t.chunk][tile] += _times(t, d_content[tile], _leak(t, z, z))
         for d in _features(t) if t.edge_key else ():

@@ -15,8 +15,7 @@ from graphattn.ops.eager import EagerFunction, is_plain_cpu
 from graphattn.ops.values import FEW, may_reach
 
 _PARALLEL_WORK = 2**15  # Rows times channels below which waking a thread costs more than it saves.
-_TABLES = Operands._fields[:-1]  # The plan holds edge_type.
-_FROM_SCORES = ("q", "edge_query", "edge_attr", "edge_term", "att", "edge_key")
+_FROM_SCORES = ("q", "edge_query", "edge_attr", "edge_k", "edge_v", "att", "edge_key")
 _SUMMED_PER_CHUNK = ("att", "edge_key", "relation_key", "relation_value")
 _AS_ROWS = {  # Every table is [rows, heads, channels].
     "edge_attr": lambda t: t.unsqueeze(1),
@@ -42,7 +41,7 @@ class Call:
     def __init__(self, x: Operands, edges: int, settings: Settings, chunks: int) -> None:
         (sources, _, channels), targets, self.chunks = x.v.shape, settings.num_targets, chunks
         self.settings, self.dtype = settings, sum_dtype(x.v.dtype)
-        self.shapes = {n: t.shape for n, t in zip(_TABLES, x, strict=False) if t is not None}
+        self.shapes = {n: t.shape for n, t in zip(x._fields, x, strict=True) if t is not None}
         self.kind = self.dtype, settings.heads, *[shape[1:] for shape in self.shapes.values()]
         self.numbers: Arguments = {"scale": settings.scale, "slope": settings.negative_slope}
         if x.edge_type is not None:
@@ -59,8 +58,10 @@ class Call:
     def arguments(self, x: Sequence[Any], plan: Tensor, seed: Tensor | None) -> Arguments:
         """The operands ``x`` as tables, and the numbers."""
         t, dtype = dict(self.numbers, plan=plan), self.dtype
-        for name, operand in zip(_TABLES, x, strict=False):
-            if operand is not None:
+        for name, operand in zip(Operands._fields, x, strict=True):
+            if name == "edge_v" and "is_tied" in t:
+                t[name] = t["edge_k"]
+            elif operand is not None and name != "edge_type":  # The plan holds the types.
                 table = _AS_ROWS[name](operand) if name in _AS_ROWS else operand
                 t[name] = memory.contiguous(table, dtype)
         if seed is not None:
@@ -89,6 +90,8 @@ class Call:
         the next gradient can have its memory."""
         dtype, launch = self.dtype, (self.kind, self.chunks, self.threads, t)
         t.pop("bias", None)
+        if "is_tied" in t:
+            wanted = [name for name in wanted if name != "edge_v"]
         names = "weights", "d_out", "d_edge_out", "d_weights"
         for name, tensor in zip(names, (weights, *grad), strict=False):
             if tensor is not None:

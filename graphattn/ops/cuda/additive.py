@@ -1,6 +1,6 @@
 """The gradients of GATv2's score, ``scale * <att, leaky_relu(z)>``::
 
-    z[e]     = q[i] + k[j] + edge_key @ edge_attr[e]
+    z[e]     = q[i] + k[j] + edge_k[e] + edge_key @ edge_attr[e]
     dz[e]    = scale * dscore[e] * att * leaky_relu'(z[e])
     datt     = scale * sum of dscore[e] * leaky_relu(z[e])
 
@@ -12,14 +12,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from graphattn.ops.contract import Operands, Settings
+from graphattn.ops.contract import Operands, Settings, heads_of
 from graphattn.ops.cuda import hubs
 from graphattn.ops.cuda.plan import Plan, Side
-from graphattn.ops.cuda.terms import by_feature, leaky_slope, preactivation, times
+from graphattn.ops.cuda.terms import by_feature, leaky_slope, plus_own, preactivation, times
 from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
-    dense,
     first_tile,
     load_rows,
     next_edges,
@@ -40,7 +39,6 @@ def gradients(
     x: Operands, plan: Plan, settings: Settings, grad_score: Tensor, wanted: frozenset[str]
 ) -> dict[str, Tensor]:
     """The gradients that reach ``x`` through the score: at least those in ``wanted``."""
-    x = x._replace(att=dense(x.att), edge_key=by_feature(x.edge_key))
     assert x.q is not None
     assert x.k is not None
     found = {}
@@ -57,6 +55,26 @@ def gradients(
     return found
 
 
+def key_gradient(
+    x: Operands, plan: Plan, settings: Settings, grad_score: Tensor, first: int, room: Tensor
+) -> Tensor:
+    """``room``, filled with the gradient of each edge's key from the edge ``first`` on.
+
+    That is ``dz``, or for a dot product ``scale * dscore[e] * q[i]``.
+    """
+    count, heads, channels = room.shape
+    tiles = tiling(x.v.itemsize, channels)
+    _write_dz[tiles.grid(count * heads)](
+        plan.sources, plan.targets, first, count, *pitched(x.q), *pitched(x.k),
+        x.att, x.edge_attr, by_feature(x.edge_key), x.edge_k,
+        grad_score, settings.scale, settings.negative_slope, room,
+        HEADS=heads, GROUP=heads // x.v.size(1), K_HEADS=heads_of(x.edge_k, heads), C=channels,
+        D=0 if x.edge_key is None else x.edge_key.size(2),
+        ROWS=tiles.ROWS, num_warps=tiles.num_warps,
+    )  # fmt: skip
+    return room
+
+
 def _node_gradient(
     x: Operands,
     side: Side,
@@ -70,10 +88,11 @@ def _node_gradient(
     sums, tiles = hubs.gradient_buffers(side, heads, own), tiling(own.itemsize, channels)
     _sum_dz[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
-        *pitched(own), *pitched(other), x.att, x.edge_attr, x.edge_key,
+        *pitched(own), *pitched(other), x.att, x.edge_attr, by_feature(x.edge_key), x.edge_k,
         grad_score, settings.scale, settings.negative_slope, *sums, att_terms,
         HEADS=heads, OWN_GROUP=heads // own.size(1), OTHER_GROUP=heads // other.size(1),
-        C=channels, D=0 if x.edge_key is None else x.edge_key.size(1), **tiles._asdict(),
+        K_HEADS=heads_of(x.edge_k, heads),
+        C=channels, D=0 if x.edge_key is None else x.edge_key.size(2), **tiles._asdict(),
     )  # fmt: skip
     return hubs.merged(side, sums)
 
@@ -84,23 +103,17 @@ def _edge_gradients(
     """Both are matrix products with ``dz``, which is made for one chunk of edges at a time."""
     assert x.edge_key is not None
     assert x.edge_attr is not None
-    (heads, features, channels), num_edges = x.edge_key.shape, len(x.edge_attr)
+    (heads, channels, features), num_edges = x.edge_key.shape, len(x.edge_attr)
     chunk = min(triton.cdiv(num_edges, 4), triton.cdiv(_CHUNK_ELEMENTS, heads * channels))
-    room = grad_score.new_empty(chunk, heads * channels)
-    matrix = x.edge_key.transpose(1, 2).reshape(-1, features).float()
+    room = grad_score.new_empty(chunk, heads, channels)
+    matrix = x.edge_key.reshape(-1, features).float()
     grad_key = matrix.new_zeros(matrix.shape)
     grad_attr = matrix.new_empty(num_edges if with_edge_attr else 0, features)
 
-    q_and_k, tiles = (*pitched(x.q), *pitched(x.k)), tiling(x.v.itemsize, channels)
     for first in range(0, num_edges, chunk):
         edges = slice(first, first + chunk)
-        dz = room[: num_edges - first]
-        _write_dz[tiles.grid(len(dz) * heads)](
-            plan.sources, plan.targets, first, len(dz), *q_and_k, x.att, x.edge_attr, x.edge_key,
-            grad_score, settings.scale, settings.negative_slope, dz,
-            HEADS=heads, GROUP=heads // x.v.size(1), C=channels, D=features,
-            ROWS=tiles.ROWS, num_warps=tiles.num_warps,
-        )  # fmt: skip
+        dz = key_gradient(x, plan, settings, grad_score, first, room[: num_edges - first])
+        dz = dz.flatten(1)
         unmasked = grad_score[edges].any(1, keepdim=True)
         grad_key.addmm_(dz.t(), x.edge_attr[edges].float().where(unmasked, 0))
         if with_edge_attr:
@@ -112,10 +125,10 @@ def _edge_gradients(
 def _sum_dz(
     edges: Pointer, neighbours: Pointer, segments: Pointer, num_segments: tl.int64,
     own: Pointer, own_pitch: tl.int32, other: Pointer, other_pitch: tl.int32,
-    att: Pointer, edge_attr: Pointer, edge_key: Pointer,
+    att: Pointer, edge_attr: Pointer, edge_key: Pointer, edge_k: Pointer,
     grad_score: Pointer, scale: tl.float32, negative_slope: tl.float32,
     result: Pointer, parts: Pointer, att_terms: Pointer,
-    HEADS: tl.constexpr, OWN_GROUP: tl.constexpr, OTHER_GROUP: tl.constexpr,
+    HEADS: tl.constexpr, OWN_GROUP: tl.constexpr, OTHER_GROUP: tl.constexpr, K_HEADS: tl.constexpr,
     C: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
     tile = first_tile()
@@ -130,7 +143,8 @@ def _sum_dz(
             edge, neighbour, live = next_edges(edges, neighbours, rows, done, EDGES)
             there = load_rows(other, at(neighbour, head // OTHER_GROUP, other_pitch), live, C)
             factor = tl.load(grad_score + at(edge, head, HEADS), live, 0.0)
-            z = preactivation(here + there, edge_attr, edge_key, edge, head, live, C, D)
+            z = plus_own(here + there, edge_k, edge, head, live, HEADS, K_HEADS, C)
+            z = preactivation(z, edge_attr, edge_key, edge, head, live, C, D)
             slope = factor * leaky_slope(z, negative_slope)
             slope_sum += sum_edges(slope)
             value_sum += sum_edges(times(slope, z))
@@ -147,15 +161,20 @@ def _sum_dz(
 def _write_dz(
     sources: Pointer, targets: Pointer, first: tl.int64, count: tl.int64,
     q: Pointer, q_pitch: tl.int32, k: Pointer, k_pitch: tl.int32,
-    att: Pointer, edge_attr: Pointer, edge_key: Pointer,
+    att: Pointer, edge_attr: Pointer, edge_key: Pointer, edge_k: Pointer,
     grad_score: Pointer, scale: tl.float32, negative_slope: tl.float32, dz: Pointer,
-    HEADS: tl.constexpr, GROUP: tl.constexpr, C: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr,
+    HEADS: tl.constexpr, GROUP: tl.constexpr, K_HEADS: tl.constexpr,
+    C: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr,
 ) -> None:  # fmt: skip
     item, head = tile_rows(first_tile(), HEADS, ROWS)
     edge, real = first + item, item < count
     q_i = load_rows(q, at(tl.load(targets + edge, real, 0), head, q_pitch), real, C)
-    k_j = load_rows(k, at(tl.load(sources + edge, real, 0), head // GROUP, k_pitch), real, C)
     factor = scale * tl.load(grad_score + at(edge, head, HEADS), real, 0.0)
-    z = preactivation(q_i + k_j, edge_attr, edge_key, edge, head, real, C, D)
-    values = factor * load_rows(att, head, real, C) * leaky_slope(z, negative_slope)
+    if att is None:
+        values = times(factor, q_i)
+    else:
+        k_j = load_rows(k, at(tl.load(sources + edge, real, 0), head // GROUP, k_pitch), real, C)
+        z = plus_own(q_i + k_j, edge_k, edge, head, real, HEADS, K_HEADS, C)
+        z = preactivation(z, edge_attr, edge_key, edge, head, real, C, D)
+        values = factor * load_rows(att, head, real, C) * leaky_slope(z, negative_slope)
     store_rows(dz, at(item, head, HEADS), values, real, C)

@@ -7,24 +7,21 @@
     dk[j]       = scale * sum of dscore[e] * q[i]                    by source, gathers q
 
 Starting by source spares a gather of ``v``. Each walk owns the rows it writes: no atomics.
-A relation multiplies whatever a walk gathers.
+A relation multiplies whatever a walk gathers. ``edge_v`` and ``edge_k`` get the terms of ``dv`` and
+``dk`` before their sums.
 """
+
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads
+from graphattn.ops.contract import Operands, Outputs, Settings, fold_heads, heads_of
 from graphattn.ops.cuda import additive, hubs, plan_cache, relations
 from graphattn.ops.cuda.plan import Plan, Side
-from graphattn.ops.cuda.terms import (
-    after_dropout,
-    dropout_arguments,
-    related,
-    times,
-    with_safe_relations,
-)
+from graphattn.ops.cuda.terms import after_dropout, dropout_arguments, prepared, related, times
 from graphattn.ops.cuda.tiles import (
     Pointer,
     at,
@@ -57,19 +54,21 @@ def backward(
     wanted: frozenset[str],
 ) -> dict[str, Tensor]:
     """See ``graphattn.ops.contract.Kernels``."""
-    x = with_safe_relations(x._replace(edge_attr=dense(x.edge_attr)))
+    x = prepared(x)
     if x.edge_attr is not None and settings.sum_edges and grad.edge_out is None:
         grad = grad._replace(edge_out=x.v.new_zeros(*grad.out.shape[:2], x.edge_attr.size(1)))
     weights = weights.contiguous()
     with torch.cuda.device_of(edge_index):
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
-        grad_v, pull = _value_gradient(x, plan.by_source, seed, settings, weights, grad)
-        found = {"v": grad_v}
+        found, pull = _value_gradients(x, plan.by_source, seed, settings, weights, grad)
         grad_score = None
-        if wanted - {"v", "relation_value"}:
+        if wanted - {"v", "relation_value", "edge_v"}:
             grad_score = _score_gradient(plan, pull, weights)
             score = _dot_gradients if x.att is None else additive.gradients
             found |= score(x, plan, settings, grad_score, wanted) | {"bias": grad_score}
+            if x.edge_k is not None and "edge_k" in wanted:
+                room = hubs.per_query_head(x.edge_k, settings.heads)
+                found["edge_k"] = additive.key_gradient(x, plan, settings, grad_score, 0, room)
             if "edge_attr" in wanted and (x.edge_query is not None or settings.sum_edges):
                 rest = _feature_gradient(x, plan, seed, settings, weights, grad, grad_score)
                 found["edge_attr"] = found["edge_attr"] + rest if "edge_attr" in found else rest
@@ -84,22 +83,23 @@ def _like(gradient: Tensor, operand: Tensor) -> Tensor:
     return fold_heads(gradient, operand.size(1)).to(operand.dtype)
 
 
-def _value_gradient(
+def _value_gradients(
     x: Operands, side: Side, seed: Tensor | None, settings: Settings, weights: Tensor, grad: Outputs
-) -> tuple[Tensor, Tensor]:
+) -> tuple[dict[str, Any], Tensor]:
     heads, (_, kv_heads, channels) = settings.heads, x.v.shape
     features = 0 if grad.edge_out is None else grad.edge_out.size(2)
     grad_v, pull = hubs.gradient_buffers(side, heads, x.v), torch.empty_like(weights)
+    grad_edge_v = None if x.edge_v is None else hubs.per_query_head(x.edge_v, heads)
     tiles = tiling(x.v.itemsize, channels, features)
     _pull_values[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments),
         *pitched(x.v), x.edge_attr if features else None, x.edge_type, x.relation_value, weights,
         *dropout_arguments(seed, settings.dropout), *pitched(grad.out), dense(grad.edge_out),
         weights if grad.weights is None else dense(grad.weights), int(grad.weights is not None),
-        *grad_v, pull,
+        *grad_v, pull, x.edge_v, grad_edge_v, V_HEADS=heads_of(x.edge_v, heads),
         HEADS=heads, GROUP=heads // kv_heads, C_V=channels, D=features, **tiles._asdict(),
     )  # fmt: skip
-    return hubs.merged(side, grad_v), pull
+    return {"v": hubs.merged(side, grad_v), "edge_v": grad_edge_v}, pull
 
 
 def _score_gradient(plan: Plan, pull: Tensor, weights: Tensor) -> Tensor:
@@ -117,18 +117,21 @@ def _dot_gradients(
 ) -> dict[str, Tensor]:
     """Each factor of a dot product gets the sum of the other, weighted by ``dscore``."""
 
+    own_edges = plan.by_target._replace(neighbours=plan.by_target.edges)
+
     def gradient(name: str, side: Side, other: Tensor | None) -> Tensor:
         sums = hubs.gradient_buffers(side, settings.heads, getattr(x, name))
-        relation = (None, None) if name == "edge_query" else (x.edge_type, x.relation_key)
+        relation = (None, None) if side is own_edges else (x.edge_type, x.relation_key)
         return _weighted_sum(side, grad_score, other, sums, settings.scale, *relation)
 
     found = {}
     if "q" in wanted:
         found["q"] = gradient("q", plan.by_target, x.k)
+        if x.edge_k is not None:
+            found["q"] += gradient("q", own_edges, x.edge_k)
     if "k" in wanted:
         found["k"] = gradient("k", plan.by_source, x.q)
     if "edge_query" in wanted and x.edge_attr is not None:
-        own_edges = plan.by_target._replace(neighbours=plan.by_target.edges)
         found["edge_query"] = gradient("edge_query", own_edges, x.edge_attr.unsqueeze(1))
     return found
 
@@ -186,6 +189,7 @@ def _pull_values(
     grad_out: Pointer, grad_pitch: tl.int32, grad_edge_out: Pointer,
     grad_weights: Pointer, has_grad_weights: tl.int32,
     grad_v: Pointer, grad_v_parts: Pointer, pull: Pointer,
+    edge_v: Pointer, grad_edge_v: Pointer, V_HEADS: tl.constexpr,
     HEADS: tl.constexpr, GROUP: tl.constexpr, C_V: tl.constexpr, D: tl.constexpr,
     ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -199,8 +203,8 @@ def _pull_values(
         while done < longest:
             edge, target, live = next_edges(edges, targets, rows, done, EDGES)
             place = at(edge, rows.head, HEADS)
-            grad_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
-            grad_i = related(grad_i, relation, edge_type, edge, rows.head, live, HEADS, C_V)
+            g_i = load_rows(grad_out, at(target, rows.head, grad_pitch), live, C_V)
+            grad_i = related(g_i, relation, edge_type, edge, rows.head, live, HEADS, C_V)
             weight = tl.load(weights + place, live, 0.0)
             grad_weight = tl.load(grad_weights + place, only_if(live, has_grad_weights), 0.0)
             if grad_edge_out is not None:
@@ -210,6 +214,10 @@ def _pull_values(
             kept = after_dropout(weight, edge, rows.head, seed, threshold, gain)
             summed += sum_edges(times(kept, grad_i))
             grad_kept = dot(grad_i, v_j)
+            if edge_v is not None:
+                own = at(edge, rows.head // (HEADS // V_HEADS), V_HEADS)
+                grad_kept += dot(g_i, load_rows(edge_v, own, live, C_V))
+                store_rows(grad_edge_v, place, times(kept, g_i), live, C_V)
             if grad_edge_out is not None:
                 grad_kept += dot(edge_grad_i, attr_e)
             tl.store(pull + place, times(kept, grad_kept) + times(weight, grad_weight), live)

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from graphattn.ops.contract import Operands, Outputs, Settings
+from graphattn.ops.contract import Operands, Outputs, Settings, heads_of
 from graphattn.ops.cuda import hubs, plan_cache
 from graphattn.ops.cuda.plan import Plan
 from graphattn.ops.cuda.terms import (
@@ -14,12 +14,13 @@ from graphattn.ops.cuda.terms import (
     dropout_arguments,
     exp_below,
     leaky_slope,
+    plus_own,
     preactivation,
+    prepared,
     related,
     share,
     softmax_step,
     times,
-    with_safe_relations,
 )
 from graphattn.ops.cuda.tiles import (
     Pointer,
@@ -48,7 +49,7 @@ def forward(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Sett
         plan = plan_cache.plan_for(edge_index, x.v.size(0), settings)
         if not may_read(edge_index):
             plan_cache.watch(plan, edge_index)
-        return _run(with_safe_relations(x), plan, seed, settings)
+        return _run(prepared(x), plan, seed, settings)
 
 
 def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Outputs:
@@ -67,11 +68,12 @@ def _run(x: Operands, plan: Plan, seed: Tensor | None, settings: Settings) -> Ou
     _attend[tiles.strided_grid(len(side.segments) * heads)](
         side.edges, side.neighbours, side.segments, len(side.segments), plan.stale,
         *pitched(x.q), *pitched(x.k), *pitched(x.v), dense(x.bias),
-        dense(x.edge_attr), dense(x.edge_query), dense(x.att), by_feature(x.edge_key),
-        x.edge_type, x.relation_key, x.relation_value,
+        x.edge_attr, dense(x.edge_query), x.att, by_feature(x.edge_key),
+        x.edge_type, x.relation_key, x.relation_value, x.edge_k, x.edge_v,
         settings.scale, settings.negative_slope, *dropout_arguments(seed, settings.dropout),
         *out, *(edge_out or (None, None)), *stats, scores, int(settings.keep_weights),
         HEADS=heads, GROUP=heads // kv_heads, C=channels, C_V=value_channels, D=features,
+        K_HEADS=heads_of(x.edge_k, heads), V_HEADS=heads_of(x.edge_v, heads),
         BIAS_HEADS=0 if x.bias is None else x.bias.size(1), **tiles._asdict(),
     )  # fmt: skip
     return Outputs(
@@ -96,12 +98,14 @@ def _attend(
     q: Pointer, q_pitch: tl.int32, k: Pointer, k_pitch: tl.int32, v: Pointer, v_pitch: tl.int32,
     bias: Pointer, edge_attr: Pointer, edge_query: Pointer, att: Pointer, edge_key: Pointer,
     edge_type: Pointer, relation_key: Pointer, relation_value: Pointer,
+    edge_k: Pointer, edge_v: Pointer,
     scale: tl.float32, negative_slope: tl.float32,
     seed: Pointer, threshold: tl.int64, gain: tl.float32,
     out: Pointer, out_parts: Pointer, edge_out: Pointer, edge_out_parts: Pointer,
     stats: Pointer, stats_parts: Pointer, scores: Pointer, keep_scores: tl.int32,
     HEADS: tl.constexpr, GROUP: tl.constexpr, C: tl.constexpr, C_V: tl.constexpr, D: tl.constexpr,
-    BIAS_HEADS: tl.constexpr, ROWS: tl.constexpr, EDGES: tl.constexpr,
+    K_HEADS: tl.constexpr, V_HEADS: tl.constexpr, BIAS_HEADS: tl.constexpr,
+    ROWS: tl.constexpr, EDGES: tl.constexpr,
 ) -> None:  # fmt: skip
     tile = first_tile()
     while tile * ROWS < num_segments * HEADS:
@@ -125,6 +129,7 @@ def _attend(
                 k_j = related(k_j, relation_key, edge_type, edge, head, live, HEADS, C)
             v_j = load_rows(v, at(source, kv_head, v_pitch), live, C_V)
             v_j = related(v_j, relation_value, edge_type, edge, head, live, HEADS, C_V)
+            v_j = plus_own(v_j, edge_v, edge, head, live, HEADS, V_HEADS, C_V)
             if edge_query is not None or edge_out is not None:
                 attr_e = load_rows(edge_attr, edge, live, D)
             score = tl.full((ROWS, EDGES, 1), 0.0, tl.float32)
@@ -133,9 +138,11 @@ def _attend(
             unmasked = live & (score != -float("inf"))
 
             if att is not None:
-                z = preactivation(q_i + k_j, edge_attr, edge_key, edge, head, live, C, D)
+                z = plus_own(q_i + k_j, edge_k, edge, head, live, HEADS, K_HEADS, C)
+                z = preactivation(z, edge_attr, edge_key, edge, head, live, C, D)
                 score += scale * dot(att_h, z * leaky_slope(z, negative_slope))
             elif q is not None:
+                k_j = plus_own(k_j, edge_k, edge, head, live, HEADS, K_HEADS, C)
                 score += scale * dot(q_i, k_j)
             if edge_query is not None:
                 score += scale * dot(edge_query_i, attr_e)

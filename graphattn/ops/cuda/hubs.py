@@ -29,6 +29,12 @@ def gradient_buffers(side: Side, heads: int, operand: Tensor) -> Buffers:
     return buffers(side, heads, operand.size(2), dtype)
 
 
+def per_query_head(operand: Tensor, heads: int) -> Tensor:
+    """The same for an operand with a row for each edge, which no two programs share."""
+    dtype = operand.dtype if operand.size(1) == heads else torch.float32
+    return operand.new_empty(len(operand), heads, operand.size(2), dtype=dtype)
+
+
 def merged(side: Side, sums: Buffers, softmax: Buffers | None = None) -> Tensor:
     """The result, with each hub's slots added up.
 

@@ -93,7 +93,7 @@ def _graph(generator: torch.Generator) -> Tensor:
 
 def _operands(like: Operands, generator: torch.Generator) -> Operands:
     rows = dict.fromkeys(("v", "q", "k", "edge_query"), _NODES)
-    rows |= dict.fromkeys(("bias", "edge_attr"), _EDGES)
+    rows |= dict.fromkeys(("bias", "edge_attr", "edge_k", "edge_v"), _EDGES)
     rows |= dict.fromkeys(("relation_key", "relation_value"), _RELATIONS)
     shapes = {name: (rows.get(name, len(t)), *t.shape[1:]) for name, t in _present(like).items()}
     x = Operands(**{name: _noise(s, generator).requires_grad_() for name, s in shapes.items()})

@@ -24,15 +24,11 @@ def by_feature(edge_key: Tensor | None) -> Tensor | None:
     return None if edge_key is None else dense(edge_key.transpose(1, 2))
 
 
-def with_safe_relations(x: Operands) -> Operands:
+def prepared(x: Operands) -> Operands:
     """Dense tables, and types that stay inside them even after an edit that torch did not see."""
-    if x.edge_type is None:
-        return x
-    return x._replace(
-        relation_key=dense(x.relation_key),
-        relation_value=dense(x.relation_value),
-        edge_type=x.edge_type.clamp(0, x.num_relations - 1),
-    )
+    tables = "edge_attr", "att", "relation_key", "relation_value", "edge_k", "edge_v"
+    edge_type = None if x.edge_type is None else x.edge_type.clamp(0, x.num_relations - 1)
+    return x._replace(edge_type=edge_type, **{name: dense(getattr(x, name)) for name in tables})
 
 
 @triton.jit
@@ -43,6 +39,17 @@ def related(
     """``rows * table[edge_type[e], h]``."""
     if table is not None:
         rows *= load_rows(table, at(tl.load(edge_type + edge, live, 0), head, HEADS), live, WIDTH)
+    return rows
+
+
+@triton.jit
+def plus_own(
+    rows: Tile, table: Pointer, edge: Tile, head: Tile, live: Tile,
+    HEADS: tl.constexpr, OWN_HEADS: tl.constexpr, WIDTH: tl.constexpr,
+) -> Tile:  # fmt: skip
+    """``rows + table[e, h]``, for ``edge_k`` or ``edge_v``, which has ``OWN_HEADS``."""
+    if table is not None:
+        rows += load_rows(table, at(edge, head // (HEADS // OWN_HEADS), OWN_HEADS), live, WIDTH)
     return rows
 
 

@@ -38,6 +38,21 @@ def test_gradients_take_the_memory_of_spent_operands(monkeypatch):
     assert seen == [{"q", "k", "v"}, {"q", "k", "v"}, {"q", "k"}, {"q"}]
 
 
+@pytest.mark.parametrize("autocast", [False, True])
+def test_one_tensor_as_edge_k_and_edge_v_has_one_gradient(autocast, monkeypatch):
+    given, shapes, empty = arguments(GRAPHS["random"](), edge_k=2), [], memory.empty
+    with torch.autocast("cpu", enabled=autocast):
+        out = graph_attention(**given, edge_v=given["edge_k"].requires_grad_())
+
+    def noting(*shape, dtype):
+        shapes.append(shape)
+        return empty(*shape, dtype=dtype)
+
+    monkeypatch.setattr(memory, "empty", noting)
+    out.backward(torch.ones_like(out))
+    assert shapes.count((70, 2, 4)) == 1 + autocast  # A half type is widened first.
+
+
 def test_output_is_no_view_and_can_be_changed_in_place():
     conv, x = GraphBiasAttention(8, 4, 2), torch.randn(9, 8, requires_grad=True)
     edge_index = random_edges(9, 9, 30)

@@ -63,13 +63,16 @@ def test_hub_of_70_000_edges(form):
     value_channels=st.sampled_from([1, 3, 8, 48, 129]),
     features=st.sampled_from([0, 1, 5, 131]),
     relations=st.sampled_from([0, 0, 1, 50]),
+    own_heads=st.tuples(*[st.sampled_from(["none", "none", "one", "kv", "group", "all"])] * 2),
     score=st.sampled_from(["dot", "additive", None]),
     bias=st.sampled_from(["heads", "column", None]),
     dropout=st.sampled_from([0.0, 0.5]),
     dtype=st.sampled_from([torch.float32, torch.float64]),
     sizes=st.tuples(st.integers(1, 9), st.integers(1, 9), st.integers(1, 40)),
 )
-def test_any_shape(kv_heads, group, sizes, **form):
+def test_any_shape(kv_heads, group, sizes, own_heads, **form):
+    counts = dict(none=0, one=1, kv=kv_heads, group=group, all=kv_heads * group)
+    form["edge_k"], form["edge_v"] = map(counts.get, own_heads)
     torch.manual_seed(sum(sizes))
     graph = (random_edges(*sizes), *sizes[:2])
     given = arguments(graph, heads=kv_heads * group, kv_heads=kv_heads, **form)
@@ -98,7 +101,7 @@ def test_inputs_with_any_strides():
     assert_equals_reference(given, "cpu")
 
 
-@pytest.mark.parametrize("form", ["everything", "additive everything"])
+@pytest.mark.parametrize("form", ["everything", "additive everything", "own everything"])
 def test_each_gradient_alone(form):
     given = arguments(GRAPHS["random"](), **FORMS[form])
     for name in [name for name, t in given.items() if is_float(t)]:

@@ -33,6 +33,7 @@ LAYERS = {
     "4 x 32, GAT": layer(4, 32, score="additive", bias="column") | dict(channels=1),
     "4 x 32, GATv2": layer(4, 32, score="additive"),
     "4 x 32, relations": layer(4, 32, relations=20),
+    "4 x 32, edge_k and edge_v": layer(4, 32, edge_k=4, edge_v=4),
     "8 x 64": layer(8, 64),
 }
 CASES = {

@@ -47,6 +47,14 @@ def test_hubs_on_both_sides_equal_the_reference(form, dtype, device):
     assert_equals_reference(given, "triton")
 
 
+@pytest.mark.parametrize("form", ["own everything", "additive, own everything"])
+def test_own_keys_and_values_on_hubs_in_half_precision_and_any_layout(form, device):
+    given = arguments(hub(2 * SEGMENT_EDGES), **FORMS[form], dtype=torch.bfloat16, device=device)
+    for name in ("q", "k", "edge_attr", "edge_key", "edge_k", "edge_v"):
+        given[name] = _reversed_strides((given[name] * 4).round() / 4)
+    assert_equals_reference(given, "triton")
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 def test_hub_of_70000_edges_equals_the_reference(dtype, device):
     given = arguments(hub(70_000), **FORMS["one channel"], dtype=dtype, device=device)
@@ -159,7 +167,7 @@ def test_any_layout_equals_the_reference(layout, form, device):
     )
 
 
-@pytest.mark.parametrize("form", FULL_FORMS)
+@pytest.mark.parametrize("form", [*FULL_FORMS, "own keys", "own values"])
 def test_each_gradient_can_be_had_alone(form, device):
     given = arguments(GRAPHS["more sources"](), **FORMS[form], device=device)
 
