@@ -18,6 +18,7 @@ from graphattn.errors import InputError, check_count, check_divides, check_share
 from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.features import check_features, size_lazy_maps, source_and_target
+from graphattn.nn.core.residual import add_and_norm
 
 
 class GraphBiasTransformer(Module):
@@ -43,6 +44,8 @@ class GraphBiasTransformer(Module):
         biases: Each block gets a copy of its own.
         share_biases: All blocks use one copy instead, as in Graphormer. A bias is then computed
             once for each call, unless it reads ``x``, ``query`` or ``key``.
+        feed_forward_channels: The inner width of the feed-forward layers. By default it is four
+            times ``hidden_channels``.
         dropout: Applied to what each attention and feed-forward layer adds.
         attention_dropout: Applied to the attention weights.
         **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``num_relations``.
@@ -58,6 +61,7 @@ class GraphBiasTransformer(Module):
         heads: int = 1,
         biases: Iterable[EdgeBias] = (),
         share_biases: bool = False,
+        feed_forward_channels: int | None = None,
         dropout: float = 0.0,
         attention_dropout: float = 0.0,
         **kwargs: Any,
@@ -65,6 +69,8 @@ class GraphBiasTransformer(Module):
         super().__init__()
         width = check_count("hidden_channels", hidden_channels)
         channels = check_divides("heads", heads, "hidden_channels", width)
+        inner = 4 * width if feed_forward_channels is None else feed_forward_channels
+        inner = check_count("feed_forward_channels", inner)
         check_share("dropout", dropout)
         if fixed := sorted({"beta", "concat", "root_weight"} & set(kwargs)):
             raise InputError(f"{fixed[0]} cannot be set: each block has its own skip connection.")
@@ -74,7 +80,7 @@ class GraphBiasTransformer(Module):
         )
         self.num_layers = check_count("num_layers", num_layers)
         templates: Any = deepcopy(list(BiasList(biases)))
-        self.share_biases = share_biases
+        self.share_biases, self.backend = share_biases, kwargs.get("backend", "auto")
 
         def attention() -> GraphBiasAttention:
             return GraphBiasAttention(
@@ -92,7 +98,9 @@ class GraphBiasTransformer(Module):
             self.lin_in = Linear(in_channels[1], width)
         else:
             self.lin_source, self.lin_in = None, Linear(in_channels, width)
-        self.blocks = ModuleList(_block(attention(), width, dropout) for _ in range(num_layers))
+        self.blocks = ModuleList(
+            _block(attention(), width, inner, dropout) for _ in range(num_layers)
+        )
         self.norm = LayerNorm(width)
         self.lin_out = Identity() if out_channels is None else Linear(width, out_channels)
 
@@ -130,16 +138,22 @@ class GraphBiasTransformer(Module):
                 raise InputError("to_hetero copies each block's biases. Set share_biases=False.")
             inputs["shared_terms"] = {}
         sources, h = self._embed(x)
-        block: Any
-        for depth, block in enumerate(self.blocks):
+        blocks: list[Any] = list(self.blocks)
+        norms = [*(block.norm for block in blocks), self.norm]
+        normed = norms[0](h)
+        for depth, block in enumerate(blocks):
             if hops is not None:
                 before = (h.size(0), edge_index.size(1))
                 h, edge_index, _ = trim_to_layer(depth, *hops, h, edge_index)
+                normed = normed[: h.size(0)]
                 inputs = trimmed(inputs, before, (h.size(0), edge_index.size(1)))
-            normed = block.norm(h) if sources is None else (block.norm(sources), block.norm(h))
-            h = h + block.after_conv(block.conv(normed, edge_index, **inputs))
-            h = h + block.feed_forward(h)
-        return self.lin_out(self.norm(h))
+            both = normed if sources is None else (block.norm(sources), normed)
+            attended, branches = (
+                block.conv(both, edge_index, **inputs),
+                (block.after_conv, block.feed_forward),
+            )
+            h, normed = add_and_norm(h, attended, branches, norms[depth + 1], self.backend)
+        return self.lin_out(normed)
 
     def _embed(self, x: Any) -> tuple[Tensor | None, Tensor]:
         """The sources, if they are other nodes than the targets, and the targets."""
@@ -166,13 +180,13 @@ def _one_sample(x: Tensor) -> Tensor:
     return x[0] if x.dim() == 3 and x.size(0) else x
 
 
-def _block(conv: GraphBiasAttention, width: int, dropout: float) -> ModuleDict:
+def _block(conv: GraphBiasAttention, width: int, inner: int, dropout: float) -> ModuleDict:
     """The parts of one block, in a container that ``to_hetero`` looks into."""
     feed_forward = Sequential(
         LayerNorm(width),
-        Linear(width, 4 * width),
+        Linear(width, inner),
         GELU(),
-        Linear(4 * width, width),
+        Linear(inner, width),
         Dropout(dropout),
     )
     after_conv = Sequential(Linear(width, width), Dropout(dropout))

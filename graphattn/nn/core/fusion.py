@@ -61,6 +61,28 @@ def bare_weight(linear: Any) -> Tensor | None:
     return weight if type(weight) is Parameter and bias is None else None
 
 
+def is_bare(module: Module) -> bool:
+    """Whether a call of ``module`` runs its class's ``forward``, and no hook of its own."""
+    return not has_hooks(module) and "forward" not in module.__dict__
+
+
+def plain_parameters(module: Module, shape: tuple[int, ...], dtype: torch.dtype) -> tuple | None:
+    """The weight of this ``shape`` and the bias, if a CPU kernel can read both as they are."""
+    own = module._parameters
+    if len(own) != 2 or (weight := own.get("weight")) is None or "bias" not in own:
+        return None
+    for t, size in (weight, shape), (own["bias"], shape[:1]):
+        if t is not None and not (
+            type(t) is Parameter
+            and t.shape == size
+            and t.dtype is dtype
+            and t.is_cpu
+            and t.is_contiguous()
+        ):
+            return None
+    return weight, own["bias"]
+
+
 def has_global_hooks() -> bool:
     """Whether a hook is registered for every module at once."""
     home = torch.nn.modules.module

@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter
 
-from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear
+from graphattn.nn.core.fusion import has_global_hooks, has_hooks, is_plain_linear, plain_parameters
 from graphattn.ops import dispatch, memory
 from graphattn.ops.eager import EagerFunction, check_unchanged, is_eager, is_plain_cpu
 
@@ -39,20 +38,10 @@ def _bare_parameters(x: Tensor, linears: Sequence[Any], channels: int) -> list[A
     """Each weight and bias, or none unless they fit ``x`` and the maps do no more than use them."""
     parameters, features, dtype = list[Any](), x.shape[1], x.dtype
     for linear in linears:
-        own, width = linear._parameters, linear.out_channels
-        if has_hooks(linear) or len(own) != 2 or width % channels:
+        own = plain_parameters(linear, (linear.out_channels, features), dtype)
+        if own is None or has_hooks(linear) or linear.out_channels % channels:
             return []
-        for name, shape in ("weight", (width, features)), ("bias", (width,)):
-            t = own.get(name, linear)
-            if t is not None and not (
-                type(t) is Parameter
-                and t.shape == shape
-                and t.dtype is dtype
-                and t.is_cpu
-                and t.is_contiguous()
-            ):
-                return []
-            parameters.append(t)
+        parameters += own
     return [] if has_global_hooks() else parameters
 
 

@@ -3,10 +3,12 @@
 ``passes`` prepares the tensors and runs the ``kernels`` over the chunks of a ``plan``. Those are
 written in ``language`` and ``tables``, turned into machine code by ``compiler``, and run by
 ``threads``. ``function`` joins an eager call to autograd. The others are further steps of a
-layer: its ``linear`` maps, GAT's ``dots`` and ``loops``, and the sum of gathered ``rows``.
+layer: its ``linear`` maps and a block's ``chain``, which both run as ``steps`` on ``matrices``,
+GAT's ``dots`` and ``loops``, and the sum of gathered ``rows``.
 """
 
 from graphattn.ops.cpu import linear as linear
+from graphattn.ops.cpu.chain import Chain as Chain
 from graphattn.ops.cpu.dots import head_dots as head_dots
 from graphattn.ops.cpu.function import attend as attend
 from graphattn.ops.cpu.loops import with_loops as with_loops

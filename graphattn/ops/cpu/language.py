@@ -59,6 +59,7 @@ class Value:
     __sub__ = _operator("fsub", "sub")
     __truediv__ = _operator("fdiv", None)
     __floordiv__ = _operator(None, "udiv")
+    __and__ = _operator(None, "and_")
     __xor__ = _operator(None, "xor")
     __lshift__ = _operator(None, "shl")
     __rshift__ = _operator(None, "lshr")
@@ -68,6 +69,12 @@ class Value:
 
     def __bool__(self) -> bool:
         raise TypeError("A kernel's values are not known while it is written: use where().")
+
+    def __abs__(self) -> Value:
+        return self._intrinsic("fabs")
+
+    def sqrt(self) -> Value:
+        return self._intrinsic("sqrt")
 
     @property
     def dtype(self) -> Any:
@@ -82,9 +89,11 @@ class Value:
         return number if isinstance(number, Value) else constant(number, self.dtype)
 
     def to(self, dtype: Any) -> Value:
-        """Convert between sizes of float, or between sizes of integer."""
+        """Convert between sizes of float or of integer, or from an integer to a float."""
         if dtype == self.dtype:
             return self
+        if dtype in (F32, F64) and not self.is_float:
+            return self._cast("sitofp", dtype)
         narrow, widen = ("fptrunc", "fpext") if self.is_float else ("trunc", "sext")
         return self._cast(narrow if BYTES[dtype] < BYTES[self.dtype] else widen, dtype)
 
@@ -125,6 +134,12 @@ class Value:
         mask = ir.Constant(ir.VectorType(I32, len(lanes)), lanes)
         picked = BUILDER.get().shuffle_vector(self.ir, self.ir, mask)
         return Value(picked, (len(heads), len(channels)))
+
+    def _intrinsic(self, name: str) -> Value:
+        builder, kind = BUILDER.get(), self.ir.type
+        name = f"llvm.{name}.{f'v{kind.count}' if self.shape else ''}f{8 * BYTES[self.dtype]}"
+        function = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
+        return Value(builder.call(function, [self.ir]), self.shape)
 
     def _cast(self, instruction: str, dtype: Any) -> Value:
         target = ir.VectorType(dtype, math.prod(self.shape)) if self.shape else dtype
