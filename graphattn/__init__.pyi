@@ -16,6 +16,7 @@ from .bias import EdgeBias as EdgeBias
 from .bias import ElevationBias as ElevationBias
 from .bias import PathBias as PathBias
 from .bias import RadialBias as RadialBias
+from .bias import RandomWalkBias as RandomWalkBias
 from .bias import RelationBias as RelationBias
 from .errors import InputError as InputError
 from .frames import to_frame as to_frame
@@ -27,6 +28,7 @@ from .nn import GraphBiasAttention as GraphBiasAttention
 from .nn import GraphBiasTransformer as GraphBiasTransformer
 from .nn import accelerate as accelerate
 from .symbolic import ConceptAttention as ConceptAttention
+from .symbolic import ConceptHead as ConceptHead
 from .symbolic import RuleBias as RuleBias
 from .symbolic import SymbolicAttention as SymbolicAttention
 from .transforms import AddGraphDistance as AddGraphDistance

@@ -7,6 +7,7 @@ from graphattn.bias.gate import GateBias
 from graphattn.bias.offset import OffsetBias
 from graphattn.bias.path import PathBias
 from graphattn.bias.radial import RadialBias
+from graphattn.bias.random_walk import RandomWalkBias
 from graphattn.bias.relation import RelationBias
 from graphattn.bias.relative_key import RelationKeyBias, RelativeKeyBias
 
@@ -18,6 +19,7 @@ __all__ = [
     "OffsetBias",
     "PathBias",
     "RadialBias",
+    "RandomWalkBias",
     "RelationBias",
     "RelationKeyBias",
     "RelativeKeyBias",

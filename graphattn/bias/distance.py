@@ -13,6 +13,7 @@ from graphattn.bias.table import TableBias
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.ops.arguments import as_ids
 from graphattn.ops.constants import WithConstants
+from graphattn.ops.eager import is_eager
 from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 from graphattn.transforms.virtual_node import VIRTUAL
@@ -67,6 +68,9 @@ class DistanceBias(TableBias, WithConstants):
             "but a distance is a hop count from 0 up, -1 for unreachable or -2 for a virtual node."
         )
         distance = as_ids("edge_distance", edge_distance)
+        is_readable = is_eager(distance, on_cpu=True) and distance.numel() > 0
+        if self.mode == "learned" and is_readable and distance.min().item() >= 0:
+            return gather(self.weight, distance.clamp(max=len(self.weight) - 2))
         distance = checked_range(distance, VIRTUAL, math.inf, "edge_distance", complaint)
         return self._score(distance).masked_fill((distance == VIRTUAL).unsqueeze(1), 0)
 

@@ -28,6 +28,7 @@ _USUAL_CURES = {
     "edge_path": " Add a PathBias.",
     "edge_truth": " To weigh the edges by it, pass edge_bias=edge_truth.log().",
     "edge_type": " Add a RelationBias, or set num_relations.",
+    "edge_walks": " Add a RandomWalkBias.",
     "edge_weight": " To weight the edges, pass edge_bias=edge_weight.log().",
     "elevation": " Add an ElevationBias.",
     "pos": " Add a RadialBias.",

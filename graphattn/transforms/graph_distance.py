@@ -21,6 +21,7 @@ from graphattn.transforms.virtual_node import VIRTUAL, add_virtual_nodes
 _ALWAYS_PER_EDGE = ("edge_type", "edge_attr", "edge_weight", "edge_keep", "edge_bias")
 _ALWAYS_PER_NODE = ("x", "pos", "z", "elevation", "n_id")
 _LONGEST_PATH = 20  # Without max_distance. It is fixed, so that any graphs can be batched.
+_LONGEST_WALK = 1000
 
 
 class AddGraphDistance(BaseTransform):
@@ -44,6 +45,10 @@ class AddGraphDistance(BaseTransform):
             name, and ``e_id``, need no mention.
         paths: Also set ``edge_path``, for ``PathBias``: ``[pairs, max_distance]`` edge types along
             a shortest path, padded with -1. With no ``max_distance``, its first 20 steps.
+        random_walks: Also set ``edge_walks``, for ``RandomWalkBias``: ``[pairs, random_walks]``,
+            the probability that a walk from the source is at the target after 0, 1, ... steps.
+            ``node_walks`` has that of being back, for each node. A step takes any edge that leaves
+            a node, all equally likely. The pairs that the walks reach count against ``max_pairs``.
         virtual_node: Give each graph a last node, which ``virtual_node_mask`` marks. It is joined
             to all in both directions at ``edge_distance = -2``, and lies on no path.
         node_attrs: Further attributes in which the virtual node needs a row. ``x``, ``pos``,
@@ -58,6 +63,7 @@ class AddGraphDistance(BaseTransform):
         max_pairs: int = 50_000_000,
         edge_attrs: Sequence[str] | None = None,
         paths: bool = False,
+        random_walks: int | None = None,
         virtual_node: bool = False,
         node_attrs: Sequence[str] | None = None,
     ) -> None:
@@ -66,7 +72,9 @@ class AddGraphDistance(BaseTransform):
         self.edge_attrs = [edge_attrs] if isinstance(edge_attrs, str) else edge_attrs
         if max_distance is not None:
             max_distance = check_count("max_distance", max_distance)
-        self.max_distance = max_distance
+        if random_walks is not None and check_count("random_walks", random_walks) > _LONGEST_WALK:
+            raise InputError(f"random_walks is {random_walks}. Pass at most {_LONGEST_WALK}.")
+        self.max_distance, self.random_walks = max_distance, random_walks
         self.max_pairs = min(check_count("max_pairs", max_pairs), 2**31 - 1)
 
     def forward(self, data: Data) -> Data:
@@ -79,8 +87,11 @@ class AddGraphDistance(BaseTransform):
         walked = edges if keep is None else edges[:, keep.cpu()].contiguous()
         graph_start = _graph_starts(data, edges)
         pairs, distance = self._widen(edges, walked, graph_start)
-        paths = self._paths(data, pairs, keep) if self.paths else None
-        attributes = [key for key in attributes if not (self.paths and key == "edge_path")]
+        of_pairs = {"edge_path": self._paths(data, pairs, keep)} if self.paths else {}
+        if self.random_walks:
+            of_pairs["edge_walks"], returns = self._walks(pairs, walked, graph_start)
+            data.node_walks = returns.to(edge_index.device)
+        attributes = [key for key in attributes if key not in of_pairs]
         if self.virtual_node:
             node_attrs = _node_attributes(data, self.node_attrs, attributes, len(graph_start) - 1)
             joining = add_virtual_nodes(data, graph_start, node_attrs)
@@ -88,10 +99,10 @@ class AddGraphDistance(BaseTransform):
             pairs = torch.cat([renumbered[pairs], joining], dim=1)
             distance = F.pad(distance, (0, joining.size(1)), value=VIRTUAL)
             self._check_size(pairs.size(1))
-        if paths is not None:
-            paths = F.pad(paths, (0, 0, 0, pairs.size(1) - len(paths)), value=-1)
-            data.edge_path = paths.to(edge_index.device)
 
+        for key, rows in of_pairs.items():
+            rows = with_neutral_rows(key, rows, pairs.size(1) - len(rows))
+            data[key] = rows.to(edge_index.device)
         for key in attributes:
             data[key] = _padded(data, key, pairs.size(1) - edges.size(1))
         data.edge_index = pairs.to(edge_index)
@@ -154,15 +165,31 @@ class AddGraphDistance(BaseTransform):
         )
         return torch.from_numpy(paths)
 
-    def _check_size(self, pairs: int) -> None:
+    def _walks(self, pairs: Tensor, walked: Tensor, graph_start: np.ndarray) -> tuple[Tensor, ...]:
+        """``edge_walks`` and ``node_walks``."""
+        from graphattn.transforms import search
+
+        num_nodes, length = int(graph_start[-1]), self.random_walks or 1
+        graph = search.group_by_source(walked[0].numpy(), walked[1].numpy(), num_nodes)
+        nowhere = np.empty((3, 0), np.int32)
+        query = *graph, graph_start, length - 1, False, self.max_pairs
+        self._check_size(search.find_new_pairs(*query, *nowhere), "random_walks")
+        source, target = pairs.numpy()
+        by_source = search.group_by_source(source, np.arange(len(source)), num_nodes)
+        walks, returns = (np.zeros((n, length), np.float32) for n in (len(source), num_nodes))
+        search.walk_at_random(*graph, *by_source, target, walks, returns)
+        return torch.from_numpy(walks), torch.from_numpy(returns)
+
+    def _check_size(self, pairs: int, option: str = "max_distance") -> None:
         if pairs > self.max_pairs:
             raise InputError(
                 f"{self!r} would make more than max_pairs={self.max_pairs:,} pairs. Use a smaller "
-                "max_distance, apply it to sampled subgraphs, or raise max_pairs (24 bytes a pair)."
+                f"{option}, apply it to sampled subgraphs, or raise max_pairs (24 bytes a pair)."
             )
 
     def __repr__(self) -> str:
-        options = "".join(f", {o}=True" for o in ("paths", "virtual_node") if getattr(self, o))
+        chosen = {name: getattr(self, name) for name in ("paths", "random_walks", "virtual_node")}
+        options = "".join(f", {name}={value}" for name, value in chosen.items() if value)
         return f"{type(self).__name__}(max_distance={self.max_distance}{options})"
 
 

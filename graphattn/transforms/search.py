@@ -1,4 +1,4 @@
-"""Breadth-first search from every node, in time and memory proportional to what it finds."""
+"""Breadth-first search and random walks from every node, at a cost that follows what they reach."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,3 +128,38 @@ def _sorts_first(path: Ids, length: int, kind: int, other: Ids) -> bool:
         if path[step] != other[step]:
             return path[step] < other[step]
     return length < len(path) and kind < other[length]
+
+
+@jit
+def walk_at_random(
+    start: Ids,
+    neighbours: Ids,
+    pair_start: Ids,
+    pair_ids: Ids,
+    targets: Ids,
+    walks: NDArray[np.float32],
+    returns: NDArray[np.float32],
+) -> None:
+    """``walks[pair, k]`` becomes the probability that ``k`` steps lead from the pair's source to
+    its target, and ``returns[j, k]`` that they lead from ``j`` to itself.
+
+    Node ``j`` is the source of the pairs ``pair_ids[pair_start[j]:pair_start[j + 1]]``. A walk
+    that meets a node without edges ends there.
+    """
+    num_nodes, length = returns.shape
+    now, later = np.zeros(num_nodes), np.zeros(num_nodes)
+    seen_from, reached = np.full(num_nodes, -1, np.int32), np.empty(num_nodes + 1, np.uint32)
+    for j in range(num_nodes):
+        seen_from[j], reached[0], now[j], count = j, j, 1.0, 1
+        for step in range(length):
+            returns[j, step] = now[j]
+            for pair in pair_ids[pair_start[j] : pair_start[j + 1]]:
+                walks[pair, step] = now[targets[pair]]
+            for node in reached[:count]:
+                here, now[node] = now[node], 0.0
+                for edge in range(start[node], start[node + 1] if step < length - 1 else 0):
+                    i = reached[count] = neighbours[edge]
+                    later[i] += here / (start[node + 1] - start[node])
+                    count += seen_from[i] != j
+                    seen_from[i] = j
+            now, later = later, now
