@@ -39,12 +39,6 @@ def empty(*shape: int, dtype: torch.dtype) -> Tensor:
     return torch.frombuffer(lease, dtype=dtype, count=math.prod(shape)).resize_(shape)
 
 
-def scratch(size: int) -> Tensor:
-    """At least ``size`` bytes, for a moment: any idle block that is large enough will do."""
-    idle = [len(block) for block, lease in _blocks.copy().items() if lease() is None]
-    return empty(min([n for n in idle if n >= size >= LARGE], default=size), dtype=torch.uint8)
-
-
 def contiguous(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     """``tensor`` itself if a kernel can read it as ``dtype``, or else a copy that it can."""
     if tensor.dtype == dtype and tensor.is_contiguous():

@@ -28,7 +28,7 @@ def add_and_norm(
     is_plain = is_plain_cpu(h, x) and h.dtype is x.dtype and not has_global_hooks()
     kernels = dispatch.cpu_kernels(backend) if is_plain else None
     if kernels and (chain := _chain(h, x, branches, norm, kernels)):
-        return _AddAndNorm.apply((kernels, chain[0]), h, x, *chain[1])
+        return _AddAndNorm.apply((kernels, chain[0], torch.is_grad_enabled()), h, x, *chain[1])
     for branch in branches:
         x = h = h + branch(x)
     return h, norm(h)
@@ -91,9 +91,9 @@ class _AddAndNorm(EagerFunction):
 
     @staticmethod
     def forward(ctx: Any, options: tuple, h: Tensor, x: Tensor, *tensors: Any) -> Any:
-        kernels, ctx.names = options
+        kernels, ctx.names, is_recorded = options
         ctx.chain = kernels.Chain(ctx.names, tensors[::2], x.shape)
-        total, normed, inner = ctx.chain.forward(h, x, tensors)
+        total, normed, inner = ctx.chain.forward(h, x, tensors, is_recorded)
         ctx.save_for_backward(*(saved := (inner, total, h, x, *tensors)))
         ctx.shapes = [t.shape for t in saved if t is not None]
         ctx.set_materialize_grads(False)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from graphattn.ops import memory
 from graphattn.ops.cpu import steps
-from graphattn.ops.cpu.linear import addresses, run
+from graphattn.ops.cpu.linear import addresses, run, scratch_rows
 from graphattn.ops.cpu.steps import ADD, GELU, LINEAR, NORM, RELU, TIMES, Step
 
 _KINDS = dict(linear=LINEAR, norm=NORM, gelu=GELU, relu=RELU, add=ADD, times=TIMES)
@@ -29,26 +29,30 @@ class Chain:
         for name, weight in zip(names, weights, strict=True):
             width, channels = weight.shape if name == "linear" else (width, 1)
             self.sizes.append((_KINDS[name], width, channels))
-        # Where the input of each step but the first lies in one block of floats, or None for the
-        # last sum. ADD and TIMES work in place.
-        self.starts, self.floats = list[int | None]([None]), 0
+        # The inner values are the inputs of the later steps. They are matrices in one block, each
+        # after so many columns of others, but for the last sum. ADD and TIMES work in place.
+        self.starts, self.columns = list[int | None]([None]), 0
         for place in range(len(names) - 2, 0, -1):
             is_own = self.sizes[place][0] < ADD
-            self.starts.insert(0, self.floats if is_own else self.starts[0])
-            self.floats += is_own * self.rows * self.sizes[place - 1][1]
+            self.starts.insert(0, self.columns if is_own else self.starts[0])
+            self.columns += is_own * self.sizes[place - 1][1]
 
-    def forward(self, h: Tensor, x: Tensor, tensors: Sequence[Any]) -> list[Tensor]:
-        """The last sum, its norm and the inner values. Each step has two contiguous ``tensors``."""
+    def forward(self, h: Tensor, x: Tensor, tensors: Sequence[Any], keeps: bool) -> list[Tensor]:
+        """The last sum, its norm, and the inner values, which are whole if it ``keeps`` them.
+
+        Each step has two contiguous ``tensors``: its weight and its bias.
+        """
         h, x, given = memory.contiguous(h, _F32), memory.contiguous(x, _F32), addresses(*tensors)
-        results = [memory.empty(*size, dtype=_F32) for size in (h.shape, h.shape, [self.floats])]
-        total, normed, inner = addresses(*results)
-        values, todo, skip = [*self._inputs(x, inner, total), normed], [], h.data_ptr()
+        shapes = h.shape, h.shape, (self.rows if keeps else scratch_rows(self.rows), self.columns)
+        total, normed, inner = results = [memory.empty(*shape, dtype=_F32) for shape in shapes]
+        values, skip, todo = [*self._inputs(x, inner, total), normed.data_ptr()], h.data_ptr(), []
         for place, sizes in enumerate(self.sizes):
             weight, bias = given[2 * place : 2 * place + 2]
             if sizes[0] == ADD:
                 weight, skip = skip, values[place]
             todo.append(Step(*sizes, values[place], values[place + 1], weight, bias))
-        run(steps.forward, self.rows, todo, (h, x, tensors, results))
+        owners = h, x, tensors, results
+        run(steps.forward, self.rows, todo, owners, scratch=None if keeps else inner)
         return results
 
     def backward(self, *tensors: Any) -> list[Any]:
@@ -57,33 +61,36 @@ class Chain:
         It takes ``x``, the inner values, the last sum, the gradients of that sum (or ``None``) and
         of its norm, and the weights.
         """
-        owners = [None if t is None else memory.contiguous(t, _F32) for t in tensors]
-        _, inner, total, skipped, grad, *weights = addresses(*owners)
-        values, todo, found = self._inputs(owners[0], inner, total), [], list[Any]()
-        d_h, d_x = (memory.empty(*tensors[n].shape, dtype=_F32) for n in (2, 0))
-        kinds = [kind for kind, _, _ in self.sizes]
-        named = {0: d_x.data_ptr(), kinds.index(ADD) + 1: d_h.data_ptr()}
-        scratch = memory.scratch(4 * self.rows * sum([width for _, width, _ in self.sizes]))
-        free = scratch.data_ptr()
-        for place in reversed(range(len(kinds))):
+        owners: list[Any] = [None if t is None else memory.contiguous(t, _F32) for t in tensors]
+        (x, inner, total, _, _, *weights), rows = owners, scratch_rows(self.rows)
+        values, (skipped, grad) = self._inputs(x, inner, total), addresses(*owners[3:5])
+        d_h, d_x = (memory.empty(*t.shape, dtype=_F32) for t in (total, x))
+        second_branch = [kind for kind, _, _ in self.sizes].index(ADD) + 1
+        returned = {0: d_x.data_ptr(), second_branch: d_h.data_ptr()}
+        scratch = memory.empty(rows, sum([width for _, width, _ in self.sizes]), dtype=_F32)
+        free, todo, found = scratch.data_ptr(), [], list[Any]()
+        for place in reversed(range(len(values))):
             (kind, width, channels), weight = self.sizes[place], weights[place]
-            result, own = grad, [None, None]
-            if kind <= NORM or (kind != ADD and grad == skipped):
-                result = named.get(place, free)
-                free += 4 * self.rows * (channels if kind == LINEAR else width) * (result == free)
+            result, own = returned.get(place, grad), list[Any]([None, None])
+            # A step without parameters works in place, unless the skip connection needs grad too.
+            if result == grad and (kind <= NORM or grad == skipped):
+                result, free = free, free + 4 * rows * self.sizes[place - 1][1]
             if kind <= NORM:
-                own = [torch.empty_like(owners[5 + place]), d_h.new_empty(width)]  # type: ignore[arg-type,list-item]
-                d_weight, d_bias = addresses(*own)
-                known = values[place], grad, weight, d_bias, result, 0, d_weight
+                own = [torch.empty_like(weight), weight.new_empty(width)]
+                weight, d_weight, d_bias = addresses(weight, *own)
+                known = values[place], grad, weight, d_bias, result, d_weight
                 todo.append(Step(kind, width, channels, *known))
-            elif kind != ADD:
-                todo.append(Step(TIMES, width, 1, grad, result, weight or values[place]))
-            else:
+            elif kind == ADD:
                 todo += [Step(ADD, width, 1, grad, grad, skipped)] if skipped else []
                 skipped = grad
+            else:
+                factors = weight.data_ptr() if kind == TIMES else values[place]
+                todo.append(Step(TIMES, width, 1, grad, result, factors))
             found[:0], grad = own, result
-        run(steps.backward, self.rows, todo, (owners, scratch, d_h, d_x, found))
+        run(steps.backward, self.rows, todo, (owners, d_h, d_x, found), scratch=scratch)
         return [d_h, d_x, *found]
 
-    def _inputs(self, x: Any, inner: int, total: int) -> list[int]:
-        return [x.data_ptr(), *[total if at is None else inner + 4 * at for at in self.starts]]
+    def _inputs(self, x: Tensor, inner: Tensor, total: Tensor) -> list[int]:
+        """The address of each step's input."""
+        (first, start, last), size = addresses(x, inner, total), 4 * inner.shape[0]
+        return [first, *[last if at is None else start + size * at for at in self.starts]]

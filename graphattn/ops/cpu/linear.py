@@ -56,8 +56,8 @@ def backward(x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor]) -> l
         grad, width = memory.contiguous(grad, _F32), grad.shape[1:].numel()
         weight = None if weight is None else memory.contiguous(weight, _F32)
         d_weight, d_bias = grad.new_empty(width, x.shape[1]), grad.new_empty(width)
-        tensors = x, grad, weight, d_bias, d_x, d_x if maps else None, d_weight
-        maps.append(Step(LINEAR, width, x.shape[1], *addresses(*tensors)))
+        tensors = x, grad, weight, d_bias, d_x, d_weight
+        maps.append(Step(LINEAR, width, x.shape[1], *addresses(*tensors), len(maps)))
         found += d_weight, d_bias
         owners += tensors
     run(steps.backward, x.shape[0], maps, owners, shares_chunks=True)
@@ -68,29 +68,38 @@ def addresses(*tensors: Tensor | None) -> list[int]:
     return [0 if t is None else t.data_ptr() for t in tensors]
 
 
+def scratch_rows(rows: int) -> int:
+    """How many of its rows a matrix needs room for, if it lies in the scratch space."""
+    return min(rows, _MAX_CHUNKS * steps.BLOCK)
+
+
 def run(
     kernel: Any,
     rows: int,
     todo: Sequence[Step],
     owners: object,
+    *,
+    scratch: Tensor | None = None,
     shares_chunks: bool = False,
 ) -> None:
     """The number of chunks follows from the shapes, so the bits agree on any number of threads.
 
     With ``shares_chunks``, no step needs another's result, so two threads may share a lone chunk.
     """
-    work = rows * sum([(s.channels + 16) * (s.width + 16) for s in todo])  # As whole tiles.
+    tiled = [(s.channels + 16) * (s.width + 16) for s in todo]  # Narrow tiles are no quicker.
+    work = rows * sum(tiled)
     chunks = min(_MAX_CHUNKS, 1 << min(work // _CHUNK_WORK * 2, rows // 64).bit_length() // 2)
     parts = 2 if shares_chunks and chunks == 1 and work > _CHUNK_WORK else 1
-    words, threads = array("q", chain(*todo)), torch.get_num_threads()
-    has_shares, shares = kernel is steps.backward and chunks > 1, None
-    if has_shares:  # Each chunk sums its own share of the parameters' gradients.
+    words, threads, shares = array("q", chain(*todo)), torch.get_num_threads(), None
+    if kernel is steps.backward and chunks > 1:  # Each chunk sums a share of the gradients.
         sizes = [4 * (chunks - 1) * (s.channels + 1) * s.width for s in todo]
-        start = (shares := memory.scratch(sum(sizes))).data_ptr()
+        start = (shares := memory.empty(sum(sizes), dtype=torch.uint8)).data_ptr()
         for place, size in enumerate(sizes, 1):
             words[place * len(Step._fields) - 1], start = start, start + size
-    t = dict(rows=rows, chunks=chunks, parts=parts, owners=(owners, words, shares))
-    t.update(steps=words.buffer_info()[0], num_steps=len(todo))
+    t = dict(rows=rows, chunks=chunks, parts=parts, owners=(owners, words, shares, scratch))
+    t.update(steps=words.buffer_info()[0], num_steps=len(todo), scratch=0, scratch_size=0)
+    if scratch is not None:
+        t.update(scratch=scratch.data_ptr(), scratch_size=scratch.nbytes)
     kernel(_TILE, chunks * parts, threads, t)
-    if has_shares:
+    if shares is not None:
         steps.add_shares(_TILE, chunks, threads, t)

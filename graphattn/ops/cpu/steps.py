@@ -27,7 +27,7 @@ from graphattn.ops.cpu.tables import Integers, Tile, local
 
 LINEAR, NORM, GELU, RELU, ADD, TIMES = range(6)  # The first two kinds of step have parameters.
 _EPS = 1e-5  # LayerNorm's default.
-_BLOCK = 252  # The rows that stay in the cache together. At most MAX_INNER.
+BLOCK = 252  # The rows that stay in the cache together. At most MAX_INNER.
 _LANES = 16
 # Abramowitz and Stegun's formula 7.1.26 for erfc, which is right to 1.5e-7.
 _ERFC_SCALE = 0.3275911
@@ -38,7 +38,7 @@ class Step(NamedTuple):
     """The sizes and addresses of a step from ``x`` to ``out``.
 
     In the backward pass, ``out`` and ``bias`` are gradients. An activation leaves its slope in
-    ``x``. ``ADD`` and ``TIMES`` have a ``weight`` as large as ``x``, and do the same in both passes.
+    ``x``. ``ADD`` and ``TIMES`` have a ``weight`` as large as ``x``, and no gradients.
     """
 
     kind: Any
@@ -49,8 +49,8 @@ class Step(NamedTuple):
     weight: Any = 0
     bias: Any = 0
     d_x: Any = 0
-    d_x_so_far: Any = 0  # What earlier linear maps of the same x gave.
     d_weight: Any = 0
+    adds_to_d_x: Any = 0  # Whether an earlier linear map of the same x has written to d_x.
     shares: Any = 0  # For each chunk but the first, its share of d_weight and then of d_bias.
 
     def share_of(self, chunk: Value) -> tuple[Matrix, Matrix]:
@@ -68,10 +68,10 @@ def forward(t: Any) -> None:
     """Where two threads share a chunk, each takes every other step."""
     for first, count, _ in _blocks(t):
         for place, s in _steps(t):
-            x, out = (Matrix(address, s.width).below(first) for address in (s.x, s.out))
+            x, out = (_rows(t, address, s.width, first) for address in (s.x, s.out))
             weight, bias = Matrix(s.weight, s.channels), Matrix(s.bias, s.width.like(0))
             for _ in only_if(s.kind.equals(LINEAR) & _is_own(t, place)):
-                rows, by_channel = Matrix(s.x, s.channels).below(first), weight.t()
+                rows, by_channel = _rows(t, s.x, s.channels, first), weight.t()
                 multiply(t.kind, out, bias, rows, by_channel, count, s.channels, s.width)
             for _ in only_if(s.kind.equals(NORM)):
                 _norm(out, x, weight, bias, count)
@@ -81,7 +81,7 @@ def forward(t: Any) -> None:
                         value, slope = activation(at.read(x))
                         at.write(out, value)
                         at.write(x, slope)
-            _combine(s, first, count)
+            _combine(t, s, first, count)
 
 
 @kernel
@@ -90,12 +90,12 @@ def backward(t: Any) -> None:
     for first, count, is_first in _blocks(t):
         for place, s in _steps(t):
             width = where(s.kind.equals(LINEAR), s.channels, s.width)
-            x, d_x, so_far = (Matrix(a, width).below(first) for a in (s.x, s.d_x, s.d_x_so_far))
-            grad, weight = Matrix(s.out, s.width).below(first), Matrix(s.weight, s.channels)
+            x, d_x = (_rows(t, address, width, first) for address in (s.x, s.d_x))
+            grad, weight = _rows(t, s.out, s.width, first), Matrix(s.weight, s.channels)
             d_weight, d_bias = s.share_of(t.chunk // t.parts)
             sums_parameters = _is_own(t, where(s.d_x > 0, 1, place))
             for _ in only_if(s.kind.equals(LINEAR) & (s.d_x > 0) & _is_own(t, place.like(0))):
-                so_far = so_far.unless(s.d_x_so_far.equals(0))
+                so_far = d_x.unless(s.adds_to_d_x.equals(0))
                 multiply(t.kind, d_x, so_far, grad, weight, count, s.width, s.channels)
             for _ in only_if(s.kind.equals(LINEAR) & sums_parameters):
                 so_far = d_weight.unless(is_first)
@@ -104,7 +104,7 @@ def backward(t: Any) -> None:
                 _backward_norm(d_x, d_weight, is_first, grad, x, weight, count)
             for _ in only_if((s.kind < GELU) & sums_parameters):
                 sum_rows(d_bias, d_bias.unless(is_first), grad, count, s.width)
-            _combine(s, first, count)
+            _combine(t, s, first, count)
 
 
 @kernel
@@ -120,8 +120,8 @@ def add_shares(t: Any) -> None:
             sum_rows(own, own, rows, t.chunks - 1, stop - first)
 
 
-def _combine(s: Step, first: Value, count: Value) -> None:
-    x, weight, out = (Matrix(address, s.width).below(first) for address in (s.x, s.weight, s.out))
+def _combine(t: Any, s: Step, first: Value, count: Value) -> None:
+    x, weight, out = (_rows(t, address, s.width, first) for address in (s.x, s.weight, s.out))
     for kind, operation in (ADD, operator.add), (TIMES, operator.mul):
         for _ in only_if(s.kind.equals(kind)):
             for at in strips(count * s.width, _LANES):
@@ -161,7 +161,7 @@ def _backward_norm(
     weight: Matrix,
     rows: Value,
 ) -> None:
-    """With ``g = grad * weight``: ``d_x = (g - mean(g) - normed * mean(g * normed)) / deviation``"""
+    """For ``g = grad * weight``: ``d_x = (g - mean(g) - normed * mean(g * normed)) / deviation``"""
     for _ in only_if(is_first):
         for at in strips(x.stride, _LANES):
             at.write(d_weight, constant(0, F32).expand((1, _LANES)))
@@ -204,6 +204,13 @@ class _Mean:
         return self._total[self._WHOLE].sum_channels() * (self._count.like(1) / self._count)
 
 
+def _rows(t: Any, address: Value, width: Value, first: Value) -> Matrix:
+    """The matrix at ``address`` from the row ``first`` on. One that lies in the scratch space has
+    room for only one block of each chunk."""
+    is_scratch = address - t.scratch < t.scratch_size
+    return Matrix(address, width).below(where(is_scratch, least(first, t.chunk * BLOCK), first))
+
+
 def _steps(t: Any) -> Iterator[tuple[Value, Step]]:
     words = Integers(BUILDER.get().inttoptr(t.steps.ir, I64.as_pointer()), I64)
     for place in loop(0, t.num_steps):
@@ -221,5 +228,5 @@ def _is_own(t: Any, task: Value) -> Value:
 def _blocks(t: Any) -> Iterator[tuple[Value, Value, Value]]:
     """The first row and the number of rows of each of the chunk's blocks, and whether it leads."""
     start, stop = ((t.chunk // t.parts + n) * t.rows // t.chunks for n in (0, 1))
-    for first in loop(start, stop, _BLOCK):
-        yield first, least(stop - first, _BLOCK), first.equals(start)
+    for first in loop(start, stop, BLOCK):
+        yield first, least(stop - first, BLOCK), first.equals(start)

@@ -53,12 +53,15 @@ def assert_agree(found, exact):
 )
 @example(rows=(1100,), widths=(64, 64, 256), used=(0, 1))
 @example(rows=(1100,), widths=(256, 3, 3), used=(0, 1))
+@example(rows=(9000,), widths=(17, 64, 200), used=(0, 1))
 def test_any_shape(rows, widths, used):
     torch.manual_seed(0)
     modules, h, x = block(*widths), torch.randn(*rows, widths[1]), torch.randn(*rows, widths[0])
     found = results(modules, h, x, "cpu", used)
     assert "AddAndNorm" in found[0].grad_fn.name()
     assert_agree(found, results(deepcopy(modules).double(), h, x, "reference", used))
+    with torch.no_grad():  # The inner values then have room for only a few blocks of rows.
+        assert_close(add_and_norm(h, x, modules[:2], modules[2], "cpu"), found[:2], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("second_order", [False, True])
