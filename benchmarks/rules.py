@@ -1,9 +1,10 @@
 """Inference against clingo, Nemo, owlrl and reasonable; the rule layer alone and against ProbLog.
 
-    python benchmarks/rules.py [ancestors] [ontology] [layer] [problog] [--scale 0.1]
+    python benchmarks/rules.py [ancestors] [ontology] [layer] [hierarchy] [batches] [problog]
 
 Every system starts from data that it has already loaded, and ends with its results in its own form.
 The ontology is schema.org 29.3 (CC BY-SA 3.0), read from $GRAPHATTN_DATA/rdf/schemaorg.ttl.
+The hierarchy is that of $GRAPHATTN_DATA/genes/eisen_GO.
 """
 
 import argparse
@@ -194,6 +195,74 @@ def layer(scale: float) -> str:
     return table(header, [isolated(layer_case, size, *case) for case in cases])
 
 
+def cpu_time(call: Callable[[], Any], repeats: int = 1) -> Timing:
+    """The least CPU time of a call, and its last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = call()
+        times.append(time.process_time() - start)
+    return min(times), result
+
+
+def hierarchy_case(path: Path, copies: int) -> list[str]:
+    import torch
+
+    from graphattn import RuleLayer
+
+    def build(kg: KnowledgeGraph) -> RuleLayer:
+        return RuleLayer(Rules.from_ontology(kg), None, list(kg.entities), list(kg.entities))
+
+    torch.set_num_threads(1)
+    rows = [line.split() for line in path.read_text().splitlines()]
+    build(KnowledgeGraph.from_triples(rows[:5]))
+    copied = ((f"{a}_{n}", r, f"{b}_{n}") for n in range(copies) for a, r, b in rows)
+    seconds, layer = cpu_time(partial(build, KnowledgeGraph.from_triples(copied)))
+    x = torch.rand(64, len(layer.inputs), requires_grad=True)
+    step, _ = cpu_time(lambda: layer(x).sum().backward(), 10)
+    return [f"{len(layer.inputs):,} classes", duration(seconds), duration(step)]
+
+
+def hierarchy(scale: float) -> str:
+    path = Path(os.environ.get("GRAPHATTN_DATA", ""), "genes", "eisen_GO", "hierarchy.tsv")
+    if not path.exists():
+        return f"Skipped: {path} is missing."
+    header = ["Copies of the Gene Ontology", "Rules and layer", "Forward + backward, 64 rows"]
+    return table(header, [isolated(hierarchy_case, path, copies) for copies in (1, 4, 10)])
+
+
+def batch_case(size: int) -> list[str]:
+    """Ten friends each, and a batch of 20 people with their friends."""
+    import torch
+
+    from graphattn import GraphBiasAttention, RuleBias, RuleLayer
+
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    friends = torch.randint(size, (size, 10))
+    kg = graph_of("friend", [(a, b) for a, row in enumerate(friends.tolist()) for b in row])
+    n_id = torch.cat([torch.arange(20), friends[:20].flatten()])
+    edge_index = torch.stack([torch.arange(20, 220), torch.arange(20).repeat_interleave(10)])
+    layer = RuleLayer(SMOKERS.replace("0.3", "t(0.3)"), kg, "smokes", "smokes")
+    bias = RuleBias("t(0.5) :: likes(Y, X) :- friend(X, Y).", kg, "likes")
+    plain, biased = (GraphBiasAttention(16, 8, 2, biases=each) for each in ([], [bias]))
+    x, truth = torch.randn(220, 16), torch.rand(size, 1, requires_grad=True)
+    calls = (
+        lambda: layer(truth),
+        lambda: layer(truth[n_id], n_id=n_id),
+        lambda: plain(x, edge_index),
+        lambda: biased(x, edge_index, n_id=n_id),
+    )
+    times = (cpu_time(lambda call=call: call().sum().backward(), 10)[0] for call in calls)
+    return [f"{size:,} entities", *map(duration, times)]
+
+
+def batches(scale: float) -> str:
+    header = ["220 nodes, forward + backward", "RuleLayer on the whole graph", "With n_id"]
+    header += ["GraphBiasAttention", "With a RuleBias"]
+    return table(header, [isolated(batch_case, int(n * scale)) for n in (2_000, 20_000, 100_000)])
+
+
 def problog_case(size: int) -> list[list[str]]:
     """Smoking spreads up a tree, so proofs are independent and noisy-or is exact."""
     import torch
@@ -235,7 +304,8 @@ def problog(scale: float) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (ancestors, ontology, layer, problog)}
+    every = ancestors, ontology, layer, hierarchy, batches, problog
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}")
     parser.add_argument("--scale", type=float, default=1.0, help="a factor on the made-up sizes")

@@ -33,6 +33,7 @@ class RuleBias(EdgeBias):
         mode: With ``"log"``, the bias is ``log(truth)`` and has no ``weight``: an edge's attention
             is multiplied by its truth, and a false edge is masked.
         inputs: Classes whose truths the layer is given as ``truth``, ``[entities, inputs]``.
+            A sampled batch may give ``node_truth`` instead, with a row for each of ``n_id``.
         **kwargs: For the ``graphattn.RuleLayer``, such as ``semiring``.
     """
 
@@ -69,27 +70,44 @@ class RuleBias(EdgeBias):
         n_id_i: Tensor | None = None,
         truth: Tensor | None = None,
         x: Any = None,
+        n_id: Any = None,
+        node_truth: Tensor | None = None,
     ) -> Tensor:
         self._require_setup()
-        self._check_truth(truth)
-        x_source, x_target = x if isinstance(x, tuple | list) else (x, x)
-        heads = self._entities(edge_index_j, n_id_j, x_source)
-        tails = self._entities(edge_index_i, n_id_i, x_target)
-        holds = self.rule_layer.relation_truth(self.relation, torch.stack([heads, tails]), truth)
+        self._check_truths(truth, node_truth, n_id)
+        if node_truth is None:
+            x_source, x_target = x if isinstance(x, tuple | list) else (x, x)
+            edge_index_j = self._entities(edge_index_j, n_id_j, x_source)
+            edge_index_i = self._entities(edge_index_i, n_id_i, x_target)
+            n_id = None
+        else:
+            truth = node_truth
+        pairs = torch.stack([edge_index_j, edge_index_i])
+        holds = self.rule_layer.relation_truth(self.relation, pairs, truth, n_id=n_id)
         if self.mode == "linear":
             return holds.unsqueeze(1) * self.weight
         # Clamped first, or a false edge's gradient would be 0 / 0.
         logarithm = holds.clamp(min=torch.finfo(holds.dtype).tiny).log()
         return logarithm.masked_fill(holds == 0, -torch.inf)
 
-    def _check_truth(self, truth: Tensor | None) -> None:
-        inputs = self.rule_layer.inputs
-        if inputs and truth is None:
-            raise InputError(f"RuleBias has inputs={list(inputs)}. Pass truth=... to the layer.")
-        if not inputs and truth is not None:
+    def _check_truths(self, truth: Tensor | None, node_truth: Tensor | None, n_id: Any) -> None:
+        inputs, count = self.rule_layer.inputs, (truth is not None) + (node_truth is not None)
+        if inputs and count != 1:
+            raise InputError(
+                f"RuleBias has inputs={list(inputs)}. Pass truth=... to the layer, or on a sampled "
+                "batch node_truth=... in its place."
+            )
+        if not inputs and count:
             raise InputError(
                 "RuleBias was given truth, but has no inputs. Name them: inputs=[...]."
             )
+        if isinstance(truth, Tensor) and truth.dim() == 2 and truth.size(0) != self._num_entities:
+            raise InputError(
+                f"truth has {truth.size(0)} rows, but RuleBias's graph has {self._num_entities} "
+                "entities. For a row for each node of a sampled batch, pass node_truth and n_id."
+            )
+        if node_truth is not None and not isinstance(n_id, Tensor):
+            raise InputError("node_truth needs n_id, one tensor with the entity of each row.")
 
     def _entities(self, nodes: Tensor, n_id: Tensor | None, x: Tensor | None) -> Tensor:
         if n_id is not None:

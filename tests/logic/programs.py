@@ -102,8 +102,15 @@ def _instances(rule):
                 yield head[1][0], atoms, denied
 
 
-def brute_force(rules, given, semiring="max-product", weights=None):
-    """Layer by layer, every ground rule in every round. Truths are floats or scalar tensors."""
+def ground_rules(rules):
+    return [instance for rule in rules for instance in _instances(rule)]
+
+
+def brute_force(rules, given, semiring="max-product", weights=None, without=()):
+    """Layer by layer, every ground rule in every round. Truths are floats or scalar tensors.
+
+    ``without`` are ``ground_rules`` to leave out.
+    """
 
     def both(truths):
         return min(truths) if semiring == "max-min" else _product(truths)
@@ -121,6 +128,7 @@ def brute_force(rules, given, semiring="max-product", weights=None):
             for rule, weight in zip(rules, weights, strict=True)
             if rule.head.signature in layer
             for instance in _instances(rule)
+            if instance not in without
         ]
         changed = True
         while changed:

@@ -1,6 +1,8 @@
 import copy
+import io
 import pickle
 import random
+import warnings
 from dataclasses import replace
 
 import pytest
@@ -8,6 +10,8 @@ import torch
 from torch.testing import assert_close
 
 from graphattn import InputError, KnowledgeGraph, RuleLayer, Rules
+from graphattn.logic.evaluation.join import Join
+from graphattn.logic.layer import wiring
 from tests.logic.programs import (
     IGNORE_SINGLETONS,
     NAMES,
@@ -314,3 +318,98 @@ def test_result_has_the_type_of_the_input(dtype):
 def test_bad_argument_is_explained(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def hierarchy(*pairs):
+    return Rules.from_ontology(
+        KnowledgeGraph.from_triples((a, "rdfs:subClassOf", b) for a, b in pairs)
+    )
+
+
+@pytest.mark.parametrize("slip", ["Dog", "dgo", "dogs"])
+@pytest.mark.parametrize("kg", [None, friends("ab")])
+def test_misspelt_column_names_its_class(slip, kg):
+    rules, columns = hierarchy(("dog", "animal")), ["animal", slip]
+    with pytest.raises(InputError, match=f"'{slip}' is in no rule. Did you mean 'dog'"):
+        RuleLayer(rules, kg, columns, columns)
+    assert RuleLayer(rules, kg, columns, columns, strict=False).outputs == tuple(columns)
+
+
+def test_column_in_no_rule_passes_through():
+    columns, x = ["dog", "dogs", "female", "zebra"], torch.rand(3, 4)
+    rules = hierarchy(("dog", "animal"), ("male", "animal"))
+    assert torch.equal(RuleLayer(rules, None, columns, columns)(x), x)
+
+
+@pytest.mark.parametrize("semiring", ["max-product", "noisy-or", "exact"])
+@pytest.mark.parametrize(
+    "more", ["", "c1(X) :- c5(X). 0.5 :: c2(X) :- c8(X), c9(X).", r"c0(X) :- c8(X), \+ c9(X)."]
+)
+def test_one_join_for_a_hierarchy_equals_one_for_each_rule(semiring, more, monkeypatch):
+    rng, classes = random.Random(0), [f"c{i}" for i in range(10)]
+    pairs = [(f"c{i}", f"c{rng.randrange(i)}") for i in range(1, 10) for _ in range(2)]
+    rules = hierarchy(*pairs, ("c5", "c1")) + more
+    kg = KnowledgeGraph.from_triples([("ann", "a", "c4"), ("ann", "knows", "bo")])
+    x = torch.rand(len(kg.entities), 7, dtype=torch.double, requires_grad=True)
+
+    def results():
+        y = RuleLayer(rules, kg, classes[3:], classes, semiring)(x)
+        return y, torch.autograd.grad(y.square().sum(), x)
+
+    merged = results()
+    monkeypatch.setattr(wiring, "_with_one_subclass_rule", lambda _, clauses: clauses)
+    assert_close(merged, results())
+
+
+def test_joins_do_not_grow_with_a_hierarchy(monkeypatch):
+    joins, run = [], Join.run
+    monkeypatch.setattr(Join, "run", lambda *arguments: joins.append(1) or run(*arguments))
+    classes = [f"c{i}" for i in range(300)]
+    rules = hierarchy(*((f"c{i}", f"c{i // 2}") for i in range(1, 300)))
+    y = RuleLayer(rules, None, classes, classes)(torch.eye(300)[299])
+    assert y.nonzero().flatten().tolist() == [0, 1, 2, 4, 9, 18, 37, 74, 149, 299]
+    assert len(joins) < 5
+
+
+def trained(*bodies, outputs="pet", logits=None):
+    rules = "".join(f"t(0.5) :: pet(X) :- {body}(X)." for body in bodies)
+    model = torch.nn.Sequential(RuleLayer(rules, None, sorted({*bodies}), outputs))
+    if logits:
+        model[0].logits.data = torch.tensor(logits)
+    return model
+
+
+def saved(model):
+    torch.save(model.state_dict(), file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def test_checkpoint_goes_to_the_rules_by_name():
+    state = saved(trained("dog", "cat", "dog", logits=[1.0, 2.0, 3.0]))
+    with warnings.catch_warnings(action="error"):
+        (model := trained("cat", "dog", "dog")).load_state_dict(state)
+    assert model[0].logits.tolist() == [2, 1, 3]
+    assert state["0.logits"].tolist() == [1, 2, 3]
+
+
+def test_checkpoint_of_fewer_rules_keeps_their_weights():
+    model = trained("ant", "cat", "dog")
+    with pytest.warns(UserWarning, match="other rules or columns"):
+        model.load_state_dict(saved(trained("dog", "cat", logits=[1.0, 2.0])))
+    assert model[0].logits.tolist() == [0, 2, 1]
+
+
+def test_checkpoint_of_other_rules_or_columns_is_noticed():
+    state = saved(trained("dog", "cat", logits=[1.0, 2.0]))
+    with pytest.raises(InputError, match=r"weight for `pet\(X\) :- cat\(X\)\.`.*dict\(state_dict"):
+        trained("dog", "ant").load_state_dict(state)
+    with pytest.warns(UserWarning, match="other rules or columns"):
+        trained("dog", "cat", outputs=["dog", "pet"]).load_state_dict(state)
+    (model := trained("dog", "ant")).load_state_dict(dict(state))
+    assert model[0].logits.tolist() == [1, 2]
+
+
+def test_checkpoint_fits_the_same_rules_on_another_graph():
+    with warnings.catch_warnings(action="error"):
+        other = RuleLayer(SMOKERS, ring(9), ["smokes"], ["smokes", "cancer"])
+        assert not other.load_state_dict(smokers().state_dict()).missing_keys

@@ -88,3 +88,33 @@ def test_state_round_trips_moves_and_resets():
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_batch_gives_its_own_truths_or_those_of_all_entities():
+    conv, x = layer(IF_REAL, inputs=["real"]), torch.randn(4, 4)
+    truth, n_id = torch.rand(4, 1, requires_grad=True), torch.tensor([2, 0, 1, 3])
+    expected = conv(x, EDGES, truth=truth)[n_id]
+    for given in ({"truth": truth}, {"node_truth": truth[n_id]}):
+        out = conv(x[n_id], n_id.argsort()[EDGES], n_id=n_id, **given)
+        grads = [torch.autograd.grad(y.sum(), truth, retain_graph=True) for y in (out, expected)]
+        torch.testing.assert_close((out, grads[0]), (expected, grads[1]))
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"truth": torch.ones(3, 1), "n_id": torch.arange(3)}, "pass node_truth"),
+        ({"node_truth": torch.ones(3, 1)}, "needs n_id"),
+        ({"node_truth": torch.ones(3, 1), "n_id": torch.tensor([0, 1, 4])}, "holds 4"),
+    ],
+)
+def test_mistakes_in_a_batch_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        layer(IF_REAL, inputs=["real"])(torch.ones(3, 4), EDGES[:, :2], **given)
+
+
+@pytest.mark.traced
+def test_layer_with_the_bias_compiles_whole():
+    conv, x, n_id = layer(), torch.randn(4, 4), torch.tensor([2, 0, 1, 3])
+    compiled = torch.compile(conv, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(x, EDGES, n_id=n_id), conv(x, EDGES, n_id=n_id))

@@ -56,9 +56,7 @@ class Truths:
     def __init__(self, program: Program, semiring: str, k: int | None, max_size: int) -> None:
         self.program, self._max_size = program, max_size
         self._options = semiring, k, max_size
-        self._semiring, self._k = semiring, options.checked_k(semiring, k)
-        if program.rules._evidence and semiring not in options.PROBABILISTIC:
-            raise options.no_evidence(semiring)
+        self._semiring, self._k = semiring, options.checked_k(semiring, k, program.rules)
         self._queried: list[tuple[Atom, int]] = []
         self._grounder: Grounder | None = None  # While it is None, the store's truths stand.
         self._values = np.empty((3, 0))  # The fields of `Weighed`, for each fact.

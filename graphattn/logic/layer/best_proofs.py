@@ -17,14 +17,18 @@ class BestProofs(nn.Module):
     """The roots from ``num_lower`` on are bounded from above, to be divided by."""
 
     def __init__(
-        self, ground: Ground, cone: Cone, roots: np.ndarray, k: int, num_lower: int
+        self, ground: Ground, cone: Cone, roots: np.ndarray, num_lower: int, k: int, max_rounds: int
     ) -> None:
         super().__init__()
+        self._max_rounds = max_rounds
         self._ground, self._cone, self.k, self._num_lower = ground, cone, k, num_lower
         self._roots = np.append(roots, ~roots[num_lower:]).astype(np.int64)
 
-    def forward(self, leaves: Tensor, max_rounds: int) -> Tensor:
+    @torch.compiler.disable
+    def forward(self, leaves: Tensor) -> Tensor:
         """``[leaves, batch]`` to ``[roots, batch]``."""
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            raise InputError("semiring='top-k' searches for proofs in each call. Export 'exact'.")
         leaves = leaves.to(widest(leaves))  # In float32, twenty observations can underflow.
         ground, batch = self._ground, leaves.size(1)
         steps = _LEAST_STEPS + _STEPS_PER_RULE * len(ground.outcome)
@@ -32,7 +36,8 @@ class BestProofs(nn.Module):
         places, terms = [np.empty((2, 0), np.int64)], [np.empty(0)]
         for sample, given in enumerate(leaves.detach().cpu().double().numpy().T):
             program = ground, self._cone, self._roots, ground.probabilities(given)
-            values[:, sample], exact[:, sample], slopes = top_k(*program, self.k, steps, max_rounds)
+            limits = self.k, steps, self._max_rounds
+            values[:, sample], exact[:, sample], slopes = top_k(*program, *limits)
             if np.isnan(values[:, sample]).any():
                 raise InputError(f"the search for k={self.k} proofs takes too long. Lower k.")
             places.append(slopes[:, :2].T.astype(np.int64) * batch + sample)

@@ -1,7 +1,7 @@
 """A ground program as index tensors, in stages that can be evaluated one after the other."""
 
 from enum import IntEnum
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -16,15 +16,6 @@ class Kind(IntEnum):
     SCALED_SUM = 4  # The same, for nodes that have exponents of their own.
 
 
-class Stage(NamedTuple):
-    """Nodes that need only earlier stages and, if the stage is cyclic, one another."""
-
-    kind: Kind
-    nodes: slice
-    rules: slice
-    width: int
-
-
 class Circuit(nn.Module):
     """Nodes are numbered leaves first, then stage by stage. Ground rules are sorted by head.
 
@@ -32,6 +23,7 @@ class Circuit(nn.Module):
         heads: ``[G]``, the node that each ground rule proves, counted from its stage's first.
         bodies: ``[K, G]``, the nodes that it needs, padded with TRUE.
         roots: where the nodes that were asked for ended up.
+        stages: four numbers for each: its kind, its nodes, its rules, and its longest body.
     """
 
     heads: Tensor
@@ -63,22 +55,19 @@ class Circuit(nn.Module):
         lengths = np.count_nonzero(bodies, axis=1)
 
         numbers, starts = np.unique(stage_of[inner], return_index=True)
-        node_bounds = (num_leaves + np.append(starts, len(inner))).tolist()
-        rule_bounds = np.searchsorted(heads, node_bounds).tolist()
-        self.stages = []
-        for i, number in enumerate(numbers.tolist()):
-            nodes, rules = slice(*node_bounds[i : i + 2]), slice(*rule_bounds[i : i + 2])
-            heads[rules] -= nodes.start
-            width = int(lengths[rules].max(initial=1))
-            self.stages.append(Stage(Kind(number % len(Kind)), nodes, rules, width))
-
-        self.num_nodes = num_leaves + len(inner)
+        node_bounds = num_leaves + np.append(starts, len(inner))
+        rule_bounds = np.searchsorted(heads, node_bounds)
+        heads -= node_bounds[:-1].repeat(np.diff(rule_bounds))
+        widths = [lengths[a:b].max(initial=1) for a, b in pairwise(rule_bounds)]
+        table = numbers % len(Kind), np.diff(node_bounds), np.diff(rule_bounds), widths
+        self.stages: list[int] = np.array(table, np.int64).T.ravel().tolist()
+        self.num_leaves = num_leaves
         # They follow from the rules and the graph, so a state_dict fits any graph.
         for name, array in {"heads": heads, "bodies": bodies.T, "roots": place[roots]}.items():
             self.register_buffer(name, torch.from_numpy(array.copy()), persistent=False)
 
     def extra_repr(self) -> str:
-        return f"ground_rules={len(self.heads)}, stages={len(self.stages)}"
+        return f"ground_rules={len(self.heads)}, stages={len(self.stages) // 4}"
 
 
 def _stage_numbers(

@@ -1,98 +1,142 @@
 """The least fixpoint of a circuit, and its gradient.
 
 The backward pass differentiates the fixpoint itself, not the rounds that led to it. So it needs
-the nodes' final values and little else, however many rounds there were.
+the nodes' final values and little else, however many rounds there were. Both passes are custom
+ops, which ``torch.compile`` and ``torch.export`` take whole, however deep the circuit is.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from graphattn.logic.layer.circuit import Circuit, Kind, Stage
-from graphattn.logic.layer.semirings import (
-    SEMIRINGS,
-    SUM_PRODUCT,
-    Semiring,
-    best_by,
-    per_row,
-    sum_by,
-    widest,
-)
+from graphattn.errors import InputError
+from graphattn.logic.layer.circuit import Circuit, Kind
+from graphattn.logic.layer.semirings import SEMIRINGS, SUM_PRODUCT, best_by, per_row, sum_by, widest
+from graphattn.ops.eager import exports_to_onnx, is_eager
 
 MAX_SHIFT = 100  # A power of 2 that float32 holds, with room for the factors of a gradient.
 
 
-def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str, exponents: Tensor | None) -> Tensor:
-    """The values of all nodes, from ``[leaves]`` or ``[leaves, batch]`` truths.
+def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str) -> tuple[Tensor, Tensor | None]:
+    """The ``[roots, batch]`` values, from ``[leaves, batch]`` truths.
 
-    Scaled stages write into the zeros ``exponents``: a truth is then ``value * 2 ** exponent``.
+    With scaled stages there are exponents too: a truth is then ``value * 2 ** exponent``.
     """
+    program = circuit.heads, circuit.bodies, circuit.stages, semiring
+    if exports_to_onnx():
+        values = leaves
+        for step in _steps(circuit.num_leaves, *program):
+            values = torch.cat([values, step.truths(values)])
+        return values.index_select(0, circuit.roots), None
+    # A traced program may be differentiated later, whatever it was traced with.
+    values, exponents, _ = _forward(leaves, *program, leaves.requires_grad or not is_eager(leaves))
+    scales = exponents.detach().index_select(0, circuit.roots) if exponents.size(0) else None
+    return values.index_select(0, circuit.roots), scales
+
+
+def _zeros(
+    leaves: Tensor, heads: Tensor, bodies: Tensor, stages: list[int], semiring: str, track: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Room for each node's value, exponent and winner. What no stage needs has no rows.
+
+    A winner is the rule that last raised a node. Round a cycle other rules tie with it, but only
+    the winners are sure to lead back to the leaves.
+    """
+    kinds, size, batch = stages[::4], leaves.size(0) + sum(stages[1::4]), leaves.size(1)
+    return (
+        leaves.new_zeros(size, batch),
+        leaves.new_zeros(size * (Kind.SCALED_SUM in kinds), batch),
+        leaves.new_zeros(size * (track and Kind.CYCLIC in kinds), batch, dtype=torch.int32),
+    )
+
+
+@torch.library.custom_op("graphattn::fixpoint", mutates_args=())
+def _forward(
+    leaves: Tensor, heads: Tensor, bodies: Tensor, stages: list[int], semiring: str, track: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    state = _zeros(leaves, heads, bodies, stages, semiring, track)
+    state[0][: len(leaves)] = leaves
+    columns = [each.squeeze(1) for each in state]  # A vector is faster than a batch of one.
     with torch.autocast(leaves.device.type, enabled=False):
-        return _Fixpoint.apply(leaves, circuit, SEMIRINGS[semiring], exponents)
+        for step in _steps(len(leaves), heads, bodies, stages, semiring):
+            step.forward(*columns)
+    return state
 
 
-class _Fixpoint(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, leaves: Tensor, circuit: Circuit, semiring: Semiring, exponents: Tensor | None
-    ) -> Tensor:
-        values = leaves.new_zeros(circuit.num_nodes, *leaves.shape[1:])
-        values[: len(leaves)] = leaves
-        ctx.steps = []
-        for stage in circuit.stages:
-            step = _Step(stage, circuit, semiring)
-            step.forward(values, exponents, ctx.needs_input_grad[0])
-            ctx.steps.append(step)
-        ctx.num_leaves = len(leaves)
-        ctx.save_for_backward(values)
-        return values
+@torch.library.custom_op("graphattn::fixpoint_backward", mutates_args=())
+def _backward(
+    grad: Tensor, saved: list[Tensor], stages: list[int], semiring: str, num_leaves: int
+) -> Tensor:
+    # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
+    grads = grad.to(widest(grad), copy=True, memory_format=torch.contiguous_format)
+    heads, bodies, *state = saved
+    columns = [each.squeeze(1) for each in (grads, *state)]
+    for step in reversed([*_steps(num_leaves, heads, bodies, stages, semiring)]):
+        step.backward(*columns)
+    return grads[:num_leaves].to(grad.dtype)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        (values,) = ctx.saved_tensors
-        # A weight's gradient is a sum over all its ground rules: too long a sum for float32.
-        grads = grad.to(widest(grad), copy=True, memory_format=torch.contiguous_format)
-        for step in reversed(ctx.steps):
-            step.backward(values, grads)
-        return grads[: ctx.num_leaves].to(values.dtype), None, None, None
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    leaves, heads, bodies, stages, semiring, _ = inputs
+    ctx.options = stages, semiring, leaves.size(0)
+    ctx.save_for_backward(heads, bodies, *output)
+
+
+def _differentiate(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
+    return _backward(grad, list(ctx.saved_tensors), *ctx.options), *[None] * 5
+
+
+_forward.register_fake(_zeros)
+_forward.register_autograd(_differentiate, setup_context=_save)
+_backward.register_fake(lambda grad, *others: grad.new_empty(others[-1], grad.size(1)))
+
+
+def _steps(
+    node: int, heads: Tensor, bodies: Tensor, stages: list[int], semiring: str
+) -> Iterator["_Step"]:
+    """The stages in order. ``node`` is the first that is no leaf."""
+    rule = 0
+    for place in range(0, len(stages), 4):
+        kind, num_nodes, num_rules, width = stages[place : place + 4]
+        nodes, rules = slice(node, node + num_nodes), slice(rule, rule + num_rules)
+        yield _Step(kind, nodes, heads[rules], bodies[:width, rules], semiring)
+        node, rule = nodes.stop, rules.stop
 
 
 class _Step:
-    """One stage in one call."""
+    """One stage: nodes that need only earlier stages and, if it is cyclic, one another."""
 
-    def __init__(self, stage: Stage, circuit: Circuit, semiring: Semiring):
-        self._kind = stage.kind
-        self._nodes = stage.nodes
-        self._heads = circuit.heads[stage.rules]
-        self._bodies = circuit.bodies[: stage.width, stage.rules].flatten()
-        self._shape = (stage.width, len(self._heads))
-        self._semiring = SUM_PRODUCT if stage.kind >= Kind.SUM else semiring
-        self._scales: Tensor | float = 1.0  # What each rule's truth is multiplied by.
-        # The rule that last raised each node. Round a cycle other rules tie with it, but only the
-        # winners are sure to lead back to the leaves.
-        self._winners: Tensor | None = None
+    def __init__(self, kind: int, nodes: slice, heads: Tensor, bodies: Tensor, semiring: str):
+        self._kind, self._nodes, self._heads = kind, nodes, heads
+        self._bodies, self._shape = bodies.flatten(), bodies.shape
+        self._semiring = SUM_PRODUCT if kind >= Kind.SUM else SEMIRINGS[semiring]
 
     def _parts(self, values: Tensor) -> Tensor:
-        return values.index_select(0, self._bodies).unflatten(0, self._shape)
+        return values.index_select(0, self._bodies).view(*self._shape, *values.shape[1:])
 
-    def forward(self, values: Tensor, exponents: Tensor | None, track_winners: bool) -> None:
+    def forward(self, values: Tensor, exponents: Tensor, winners: Tensor) -> None:
         own = values[self._nodes]
         if self._kind == Kind.CYCLIC:
-            self._winners = torch.zeros_like(own, dtype=torch.int32) if track_winners else None
-            self._iterate(values, own)
-        elif self._kind == Kind.NEGATION:
-            own.copy_(1 - self._parts(values)[0])
-        else:
+            self._iterate(values, own, winners[self._nodes])
+        elif self._kind == Kind.SCALED_SUM:
             truths = self._semiring.conjoin(parts := self._parts(values))
-            if self._kind == Kind.SCALED_SUM and exponents is not None:
-                self._scales = self._rescale(parts, truths, exponents)
-                truths = truths * self._scales
-            own.copy_(self._semiring.disjoin(self._heads, truths, len(own)))
+            self._set_exponents(parts, truths, exponents)
+            own.copy_(sum_by(self._heads, truths * self._scales(exponents), len(own)))
+        else:
+            own.copy_(self.truths(values))
 
-    def _rescale(self, parts: Tensor, truths: Tensor, exponents: Tensor) -> Tensor:
+    def truths(self, values: Tensor) -> Tensor:
+        """The values of a stage that takes one pass and has no exponents."""
+        if self._kind in (Kind.CYCLIC, Kind.SCALED_SUM):
+            raise InputError("ONNX cannot hold a cycle of rules, nor evidence. Use torch.export.")
+        parts, size = self._parts(values), self._nodes.stop - self._nodes.start
+        if self._kind == Kind.NEGATION:
+            return 1 - parts[0]
+        return self._semiring.disjoin(self._heads, self._semiring.conjoin(parts), size)
+
+    def _set_exponents(self, parts: Tensor, truths: Tensor, exponents: Tensor) -> None:
         """Give each head the exponent of its greatest term, so that no long product underflows.
 
         A head of 0 still has a slope by its factors of 0, and takes the exponent of that.
@@ -105,17 +149,21 @@ class _Step:
         sizes = (below + logs.clamp(min=-MAX_SHIFT)).masked_fill(is_left_out, -torch.inf)
         own.scatter_reduce_(0, per_row(heads, truths), sizes, "amax", include_self=False)
         own += is_zero * sum_by(heads, (sizes - own[heads]).exp2(), len(own)).log2()
-        return (below - own[heads]).clamp(max=MAX_SHIFT).exp2()
 
-    def _iterate(self, values: Tensor, own: Tensor) -> None:
+    def _scales(self, exponents: Tensor) -> Tensor:
+        """What each rule's truth is multiplied by, to have the exponent of its head."""
+        shifts = self._parts(exponents).sum(dim=0) - exponents[self._nodes][self._heads]
+        return shifts.clamp(max=MAX_SHIFT).exp2()
+
+    def _iterate(self, values: Tensor, own: Tensor, winners: Tensor) -> None:
         """Raise ``own`` from zero until it rests. A best proof is no longer than the stage."""
         semiring = self._semiring
         while True:
             truths = semiring.conjoin(self._parts(values))
             new = semiring.disjoin(self._heads, truths, len(own))
             raised = new > own
-            if self._winners is not None:
-                self._winners = torch.where(raised, self._best_rules(truths, new), self._winners)
+            if len(winners):
+                torch.where(raised, self._best_rules(truths, new), winners, out=winners)
             own.clamp_(min=new)
             if not raised.any():
                 return
@@ -127,26 +175,24 @@ class _Step:
         is_best = truths == best.index_select(0, self._heads)
         return best_by(self._heads, self._rule_numbers(truths) * is_best, len(best))
 
-    def backward(self, values: Tensor, grads: Tensor) -> None:
-        incoming = grads[self._nodes]
+    def backward(self, grads: Tensor, values: Tensor, exponents: Tensor, winners: Tensor) -> None:
+        semiring, incoming, own = self._semiring, grads[self._nodes], values[self._nodes]
         if self._kind == Kind.NEGATION:
             grads.index_add_(0, self._bodies, -incoming)
             return
-        slopes = self._slopes(values)
-        if self._kind == Kind.CYCLIC:
-            incoming = self._circulate(incoming, slopes, values[self._nodes])
-        grads.index_add_(0, self._bodies, (slopes * incoming[self._heads]).flatten(0, 1))
-
-    def _slopes(self, values: Tensor) -> Tensor:
-        """``[K, G]``: the slope of each rule's head with respect to each of its parts."""
-        semiring, own = self._semiring, values[self._nodes]
-        parts = self._parts(values)
-        truths = semiring.conjoin(parts)
+        truths = semiring.conjoin(parts := self._parts(values))
         shares = semiring.disjoin_slopes(self._heads, truths, own)
-        if self._winners is not None:
-            won = self._winners.index_select(0, self._heads) == self._rule_numbers(truths)
+        if self._kind == Kind.CYCLIC:
+            won = winners[self._nodes].index_select(0, self._heads) == self._rule_numbers(truths)
             shares = torch.where(own.index_select(0, self._heads) > 0, won.to(own.dtype), shares)
-        return semiring.conjoin_slopes(parts, truths) * shares * self._scales
+        elif self._kind == Kind.SCALED_SUM:
+            shares = self._scales(exponents)
+        # [K, G]: the slope of each rule's head with respect to each of its parts.
+        slopes = semiring.conjoin_slopes(parts, truths) * shares
+        if self._kind == Kind.CYCLIC:
+            incoming = self._circulate(incoming, slopes, own)
+        passed = slopes * incoming.index_select(0, self._heads)
+        grads.index_add_(0, self._bodies, passed.flatten(0, 1))
 
     def _circulate(self, incoming: Tensor, slopes: Tensor, own: Tensor) -> Tensor:
         """Solve ``total = incoming + J^T total``, where ``J`` holds the slopes inside the stage.

@@ -10,8 +10,11 @@ from torch import Tensor
 from graphattn.errors import InputError, did_you_mean
 from graphattn.kg import KnowledgeGraph, Literal
 from graphattn.logic.language.syntax import Atom
-from graphattn.logic.layer.rule_module import EDGE, RuleModule, at_least_single
+from graphattn.logic.layer.rule_module import EDGE, RuleModule, mean_loss
 from graphattn.logic.rules import MAX_SIZE, Rules, graph_or_empty
+from graphattn.ops.contract import sum_dtype
+from graphattn.ops.eager import is_eager
+from graphattn.ops.values import checked_range
 
 
 class RuleFunction(RuleModule):
@@ -70,7 +73,7 @@ class RuleFunction(RuleModule):
         wiring = FactWiring(
             self.rules, kg, given, wanted, self.exclusive, strict=strict, max_size=max_size
         )
-        self._compile(wiring, wiring.roots)
+        self._compile(wiring)
 
     def forward(self, /, **inputs: Tensor) -> dict[str, Tensor]:
         """``[..., facts]`` for each input, to ``[..., facts]`` for each output."""
@@ -78,9 +81,7 @@ class RuleFunction(RuleModule):
 
     def constraint_loss(self, /, **inputs: Tensor) -> Tensor:
         """The expected number of violations of the constraints, as a mean over the batch."""
-        violations = self._evaluate(inputs)[-1]
-        rows = max(violations.shape[:-1].numel(), 1)
-        return violations.sum(dtype=at_least_single(violations.dtype)) / rows
+        return mean_loss(self._evaluate(inputs)[-1])
 
     def _evaluate(self, inputs: dict[str, Tensor]) -> list[Tensor]:
         if inputs.keys() != self.inputs.keys():
@@ -92,13 +93,18 @@ class RuleFunction(RuleModule):
         for name in self.exclusive:
             truths = given[name].detach()
             slack = max(EDGE, torch.finfo(self._dtype(truths)).eps)
-            totals = truths.sum(dim=-1, dtype=at_least_single(truths.dtype))
-            if (totals > 1 + slack).any():
-                raise InputError(
-                    f"{name} is exclusive, but a row of it adds up to {totals.max():g}. Pass it "
-                    "through softmax first. If it holds several choices, give each an input."
+            totals = truths.sum(dim=-1, keepdim=True, dtype=sum_dtype(truths.dtype))
+            cure = "Pass it through softmax first. If it holds several choices, give each an input."
+            if not is_eager(totals):  # The check is traced only if its result is used.
+                checked = checked_range(
+                    totals, -1, 1 + slack, f"The sum of {name}", f"not 1. {cure}"
                 )
-        return self._propagate(given)
+                given[name] = given[name] + (checked - totals).to(truths.dtype)
+            elif (totals > 1 + slack).any():
+                raise InputError(
+                    f"{name} is exclusive, but a row of it adds up to {totals.max():g}. {cure}"
+                )
+        return self._propagate(given, self._columns(given), self.solver)
 
     def extra_repr(self) -> str:
         inputs, outputs = (

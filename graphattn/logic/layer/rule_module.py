@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING
+from functools import cached_property, reduce
+from itertools import count
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graphattn.errors import InputError, check_count
-from graphattn.logic.language.rule import disjunctions
-from graphattn.logic.layer.circuit import Circuit
-from graphattn.logic.layer.fixpoint import MAX_SHIFT, fixpoint
+from graphattn.logic.language.rule import Rule, disjunctions
+from graphattn.logic.layer.semirings import best_by, sum_by
+from graphattn.logic.layer.solver import Solver
 from graphattn.logic.probability import options
+from graphattn.logic.probability.ground_program import Ground
 from graphattn.logic.rules import Rules
+from graphattn.ops.contract import sum_dtype
+from graphattn.ops.values import checked_range
 
 if TYPE_CHECKING:
     from graphattn.logic.layer.wiring import Wiring
@@ -28,19 +35,17 @@ EDGE = 1e-4
 
 class RuleModule(nn.Module):
     logits: nn.Parameter | None
-    circuit: nn.Module
+    inputs: Any
+    outputs: Any
     _learned: Tensor
     _disjunction: Tensor
-    _divisors: Tensor | None  # With evidence: for each root, the place of the one to divide by.
 
     def __init__(self, rules: Rules | str, semiring: str, k: int | None, max_rounds: int) -> None:
         super().__init__()
-        self._k = options.checked_k(semiring, k)
         self.rules = rules if isinstance(rules, Rules) else Rules.parse(rules)
+        self._k = options.checked_k(semiring, k, self.rules)
         self.semiring = semiring
         self.max_rounds = check_count("max_rounds", max_rounds)
-        if self.rules._evidence and semiring not in options.PROBABILISTIC:
-            raise options.no_evidence(semiring)
 
         # Not buffers, which `.half()` would round for good.
         self._written_weights = np.array([rule.weight for rule in self.rules])
@@ -55,35 +60,22 @@ class RuleModule(nn.Module):
         logits = nn.Parameter(torch.empty(len(learned))) if len(learned) else None
         self.register_parameter("logits", logits)
         self.reset_parameters()
+        if logits is not None:
+            self.register_state_dict_post_hook(_name_rules)
+            self.register_load_state_dict_pre_hook(_match_rules)
 
-    def _compile(self, wiring: Wiring, roots: Sequence[np.ndarray]) -> None:
-        """From now on ``_propagate`` gives a tensor for each of ``roots``."""
-        # A saved layer runs without Numba, unless it searches for proofs.
-        from graphattn.logic.layer.best_proofs import BestProofs
-        from graphattn.logic.layer.lowering import exact_circuit, fuzzy_circuit
-        from graphattn.logic.probability.cone import cone_of
-        from graphattn.logic.probability.evidence import conditioned
+    def _compile(self, wiring: Wiring) -> Ground:
+        """From now on ``_propagate`` gives a tensor for each of the wiring's ``roots``."""
+        ground, self._constants = wiring.grounder.ground(), wiring.grounder.constants
+        self.solver = self._solver(
+            ground, wiring.roots, wiring.evidence, wiring.grounder.num_leaves
+        )
+        return ground
 
-        self._root_sizes = list(map(len, roots))
-        self._constants = wiring.grounder.constants
-        plain = wiring.grounder.ground()
-        ground, nodes, given, groups = conditioned(plain, np.concatenate(roots), wiring.evidence)
-        size, divisors = len(nodes), None
-        if len(groups):
-            distinct = np.union1d(given, groups)
-            nodes = np.append(nodes, distinct)
-            divisors = torch.from_numpy(size + distinct.searchsorted(given))
-        self.register_buffer("_divisors", divisors, persistent=False)
-        cone, num_leaves = cone_of(ground, nodes), wiring.grounder.num_leaves
-        self._num_ground_rules = int(np.diff(ground.first_rule)[1:][cone.level[1:] >= 0].sum())
-        if self.semiring == "noisy-or" and cone.cyclic.any():
-            raise options.no_cycles()
-        if self.semiring == "top-k":
-            self.circuit = BestProofs(ground, cone, nodes, self._k, size)
-        elif self.semiring == "exact":
-            self.circuit = exact_circuit(ground, cone, nodes, num_leaves, plain.num_nodes)
-        else:
-            self.circuit = fuzzy_circuit(ground, cone, nodes, num_leaves)
+    def _solver(
+        self, ground: Ground, roots: Sequence[np.ndarray], evidence: np.ndarray, num_leaves: int
+    ) -> Solver:
+        return Solver(ground, roots, evidence, num_leaves, self.semiring, self._k, self.max_rounds)
 
     def reset_parameters(self) -> None:
         """Put the learned weights back to where the rules start them."""
@@ -105,7 +97,7 @@ class RuleModule(nn.Module):
 
     @property
     def num_ground_rules(self) -> int:
-        return self._num_ground_rules
+        return self.solver.num_rules
 
     def learned_rules(self) -> Rules:
         """The rules with the weights that they have now, all fixed: to print, save or ``infer``."""
@@ -126,57 +118,37 @@ class RuleModule(nn.Module):
             return weights
         logits, group = self.logits.to(dtype), self._disjunction
         if self._has_alternatives:
-            zeros = torch.zeros_like(weights)
-            top = zeros.scatter_reduce(0, group, logits.detach(), "amax")[group]
+            top = best_by(group, logits.detach(), len(self._written_weights))[group]
             odds = (logits - top).exp()
-            shares = odds / (zeros.index_add(0, group, odds)[group] + (-top).exp())
+            shares = odds / (sum_by(group, odds, len(self._written_weights))[group] + (-top).exp())
         else:
             shares = logits.sigmoid()
-        return weights.index_copy(0, self._learned, shares * shares.new_tensor(self._room))
+        return weights.scatter(0, self._learned, shares * torch.from_numpy(self._room).to(shares))
 
-    def _propagate(self, given: dict[str, Tensor]) -> list[Tensor]:
-        """From the inputs, each ``[..., leaves]``, to the roots, each ``[..., n]``."""
-        dtype = self._dtype(*given.values())
-        weights = self._weights(at_least_single(dtype))
-        columns = [weights.new_tensor([1, 0]), weights]
-        columns += [
-            *(t.to(weights.dtype) for t in given.values()),
-            weights.new_tensor(self._constants),
-        ]
+    def _columns(self, given: dict[str, Tensor]) -> list[Tensor]:
+        """The leaves in their order, each group ``[..., leaves]``."""
+        weights = self._weights(sum_dtype(self._dtype(*given.values())))
+        truths = weights.new_tensor([1, 0])
+        return [truths, weights, *given.values(), torch.from_numpy(self._constants)]
+
+    def _propagate(
+        self, given: dict[str, Tensor], columns: list[Tensor], solver: Solver
+    ) -> list[Tensor]:
+        """From the ``columns`` that were made of ``given`` to the roots, each ``[..., n]``."""
         try:
             batch = torch.broadcast_shapes(*(column.shape[:-1] for column in columns))
         except RuntimeError:
             shapes = " and ".join(str(list(tensor.shape[:-1])) for tensor in given.values())
             raise InputError(f"{' and '.join(given)} have unlike batch shapes: {shapes}.") from None
+        rows, dtype = math.prod(batch), self._dtype(*given.values())
+        columns = [c.to(columns[0]) for c in columns if c.size(-1)]  # ONNX cannot reshape to 0.
         # Nodes first, so that a gather copies whole rows of the batch.
-        leaves = torch.cat(
-            [c.expand(*batch, -1).reshape(batch.numel(), c.size(-1)).T for c in columns]
+        roots = solver(
+            torch.cat([c.expand(*batch, -1).reshape(rows, c.size(-1)).T for c in columns])
         )
-        roots = self._roots(_clamped(leaves))
-        roots = roots.T.reshape(*batch, len(roots)).to(dtype)
+        roots = roots.T.reshape(*batch, roots.size(0)).to(dtype)
         # Not `split`, whose results a caller could not change in place.
-        return [roots[..., a:b] for a, b in pairwise(accumulate(self._root_sizes, initial=0))]
-
-    def _roots(self, leaves: Tensor) -> Tensor:
-        circuit, divisors, exponents = self.circuit, self._divisors, None
-        if isinstance(circuit, Circuit):
-            semiring = "noisy-or" if self.semiring == "exact" else self.semiring
-            columns = leaves.squeeze(1)
-            if divisors is not None:
-                exponents = leaves.new_zeros(circuit.num_nodes, *columns.shape[1:])
-            roots = fixpoint(columns, circuit, semiring, exponents).index_select(0, circuit.roots)
-            roots = roots.view(len(roots), leaves.size(1))
-            exponents = None if exponents is None else exponents[circuit.roots].view_as(roots)
-        else:
-            roots = circuit(leaves, self.max_rounds)
-        if divisors is not None:
-            if (roots[len(divisors) :] < torch.finfo(roots.dtype).tiny).any():
-                raise options.impossible_evidence(self.semiring)
-            roots = roots[: len(divisors)] / roots[divisors]
-            if exponents is not None:
-                shifts = exponents[: len(divisors)] - exponents[divisors]
-                roots = roots * shifts.clamp(max=MAX_SHIFT).exp2()
-        return _clamped(roots) if self.semiring in options.PROBABILISTIC else roots
+        return [roots[..., start:stop] for start, stop in solver.bounds]
 
     def _checked(
         self, truths: Tensor | None, name: str, shape: tuple[int, ...], meaning: str
@@ -191,19 +163,56 @@ class RuleModule(nn.Module):
             raise InputError(
                 f"{name} is on {truths.device}, but the layer is on {device}. Use .to()."
             )
-        if not (valid := (truths >= -EDGE) & (truths <= 1 + EDGE)).all():
-            place = (~valid).nonzero()[0].tolist()
-            raise InputError(
-                f"{name}{place} is {truths[tuple(place)].item():g}, but a truth value is between 0 "
-                "and 1. Pass logits through torch.sigmoid or softmax first."
-            )
-        return truths
+        complaint = (
+            "but a truth value is between 0 and 1. Pass logits through torch.sigmoid or softmax "
+            "first."
+        )
+        return checked_range(truths, -EDGE, 1 + EDGE, name, complaint)
+
+    @cached_property
+    def _names(self) -> tuple[list[str], int]:
+        """The learned rules without their weights, and a checksum of the others and the columns."""
+        texts = [(rule.learned, str(Rule(rule.head, rule.body))) for rule in self.rules]
+        others = sorted(text for learned, text in texts if not learned), self.inputs, self.outputs
+        return [text for learned, text in texts if learned], crc32(ascii(others).encode())
 
 
-def at_least_single(dtype: torch.dtype) -> torch.dtype:
-    return torch.promote_types(dtype, torch.float32)
+def mean_loss(violations: Tensor, rows: int = 1) -> Tensor:
+    """The sum of ``[..., violations]`` truths, divided by the ``rows`` of all samples."""
+    total = violations.sum(dim=-1, dtype=sum_dtype(violations.dtype))
+    return total.mean() / max(rows, 1) if total.numel() else total.sum()
 
 
-def _clamped(truths: Tensor) -> Tensor:
-    """Undoes rounding past 0 or 1, and keeps the gradient there."""
-    return truths.detach().clamp(0, 1) + (truths - truths.detach())
+def _name_rules(layer: RuleModule, state: Any, prefix: str, metadata: dict[str, Any]) -> None:
+    metadata["learned"], metadata["others"] = layer._names
+
+
+def _match_rules(
+    layer: RuleModule, state: dict[str, Any], prefix: str, metadata: dict[str, Any], *_: Any
+) -> None:
+    """Each saved weight goes to its rule. Without ``_metadata`` they go by their order."""
+    (own, others), saved, key = layer._names, metadata.get("learned"), f"{prefix}logits"
+    if layer.logits is None or saved is None or key not in state or len(state[key]) != len(saved):
+        return
+    for rule in Counter(saved) - Counter(own):
+        raise InputError(
+            f"The state_dict has a weight for `{rule}`, which this layer does not learn. Build it "
+            "with those rules, or load dict(state_dict) to take the weights in their order."
+        )
+    if len(saved) < len(own) or metadata["others"] != others:
+        warnings.warn(
+            f"{key} was saved by a layer with other rules or columns. The {len(saved)} weights "
+            f"go to their rules, and {len(own) - len(saved)} more stay as they are.",
+            stacklevel=2,
+        )
+    if saved != own:
+        place = {name: number for number, name in enumerate(_numbered(own))}
+        logits = layer.logits.detach().to(state[key], copy=True)
+        logits[[place[name] for name in _numbered(saved)]] = state[key].detach()
+        state[key] = logits
+
+
+def _numbered(rules: list[str]) -> list[tuple[str, int]]:
+    """A rule may be there twice, so each is told apart by how often it has come before."""
+    counters = defaultdict[str, Iterator[int]](count)
+    return [(rule, next(counters[rule])) for rule in rules]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from graphattn.ops.eager import exports_to_onnx
+
 
 def widest(like: Tensor) -> torch.dtype:
     """The most precise type that this tensor's device has."""
@@ -22,7 +24,9 @@ def per_row(vector: Tensor, like: Tensor) -> Tensor:
 
 
 def sum_by(heads: Tensor, amounts: Tensor, size: int) -> Tensor:
-    return amounts.new_zeros(size, *amounts.shape[1:]).index_add_(0, heads, amounts)
+    """Not by ``index_add``, whose ONNX from the TorchScript exporter drops repeated heads."""
+    zeros = amounts.new_zeros(size, *amounts.shape[1:])
+    return zeros.scatter_add_(0, per_row(heads, amounts), amounts)
 
 
 def best_by(heads: Tensor, amounts: Tensor, size: int) -> Tensor:
@@ -68,7 +72,8 @@ def _best_slopes(heads: Tensor, truths: Tensor, values: Tensor) -> Tensor:
 
 def _noisy_or(heads: Tensor, truths: Tensor, size: int) -> Tensor:
     """``1 - prod(1 - truth)``, by logarithms, which keep the digits of small truths."""
-    return sum_by(heads, torch.log1p(-truths), size).expm1_().abs_()
+    logs = sum_by(heads, torch.log1p(-truths), size)
+    return 1 - logs.exp() if exports_to_onnx() else logs.expm1_().abs_()
 
 
 def _noisy_or_slopes(heads: Tensor, truths: Tensor, values: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ or a weight. What is certain is folded away; each "maybe" becomes a node of the 
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -23,12 +24,14 @@ from graphattn.logic.language.syntax import (
     STATEMENT,
     Atom,
     Signature,
+    Variable,
+    is_class,
     located,
     reads,
     variables_of,
 )
 from graphattn.logic.probability.ground_program import FALSE
-from graphattn.logic.probability.grounder import Grounder, instances, matching
+from graphattn.logic.probability.grounder import FIRST_FACT, Grounder, instances, matching
 
 _MAYBE = 0.5  # It is its own negation, and the weakest of a "maybe" and a certainty.
 
@@ -40,10 +43,12 @@ class Wiring:
 
     Attributes:
         evidence: the parts that are known to hold.
+        roots: the nodes that the layer gives, in groups.
     """
 
     grounder: Grounder
     evidence: np.ndarray
+    roots: list[np.ndarray]
 
     def __init__(self, program: Program, goals: Sequence[Signature], max_size: int) -> None:
         self._program, self._store = program, program.store
@@ -62,20 +67,18 @@ class Wiring:
         program, engine = self._program, self._engine
         for rows in inputs:
             self._store.give(*rows, _MAYBE)
-        engine.run(self._needed, _weight)
+        engine.run(clauses := _with_one_subclass_rule(program, self._needed), _weight)
         observed = list(instances(program, engine, program.rules._evidence))
         self.grounder = Grounder(program, num_leaves)
-        self.grounder.add(self._needed, engine)
+        self.grounder.add(clauses, engine)
         self.evidence = self.grounder.evidence(observed)
 
     def _nodes(self, rows: Rows) -> np.ndarray:
         return self.grounder.nodes(self._store.find(*rows))
 
     def _violations(self) -> np.ndarray:
-        facts = [
-            self._store.facts_of(self._program.number(head)) for head in self._program.constraints
-        ]
-        return self.grounder.nodes(np.concatenate([np.arange(0), *facts]))
+        facts = (self._store.facts_of(self._program.number(c)) for c in self._program.constraints)
+        return np.concatenate([np.arange(0), *facts])
 
 
 class FactWiring(Wiring):
@@ -116,7 +119,7 @@ class FactWiring(Wiring):
         for atoms, nodes in zip(wanted.values(), self.roots, strict=True):
             if strict and (nodes == FALSE).all():
                 self._warn_of_zeros(atoms[0])
-        self.roots.append(self._violations())
+        self.roots.append(self.grounder.nodes(self._violations()))
 
     def _warn_of_zeros(self, atom: Atom) -> None:
         """The usual cause is that the number 1 is asked for, where the name ``'1'`` is there."""
@@ -158,6 +161,8 @@ class RowWiring(Wiring):
     Attributes:
         roots: the outputs row by row, the violations, then each relation's pairs.
         pairs: for each relation, the sorted ``head * N + tail`` of the pairs that may hold.
+        witnesses: ``[violations, W]``, the entities of each in ascending order, padded with ``N``.
+            The violations are sorted by the first.
     """
 
     def __init__(
@@ -188,6 +193,7 @@ class RowWiring(Wiring):
         if kg is None:
             _check_one_variable(self._needed)
         if strict:
+            self._check_spelling([name for name, _ in given + classes])
             program.check(goals)
             self._check_inputs(given, classes)
         if len(set(given)) < len(given):
@@ -195,20 +201,36 @@ class RowWiring(Wiring):
 
         for goal in goals:
             program.pattern(Atom(goal[0], (ANY,) * goal[1]))
-        members, size = list(map(self._members, given)), len(self._rows) * len(given)
-        self._run(members, size + soft_triples * len(graph.triple_array))
+        members, size = self._members(given), len(self._rows) * len(given)
+        self._run([members], size + soft_triples * len(graph.triple_array))
         first = self.grounder.first_input
-        for column, rows in enumerate(members):
-            self.grounder.give(self._store.find(*rows), first + column + self._rows * len(given))
+        self.grounder.give(self._store.find(*members), first + np.arange(size))
         if soft_triples:
             self._give_triples(first + size)
-        self.roots = [self._class_nodes(classes), self._violations()]
+        self.roots = [self._nodes(self._members(classes))]
+        self._add_violations()
         self.pairs: list[np.ndarray] = []
         for relation in goals[len(classes) :]:
             self._add_relation(relation)
 
     def _resolve(self, names: Sequence[str], arity: int) -> list[Signature]:
         return [(self._program.scope.predicate(name, arity), arity) for name in names]
+
+    def _check_spelling(self, columns: list[str]) -> None:
+        """A column that nothing knows passes through, unless it misspells a class."""
+        program = self._program
+        atoms = (atom for clause in program.clauses for atom in clause.resolved.atoms())
+        used = {atom.signature for atom in atoms} | program.rules._declared
+        known = {name for name, _ in filter(is_class, used)} | program.scope.schema.classes
+        unlisted = {local_name(name).casefold(): name for name in sorted(known - {*columns})}
+        for name in (name for name in dict.fromkeys(columns) if name not in known):
+            word = local_name(name).casefold()
+            one_slip = np.clip(1 - 1.01 / max(len(word), 1), 0.6, 0.85)
+            for meant in get_close_matches(word, unlisted, 1, one_slip):
+                raise InputError(
+                    f"The column {name!r} is in no rule. Did you mean "
+                    f"{program.scope.shorten(unlisted[meant], 1)!r}? If not, pass strict=False."
+                )
 
     def _check_inputs(self, inputs: list[Signature], outputs: list[Signature]) -> None:
         """An input that nothing knows is a mistake, and its column would be lost in silence."""
@@ -227,16 +249,31 @@ class RowWiring(Wiring):
                         )
                     raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
-    def _members(self, signature: Signature) -> Rows:
-        """The predicate and the terms of the facts that put each row in a class."""
-        predicate, (_, kind) = self._program.pattern(Atom(signature[0], (ANY,)))
-        return predicate, np.stack([self._rows, np.full_like(self._rows, kind)], axis=1)
+    def _members(self, classes: list[Signature]) -> Rows:
+        """The predicate and the terms of the facts that put the rows in the classes, row by row."""
+        program, terms = self._program, np.empty((len(self._rows), len(classes), 2), np.int32)
+        terms[..., 0] = self._rows[:, None]
+        terms[..., 1] = [program.terms.add(name) for name, _ in classes]
+        return program.number((program.scope.type_name, 2)), terms.reshape(-1, 2)
 
-    def _class_nodes(self, classes: list[Signature]) -> np.ndarray:
-        nodes = np.empty((len(self._rows), len(classes)), np.int32)
-        for column, signature in enumerate(classes):
-            nodes[:, column] = self._nodes(self._members(signature))
-        return nodes.ravel()
+    def subjects(self) -> np.ndarray:
+        """For each node, the entity that it puts in a class, or else ``N``."""
+        store, size = self._store, len(self._rows)
+        facts = store.facts_of(self._members([])[0])
+        subjects = np.full(FIRST_FACT + store.size, size, np.int32)
+        subjects[FIRST_FACT + facts] = store.terms(facts, 2)[:, 0].clip(max=size)
+        return subjects
+
+    def _add_violations(self) -> None:
+        program, facts, size = self._program, self._violations(), len(self._rows)
+        arities = np.array([arity for _, arity in program.predicates])
+        arities = arities[self._store.rows(facts)[:, 0]]
+        width = int(arities.max(initial=1))
+        terms = self._store.terms(facts, width).clip(max=size)
+        terms = np.sort(np.where(np.arange(width) < arities[:, None], terms, size))
+        order = terms[:, 0].argsort(kind="stable")
+        self.witnesses = terms[order]
+        self.roots.append(self.grounder.nodes(facts[order]))
 
     def _give_triples(self, first_triple: int) -> None:
         for (name, arity), number in self._program.predicates.items():
@@ -253,6 +290,36 @@ class RowWiring(Wiring):
         order = np.argsort(keys)
         self.pairs.append(keys[order])
         self.roots.append(self.grounder.nodes(facts[order]))
+
+
+def _with_one_subclass_rule(program: Program, clauses: list[Clause]) -> list[Clause]:
+    """With ``type(X, D) :- type(X, C), below(C, D)`` in place of the rules like ``d(X) :- c(X)``.
+
+    The thousands in a hierarchy then take one join, and not one each. That rule feeds all classes,
+    so the others run again in each of its rounds, and may not negate one.
+    """
+    below, others = dict[tuple[str, str], Clause](), []
+    for clause in clauses:
+        match clause.head, clause.body:
+            case Atom(wide, (Variable() as x,)), (Atom(narrow, (y,), negated=False) as atom,) if (
+                x == y
+                and type(atom) is Atom
+                and is_class(atom.signature)
+                and is_class(clause.head.signature)
+                and not (clause.resolved.is_weighted or clause.guard or clause.instance)
+                and below.setdefault((narrow, wide), clause) is clause
+            ):
+                continue
+        others.append(clause)
+    if len(below) <= len(others) or program.tables:
+        return clauses
+    (x, c, d), type_name = map(Variable, "XCD"), program.scope.type_name
+    head, body = Atom(type_name, (x, d)), (Atom(type_name, (x, c)), program.compiler.hidden((c, d)))
+    others.append(Clause(head, body, None, next(iter(below.values())).written, Rule(head, body)))
+    if any(program.dependencies(others).cycles()):
+        return clauses
+    program.store.give(program.number(body[1].signature), np.array([*map(program.encode, below)]))
+    return others
 
 
 def _weight(rule: Rule) -> float:

@@ -97,6 +97,22 @@ class Ground(NamedTuple):
         )
         return ground, probabilities[outcomes]
 
+    def part(self, nodes: np.ndarray, rules: np.ndarray) -> Ground:
+        """Just these sorted nodes and rules, in a time that does not depend on the others."""
+        (first_part, parts), outcome = self.bodies(rules), self.outcome[rules]
+        choices = np.unique(self.choice[outcome[outcome != NO]])
+        sizes = self.first_outcome[choices + 1] - self.first_outcome[choices]
+        outcomes = ranges(self.first_outcome[choices], sizes)
+        return Ground(
+            np.append(rules.searchsorted(self.first_rule[nodes]), len(rules)),
+            first_part,
+            placed(parts, nodes),
+            placed(outcome, outcomes),
+            np.arange(len(sizes)).repeat(sizes),
+            self.leaf[outcomes],
+            starts(sizes),
+        )
+
     def probabilities(self, leaves: np.ndarray) -> np.ndarray:
         """``[outcomes]``"""
         found = np.where(self.leaf == NO, 0, leaves[self.leaf])
@@ -109,6 +125,12 @@ class Ground(NamedTuple):
 def renamed(parts: np.ndarray, place: np.ndarray) -> np.ndarray:
     """The parts with ``place[n]`` for each node ``n``."""
     return np.append(place, ~place[::-1])[parts]
+
+
+def placed(numbers: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The place of each number ``among`` sorted ones. A negation stays one, and so does ``NO``."""
+    places = among.searchsorted(np.maximum(numbers, ~numbers))
+    return np.where(numbers < 0, ~places, places)
 
 
 def starts(lengths: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from graphattn.errors import InputError
 from graphattn.logic.binding.clauses import Clause
 from graphattn.logic.binding.program import ANY_RELATION, Program
 from graphattn.logic.engine.kernels import END, groups
+from graphattn.logic.engine.store import View
 from graphattn.logic.evaluation.batch import Batch
 from graphattn.logic.evaluation.rounds import Engine
 from graphattn.logic.language.rule import Rule, disjunctions
@@ -257,7 +258,14 @@ def matching(program: Program, predicate: int, terms: list[int | Variable]) -> n
     if all(isinstance(term, int) for term in terms):
         facts = store.find(predicate, np.array([terms]))
         return facts[(facts != END) & (store.truth[facts] > 0)]
-    facts = store.facts_of(predicate)
+    if keys := tuple(place for place, term in enumerate(terms) if isinstance(term, int)):
+        # All classes are one predicate, so a scan for each would take quadratic time.
+        values = program.terms.canonical(np.array([[terms[key] for key in keys]], np.int32))
+        pairs = store.index(View(predicate), keys, store.size).search(values, 0, store.size)
+        facts = np.sort(np.concatenate([np.arange(0), *(facts for _, facts in pairs)]))
+        facts = facts[store.truth[facts] > 0]
+    else:
+        facts = store.facts_of(predicate)
     found, fits = store.terms(facts, len(terms)), np.ones(len(facts), bool)
     for column, term in enumerate(terms):
         if term != ANY:
