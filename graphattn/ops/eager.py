@@ -39,6 +39,30 @@ def is_eager(*tensors: Tensor | None, on_cpu: bool = False) -> bool:
     return True
 
 
+def exports_to_onnx() -> bool:
+    """Whether either ONNX exporter is running. It takes no kernel, and no branch on a value."""
+    is_traced = torch.compiler.is_compiling() or torch._C._is_tracing()
+    return is_traced and torch.onnx.is_in_onnx_export()
+
+
+# As torch.compiler.assume_constant_result does, without its slow import. The exporter falls back on
+# Dynamo, which would otherwise answer False.
+exports_to_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def refuse_onnx(what: str, cure: str) -> None:
+    """Raise during an export to ONNX, which would fix what the example happens to hold."""
+    if exports_to_onnx():
+        raise InputError(f"ONNX cannot hold {what}. {cure}")
+
+
+def refuse_onnx_tracer(what: str) -> None:
+    """Raise under the older exporter, which makes constants of the sizes after ``unflatten``, and
+    for which PyG takes a maximum or a minimum together with 0."""
+    if torch.jit.is_tracing() and exports_to_onnx():
+        raise InputError(f"With dynamo=False, ONNX would get {what} wrong. Pass dynamo=True.")
+
+
 def autocasts(device: torch.device) -> bool:
     """Whether autocast is on for this device."""
     return _any_autocasts() and device.type != "meta" and torch.is_autocast_enabled(device.type)

@@ -29,17 +29,16 @@ def spoiled(data, keep, junk):
     return data
 
 
-def removal(seed, layer, share=0.6):
-    """A graph, and the edges to keep. Removing a node's own loop would remove its added one."""
+def removal(seed, share=0.6):
+    """A graph, and the edges to keep."""
     data = random_graph(seed)
-    keep = torch.rand(data.num_edges) < share
-    return data, keep | ((data.edge_index[0] == data.edge_index[1]) & layer.adds_loops)
+    return data, torch.rand(data.num_edges) < share
 
 
 @over(GRAPH_LAYERS)
 @seeded(4)
 def test_removed_edge_is_absent(layer, seed):
-    (data, keep), model = removal(seed, layer, 0.6 if seed % 4 else 0), layer.built()
+    (data, keep), model = removal(seed, 0.6 if seed % 4 else 0), layer.built()
     data.edge_bias = randn(data.num_edges, 1)
     full, part = spoiled(data, keep, JUNK[seed % 3]), only(data, keep)
     leaves = [data.x.requires_grad_(), data.edge_attr.requires_grad_()]
@@ -57,7 +56,7 @@ def test_removed_edge_is_absent(layer, seed):
 @over([layer for layer in GRAPH_LAYERS if layer.name != "mixed"])  # Its heads see every node.
 @seeded(2)
 def test_node_behind_removed_edges_reaches_no_other(layer, seed):
-    (data, keep), model = removal(seed, layer), layer.built()
+    (data, keep), model = removal(seed), layer.built()
     keep &= (data.edge_index != 1).all(0) | (data.edge_index == 1).all(0)
     others, found = torch.arange(7) != 1, []
     for junk in (0.0, torch.nan):
@@ -70,7 +69,7 @@ def test_node_behind_removed_edges_reaches_no_other(layer, seed):
 @over(GRAPH_LAYERS[:1] + GRAPH_LAYERS[-2:-1])
 @pytest.mark.parametrize("share", [0, 0.6])
 def test_removed_edge_is_absent_where_shapes_are_fixed(layer, share):
-    (data, keep), model = removal(0, layer, share), layer.built()
+    (data, keep), model = removal(0, share), layer.built()
     torch.compiler.reset()
     fast = torch.compile(model, fullgraph=True, backend="eager")
     out = layer.run(fast, spoiled(data, keep, torch.nan), edge_keep=keep)
@@ -78,12 +77,13 @@ def test_removed_edge_is_absent_where_shapes_are_fixed(layer, share):
 
 
 @over([layer for layer in GRAPH_LAYERS if layer.adds_loops and "Conv" in layer.name])
-def test_node_whose_own_loops_are_all_removed_gets_none(layer):
+def test_node_whose_own_loops_are_all_removed_gets_a_new_one(layer):
     data, model = only(random_graph(0), [0, 0, 0, 0]), layer.built()
     data.edge_index = torch.tensor([[0, 1, 2, 2], [1, 1, 2, 2]])
     keep = torch.tensor([True, False, False, True])
-    _, (_, weights) = layer.run(model, data, edge_keep=keep, return_attention_weights=True)
-    assert weights[:4, 0].tolist() == pytest.approx([1, 1, 0, 1])  # 0 -> 1, and three loops.
+    found = layer.run(model, data, edge_keep=keep, return_attention_weights=True)
+    assert_close(found, layer.run(model, only(data, keep), return_attention_weights=True))
+    assert (found[1][1] > 0).all()  # 0 -> 1, and a loop for each node.
 
 
 @pytest.mark.parametrize("hops", [1, 3, None])

@@ -18,6 +18,7 @@ from graphattn.bias.inputs import Edges, is_edge_input
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.derived import remembered
 from graphattn.ops.arguments import check_edge_input
+from graphattn.ops.eager import refuse_onnx_tracer
 from graphattn.ops.values import checked_edges
 from graphattn.transforms.edge_inputs import with_neutral_rows
 
@@ -29,7 +30,7 @@ class SelfLoops:
     """
 
     def __init__(self, graph: Any, own: Edges, keep: Tensor | None) -> None:
-        self._graph, self._own, self._keep = graph, own, keep
+        self._graph, self._own = graph, own
         self.count = min(own.sizes[0], own.sizes[1])
         loops = torch.arange(self.count, dtype=own.index.dtype, device=own.index.device)
         index = torch.cat([own.index, loops.expand(2, -1)], dim=1)
@@ -44,15 +45,8 @@ class SelfLoops:
         return torch.cat([self._stays, self._stays.new_ones(self.count)])
 
     def kept(self) -> Tensor:
-        """The same, less the removed edges. A node whose own loops are all removed gets none."""
-        if self._keep is None:
-            return self.in_pyg()
-        source, target = checked_edges(self._own.index, *self._own.sizes).long()
-        nodes = torch.where(source == target, target, self.count)  # Others go to a spare row.
-        has_loop = nodes.new_ones(self.count + 1).scatter_reduce(
-            0, nodes, self._keep.long(), "amax", include_self=False
-        )
-        return torch.cat([self._counts, has_loop[: self.count].bool()])
+        """The same, less the removed edges."""
+        return torch.cat([self._counts, self._counts.new_ones(self.count)])
 
     def inputs(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The inputs, with neutral rows for the loops in those that have a row per edge."""
@@ -70,6 +64,8 @@ class SelfLoops:
         counts = self._counts.view(-1, *[1] * (edge_attr.dim() - 1))
         edge_attr = edge_attr.masked_fill(~counts, 0)
         if isinstance(fill_value, str):
+            if fill_value not in ("add", "sum", "mean"):
+                refuse_onnx_tracer(f"{fill_value=}")
             # PyG reduces by edge_index[1], whatever the flow. The other edges go to a spare row.
             side = 1 if flow == "source_to_target" else 0
             nodes = checked_edges(self._own.index, *self._own.sizes)[side].long()
