@@ -4,13 +4,17 @@ BIN := $(VENV)/bin
 # Every install names torch, so that no other package replaces it with a different build.
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
 
-.PHONY: demo test test-oldest lint docs dist-check bench gpu pretrain
+.PHONY: demo test test-oldest test-onnx lint docs dist-check bench gpu pretrain
 
 demo: $(VENV)/.base
 	$(BIN)/graphattn demo
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# Every layer through both ONNX exporters, of which `make test` tries a few.
+test-onnx: $(VENV)/.test
+	GRAPHATTN_EXPORT_ALL=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 tests/laws/test_onnx.py
 
 # Every dependency at its lower bound. torch comes from conda-forge, which has CPU builds of old ones.
 # Triton and torchao need a newer torch.

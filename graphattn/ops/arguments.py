@@ -55,7 +55,9 @@ def checked(x: Tensors, edge_index: Tensor, num_targets: int | None) -> tuple[Te
     """The tensors, cast as autocast asks, with the number of targets and of heads."""
     _check_presence(x)
     if num_targets is not None and not isinstance(num_targets, (int, torch.SymInt)):
-        num_targets = check_count("num_targets", num_targets, least=0)
+        # A tracer hands sizes on as tensors, and would keep an int as a constant.
+        count = check_count("num_targets", num_targets, least=0)
+        num_targets = num_targets if torch.jit.is_tracing() else count
     x = _with_one_dtype(x, edge_index.device)
     expect("v", x.v, N_src=None, H_kv=None, C_v=None)
     num_sources, kv_heads, value_channels = x.v.shape

@@ -153,6 +153,11 @@ def heads_of(x: Tensor | None, heads: int) -> int:
     return own if own and heads % own == 0 else heads
 
 
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """``[N, H * C]`` as ``[N, H, C]``. After ``unflatten``, ONNX's tracer would fix ``N``."""
+    return x.reshape(-1, heads, x.size(1) // heads)
+
+
 def repeat_heads(x: Tensor, heads: int, dim: int = 1) -> Tensor:
     """Give each of the grouped heads along ``dim`` to its run of query heads."""
     return x if x.size(dim) == heads else x.repeat_interleave(heads // x.size(dim), dim)

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 from graphattn.errors import InputError, check_choice
 from graphattn.ops.contract import Kernels, Operands, Outputs, Settings
-from graphattn.ops.eager import is_eager
+from graphattn.ops.eager import exports_to_onnx, is_eager
 
 BACKENDS = ("auto", "reference", "cpu", "triton")
 _FUSED_ON = {"cpu": "cpu", "cuda": "triton"}
@@ -164,6 +164,8 @@ def _warn_once(cause: str) -> None:
 def _obstacle(x: Operands) -> str | None:
     if not x.v.is_cpu and x.v.device.type not in _FUSED_ON:
         return f"there is no fused kernel for {x.v.device.type}"
+    if exports_to_onnx():
+        return "ONNX has no such kernel"
     if torch.jit.is_tracing():
         return "a TorchScript trace would fix the sizes of a fused kernel"
     if torch._C._are_functorch_transforms_active():

@@ -34,9 +34,9 @@ def attend(x: Operands, edge_index: Tensor, seed: Tensor | None, settings: Setti
     v_j = _related(v_j, x.relation_value, x.edge_type)
     if x.edge_v is not None:
         v_j = v_j + blank(repeat_heads(x.edge_v, heads), masked)
-    out, edge_out = _sum_by_target(blank(kept * v_j, masked), target, size), None
+    out, edge_out = sum_by_target(blank(kept * v_j, masked), target, size), None
     if features is not None and settings.sum_edges:
-        edge_out = _sum_by_target(kept * features, target, size).to(dtype)
+        edge_out = sum_by_target(kept * features, target, size).to(dtype)
     return Outputs(out.to(dtype), edge_out, weights)
 
 
@@ -82,8 +82,8 @@ def blank(rows: Tensor, masked: Tensor | None) -> Tensor:
 def weighted_sum(weights: Tensor, v: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
     """``out[i,h] = sum of weights[e,h] * v[j,h]``."""
     source, target = edge_index.long()
-    v_j = repeat_heads(v, weights.size(1)).index_select(0, source)
-    return _sum_by_target(times(weights, v_j), target, num_targets)
+    v_j = (v if v.size(1) == 1 else repeat_heads(v, weights.size(1))).index_select(0, source)
+    return sum_by_target(times(weights, v_j), target, num_targets)
 
 
 def times(weights: Tensor, rows: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ def edge_softmax(score: Tensor, target: Tensor, num_targets: int) -> Tensor:
     top = score.detach().new_full((num_targets, score.size(1)), -torch.inf)
     top = top.scatter_reduce(0, index, score.detach(), "amax")
     exp = (score - top.masked_fill(top == -torch.inf, 0).index_select(0, target)).exp()
-    total = _sum_by_target(exp, target, num_targets)
+    total = sum_by_target(exp, target, num_targets)
     weights = exp / total.masked_fill(total == 0, 1).index_select(0, target)
     return weights.masked_fill(masked, 0)
 
@@ -126,8 +126,8 @@ def _content(
     if x.edge_k is not None:
         k_j = k_j + blank(repeat_heads(x.edge_k, settings.heads), masked)
     if x.att is not None:
-        if x.edge_key is not None:
-            k_j = k_j + torch.einsum("hcd,ehd->ehc", x.edge_key, features)
+        if x.edge_key is not None and features is not None:
+            k_j = k_j + (features.transpose(0, 1) @ x.edge_key.transpose(1, 2)).transpose(0, 1)
         return (x.att * F.leaky_relu(q_i + k_j, settings.negative_slope)).sum(-1)
     content = (q_i * k_j).sum(-1)
     if x.edge_query is not None and features is not None:
@@ -140,5 +140,7 @@ def _related(rows: Tensor, table: Tensor | None, edge_type: Tensor | None) -> Te
     return rows if table is None or edge_type is None else rows * table.index_select(0, edge_type)
 
 
-def _sum_by_target(rows: Tensor, target: Tensor, num_targets: int) -> Tensor:
-    return rows.new_zeros(num_targets, *rows.shape[1:]).index_add(0, target, rows)
+def sum_by_target(rows: Tensor, target: Tensor, num_targets: int) -> Tensor:
+    """Not by ``index_add``, of whose repeated indices ONNX's tracing exporter keeps only one."""
+    index = target.long().view(-1, *[1] * (rows.dim() - 1)).expand_as(rows)
+    return rows.new_zeros(num_targets, *rows.shape[1:]).scatter_add(0, index, rows)

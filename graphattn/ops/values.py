@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphattn.errors import InputError
 from graphattn.ops.cache import Attached
-from graphattn.ops.eager import is_eager
+from graphattn.ops.eager import exports_to_onnx, is_eager
 from graphattn.ops.sync import is_capturing, may_read
 
 FEW = 512  # Python looks through fewer numbers in less time than torch takes to start.
@@ -22,6 +22,8 @@ def checked_range(values: Tensor, low: float, high: float, name: str, complaint:
     ``{name}[position] is {value}, {complaint}``; ``{next}`` in it stands for the
     count that would hold every value.
     """
+    if exports_to_onnx():
+        return _failing_unless((values >= low) & (values <= high), values)
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return values + _range_op(values.detach(), low, high, name, complaint)
     _check_range(values, low, high, name, complaint)
@@ -30,6 +32,10 @@ def checked_range(values: Tensor, low: float, high: float, name: str, complaint:
 
 def checked_edges(edge_index: Tensor, num_sources: int, num_targets: int) -> Tensor:
     """``edge_index``, once it is known to name only nodes that exist."""
+    if exports_to_onnx():
+        source, target = edge_index
+        exist = (source.minimum(target) >= 0) & (source < num_sources) & (target < num_targets)
+        return _failing_unless(exist, edge_index)
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return edge_index + _edges_op(edge_index, num_sources, num_targets)
     check_edges(edge_index, num_sources, num_targets)
@@ -60,6 +66,11 @@ def may_reach(scores: Tensor, floor: float) -> bool:
     if scores.numel() >= FEW:
         return not scores.detach().min().item() > floor  # With a NaN, the minimum is unknown.
     return floor in (scores.tolist() if scores.dim() == 1 else chain(*scores.tolist()))
+
+
+def _failing_unless(fine: Tensor, values: Tensor) -> Tensor:
+    """``values``. ONNX has no assertion, but a runtime refuses to read past a table of one zero."""
+    return values + values.new_zeros(1).index_select(0, (~fine).sum().view(1))
 
 
 def _check_range(values: Tensor, low: float, high: float, name: str, complaint: str) -> None:

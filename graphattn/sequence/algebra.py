@@ -7,6 +7,7 @@ import xxhash
 from torch import Tensor
 
 from graphattn.errors import InputError, check_count
+from graphattn.ops.eager import refuse_onnx
 from graphattn.sequence.grid import FAR, Grid, Positions, Reach, Search, check_size, runs
 
 
@@ -163,7 +164,13 @@ class Moved(Mask):
 
 def digest(table: Tensor) -> tuple:
     """The ``_content`` of a mask that is made from this tensor."""
+    refuse_table_in_onnx()
     return table.shape, table.dtype, xxhash.xxh3_128_intdigest(table.cpu().numpy().tobytes())
+
+
+def refuse_table_in_onnx() -> None:
+    cure = "Pass its [batch, query, key] booleans as edge_keep=... instead."
+    refuse_onnx("a mask that is made from a tensor", cure)
 
 
 def is_plain_causal(mask: Mask) -> bool:

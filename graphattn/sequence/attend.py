@@ -8,11 +8,13 @@ from torch import Tensor
 
 from graphattn.bias.inputs import BiasList
 from graphattn.ops import graph_attention
+from graphattn.ops.eager import exports_to_onnx
+from graphattn.ops.reference import sum_by_target
 from graphattn.ops.values import may_reach
 from graphattn.sequence.algebra import Band, Mask, is_plain_causal
 from graphattn.sequence.dense import dense
 from graphattn.sequence.grid import Grid, Reach
-from graphattn.sequence.layout import lay_out
+from graphattn.sequence.layout import every_pair, lay_out
 from graphattn.sequence.scores import POSITIONAL, pair_bias, to_matrix
 
 _EVERYTHING = Band("everything", Reach())
@@ -58,8 +60,12 @@ def attend(
     mask = _EVERYTHING if mask is None else mask
     # Where positions alone decide the bias, that of one sequence serves them all.
     alike = not (mask._rows or scoring.given or set(scoring.biases.input_names()) - POSITIONAL)
-    scored = grid._replace(rows=1) if alike else grid
-    sparse, matrix, edges, fully_masked = lay_out(mask, grid, path, scored.rows if biased else 0)
+    if exports_to_onnx():
+        scored, layout = grid, every_pair(mask, grid, wants_weights, biased)
+    else:
+        scored = grid._replace(rows=1) if alike else grid
+        layout = lay_out(mask, grid, path, scored.rows if biased else 0)
+    sparse, matrix, edges, fully_masked = layout
     if edges is None:
         assert matrix is not None
         return Attended(dense(q, k, v, scale, scoring.dropout, matrix.unsqueeze(1)), fully_masked)
@@ -68,6 +74,8 @@ def attend(
     own = edges if copies == 1 else edges[:, : edges.size(1) // copies]
     offered = {} if alike else {**scoring.offered, "query": q, "key": k}
     bias = pair_bias(scoring.biases, scored, own, q, scoring.given, offered) if biased else None
+    if matrix is not None:
+        bias = torch.where(matrix.reshape(-1, 1), 0.0 if bias is None else bias, -torch.inf)
     if bias is not None and may_reach(bias, -torch.inf):
         fully_masked = _closed_queries(bias, own, scored)
     if bias is not None and scoring.temperature != 1:
@@ -99,5 +107,4 @@ def _closed_queries(bias: Tensor, edges: Tensor, grid: Grid) -> Tensor:
     """``[rows, query, 1]``: those that have no edge, or whose every edge the bias masks."""
     rows, queries, _ = grid.shape
     is_open = (bias != -torch.inf).any(1).int()
-    count = is_open.new_zeros(rows * queries).index_add(0, edges[1].long(), is_open)
-    return count.view(rows, queries, 1) == 0
+    return sum_by_target(is_open, edges[1], rows * queries).view(rows, queries, 1) == 0

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from graphattn.errors import InputError
+from graphattn.ops.eager import refuse_onnx
 from graphattn.sequence.algebra import Band, Mask, is_causal
 from graphattn.sequence.grid import FAR, Grid, Reach
 from graphattn.sequence.padding import Unpadded
@@ -220,6 +221,8 @@ class KVCache:
 
 
 def check_cache(cache: object) -> None:
+    if cache is not None:
+        refuse_onnx("a KVCache", "Export the call without one.")
     if cache is not None and not isinstance(cache, KVCache):
         raise InputError(f"cache is {cache!r}. Make a KVCache(), and pass it at every step.")
 

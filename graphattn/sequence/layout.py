@@ -44,6 +44,14 @@ def lay_out(mask: Mask, grid: Grid, path: str, edge_rows: int) -> Layout:
     return layout
 
 
+def every_pair(mask: Mask, grid: Grid, sparse: bool, biased: bool) -> Layout:
+    """For ONNX, where no shape may depend on the mask: its matrix, and all pairs as the edges."""
+    (row, i, j), (_, queries, keys) = grid.axes(), grid.shape
+    matrix, ends = mask._matrix(grid), (row * keys + j, row * queries + i)
+    edges = torch.stack([end.expand(grid.shape).flatten() for end in ends])
+    return Layout(sparse, matrix, edges if sparse or biased else None, ~matrix.any(2, keepdim=True))
+
+
 def _build(mask: Mask, batch: Grid, path: str, edge_rows: int) -> Layout:
     grid = batch._replace(rows=mask._rows or 1)
     rows, queries, keys = grid.shape

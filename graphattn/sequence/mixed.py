@@ -15,6 +15,7 @@ from graphattn.bias.base import reset_children
 from graphattn.errors import InputError, check_divides
 from graphattn.nn.routing.attention import RoutingAttention
 from graphattn.nn.routing.mixed import join_heads, split_heads
+from graphattn.ops.eager import refuse_onnx
 from graphattn.sequence.algebra import Mask, is_causal, is_plain_causal
 from graphattn.sequence.attention import MultiHeadAttention
 from graphattn.sequence.grid import Grid
@@ -109,7 +110,7 @@ def _sight(
             "local is causal, but the rank-1 heads would still see later tokens. Pass "
             "mask=masks.causal() too."
         )
-    grid = Grid.whole(x.shape[:-2].numel(), x.size(-2), x.size(-2), x.device)
+    grid = Grid.whole(x.size(0) if x.dim() == 3 else 1, x.size(-2), x.size(-2), x.device)
     row, i, j = grid.axes()
     hidden, labels = [], []
     for binding, each in ((True, mask), (False, local)):
@@ -128,6 +129,7 @@ def _sight(
                 labels.append(_components(factor._matrix(grid)))
     for name in ("edge_keep", "edge_bias"):
         if (closed := closed_pairs(name, of_pairs.get(name), grid, _HIDING)) is not None:
+            refuse_onnx(f"{name} beside rank-1 heads", "Use MultiHeadAttention.")
             later = (j > i) & is_causal(mask)
             hidden.append((closed | later).all(1))
             if (closed & ~later & ~reduce(operator.or_, hidden).unsqueeze(1)).any():

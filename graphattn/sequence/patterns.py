@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from graphattn.errors import InputError
+from graphattn.ops.eager import exports_to_onnx
 from graphattn.sequence.algebra import Mask, Moved, digest
 from graphattn.sequence.grid import Grid, Positions, Reach, Search, listed, runs
 
@@ -141,7 +142,10 @@ class Chosen(_Match):
         return self._has(j)
 
     def _has(self, positions: Tensor) -> Tensor:
-        return torch.isin(positions, self._positions.to(positions))
+        chosen = self._positions.to(positions)
+        if exports_to_onnx():  # It has no isin.
+            return (positions.unsqueeze(-1) == chosen).any(-1)
+        return torch.isin(positions, chosen)
 
 
 class Random(Mask):

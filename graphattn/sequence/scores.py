@@ -51,9 +51,14 @@ def pair_bias(
 def to_matrix(values: Tensor, grid: Grid, edges: Tensor, fill: float) -> Tensor:
     """``[E, H]`` as ``[rows, H, query, key]``, with ``fill`` where there is no edge."""
     keys = grid.keys.size(0)
-    place = edges[1].long() * keys + edges[0] % keys
+    place = edges[1].long() * keys + _remainder(edges[0], keys)
     matrix = values.new_full((values.size(1), grid.size), fill).index_copy_(1, place, values.t())
     return matrix.unflatten(1, grid.shape).transpose(0, 1)
+
+
+def _remainder(nodes: Tensor, length: int) -> Tensor:
+    """Each node's place in its sequence. ONNX's exporter takes a free length only in a tensor."""
+    return nodes % nodes.new_full((), length)
 
 
 def _as_nodes(value: Any) -> Any:
@@ -75,4 +80,4 @@ def _at_edges(name: str, matrix: Any, grid: Grid, edges: Tensor) -> Tensor:
         )
     source, target = edges.long()
     row = target // queries if matrix.size(0) > 1 else torch.zeros_like(target)
-    return matrix[row, target % queries, grid.keys[source % keys]]
+    return matrix[row, _remainder(target, queries), grid.keys[_remainder(source, keys)]]

@@ -8,7 +8,8 @@ from torch.nn import Linear
 
 from graphattn.errors import InputError
 from graphattn.nn.core.features import check_features
-from graphattn.sequence.algebra import Mask
+from graphattn.ops.eager import refuse_onnx_tracer
+from graphattn.sequence.algebra import Mask, refuse_table_in_onnx
 from graphattn.sequence.masks import from_dense
 
 # The keywords of other layers, and what to pass here.
@@ -25,6 +26,8 @@ _CURES = {name: cure.format(name) for names, cure in _FOREIGN.items() for name i
 
 
 def as_mask(mask: Any) -> Mask | None:
+    if isinstance(mask, Mask) and mask._has_table:
+        refuse_table_in_onnx()
     if mask is None or isinstance(mask, Mask):
         return mask
     if isinstance(mask, Tensor):
@@ -36,6 +39,7 @@ def as_mask(mask: Any) -> Mask | None:
 
 def check_sequence(name: str, x: Any, linear: Linear, option: str = "channels") -> None:
     """Raise unless ``x`` holds tokens that ``linear``, sized by the argument ``option``, takes."""
+    refuse_onnx_tracer("a sequence layer")
     if not isinstance(x, Tensor):
         cure = " Pass a mask by keyword: mask=..." if isinstance(x, Mask) else ""
         raise InputError(f"{name} must be a tensor, not {type(x).__name__}.{cure}")

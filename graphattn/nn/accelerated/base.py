@@ -79,7 +79,7 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
         self, need: str | None, x: Any, edge_index: Any, edge_attr: Any, inputs: Mapping[str, Any]
     ) -> bool:
         """Whether PyG's ``forward`` takes this call. ``need`` is the layer's need for messages."""
-        reason = _need_for_torch_ops() or need or self._oddity(x, edge_index, edge_attr)
+        reason = need or self._oddity(x, edge_index, edge_attr)
         if reason is None or self.biases or not all(map(is_absent, inputs.values())):
             return False
         if handover.current(self) is not None:
@@ -119,7 +119,7 @@ class HeteroLayer(Accelerated):
     one list of edges."""
 
     def _defers_to_pyg(self, x_dict: Mapping[str, Any], edge_index_dict: Mapping) -> bool:
-        reason = _need_for_torch_ops() or self._need_for_messages()
+        reason = self._need_for_messages()
         if not all(isinstance(x, Tensor) and x.dim() == 2 for x in x_dict.values()):
             reason = reason or "x is not a matrix"
         if not edge_index_dict:
@@ -144,13 +144,6 @@ def typed_edges(kind: tuple[str, str, str], graph: Any, x_dict: Mapping[str, Ten
         return checked_edges(read_edges(graph, "source_to_target", sizes).index, *sizes)
     except InputError as error:
         raise InputError(f"For the edges of type {kind}: {error}") from None
-
-
-def _need_for_torch_ops() -> str | None:
-    """Why only PyG's code will do just now, whatever the layer."""
-    if not is_eager() and (torch.jit.is_tracing() or torch.onnx.is_in_onnx_export()):
-        return "the model is traced for a runtime that has no such kernel"
-    return None
 
 
 def sides(x: Any) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from torch_geometric.nn.conv.han_conv import group
 from graphattn.nn.accelerated.base import HeteroLayer, typed_edges
 from graphattn.nn.accelerated.gat import head_dots
 from graphattn.ops import graph_attention
+from graphattn.ops.contract import split_heads
 from graphattn.ops.eager import eager_on_old_torch
 
 
@@ -23,9 +24,7 @@ class AcceleratedHANConv(HeteroLayer, HANConv):
         """``HANConv.forward``."""
         if self._defers_to_pyg(x_dict, edge_index_dict):
             return self._in_pyg(x_dict, edge_index_dict, return_semantic_attention_weights)
-        nodes = {
-            name: self.proj[name](x).unflatten(1, (self.heads, -1)) for name, x in x_dict.items()
-        }
+        nodes = {name: split_heads(self.proj[name](x), self.heads) for name, x in x_dict.items()}
         received: dict[str, list[Tensor]] = {name: [] for name in nodes}
         for kind, graph in edge_index_dict.items():
             index = typed_edges(kind, graph, x_dict)

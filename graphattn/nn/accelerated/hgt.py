@@ -12,7 +12,8 @@ from graphattn.nn.accelerated.base import HeteroLayer, typed_edges
 from graphattn.nn.core.derived import remembered
 from graphattn.nn.core.fusion import has_global_hooks, has_hooks
 from graphattn.ops import graph_attention
-from graphattn.ops.eager import eager_on_old_torch
+from graphattn.ops.contract import split_heads
+from graphattn.ops.eager import eager_on_old_torch, refuse_onnx_tracer
 
 
 class AcceleratedHGTConv(HeteroLayer, HGTConv):
@@ -26,9 +27,10 @@ class AcceleratedHGTConv(HeteroLayer, HGTConv):
         edges = {kind: typed_edges(kind, graph, x_dict) for kind, graph in edge_index_dict.items()}
         keys, queries, values = {}, {}, {}
         for name, joint in self.kqv_lin(x_dict).items():
-            by_head = joint.unflatten(1, (3, self.heads, -1))
-            keys[name], queries[name], values[name] = by_head.unbind(1)
-        query, first_target = self._cat(queries)
+            by_head = split_heads(joint, 3 * self.heads)
+            keys[name], queries[name], values[name] = by_head.split(self.heads, 1)
+        query, counts = torch.cat(list(queries.values())), [q.size(0) for q in queries.values()]
+        first_target = dict(zip(queries, accumulate([0, *counts]), strict=False))
         key, value, first_source = self._sources(keys, values, edges)
 
         sources = torch.cat([index[0] + first_source[kind] for kind, index in edges.items()])
@@ -36,7 +38,7 @@ class AcceleratedHGTConv(HeteroLayer, HGTConv):
         joined = remembered(torch.stack([sources, targets]), next(iter(edges.values())), "joined")
         out = graph_attention(query, key, value, joined, backend=self.backend).flatten(1)
 
-        parts = zip(queries, out.split([q.size(0) for q in queries.values()]), strict=True)
+        parts = zip(queries, out.split(counts), strict=True)
         reached = {name: F.gelu(part) for name, part in parts if name in self.dst_node_types}
         mapped = self.out_lin(reached)
         return {name: self._with_skip(name, mapped[name], x_dict[name]) for name in reached}
@@ -51,12 +53,13 @@ class AcceleratedHGTConv(HeteroLayer, HGTConv):
         places = [self.edge_types_map[kind] for kind in edges]
         # With the types in another order than its metadata's, PyG gives rows other matrices.
         if places != sorted(places) or not self._has_plain_matrices():
+            refuse_onnx_tracer("PyG's own code for HGTConv")
             key, value, first = self._construct_src_node_feat(keys, values, edges)
             scaled = (k * p[:, 0] for k, p in zip(key.split(counts), priors, strict=True))
             return torch.cat(list(scaled)).to(value.dtype), value, first
 
         def transformed(rows: dict, linear: Any, factors: list) -> Tensor:
-            matrices = linear.weight.unflatten(0, (self.heads, -1)).unbind(1)
+            matrices = linear.weight.view(self.heads, -1, *linear.weight.shape[1:]).unbind(1)
             products = (
                 rows[kind[0]].transpose(0, 1) @ (matrices[place] * factor)
                 for kind, place, factor in zip(edges, places, factors, strict=True)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphattn.errors import InputError
+from graphattn.ops.eager import exports_to_onnx
 from graphattn.transforms.edge_inputs import with_neutral_rows
 
 
@@ -19,6 +20,8 @@ def follow_edges(
     ``num_nodes`` is the layer's. ``has_own_inputs`` says that it gets other inputs per edge, which
     tell parallel edges apart.
     """
+    if exports_to_onnx():
+        refuse(", ".join(inputs), "a layer gets another graph, and ONNX cannot match their edges")
     match: Any = _match_op if torch.compiler.is_compiling() else _match
     learned = any(t.requires_grad for t in inputs.values())
     values = [t.detach() for t in inputs.values()]
@@ -27,8 +30,8 @@ def follow_edges(
 
 
 def in_same_order(given: Tensor, seen: Tensor) -> bool:
-    """Whether ``seen`` is ``given`` or its reversal. Compiled code cannot look, so it says no."""
-    if torch.compiler.is_compiling():
+    """Whether ``seen`` is ``given`` or its reversal. Traced code cannot look, so it says no."""
+    if torch.compiler.is_compiling() or exports_to_onnx():
         return False
     given = given.to(seen)
     return torch.equal(given, seen) or torch.equal(given.flip(0), seen)

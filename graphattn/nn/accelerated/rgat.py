@@ -23,9 +23,10 @@ from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import graph_attention
 from graphattn.ops.arguments import checked_types
 from graphattn.ops.attention import weighted_sum
-from graphattn.ops.contract import repeat_heads, sum_dtype
+from graphattn.ops.contract import repeat_heads, split_heads, sum_dtype
 from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.gather import gather
+from graphattn.ops.reference import sum_by_target
 from graphattn.ops.values import checked_edges, checked_range
 
 _MODS = ("additive", "scaled", "f-additive", "f-scaled")
@@ -103,9 +104,8 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
         else:
             weights = op.run(self.backend, True)[1].to(dtype)
             out = self._modified_sum(op, dropped(weights, p))
-        out = self.update(
-            out.to(dtype) if self.dim == 1 else out.to(dtype).unflatten(1, (self.heads, -1))
-        )
+        out = out.to(dtype)
+        out = self.update(out if self.dim == 1 else out.view(-1, self.heads, self.dim, out.size(2)))
         return (out, (edge_index, weights)) if wants_weights else out
 
     def _prepare(self, x: Any, edge_index: Any, edge_attr: Any = None, **inputs: Any) -> Any:
@@ -132,7 +132,7 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
 
         matrices = self._matrices()
         blocks = matrices.size(1)
-        value = sending.transform(x.unflatten(1, (blocks, -1)), matrices).flatten(1)
+        value = sending.transform(split_heads(x, blocks), matrices).flatten(1)
         to_query = (matrices @ self.q.unflatten(0, (blocks, -1))).flatten(1, 2).unsqueeze(1)
         query = receiving.transform(x.unsqueeze(1), to_query).squeeze(1)
         factors = [gather(query, receiving.row), gather(value @ self.k, sending.row)]
@@ -150,7 +150,7 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
             groups = Edges(routed(receiving.row, "to pairs"), (value.size(0), query.size(0)))
         return _Operation(
             self._scores(factors, keep),
-            value.unflatten(1, (self.heads, -1)),
+            split_heads(value, self.heads),
             edges,
             routed(target, "by relation"),
             groups,
@@ -184,7 +184,7 @@ class AcceleratedRGATConv(AcceleratedLayer, RGATConv):
         counted = weights.new_ones(weights.size(0)) if keep is None else keep.to(weights.dtype)
         if self.mod == "additive":
             return out + self.w * op.summed(counted.unsqueeze(1).expand_as(weights), self.backend)
-        degree = counted.new_zeros(out.size(0)).index_add(0, op.from_pairs[1], counted).unsqueeze(1)
+        degree = sum_by_target(counted, op.from_pairs[1], out.size(0)).unsqueeze(1)
         if self.mod == "scaled":
             degree = self.activation(degree @ self.l1 + self.b1) @ self.l2 + self.b2
         return out * degree.unsqueeze(1)

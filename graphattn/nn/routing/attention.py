@@ -10,7 +10,8 @@ from graphattn.errors import InputError, check_count
 from graphattn.nn.core.features import check_features
 from graphattn.ops.arguments import as_ids
 from graphattn.ops.contract import sum_dtype
-from graphattn.ops.reference import edge_softmax
+from graphattn.ops.eager import refuse_onnx, refuse_onnx_tracer
+from graphattn.ops.reference import edge_softmax, sum_by_target
 from graphattn.ops.values import checked_range
 
 
@@ -89,6 +90,7 @@ class RoutingAttention(Module):
             causal: Both softmaxes of token ``i`` run over the tokens up to ``i``.
             keep: A boolean per node or token. One that is ``False`` takes no part, and gets zeros.
         """
+        refuse_onnx_tracer("RoutingAttention")
         self._check(x, batch, causal, keep)
         if keep is not None:  # Padding may hold NaN, which a weight of 0 would not remove.
             x = x.masked_fill(~keep.unsqueeze(-1), 0)
@@ -143,8 +145,9 @@ class RoutingAttention(Module):
 def _graphs(x: Tensor, batch: Tensor | None) -> tuple[Tensor, int]:
     """The graph of each node or token, and a bound on their number."""
     if batch is None:
-        rows = x.shape[:-2].numel()
-        return torch.arange(rows, device=x.device).repeat_interleave(x.size(-2)), rows
+        rows = x.size(0) if x.dim() == 3 else 1
+        graph = torch.arange(rows, device=x.device).unsqueeze(1).expand(rows, x.size(-2))
+        return graph.flatten(), rows
     complaint = "but graphs are numbered from 0."
     batch = checked_range(as_ids("batch", batch), 0, torch.inf, "batch", complaint)
     graphs, batch = batch.unique(return_inverse=True)
@@ -154,8 +157,7 @@ def _graphs(x: Tensor, batch: Tensor | None) -> tuple[Tensor, int]:
 def _pooled(score: Tensor, value: Tensor, graph: Tensor, graphs: int) -> tuple[Tensor, Tensor]:
     """Each node's consensus, and the softmax of its scores within its graph."""
     share = edge_softmax(score.flatten(0, -3).flatten(1), graph, graphs).view(score.shape)
-    weighted = (share[..., :1] * value).flatten(0, -3)
-    pooled = weighted.new_zeros(graphs, *weighted.shape[1:]).index_add(0, graph, weighted)
+    pooled = sum_by_target((share[..., :1] * value).flatten(0, -3), graph, graphs)
     return pooled.index_select(0, graph).view(value.shape), share
 
 
@@ -165,6 +167,7 @@ def _running(score: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
     Exponents are taken from the largest score so far: the overall largest would let later tokens
     change how earlier ones round.
     """
+    refuse_onnx("causal rank-1 heads, whose steps depend on the length", "Use full heads.")
     score, value = score.movedim(-3, 0), value.movedim(-3, 0)
     top = score.detach().cummax(0).values.clamp(min=torch.finfo(score.dtype).min)
     decay = (torch.cat([top[:1], top[:-1]]) - top).exp()
