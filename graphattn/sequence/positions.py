@@ -17,9 +17,8 @@ def sinusoidal(positions: int | Tensor, channels: int, *, base: float = 10000.0)
     """
     if not isinstance(positions, Tensor):
         positions = torch.arange(check_count("positions", positions, least=0))
-    angles = _angles(positions, check_count("channels", channels), base)
-    waves = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
-    return waves[..., :channels].to(torch.get_default_dtype())
+    waves = _waves(positions, check_count("channels", channels), base, torch.get_default_dtype())
+    return waves.flatten(-2)[..., :channels]
 
 
 def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -> Tensor:
@@ -38,14 +37,19 @@ def rope(x: Tensor, positions: Tensor | None = None, *, base: float = 10000.0) -
     positions = torch.as_tensor(positions, device=x.device)
     if positions.shape not in (x.shape[-3:-2], x.shape[:-2]):
         raise InputError(f"positions has shape {list(positions.shape)}, not [{x.size(-3)}].")
-    angles = _angles(positions, x.size(-1), base).unsqueeze(-2)
-    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    sin, cos = _waves(positions, x.size(-1), base, x.dtype).unsqueeze(-3).unbind(-1)
     even, odd = x.unflatten(-1, (-1, 2)).unbind(-1)
     return torch.stack([even * cos - odd * sin, even * sin + odd * cos], dim=-1).flatten(-2)
 
 
-def _angles(positions: Tensor, channels: int, base: float) -> Tensor:
-    """In float64: in float32, the angle at position 1,000,000 is off by hundredths."""
+def _waves(positions: Tensor, channels: int, base: float, dtype: torch.dtype) -> Tensor:
+    """``[..., channels / 2, 2]``: the sine and cosine of each angle.
+
+    In float32, the angle at position 1,000,000 is off by hundredths. So the CPU computes them for a
+    device that may have no float64.
+    """
     check_positive("base", base)
-    steps = torch.arange(0, channels, 2, dtype=torch.float64, device=positions.device)
-    return positions.unsqueeze(-1).double() * base ** (-steps / channels)
+    exact = positions if positions.is_cuda or positions.is_meta else positions.cpu()
+    steps = torch.arange(0, channels, 2, dtype=torch.float64, device=exact.device)
+    angles = exact.unsqueeze(-1).double() * base ** (-steps / channels)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).to(dtype).to(positions.device)
