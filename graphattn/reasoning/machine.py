@@ -23,18 +23,24 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _MIB = -1, -3, 2**20
 
 
 def chosen_device(device: Device) -> torch.device:
-    """The named device; by default this process's GPU if there is one, or else the CPU."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if device is None:
-        device = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % gpus}" if gpus else "cpu"
+    """The named device, or the CPU. Under ``torchrun``, ``"cuda"`` is this process's own GPU."""
     try:
-        chosen = torch.device(device)
+        chosen = torch.device("cpu" if device is None else device)
     except (RuntimeError, TypeError):
         chosen = None
-    if chosen and (chosen.type == "cpu" or (chosen.type == "cuda" and (chosen.index or 0) < gpus)):
+    if chosen and chosen.type == "cpu":
         return chosen
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if chosen and chosen.type == "cuda" and (chosen.index or 0) < gpus:
+        is_shared_out = chosen.index is None and "LOCAL_RANK" in os.environ
+        return (
+            torch.device("cuda", int(os.environ["LOCAL_RANK"]) % gpus) if is_shared_out else chosen
+        )
     known = ", ".join(map(repr, ["cpu", *(f"cuda:{gpu}" for gpu in range(gpus))]))
-    raise InputError(f"device is {device!r}, but this machine has {known}.")
+    raise InputError(
+        f"device is {device!r}, but the link predictor takes 'cpu', 'cuda' or 'cuda:N', and of "
+        f"those this machine has {known}."
+    )
 
 
 def is_leader() -> bool:
