@@ -12,7 +12,7 @@ from torch_geometric.nn import GATConv, GATv2Conv, HANConv, HGTConv, RGATConv, T
 from graphattn.bias import EdgeBias
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_choice
-from graphattn.nn.accelerated import handover, subclass
+from graphattn.nn.accelerated import foreign, handover, subclass
 from graphattn.nn.accelerated.base import Accelerated, AcceleratedLayer
 from graphattn.nn.accelerated.gat import AcceleratedGATConv
 from graphattn.nn.accelerated.gatv2 import AcceleratedGATv2Conv
@@ -89,11 +89,10 @@ def accelerate(
 
     if left:
         warnings.warn(f"accelerate() left some layers as they were. {_listed(left)}", stacklevel=2)
-    elif not fusion_report(model):
-        warnings.warn(
-            f"accelerate() changed nothing: {type(model).__name__} has none of {_KNOWN}.",
-            stacklevel=2,
-        )
+    elif not any(isinstance(layer, FusedLayer) for layer in model.modules()):
+        nothing = f"accelerate() changed nothing: {type(model).__name__} has none of {_KNOWN}."
+        others = {name: state for name, state in fusion_report(model).items() if state != "fused"}
+        warnings.warn(f"{nothing} {_listed(others)}".strip(), stacklevel=2)
     return model
 
 
@@ -102,6 +101,9 @@ def fusion_report(model: Module) -> dict[str, str]:
 
     >>> fusion_report(torch.nn.ModuleList([accelerate(GATConv(8, 4)), GATConv(4, 4, aggr="max")]))
     {'0': 'fused', '1': "aggr='max' is not a sum"}
+
+    A layer of any other class counts as attention if its code takes a softmax over edges or tokens.
+    The manual's page "Porting a layer" shows how to fuse it.
 
     It describes the layers as they are now. ``graphattn.ops.last_path`` tells about one call.
     """
@@ -112,6 +114,8 @@ def fusion_report(model: Module) -> dict[str, str]:
             report[name] = layer._need_for_messages() or "fused"
         elif isinstance(layer, tuple(_ACCELERATED)):
             report[name] = _why_left_alone(layer) or "accelerate() has not been called on it"
+        elif state := foreign.state(type(layer)):
+            report[name] = state
     return report
 
 
