@@ -19,6 +19,7 @@ from graphattn.logic.language.printing import Printer
 from graphattn.logic.language.rule_set import MAX_SIZE, RuleSet
 from graphattn.logic.language.syntax import RDF
 from graphattn.logic.ontology.translation import (
+    chosen_kinds,
     concludes_equality,
     equality_rules,
     named_classes,
@@ -81,9 +82,9 @@ class Rules(RuleSet):
         ``axioms`` narrows them to some of the kinds that the manual lists, such as ``"subclass"``.
         """
         check_graph(kg)
-        ontology = translate(kg, axioms)
-        rules = cls(ontology.rules, prefixes={"rdfs": RDFS, "owl": OWL} | kg.prefixes)
-        rules.left_out, rules._has_equality = ontology.left_out, ontology.has_equality
+        translated, left_out = translate(kg, kinds := chosen_kinds(axioms))
+        rules = cls(translated, prefixes={"rdfs": RDFS, "owl": OWL} | kg.prefixes)
+        rules.left_out, rules._has_equality = left_out, "same-as" in kinds
         rules._declared = frozenset(
             atom.signature
             for rule in rules

@@ -184,10 +184,10 @@ def test_few_pairs_get_the_truths_of_the_whole_program_from_a_part(semiring, siz
         torch.rand(300, 1, requires_grad=True),
         torch.tensor([[4, 4, 4, 299], [6, 4, 5, 299]]),
     )
-    few = layer.relation_truth("near", pairs, x)
-    monkeypatch.setattr(rule_layer, "_EXCERPT_COST", torch.inf)
-    assert_same(few, layer.relation_truth("near", pairs, x), (x, layer.logits))
-    assert sizes[0][1] < 20 < sizes[1][1]
+    whole = layer.relation_truth("near", pairs, x)
+    monkeypatch.setattr(rule_layer, "_EXCERPT_START", 0)
+    assert_same(layer.relation_truth("near", pairs, x), whole, (x, layer.logits))
+    assert sizes[1][1] < 20 < sizes[0][1]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ the predicate's clauses gets a copy that this fact guards, and that makes demand
 copies keep their heads, so facts and proofs are those of the rules as they were written.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from graphattn.logic.binding.clauses import Clause, Subgoal
@@ -27,15 +27,13 @@ Adornment = tuple[int, ...]  # The arguments that are known in a call.
 Lookup = tuple[Clause, Atom, Body]  # An atom of a clause, and the conditions joined before it.
 
 
-def demanded(program: Program, rules: Sequence[Clause], goals: Sequence[Clause]) -> list[Clause]:
-    """The clauses that derive, from ``rules``, all that the bodies of ``goals`` can match."""
-    return rewritten(program, rules, goals)[0]
-
-
 def rewritten(
     program: Program, rules: Sequence[Clause], goals: Sequence[Clause]
 ) -> tuple[list[Clause], list[Lookup]]:
-    """The ``demanded`` clauses, and each place at which they or the goals read facts."""
+    """The clauses that derive, from ``rules``, all that the bodies of ``goals`` can match.
+
+    The second result has each place at which they or the goals read facts.
+    """
     original = program.dependencies(rules)
     original.strata()
     whole: set[Signature] = set()  # Derived for all arguments.
@@ -108,7 +106,7 @@ class _Rewriting:
             if type(part) is Atom and part.negated:
                 self._call(clause, part, tuple(before), bound)
             elif isinstance(part, Subgoal):
-                known = _known(part.arguments, bound)
+                known = known_places(part.arguments, bound)
                 call = self._program.compiler.hidden(part.arguments[i] for i in known)
                 if known:
                     self._add(clause, call, tuple(before))
@@ -118,14 +116,14 @@ class _Rewriting:
 
     def _promise(self, atom: Atom, bound: set[Term]) -> tuple[bool, bool, int]:
         """First what shares a variable or has a constant, then what the graph alone supplies."""
-        known = len(_known(atom.terms, bound))
+        known = len(known_places(atom.terms, bound))
         return known > 0, not self._dependencies.sources(atom.signature), known
 
     def _call(self, clause: Clause, atom: Atom, before: Body, bound: set[Term]) -> None:
         self.lookups.append((clause, atom, before))
         for source in self._dependencies.sources(atom.signature):
             # A class, a relation and rdf/3 have at least their subjects in common.
-            known = _known(atom.terms if source == atom.signature else atom.terms[:1], bound)
+            known = known_places(atom.terms if source == atom.signature else atom.terms[:1], bound)
             if table := self._program.tables.get(source):
                 known = tuple(place for place in known if place != table.column)
             call = source, () if source in self._whole else known
@@ -144,7 +142,7 @@ class _Rewriting:
             self._clauses.append(demand)
 
 
-def _known(terms: Iterable[Term], bound: set[Term]) -> Adornment:
+def known_places(terms: Iterable[Term], bound: Container[Term]) -> Adornment:
     return tuple(
         i for i, term in enumerate(terms) if not isinstance(term, Variable) or term in bound
     )

@@ -150,8 +150,10 @@ class Store:
 
     def facts_of(self, predicate: int, *, not_by: Collection[int | None] = ()) -> np.ndarray:
         """The ids of a predicate's current facts, oldest first. None stands for the given ones."""
-        facts = _ids(run for run in self._runs_of[predicate] if run.rule not in not_by)
-        return facts[self.truth[facts] > 0]
+        runs = [run for run in self._runs_of[predicate] if run.rule not in not_by]
+        facts = _ids(iter(runs))
+        is_current = all(self.truth[run.start : run.stop].min() > 0 for run in runs)
+        return facts if is_current else facts[self.truth[facts] > 0]
 
     def index(self, view: View, columns: tuple[int, ...], size: int) -> "Index":
         """An index by ``columns`` over the view's facts among the first ``size``."""

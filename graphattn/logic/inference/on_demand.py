@@ -1,7 +1,7 @@
 """Goal-directed evaluation: answers and violations without the whole closure."""
 
 from graphattn.logic.binding.clauses import Clause
-from graphattn.logic.binding.demand import demanded
+from graphattn.logic.binding.demand import rewritten
 from graphattn.logic.inference.questions import Answer, Question, Violation, violations
 from graphattn.logic.inference.truths import Truths
 from graphattn.logic.language.bodies import Body
@@ -29,4 +29,4 @@ def derive_for(
     if truths.program.rules._evidence or truths.program.callers.inputs:
         truths.derive(rules)
     else:
-        truths.derive(rules, demanded(truths.program, rules, goals) + also)
+        truths.derive(rules, rewritten(truths.program, rules, goals)[0] + also)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from graphattn.errors import InputError
 from graphattn.logic.binding.clauses import Clause
+from graphattn.logic.binding.demand import known_places
 from graphattn.logic.binding.program import Program
 from graphattn.logic.engine.kernels import END
 from graphattn.logic.inference.on_demand import derive_for
@@ -54,7 +55,7 @@ class Projection(Question):
         tests, joined = [part for part in clause.body if part not in waiting], list[Atom]()
         while len(waiting) > 1:
             bound = {*variables_of(*joined)}
-            joined.append(max(waiting, key=lambda atom: _known(atom, bound)))
+            joined.append(max(waiting, key=lambda atom: len(known_places(atom.terms, bound))))
             waiting.remove(joined[-1])
             needed = variables_of(clause.head, *waiting, *tests)
             live = [variable for variable in variables_of(*joined) if variable in needed]
@@ -64,10 +65,6 @@ class Projection(Question):
                 joined = [head]
         rest = (*joined, *waiting, *tests)
         return replace(clause, body=rest, resolved=Rule(None, rest))
-
-
-def _known(atom: Atom, bound: set[Variable]) -> int:
-    return sum(not isinstance(term, Variable) or term in bound for term in atom.terms)
 
 
 def counted_relations(program: Program, clauses: list[Clause]) -> Callable[[str], bool]:

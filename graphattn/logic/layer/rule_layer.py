@@ -16,7 +16,8 @@ from graphattn.logic.rules import MAX_SIZE, Rules
 from graphattn.ops.eager import is_eager
 from graphattn.ops.values import checked_range
 
-_EXCERPT_COST = 32  # To cut a ground rule out of the program takes as long as to run so many.
+# What an excerpt costs for each of its ground rules, and to begin with, in rules that are run.
+_EXCERPT_COST, _EXCERPT_START = 32, 50_000
 
 
 class RuleLayer(RuleModule):
@@ -156,11 +157,10 @@ class RuleLayer(RuleModule):
         places = self._places(number, _ids(pairs, "pairs", size, f"the graph has {size} entities"))
         given = self._given(x, triple_truth, size)
         # A few pairs of a large graph need little of its program, and get the same truths from it.
-        most = self._excerpts.size / _EXCERPT_COST - len(places) if is_eager(places) else 0
-        if most > 0 and (
-            found := self._solve([self._pair_nodes(number, places)], given, None, most)
-        ):
-            return found[0]
+        most = (self._excerpts.size - _EXCERPT_START) / _EXCERPT_COST if is_eager(places) else 0
+        if most > 0 and most > len(places):
+            for truths in self._solve([self._pair_nodes(number, places)], given, None, most):
+                return truths
         truths = self._propagate(given, self._columns(given), self.solver)[2 + number]
         return nn.functional.pad(truths, (0, 1)).index_select(-1, places)
 

@@ -61,6 +61,8 @@ class Wiring:
         dependencies = program.dependencies(program.clauses)
         needed = dependencies.needed_for([*goals, *program.constraints, *observed])
         self._needed = [program.clauses[number] for number in needed]
+        self._used = {a.signature for clause in program.clauses for a in clause.resolved.atoms()}
+        self._reads_any_class = not self._used.isdisjoint([(program.scope.type_name, 2), STATEMENT])
 
     def _run(self, inputs: Sequence[Rows], num_leaves: int) -> None:
         """Derive and ground the facts. The caller must then give each input its leaf."""
@@ -147,10 +149,10 @@ class FactWiring(Wiring):
     def _check_used(self, inputs: list[Atom], goals: list[Signature]) -> None:
         """An input that nothing reads is a mistake, and its tensor would be lost in silence."""
         program = self._program
-        used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
-        used.update(goals, (program.scope.atom(d.atom).signature for d in program.rules._evidence))
+        observed = (program.scope.atom(each.atom).signature for each in program.rules._evidence)
+        used = {*self._used, *goals, *observed}
         for name, arity in (atom.signature for atom in inputs):
-            if used.isdisjoint([(name, arity), (program.scope.type_name, 2), STATEMENT]):
+            if (name, arity) not in used and not self._reads_any_class:
                 advice = did_you_mean(f"{name}/{arity}", sorted(f"{n}/{a}" for n, a in used))
                 raise InputError(f"The input {name}/{arity} is in no rule and no output.{advice}")
 
@@ -193,9 +195,8 @@ class RowWiring(Wiring):
         if kg is None:
             _check_one_variable(self._needed)
         if strict:
-            self._check_spelling([name for name, _ in given + classes])
             program.check(goals)
-            self._check_inputs(given, classes)
+            self._check_columns({name for name, _ in given}, {name for name, _ in classes})
         if len(set(given)) < len(given):
             raise InputError(f"inputs name one class twice: {list(inputs)}. Drop one.")
 
@@ -216,38 +217,28 @@ class RowWiring(Wiring):
     def _resolve(self, names: Sequence[str], arity: int) -> list[Signature]:
         return [(self._program.scope.predicate(name, arity), arity) for name in names]
 
-    def _check_spelling(self, columns: list[str]) -> None:
-        """A column that nothing knows passes through, unless it misspells a class."""
-        program = self._program
-        atoms = (atom for clause in program.clauses for atom in clause.resolved.atoms())
-        used = {atom.signature for atom in atoms} | program.rules._declared
-        known = {name for name, _ in filter(is_class, used)} | program.scope.schema.classes
-        unlisted = {local_name(name).casefold(): name for name in sorted(known - {*columns})}
-        for name in (name for name in dict.fromkeys(columns) if name not in known):
+    def _check_columns(self, inputs: set[str], outputs: set[str]) -> None:
+        """A column that nothing knows may pass through, unless it misspells a class without one."""
+        scope, used = self._program.scope, self._used | self._program.rules._declared
+        known = {name for name, _ in filter(is_class, used)} | scope.schema.classes
+        unlisted = {local_name(name).casefold(): name for name in sorted(known - inputs - outputs)}
+        for name in sorted((inputs | outputs) - known):
             word = local_name(name).casefold()
             one_slip = np.clip(1 - 1.01 / max(len(word), 1), 0.6, 0.85)
             for meant in get_close_matches(word, unlisted, 1, one_slip):
                 raise InputError(
                     f"The column {name!r} is in no rule. Did you mean "
-                    f"{program.scope.shorten(unlisted[meant], 1)!r}? If not, pass strict=False."
+                    f"{scope.shorten(unlisted[meant], 1)!r}? If not, pass strict=False."
                 )
-
-    def _check_inputs(self, inputs: list[Signature], outputs: list[Signature]) -> None:
-        """An input that nothing knows is a mistake, and its column would be lost in silence."""
-        program = self._program
-        used = {atom.signature for clause in program.clauses for atom in clause.resolved.atoms()}
-        if used.isdisjoint([(program.scope.type_name, 2), STATEMENT]):
-            unary = {name for name, arity in (*used, *outputs) if arity == 1}
-            known = program.scope.schema.classes | unary
-            for name, _ in inputs:
-                if name not in known and (name, 1) not in program.rules._declared:
-                    advice = did_you_mean(local_name(name), sorted(map(local_name, known)))
-                    if any((other, 2) in used for other in program.scope.readings(name, 2)):
-                        raise InputError(
-                            f"The input {name!r} is a relation, but inputs are classes. For a "
-                            "truth on each triple, pass soft_triples=True."
-                        )
-                    raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
+            if name in outputs or self._reads_any_class:
+                continue
+            if any((other, 2) in self._used for other in scope.readings(name, 2)):
+                raise InputError(
+                    f"The input {name!r} is a relation, but inputs are classes. For a truth on "
+                    "each triple, pass soft_triples=True."
+                )
+            advice = did_you_mean(local_name(name), sorted(map(local_name, known | outputs)))
+            raise InputError(f"The input {name!r} is in no rule and no output.{advice}")
 
     def _members(self, classes: list[Signature]) -> Rows:
         """The predicate and the terms of the facts that put the rows in the classes, row by row."""

@@ -1,7 +1,6 @@
 """An ontology's rules: those of its stated axioms, then those of the axioms that they derive."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +25,8 @@ _PARTS_OF_AXIOMS = {
 _AXIOM_WORDS = {*_KIND_OF, *_PARTS_OF_AXIOMS} - {"owl:sameAs"}
 
 
-class Ontology(NamedTuple):
-    rules: list[Rule]
-    left_out: dict[str, int]
-    has_equality: bool  # Whether `same-as` is among the kinds that were chosen.
-
-
-def translate(kg: KnowledgeGraph, axioms: Iterable[str] | None) -> Ontology:
-    kinds = _chosen(axioms)
+def translate(kg: KnowledgeGraph, kinds: list[str]) -> tuple[list[Rule], dict[str, int]]:
+    """The rules for these kinds of axioms, and how many axioms were left out, by their reason."""
     stated = Axioms(kg, kinds)
     rules = dict.fromkeys(_rules(kg, stated, kinds))
     while needed := _sources_of_axioms(kg, stated, list(rules)):
@@ -43,7 +36,7 @@ def translate(kg: KnowledgeGraph, axioms: Iterable[str] | None) -> Ontology:
         if len(rules) == size or _sources_of_axioms(kg, stated, list(rules)) == needed:
             break
     left_out = stated.left_out + outside_the_profile(kg, stated.schema)
-    return Ontology(list(rules), dict(sorted(left_out.items())), "same-as" in kinds)
+    return list(rules), dict(sorted(left_out.items()))
 
 
 def equality_rules(same_as: str) -> list[Rule]:
@@ -173,7 +166,7 @@ def _with_derived_axioms(kg: KnowledgeGraph, rules: list[Rule]) -> KnowledgeGrap
     return KnowledgeGraph(**grown_graph(truths, 0, not_by=steps)[0])
 
 
-def _chosen(axioms: Iterable[str] | None) -> list[str]:
+def chosen_kinds(axioms: Iterable[str] | None) -> list[str]:
     wanted = KINDS if axioms is None else [axioms] if isinstance(axioms, str) else list(axioms)
     for kind in wanted:
         if kind not in KINDS:
