@@ -18,12 +18,15 @@ from graphattn.ops.gather import gather
 from graphattn.ops.values import checked_range
 from graphattn.transforms.virtual_node import VIRTUAL
 
+_STEEPEST = 6  # A head near this power gives two hops a sixtieth of the weight of one.
+
 
 class DistanceBias(TableBias, WithConstants):
     """A score per head for ``edge_distance``: a hop count, 0 for itself and -1 for unreachable.
 
     - ``mode="learned"``: ``weight[d, h]``. The rows ``max_distance + 1`` and ``max_distance + 2``
-      serve all farther pairs, and the unreachable ones.
+      serve all farther pairs, and the unreachable ones. It starts as ``-power[h] * log(d)`` from
+      one hop on, so that some heads begin with a node's neighbours, and others with all pairs.
     - ``mode="linear"``: ``-slope[h] * d``, with ALiBi's fixed slopes. Farther and unreachable pairs
       count as ``max_distance + 1`` and ``max_distance + 2`` hops. With ``max_distance=None`` the
       penalty has no end, and unreachable pairs are masked.
@@ -61,6 +64,14 @@ class DistanceBias(TableBias, WithConstants):
         super().setup(heads)
         if self.mode == "linear":
             self._register_constant("slopes", alibi_slopes(heads))
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for weight in self.parameters() if self.mode == "learned" else ():
+            hops, heads = (torch.arange(n, device=weight.device) for n in weight.shape)
+            powers = _STEEPEST * (heads + 0.5) / len(heads)
+            weight -= hops.clamp(min=1).log().outer(powers)
 
     def forward(self, edge_distance: Tensor) -> Tensor:
         self._require_setup()

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 from torch.fx import Proxy
 from torch.nn import GELU, Dropout, Identity, LayerNorm, Module, ModuleDict, ModuleList, Sequential
+from torch.nn.init import normal_, xavier_uniform_
 from torch_geometric.nn.dense.linear import Linear
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import trim_to_layer
@@ -103,10 +104,25 @@ class GraphBiasTransformer(Module):
         )
         self.norm = LayerNorm(width)
         self.lin_out = Identity() if out_channels is None else Linear(width, out_channels)
+        self._start_messages()
 
     def reset_parameters(self) -> None:
         """Start all parameters afresh."""
         reset_children(self)
+        self._start_messages()
+
+    def _start_messages(self) -> None:
+        """Messages start as large as a node's own state, and those of two relations unlike.
+
+        A lone layer starts each relation near the identity. Here the residual passes the state on.
+        """
+        block: Any
+        for block in self.blocks:
+            for linear in block.conv.lin_value, block.after_conv[0]:
+                xavier_uniform_(linear.weight)
+            if block.conv.num_relations is not None:
+                table = block.conv.relation_value
+                normal_(table, std=1 if table.dim() == 3 else table.size(3) ** -0.5)
 
     def forward(
         self,  # to_hetero prints these types, and torch 2.5 cannot print one with a bar.

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.testing import assert_close
 
 from graphattn import DistanceBias, InputError
 
@@ -52,3 +53,13 @@ def test_linear_mode_is_alibi(limit, hops):
 def test_mistake_is_named(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_learned_table_starts_as_a_decay_that_is_steeper_from_head_to_head():
+    bias = DistanceBias(8)
+    bias.setup(3)
+    expected = -torch.tensor([1.0, 1, 2, 8, 9, 10]).log().outer(torch.tensor([1.0, 3, 5]))
+    for _ in range(2):
+        assert_close(bias(torch.tensor([0, 1, 2, 8, 50, -1])), expected, rtol=0, atol=0.1)
+        torch.nn.init.zeros_(bias.weight)
+        bias.reset_parameters()

@@ -46,3 +46,26 @@ def test_renumbering_the_nodes_renumbers_the_output():
 def test_width_that_the_heads_do_not_divide_is_an_error():
     with pytest.raises(InputError, match="heads=3 does not divide hidden_channels=8"):
         GraphBiasTransformer(5, 8, 2, heads=3)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.2])
+def test_fused_blocks_give_the_references_values_and_gradients(dropout):
+    x, edge_index, found = torch.randn(300, 5), random_edges(300, 300, 900), []
+    options = dict(heads=4, num_relations=3, feed_forward_channels=24, dropout=dropout)
+    for backend in ("cpu", "reference"):
+        torch.manual_seed(1)
+        model = GraphBiasTransformer(5, 16, 3, 2, backend=backend, **options)
+        out = model(x, edge_index, edge_type=torch.arange(900) % 3)
+        out.square().mean().backward()
+        found.append([out, *(p.grad for p in model.parameters() if p.requires_grad)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=2e-5)
+    assert model.blocks[0].feed_forward[1].weight.shape == (24, 16)
+
+
+@pytest.mark.parametrize("form", ["diagonal", "matrix"])
+def test_two_relations_start_with_unlike_messages_after_a_reset_too(form):
+    model = GraphBiasTransformer(5, 256, 1, heads=2, num_relations=2, relation_form=form)
+    for _ in range(2):
+        first, second = model.blocks[0].conv.relation_value.detach().flatten(1)
+        assert abs(F.cosine_similarity(first, second, 0)) < 0.25
+        model.reset_parameters()

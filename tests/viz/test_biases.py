@@ -97,7 +97,7 @@ def test_every_shipped_bias_is_drawn_or_known_not_to_be():
     from graphattn.viz.biases import _DRAWERS
 
     left = {name for name in bias.__all__ if getattr(bias, name).forward not in _DRAWERS}
-    assert left == {"EdgeBias", "GateBias", "PathBias"}
+    assert left == {"EdgeBias", "GateBias", "PathBias", "RandomWalkBias"}
 
 
 def test_model_gets_a_panel_for_each_bias_and_names_those_left_out():
