@@ -45,7 +45,7 @@ class Kept:
         rows = value.index_select(0, self._rows)
         if self._is_compact:
             return rows
-        return torch.where(self._keep.any(), rows, rows.new_full((), rows.is_floating_point()))
+        return torch.where(self._keep.any(), rows, rows.new_full((), int(rows.is_floating_point())))
 
     def spread(self, term: Tensor) -> Tensor:
         """A result for the kept edges or for all, at all edges, with 0 at the removed ones."""

@@ -10,6 +10,7 @@ from graphattn.ops.contract import sum_dtype
 from graphattn.ops.values import checked_range
 
 _EARTH_RADIUS_KM = 6371.0088  # The mean radius.
+_DEGREE = torch.pi / 180
 
 
 class RadialBias(TableBias):
@@ -86,8 +87,8 @@ def _great_circle_km(target: Tensor, source: Tensor) -> Tensor:
         checked_range(pos[:, 0], -90, 90, f"The latitude at the {side} of edge", complaint)
         for side, pos in (("target", target), ("source", source))
     )
-    along, across = (lat_i - lat_j).deg2rad(), (target[:, 1] - source[:, 1]).deg2rad()
-    shrink = lat_i.deg2rad().cos() * lat_j.deg2rad().cos()
+    along, across = (lat_i - lat_j) * _DEGREE, (target[:, 1] - source[:, 1]) * _DEGREE
+    shrink = (lat_i * _DEGREE).cos() * (lat_j * _DEGREE).cos()
     haversine = (along / 2).sin().square() + shrink * (across / 2).sin().square()
     return 2 * _EARTH_RADIUS_KM * torch.atan2(_root(haversine), _root(1 - haversine))
 

@@ -7,7 +7,7 @@ from graphattn.errors import InputError
 from graphattn.ops.values import may_reach
 
 _NEUTRAL = {"edge_type": -1, "edge_path": -1, "edge_id": -1, "e_id": -1}
-_NEUTRAL |= {"edge_keep": True, "edge_truth": 1}
+_NEUTRAL |= {"edge_keep": 1, "edge_truth": 1}
 
 
 def neutral_value(name: str) -> int:

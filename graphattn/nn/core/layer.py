@@ -24,6 +24,7 @@ from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops import dispatch
 from graphattn.ops.arguments import checked_types
 from graphattn.ops.contract import sum_dtype
+from graphattn.ops.eager import refuse_onnx_tracer
 
 
 class FusedLayer(MessagePassing):
@@ -67,6 +68,8 @@ class BiasedLayer(FusedLayer):
         """The mask of kept edges, where a weight of 0 is not enough: a mean would count it."""
         if type(self.aggr_module) is SumAggregation or self.explain:  # Explainers need every edge.
             return None
+        if self.aggr != "mean":
+            refuse_onnx_tracer(f"aggr={self.aggr!r}")
         return op.terms.keep
 
     def _map_edges(self, edge_attr: Tensor) -> Tensor:

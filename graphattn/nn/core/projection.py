@@ -30,7 +30,8 @@ def project(
             shapes = [(width // channels, channels) for width in widths[: len(linears)]]
             outs = _SharedInput.apply((kernels, [*shapes, widths[-1:]]), x, *parameters)
             return (*outs, None) if skip is None else outs
-    heads = [torch.unflatten(linear(x), 1, (-1, channels)) for linear in linears]
+    # Not by unflatten, after which ONNX's tracer would fix the number of rows.
+    heads = [t.view(-1, t.size(1) // channels, channels) for t in [linear(x) for linear in linears]]
     return *heads, None if skip is None else skip(x)
 
 

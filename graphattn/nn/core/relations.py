@@ -63,7 +63,10 @@ class Pairs(NamedTuple):
         ``[rows, H, D]``."""
         _, heads, channels, width = matrices.shape
         if heads > 1 and heads * channels <= _NARROW:
-            diagonal = torch.diag_embed(matrices.permute(0, 2, 3, 1), dim1=1, dim2=3)
+            own = torch.arange(heads, device=x.device)
+            diagonal = torch.where(
+                own.view(-1, 1, 1, 1) == own.view(-1, 1), matrices.unsqueeze(3), 0
+            )
             joined = diagonal.reshape(-1, 1, heads * channels, heads * width)
             return self.transform(x.flatten(1).unsqueeze(1), joined).view(-1, heads, width)
         if self.nodes is None or self.relations is None:

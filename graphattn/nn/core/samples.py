@@ -19,6 +19,7 @@ from graphattn.nn.core.projection import swapped
 from graphattn.nn.core.relations import Relations
 from graphattn.nn.core.scores import Terms, bias_terms
 from graphattn.ops.contract import sum_dtype
+from graphattn.ops.eager import refuse_onnx_tracer
 
 _VARYING = ("x", "query", "key")
 _GROUP_ELEMENTS = 2**21  # Numbers in the keys of one call that still fit in the CPU's caches.
@@ -34,6 +35,7 @@ class Samples:
     """A call's ``x``, and its inputs that have a first dimension of ``B`` too."""
 
     def __init__(self, x: Any, per_sample: Any, shared: Mapping[str, Any]) -> None:
+        refuse_onnx_tracer("samples on one graph")
         self.x, (source, target) = x, source_and_target(x)
         self.count = source.size(0)
         if source.dim() != 3 or target.dim() != 3 or target.size(0) != self.count or not self.count:
