@@ -8,19 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphattn import render
-from graphattn.bias import DistanceBias
 from graphattn.bias.base import reset_children
 from graphattn.errors import InputError, check_count
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names
 from graphattn.kg.truths import MIN_TRUTH
-from graphattn.nn import GraphBiasAttention
 from graphattn.ops import graph_attention
-from graphattn.ops.constants import WithConstants
 from graphattn.ops.contract import sum_dtype
-from graphattn.symbolic.hierarchy import ancestry, concepts_of
+from graphattn.symbolic.encoding import ConceptEncoding
 
-_MAX_DEPTH = 8  # Bounds the edges of a hierarchy that is one long chain or cycle.
 _BLOCK = 1 << 20  # The scores held at a time while the top k are chosen.
 
 
@@ -46,7 +42,7 @@ class ConceptWeights(NamedTuple):
         return render.by_columns({"node": nodes, "concept": concepts, "weight": weights})
 
 
-class ConceptAttention(WithConstants):
+class ConceptAttention(ConceptEncoding):
     """Nodes ask, and the graph's classes answer::
 
         concept[c] = GraphBiasAttention over the embeddings of c and its ancestors
@@ -64,6 +60,8 @@ class ConceptAttention(WithConstants):
         in_channels: The width of ``x`` and of the result.
         kg: Its classes are the concepts. The rows of ``x`` need not be its entities.
         heads: The number of heads.
+        channels: A head's width, rounded up to a multiple of 8. By default the heads share
+            ``in_channels``. A training step's encoding of the concepts costs its square.
         top_k: Each node attends only to this many concepts: the best by score, summed over heads.
         min_truth: A weak type or axiom counts from this probability up.
 
@@ -71,40 +69,22 @@ class ConceptAttention(WithConstants):
         concepts: The concepts' names, sorted.
     """
 
-    _ancestors: Tensor
-    _steps: Tensor
-
     def __init__(
         self,
         in_channels: int,
         kg: KnowledgeGraph,
         heads: int = 1,
         *,
+        channels: int | None = None,
         top_k: int | None = None,
         min_truth: float = MIN_TRUTH,
     ) -> None:
-        super().__init__()
-        self.in_channels = check_count("in_channels", in_channels)
-        self.heads = check_count("heads", heads)
-        self.top_k = None if top_k is None else check_count("top_k", top_k)
-        self.concepts = concepts_of(kg, min_truth)
-        if not self.concepts:
-            raise InputError(
-                "The graph has no classes, so there are no concepts to attend to. Add rdf:type or "
-                "rdfs:subClassOf triples, or load the ontology together with the data."
-            )
-        with torch.device("cpu"):
-            ancestors, steps = ancestry(kg.likely(min_truth), self.concepts, _MAX_DEPTH)
-        self._register_constant("_ancestors", ancestors)
-        self._register_constant("_steps", steps)
-
+        in_channels, heads = check_count("in_channels", in_channels), check_count("heads", heads)
+        wanted = in_channels / heads if channels is None else check_count("channels", channels)
         # On a GPU, torch builds the whole matrix unless a head's width is a multiple of 8.
-        channels = 8 * math.ceil(self.in_channels / self.heads / 8)
-        width = self.heads * channels
-        self.embedding = nn.Embedding(len(self.concepts), width)
-        self.hierarchy = GraphBiasAttention(
-            width, channels, self.heads, biases=[DistanceBias(_MAX_DEPTH)]
-        )
+        super().__init__(kg, 8 * math.ceil(wanted / 8), heads, min_truth)
+        self.in_channels, self.heads, width = in_channels, heads, self.embedding.embedding_dim
+        self.top_k = None if top_k is None else check_count("top_k", top_k)
         self.lin_query = nn.Linear(self.in_channels, width)
         self.lin_key = nn.Linear(width, width, bias=False)  # The softmax would cancel a bias.
         self.lin_value = nn.Linear(width, width)
@@ -118,8 +98,7 @@ class ConceptAttention(WithConstants):
         """``[N, in_channels]``, or that and the ``ConceptWeights``."""
         check_rows("x", x, self.in_channels)
         query = self._split(self.lin_query(x))
-        concepts = self.hierarchy(self.embedding.weight, self._ancestors, edge_distance=self._steps)
-        key, value = self._split(self.lin_key(concepts)), self._split(self.lin_value(concepts))
+        _, key, value = map(self._split, self._encoded(self.lin_key, self.lin_value))
         wants_weights = bool(return_attention_weights)
         if self.top_k is None or self.top_k >= len(key):
             ids = torch.arange(len(key), device=x.device).expand(x.size(0), -1)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
+from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 import torch
@@ -13,18 +15,22 @@ from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
 from graphattn.errors import InputError, check_count, check_divides, check_share
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.names import Names, local_name
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.logic import RuleLayer, Rules
 from graphattn.nn import GraphBiasAttention
 from graphattn.ops.contract import sum_dtype
+from graphattn.symbolic.checkpoints import WithNamedClasses
 from graphattn.symbolic.concept_attention import ConceptAttention, check_rows
+from graphattn.symbolic.concept_head import ConceptHead
 from graphattn.symbolic.hierarchy import concepts_of
 
 _SURE = 15.0  # Not far beyond this logit, float32 rounds a truth to 1.
 _FLOOR = 1e-12  # Keeps the logit of a truth of 0 or 1 finite.
+_CHANNELS = 16  # Of a head of the concept attention behind a user's encoder, however wide that is.
 
 
-class SymbolicAttention(nn.Module):
+class SymbolicAttention(WithNamedClasses):
     """Encoder, biased attention, concept attention, rule layer and decoder::
 
         h      = W_in x
@@ -48,9 +54,13 @@ class SymbolicAttention(nn.Module):
         classes: The names of the result's columns.
         kg: Gives the concepts and grounds the rules. With no classes, concept attention is left
             out.
-        rules: Rules over ``classes`` and ``kg``, or their text; node ``n`` is then entity ``n``.
-            Or a ``graphattn.RuleLayer`` with an output for each class. Its first inputs
-            take the guesses, and any further ones take ``evidence``.
+        rules: Rules over ``classes`` and ``kg``, or their text; node ``n`` is then entity ``n``,
+            or ``n_id[n]``. Or a ``graphattn.RuleLayer`` with an output for each class. Its first
+            inputs take the guesses, and any further ones take ``evidence``.
+        encoder: Your own module for the first two lines. It gets ``x``, then ``edge_index`` if it
+            takes a second argument, and the call's other inputs by name. The concept attention
+            behind it starts at zero. With ``multi_label``, a ``ConceptHead`` guesses those classes
+            that are concepts of ``kg``.
         semiring, k: For the ``RuleLayer`` that is made of ``rules``.
         num_layers: The number of attention layers.
         heads: The number of heads, in them and in the concept attention.
@@ -62,6 +72,8 @@ class SymbolicAttention(nn.Module):
         **kwargs: For each ``graphattn.GraphBiasAttention``, such as ``edge_dim``.
     """
 
+    _order: Tensor
+
     def __init__(
         self,
         in_channels: int,
@@ -70,6 +82,7 @@ class SymbolicAttention(nn.Module):
         kg: KnowledgeGraph | None = None,
         rules: Rules | RuleLayer | str | None = None,
         *,
+        encoder: nn.Module | None = None,
         semiring: str | None = None,
         k: int | None = None,
         num_layers: int = 2,
@@ -83,24 +96,47 @@ class SymbolicAttention(nn.Module):
     ) -> None:
         super().__init__()
         self.in_channels = check_count("in_channels", in_channels)
-        width = check_count("hidden_channels", hidden_channels)
+        self.hidden_channels = width = check_count("hidden_channels", hidden_channels)
         channels = check_divides("heads", heads, "hidden_channels", width)
         check_share("dropout", dropout)
         self.classes = _checked_classes(classes, multi_label)
         self.multi_label, self.dropout = multi_label, dropout
         templates: list[Any] = list(BiasList(biases))
 
-        self.lin_in = nn.Linear(in_channels, width)
-        self.convs = nn.ModuleList(
-            GraphBiasAttention(width, channels, heads, biases=deepcopy(templates), **kwargs)
-            for _ in range(check_count("num_layers", num_layers))
-        )
-        self.concept_attention = None
-        if kg is not None and concepts_of(kg, min_truth):
-            self.concept_attention = ConceptAttention(
-                width, kg, heads, top_k=top_k, min_truth=min_truth
+        self.encoder = encoder
+        if encoder is None:
+            self.lin_in = nn.Linear(in_channels, width)
+            self.convs = nn.ModuleList(
+                GraphBiasAttention(width, channels, heads, biases=deepcopy(templates), **kwargs)
+                for _ in range(check_count("num_layers", num_layers))
             )
-        self.lin_out = nn.Linear(width, len(self.classes))
+        elif not isinstance(encoder, nn.Module):
+            raise InputError(f"encoder is a {type(encoder).__name__}, but it must be a Module.")
+        elif unused := [
+            *kwargs,
+            *["biases"] * bool(templates),
+            *["num_layers"] * (num_layers != 2),
+        ]:
+            raise InputError(f"{unused[0]} is for the built-in encoder. Drop it, or drop encoder.")
+        else:
+            arguments = signature(encoder.forward).parameters
+            self._takes_edges = len(arguments) > 1 or "args" in arguments
+            self._takes_ids = "n_id" in arguments
+
+        self.concept_attention: ConceptAttention | None = None
+        self.concept_head: ConceptHead | None = None
+        self._plain_classes = self.classes
+        if kg is not None and (concepts := concepts_of(kg, min_truth)):
+            narrow = None if encoder is None else _CHANNELS
+            self.concept_attention = ConceptAttention(
+                width, kg, heads, channels=narrow, top_k=top_k, min_truth=min_truth
+            )
+            if encoder is not None and multi_label:
+                self._plain_classes, order = _columns(self.classes, concepts)
+            if self._plain_classes != self.classes:
+                self.concept_head = ConceptHead(width, kg, min_truth=min_truth)
+                self._register_constant("_order", torch.tensor(order, device="cpu"))
+        self.lin_out = nn.Linear(width, len(self._plain_classes)) if self._plain_classes else None
         if isinstance(rules, RuleLayer | None):
             if semiring is not None or k is not None:
                 raise InputError("semiring and k are for rules as text or Rules. Drop them.")
@@ -109,18 +145,27 @@ class SymbolicAttention(nn.Module):
             rules = RuleLayer(rules, kg, names, names, semiring or "max-product", k=k)
         self.rule_layer = None if rules is None else _checked_layer(rules, self.classes)
         self.log_scale = nn.Parameter(torch.zeros(()))
+        self._start_plain()
 
     def reset_parameters(self) -> None:
         """Start all parameters afresh."""
         reset_children(self)
+        self._start_plain()
+
+    def _start_plain(self) -> None:
+        """The decoder starts by changing nothing, as does the attention behind a user's encoder."""
         nn.init.zeros_(self.log_scale)
+        if self.encoder is not None and self.concept_attention is not None:
+            for parameter in self.concept_attention.lin_out.parameters():
+                nn.init.zeros_(parameter)
 
     def forward(
         self,
         x: Tensor,
-        edge_index: Any,
+        edge_index: Any = None,
         edge_attr: Tensor | None = None,
         *,
+        n_id: Tensor | None = None,
         prior: Tensor | None = None,
         evidence: Tensor | None = None,
         return_concepts: bool = False,
@@ -130,38 +175,61 @@ class SymbolicAttention(nn.Module):
         """``[N, classes]`` logits, then the concept weights and the loss if they are asked for.
 
         Args:
-            x, edge_index, edge_attr, **inputs: As for ``GraphBiasAttention.forward``.
+            x, edge_index, edge_attr, **inputs: As for ``GraphBiasAttention.forward``, or for your
+                ``encoder``. Without ``edge_index``, there are no edges.
+            n_id: ``[N]``: each row's entity, in a sampled batch.
             prior: ``[N, classes]`` logits from elsewhere, added to the guess.
             evidence: ``[N, ...]`` truths for the rule layer's inputs after the guesses.
             return_concepts: Also return the ``ConceptWeights``.
             return_loss: Also return how far the rules' constraints are broken, to add to the loss.
         """
-        check_rows("x", x, self.in_channels)
-        h = self.lin_in(x)
-        for conv in self.convs:
-            h = F.elu(conv(self._dropped(h), edge_index, edge_attr, **inputs))
+        h = self._encode(x, edge_index, edge_attr, n_id, inputs)
         guess, attended = self._guess(self._dropped(h), return_concepts)
         if prior is not None:
-            check_rows("prior", prior, len(self.classes), x.size(0))
+            check_rows("prior", prior, len(self.classes), h.size(0))
             guess = guess + prior
-        logits, loss = self._reason(guess, evidence)
+        logits, loss = self._reason(guess, evidence, n_id)
         logits = logits * self.log_scale.exp()
         extras = ([attended] if return_concepts else []) + ([loss] if return_loss else [])
         return (logits, *extras) if extras else logits
+
+    def _encode(
+        self, x: Tensor, edge_index: Any, edge_attr: Any, n_id: Any, inputs: dict[str, Any]
+    ) -> Tensor:
+        if self.encoder is not None:
+            edges = [edge_index] if edge_index is not None and self._takes_edges else []
+            named = {"edge_attr": edge_attr, "n_id": n_id if self._takes_ids else None, **inputs}
+            h = self.encoder(x, *edges, **{k: v for k, v in named.items() if v is not None})
+            check_rows("The encoder's result", h, self.hidden_channels)
+            return h
+        check_rows("x", x, self.in_channels)
+        if edge_index is None:
+            edge_index = x.new_empty(2, 0, dtype=torch.long)
+        if n_id is not None and "n_id" in self.convs[0].biases.input_names():
+            inputs["n_id"] = n_id
+        h = self.lin_in(x)
+        for conv in self.convs:
+            h = F.elu(conv(self._dropped(h), edge_index, edge_attr, **inputs))
+        return h
 
     def _dropped(self, h: Tensor) -> Tensor:
         return F.dropout(h, self.dropout, self.training)
 
     def _guess(self, h: Tensor, wants_weights: bool) -> tuple[Tensor, Any]:
-        if self.concept_attention is None:
-            if wants_weights:
-                raise InputError("The model has no concepts. Build it with a kg that has classes.")
-            return self.lin_out(h), None
-        result = self.concept_attention(h, wants_weights)
-        answer, attended = result if wants_weights else (result, None)
-        return self.lin_out(h + answer), attended
+        attended = None
+        if self.concept_attention is not None:
+            result = self.concept_attention(h, wants_weights)
+            answer, attended = result if wants_weights else (result, None)
+            h = h + answer
+        elif wants_weights:
+            raise InputError("The model has no concepts. Build it with a kg that has classes.")
+        parts = [] if self.lin_out is None else [self.lin_out(h)]
+        if self.concept_head is None:
+            return parts[0], attended
+        parts.append(self.concept_head.logits(h).to(h.dtype))
+        return torch.cat(parts, dim=1).index_select(1, self._order), attended
 
-    def _reason(self, guess: Tensor, evidence: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _reason(self, guess: Tensor, evidence: Tensor | None, n_id: Any) -> tuple[Tensor, Tensor]:
         """The logits of what the rules make of the guess, and the constraints' loss."""
         given = 0 if self.rule_layer is None else len(self.rule_layer.inputs) - len(self.classes)
         if given:
@@ -171,10 +239,10 @@ class SymbolicAttention(nn.Module):
         if self.rule_layer is None:
             return guess, guess.new_zeros(())
         entities = self.rule_layer.num_entities
-        if entities is not None and entities != guess.size(0):
+        if n_id is None and entities is not None and entities != guess.size(0):
             raise InputError(
                 f"x has {guess.size(0)} rows, but the rules' graph has {entities} entities. Give x "
-                "a row for each of kg.entities, or pass a RuleLayer that has kg=None."
+                "a row for each of kg.entities, or pass n_id, each row's entity."
             )
 
         exact = guess.to(sum_dtype(guess.dtype))
@@ -184,11 +252,34 @@ class SymbolicAttention(nn.Module):
             truth = _bounded(exact.log_softmax(dim=1)).exp()
         if evidence is not None:
             truth = torch.cat([truth, evidence.to(truth.dtype)], dim=1)
-        truth, loss = self.rule_layer(truth, return_loss=True)
+        truth, loss = self.rule_layer(truth, n_id=n_id, return_loss=True)
         logits = (truth + _FLOOR).log()
         if self.multi_label:
             logits = logits - (1 - truth + _FLOOR).log()
         return logits.to(guess.dtype), loss
+
+    def _class_names(self) -> Sequence[str]:
+        return self.classes
+
+    def _class_rows(self) -> dict[str, Sequence[str]]:
+        keys = ("lin_out.weight", "lin_out.bias") if self._plain_classes else ()
+        return dict.fromkeys(keys, self._plain_classes)
+
+
+def _columns(classes: tuple[str, ...], concepts: Names) -> tuple[tuple[str, ...], list[int]]:
+    """The classes that are no concepts, and each class's place among those and the concepts."""
+    found = {name: concepts.find(name) for name in classes}
+    plain = {name: n for n, name in enumerate(name for name in classes if found[name] is None)}
+    others = sorted(set(range(len(concepts))) - set(found.values()))
+    unlisted = {local_name(concepts[each]).casefold(): each for each in others}
+    for name in plain:
+        word = local_name(name).casefold()
+        for meant in get_close_matches(word, unlisted, 1, min(0.85, 1 - 1.01 / max(len(word), 3))):
+            raise InputError(
+                f"{name!r} is not a concept of the graph. Did you mean "
+                f"{concepts.short(unlisted[meant])!r}? If not, declare it there as an owl:Class."
+            )
+    return tuple(plain), [plain[n] if c is None else len(plain) + c for n, c in found.items()]
 
 
 def _bounded(logits: Tensor) -> Tensor:

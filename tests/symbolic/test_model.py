@@ -4,7 +4,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from graphattn import InputError, KnowledgeGraph, RelationBias, RuleLayer, Rules, SymbolicAttention
+from graphattn import (
+    InputError,
+    KnowledgeGraph,
+    RelationBias,
+    RuleBias,
+    RuleLayer,
+    Rules,
+    SymbolicAttention,
+)
 
 KG = KnowledgeGraph.from_triples(
     [("Cat", "subClassOf", "Animal"), ("felix", "friend", "tom"), ("tom", "a", "Cat")]
@@ -94,7 +102,8 @@ def test_every_parameter_trains_and_the_state_round_trips(top_k):
     assert all(t.is_meta for t in copy.deepcopy(model).to("meta").buffers())
     model.reset_parameters()
     trained = other.state_dict()
-    assert not [name for name, t in model.state_dict().items() if torch.equal(t, trained[name])]
+    same = [name for name, t in model.state_dict().items() if torch.equal(t, trained[name])]
+    assert same == ["class_names", "concept_attention.class_names"]
 
 
 def test_graph_without_classes_leaves_concept_attention_out():
@@ -121,3 +130,71 @@ def test_graph_without_classes_leaves_concept_attention_out():
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+class Neighbours(torch.nn.Module):
+    def forward(self, x, edge_index, n_id=None, gain=1):
+        self.n_id = n_id
+        return gain * x.index_add(0, edge_index[1], x[edge_index[0]])
+
+
+def test_own_encoder_starts_as_it_would_with_a_plain_head():
+    x, n_id = torch.randn(4, 16), torch.arange(4)
+    model = model_with(encoder=Neighbours())
+    assert torch.equal(
+        model(x, EDGES, n_id=n_id, gain=2), model.lin_out(2 * Neighbours()(x, EDGES))
+    )
+    assert model.encoder.n_id is n_id
+    model = model_with(encoder=torch.nn.Linear(3, 16))
+    model.reset_parameters()
+    for edges in (None, EDGES):
+        assert torch.equal(model(x[:, :3], edges), model.lin_out(model.encoder(x[:, :3])))
+
+
+def test_own_encoder_gets_a_concept_head_for_the_classes_that_are_concepts():
+    encoder, x = torch.nn.Linear(3, 16), 9 * torch.randn(50, 3)
+    model = model_with(classes=["Cat", "tame", "Animal"], encoder=encoder, multi_label=True)
+    cat, tame, animal = model(x).t()
+    torch.testing.assert_close(torch.stack([animal, cat], 1), model.concept_head.logits(encoder(x)))
+    assert torch.equal(tame, model.lin_out(encoder(x))[:, 0])
+    model(x).sum().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_built_in_encoder_needs_no_edges():
+    model, x = model_with(), torch.randn(4, 3)
+    assert torch.equal(model(x), model(x, EDGES[:, :0]))
+
+
+def test_sampled_batch_gives_the_rows_of_the_whole_graph():
+    kg = KnowledgeGraph.from_triples([(f"p{n}", "friend", f"p{n + 1}") for n in range(6)])
+    rules = "t(0.9) :: a(X) :- friend(X, Y), b(Y). near(X, Y) :- friend(X, Y)."
+    biases = [RuleBias(rules.partition(". ")[2], kg, "near")]
+    model = model_with(rules, kg, ["a", "b"], multi_label=True, biases=biases)
+    x, n_id, edges = torch.randn(7, 3), torch.tensor([6, 4, 5]), torch.tensor([[1, 0], [2, 2]])
+    prior = torch.tensor([-3.0, 3.0]).expand(7, 2)
+    whole = model(x, n_id[edges], prior=prior)
+    torch.testing.assert_close(model(x[n_id], edges, n_id=n_id, prior=prior[:3]), whole[n_id])
+
+
+@pytest.mark.traced
+def test_model_with_acyclic_rules_exports_and_compiles_as_one_graph():
+    rules = "t(0.5) :: tame(X) :- friend(X, Y), 'Cat'(Y)."
+    options = dict(encoder=torch.nn.Linear(3, 16), multi_label=True)
+    model, x = model_with(rules, classes=[*CLASSES, "tame"], **options).eval(), torch.randn(4, 3)
+    torch.testing.assert_close(torch.export.export(model, (x,)).module()(x), model(x))
+    torch.testing.assert_close(torch.compile(model, fullgraph=True, backend="eager")(x), model(x))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (dict(encoder=torch.nn.Tanh()), r"result is \[4, 3\].*\[N, 16\]"),
+        (dict(encoder=torch.tanh), "must be a Module"),
+        (dict(encoder=torch.nn.Tanh(), edge_dim=2), "edge_dim is for the built-in"),
+        (dict(encoder=torch.nn.Tanh(), classes=["Animal", "cat"]), "Did you mean 'Cat'"),
+    ],
+)
+def test_mistakes_with_an_encoder_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        model_with(multi_label=True, **options)(torch.ones(4, 3))
