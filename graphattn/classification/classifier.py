@@ -16,6 +16,7 @@ from graphattn.classification.graphs import with_ids_of, without
 from graphattn.classification.paths import PathGraph
 from graphattn.classification.population import unlabelled
 from graphattn.classification.reasons import Explainer, Reasons, edge_text
+from graphattn.classification.views import surroundings
 from graphattn.errors import InputError, check_count
 from graphattn.files.table import write_table
 from graphattn.kg import KnowledgeGraph
@@ -36,7 +37,8 @@ class Classifier:
         self.labels = {self.kg.entities[e]: state.labels[state.classes[e]] for e in labelled}
         visible = state.leaks.hidden_in(state.kg, state.classes)
         self._graph = PathGraph(visible, hub_sample=state.hub_sample)
-        self._models = Models.of(state.learned, self._graph, state.classes)
+        views = surroundings(self._graph, state.learned.entities)
+        self._models = Models(state.learned, views, state.classes)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Classifier":
@@ -64,7 +66,7 @@ class Classifier:
             graph = graph.on(state.leaks.hidden_in(named, classes))
         entities = self.unlabelled(kg) if entities is None else entities
         wanted = to_predict(named, classes, entities)
-        probabilities = self._probabilities(graph, wanted)
+        probabilities = self._models.probabilities(graph, wanted)
 
         stated, answers = state.leaks.stated(named), {}
         for entity, row in zip(wanted.tolist(), probabilities, strict=True):
@@ -99,9 +101,6 @@ class Classifier:
             check_graph(kg)
             named = with_ids_of(self.kg, kg, self._state.min_truth)
         return named, np.pad(classes, (0, len(named.entities) - len(classes)), constant_values=-1)
-
-    def _probabilities(self, graph: PathGraph, entities: np.ndarray) -> np.ndarray:
-        return self._models.probabilities(graph, entities, self._state.learned.weights)
 
     def __repr__(self) -> str:
         return f"Classifier(labelled={len(self.labels)}, kg={self.kg!r})"
@@ -155,7 +154,7 @@ class Classification:
         answer = self._answer(self._kg.entities.index(entity))
         [(reasons, rows)] = self._reasons([answer], top)
         graph = self._graph.on(without(self._graph.kg, rows))
-        left = self.classifier._probabilities(graph, np.array([answer.entity]))
+        left = self.classifier._models.probabilities(graph, np.array([answer.entity]))
         return replace(reasons, confidence_without=float(left[0, answer.label]))
 
     def _table(self) -> render.Table:
@@ -177,10 +176,9 @@ class Classification:
     def _reasons(self, answers: list[_Answer], top: int) -> list[tuple[Reasons, list[int]]]:
         """With the rows of the model's graph that each names."""
         asked = np.array([(each.entity, each.label) for each in answers], np.int64).reshape(-1, 2)
+        (entities, labels), top = asked.T, check_count("top", top)
         with torch.inference_mode(False):
-            evidence = list(
-                self._explainer.evidence(asked[:, 0], asked[:, 1], check_count("top", top))
-            )
+            evidence = list(self._explainer.evidence(entities, labels, top))
         found = []
         for answer, (rules, edges, rows) in zip(answers, evidence, strict=True):
             name, is_stated = self._kg.entities[answer.entity], answer.stated_in is not None

@@ -1,7 +1,6 @@
 """The three models, their cross-validation, and the decoder that weighs them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,7 @@ _MAX_FITTED = 4000  # The cost of the ridge grows with the cube of these two.
 _MAX_TUNED = 400
 
 
-@dataclass(frozen=True)
-class Learned:
+class Learned(NamedTuple):
     """All that training finds. The ridge and the rules follow from it and the graph in a moment.
 
     Attributes:
@@ -37,7 +35,7 @@ class Learned:
     hyperparameters: Hyperparameters
     embedded: np.ndarray
     networks: Sequence[Network]
-    weights: np.ndarray
+    weights: np.ndarray = _PRIOR_WEIGHTS
 
 
 class HeldOut(NamedTuple):
@@ -96,7 +94,8 @@ def train(
         net = Network(graph.kg, len(embedded), targets.shape[1], **network)
         net.fit(around, [torch.from_numpy(known[batch]) for batch in batches(entities)])
         networks.append(net)
-        models = Models(seen, targets[~held], known, _tuned(seen, targets[~held]), embedded, [net])
+        tuned = _tuned(seen, targets[~held])
+        models = Models(Learned(entities[~held], tuned, embedded, [net]), seen, known)
         scores[held] = thinned[held] = models.scores(graph, entities[held])
         if comparable is not graph:
             thinned[held] = models.scores(comparable, entities[held])
@@ -106,30 +105,15 @@ def train(
 
 
 class Models:
-    """The ridge and the rules, fitted to the entities of ``views``, and some trained networks."""
+    """The networks of ``learned``, and the ridge and the rules fitted to its entities, whose
+    surroundings are ``views``."""
 
-    def __init__(
-        self,
-        views: dict[View, Walks],
-        targets: np.ndarray,
-        classes: np.ndarray,
-        hyperparameters: Hyperparameters,
-        embedded: np.ndarray,
-        networks: Sequence[Network],
-    ) -> None:
-        self._ridge = Ridge(hyperparameters, views, targets)
+    def __init__(self, learned: Learned, views: dict[View, Walks], classes: np.ndarray) -> None:
+        self._num_classes, self._weights = learned.networks[0].lin_out.out_features, learned.weights
+        targets = np.eye(self._num_classes)[classes[learned.entities]]
+        self._ridge = Ridge(learned.hyperparameters, views, targets)
         self.rules = LabelRules(views, targets, classes)
-        self.embedded, self.networks = embedded, networks
-        self._num_classes = targets.shape[1]
-
-    @classmethod
-    def of(cls, learned: Learned, graph: PathGraph, classes: np.ndarray) -> "Models":
-        """With all the labels, and the networks of all folds."""
-        views = surroundings(graph, learned.entities)
-        targets = np.eye(classes.max() + 1)[classes[learned.entities]]
-        return cls(
-            views, targets, classes, learned.hyperparameters, learned.embedded, learned.networks
-        )
+        self.embedded, self.networks = learned.embedded, learned.networks
 
     @torch.no_grad()
     def scores(self, graph: PathGraph, entities: np.ndarray) -> np.ndarray:
@@ -142,11 +126,9 @@ class Models:
             found.append(np.stack([*columns, self.rules.scores(views, len(batch))], axis=2))
         return np.concatenate(found)
 
-    def probabilities(
-        self, graph: PathGraph, entities: np.ndarray, weights: np.ndarray
-    ) -> np.ndarray:
+    def probabilities(self, graph: PathGraph, entities: np.ndarray) -> np.ndarray:
         """``[entities, classes]``."""
-        return softmax(self.scores(graph, entities) @ weights, axis=1)
+        return softmax(self.scores(graph, entities) @ self._weights, axis=1)
 
 
 def _tuned(views: dict[View, Walks], targets: np.ndarray) -> Hyperparameters:

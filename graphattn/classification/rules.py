@@ -4,8 +4,6 @@ A rule's body is a path and its end: a constant, anything, or an entity with a g
 AnyBURL (Meilicke et al. 2019), a label is as likely as the best rule that concludes it.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -14,13 +12,6 @@ from graphattn.classification.views import View, joined
 
 ANYTHING = -1  # The end of a body. "An entity with the label c" is ANYTHING - 1 - c.
 _MIN_SUPPORT = 2
-
-
-class Firing(NamedTuple):
-    """The rule ``rule`` applies to the entity ``row``."""
-
-    row: np.ndarray
-    rule: np.ndarray
 
 
 class LabelRules:
@@ -54,18 +45,15 @@ class LabelRules:
         best = order[np.unique(body[order], return_index=True)[1]]  # One rule for each body.
 
         body, self.label, self.confidence = body[best], label[best], confidence[best]
-        self._keys, self.path, self.end = (
-            keys[body],
-            bodies.path[first[body]],
-            bodies.node[first[body]],
-        )
+        self._keys, (_, self.path, self.end, _) = keys[body], bodies.where(first[body])
         self.support, self.matches = support[best].astype(int), matches[body]
 
-    def firing(self, views: dict[View, Walks]) -> Firing:
+    def firing(self, views: dict[View, Walks]) -> tuple[np.ndarray, np.ndarray]:
+        """(row of the entities, a rule that applies to it)."""
         bodies, _ = self._bodies(views)
         keys = fingerprint(bodies.path, bodies.node)
         known = np.isin(keys, self._keys)
-        return Firing(bodies.row[known], np.searchsorted(self._keys, keys[known]))
+        return bodies.row[known], np.searchsorted(self._keys, keys[known])
 
     def scores(self, views: dict[View, Walks], count: int) -> np.ndarray:
         """``[count, classes]``: the log-odds of each label's best rule, or else of its share."""

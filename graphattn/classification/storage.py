@@ -17,7 +17,7 @@ from graphattn.classification.paths import HUB_SAMPLE
 from graphattn.classification.ridge import Hyperparameters
 from graphattn.classification.views import View
 from graphattn.kg import KnowledgeGraph
-from graphattn.storage.archive import Archive, Contents
+from graphattn.storage.archive import Archive, Contents, group
 
 ARCHIVE = Archive(
     noun="classifier",
@@ -73,14 +73,10 @@ def save(folder: str | os.PathLike[str], state: State) -> None:
 
 def decoded(contents: Contents) -> State:
     settings, arrays, kg = contents.settings, contents.arrays, contents.kg
-    leaks = Leaks(*(arrays[f"leaks.{name}"] for name in Leaks._fields))
+    leaks = Leaks(**group("leaks", arrays))
     visible, networks = leaks.hidden_in(kg, arrays["classes"]), []
-    for prefix in (f"network{fold}." for fold in range(settings["networks"])):
-        own = {
-            k.removeprefix(prefix): torch.tensor(v)
-            for k, v in arrays.items()
-            if k.startswith(prefix)
-        }
+    for fold in range(settings["networks"]):
+        own = {key: torch.tensor(each) for key, each in group(f"network{fold}", arrays).items()}
         with torch.random.fork_rng(devices=[]):
             networks.append(Network(visible, len(arrays["embedded"]), len(settings["labels"])))
         networks[-1].eval().load_state_dict(own)

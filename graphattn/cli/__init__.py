@@ -7,40 +7,13 @@ import sys
 import warnings
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from graphattn import __version__
-from graphattn.cli.ask import ASK
-from graphattn.cli.audit import AUDIT
-from graphattn.cli.classify import CLASSIFY
-from graphattn.cli.command import Command
-from graphattn.cli.complete import COMPLETE, SCORE
-from graphattn.cli.demo import DEMO
-from graphattn.cli.evaluate import EVALUATE
-from graphattn.cli.explain import EXPLAIN
-from graphattn.cli.infer import INFER
-from graphattn.cli.info import INFO
-from graphattn.cli.mine import MINE
-from graphattn.cli.predict import PREDICT
-from graphattn.cli.train import TRAIN
+from graphattn.cli.arguments import COMMANDS
 from graphattn.errors import InputError
 
 __all__ = ["main"]
-
-_COMMANDS: tuple[Command, ...] = (
-    DEMO,
-    INFO,
-    INFER,
-    MINE,
-    TRAIN,
-    EVALUATE,
-    PREDICT,
-    EXPLAIN,
-    CLASSIFY,
-    COMPLETE,
-    SCORE,
-    ASK,
-    AUDIT,
-)
 
 
 def _parser() -> ArgumentParser:
@@ -50,24 +23,24 @@ def _parser() -> ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"graphattn {__version__}")
-    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in _COMMANDS:
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(
-            command.name,
+            name,
             help=command.summary,
             description=command.summary,
-            epilog=f"example:\n  {command.example}",
+            epilog=f"example:\n  graphattn {name} {command.example}",
             formatter_class=RawDescriptionHelpFormatter,
             allow_abbrev=False,  # Or a new flag could break a script that shortens an old one.
         )
-        command.add_arguments(subparser)
+        for flag in command.flags:
+            flag(subparser)
         subparser.add_argument("--json", action="store_true", help="print the result as JSON")
-        subparser.set_defaults(command=command)
     return parser
 
 
-def _tell(command: Command, message: str) -> None:
-    print(f"graphattn {command.name}: {message}", file=sys.stderr)
+def _tell(command: str, message: str) -> None:
+    print(f"graphattn {command}: {message}", file=sys.stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -78,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell(args.command, f"warning: {message}")
-            result = args.command.run(args)
+            result = resolve_name(f"{__name__}.{COMMANDS[args.command].function}")(args)
         print(json.dumps(result.data, indent=2) if args.json else result, flush=True)
     except BrokenPipeError:  # The reader, `head` for one, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -4,54 +4,29 @@ from __future__ import annotations
 
 import sys
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
-from graphattn import render
-from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph
-from graphattn.cli.output import check_output
+from graphattn import classification, render
+from graphattn.classification.labels import LabelTable, read_label_table
+from graphattn.cli.loading import check_output, given, load_graph
 from graphattn.errors import InputError, did_you_mean
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.showing import captions
+from graphattn.render import Result
 
 if TYPE_CHECKING:
     from graphattn.classification import Classification
-    from graphattn.classification.labels import LabelTable
-    from graphattn.kg import KnowledgeGraph
 
 _SHOWN, _REASON_WIDTH = 10, 160
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="RDF, or TSV or CSV triples")
-    source = parser.add_mutually_exclusive_group(required=True).add_argument
-    source("--labels", metavar="TRAIN", help="a table of entities and their labels")
-    source("--model", metavar="DIR", help="a saved classifier; with no FILE, for its own graph")
-    add("--test", metavar="TEST", help="another such table, used only to measure the accuracy")
-    add("--entity-column", metavar="C", help="a header, or a number from 1 (default: found)")
-    add("--label-column", metavar="C", help="the same, for the labels")
-    add("-o", "--output", metavar="OUT", help="write the predictions here, as .tsv or .csv")
-    add("--save", metavar="DIR", help="keep the classifier in this folder")
-    add(
-        "--explain", action="append", default=[], metavar="ENTITY", help="show and test the reasons"
-    )
-    add("--all", action="store_true", help="also predict entities of other classes")
-    add("--seed", type=int, default=0, metavar="N", help="one seed gives one result (default: 0)")
-    add("--min-truth", type=float, metavar="P", help="learn from statements this probable (0.5)")
-    add_loading_options(parser)
-
-
-def _run(args: Namespace) -> Result:
-    from graphattn.classification.labels import read_label_table
-
+def classify(args: Namespace) -> Result:
     _check_arguments(args)
-    loaded, classifier = load_graph(args.files, args) if args.files else None, None
-    if args.model is not None:
-        from graphattn.classification import Classifier
-
-        classifier = Classifier.load(args.model)
+    loaded = load_graph(args.files, args) if args.files else None
+    classifier = None if args.model is None else classification.Classifier.load(args.model)
     kg: Any = classifier.kg if classifier and loaded is None else loaded
 
     tables: dict[str, LabelTable] = {}
@@ -68,26 +43,20 @@ def _run(args: Namespace) -> Result:
         entities = sorted({*classifier.unlabelled(loaded, any_class=args.all), *asked})
         result = classifier.predict(loaded, entities=entities)
     else:
-        result = _trained(kg, train, asked, args)
+        from graphattn.classification.api import Task  # After the checks: torch is slow to load.
+
+        task = Task(kg, train, **given(args, "min_truth"))
+        entities = sorted({*task.unlabelled(any_class=args.all), *asked})
+        if sys.stderr.isatty():
+            note = f"Learning from {len(train):,} labels, to predict {len(entities):,}"
+            print(note, file=sys.stderr)
+        result = task.solve(entities, seed=args.seed)
     _warn_of_new_labels(train, test)
     if args.output is not None:
         result.save(args.output)
     if args.save is not None:
         result.classifier.save(args.save)
     return _report(kg, result, tables, args)
-
-
-def _trained(
-    kg: KnowledgeGraph, train: dict[str, str], asked: set[str], args: Namespace
-) -> Classification:
-    from graphattn.classification.api import Task
-    from graphattn.kg.truths import MIN_TRUTH
-
-    task = Task(kg, train, MIN_TRUTH if args.min_truth is None else args.min_truth)
-    entities = sorted({*task.unlabelled(any_class=args.all), *asked})
-    if sys.stderr.isatty():
-        print(f"Learning from {len(train):,} labels, to predict {len(entities):,}", file=sys.stderr)
-    return task.solve(entities, seed=args.seed)
 
 
 def _report(
@@ -159,8 +128,6 @@ def _warn_of_new_labels(train: dict[str, str], test: dict[str, str]) -> None:
 
 
 def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> list[Any]:
-    from graphattn.cli.terminal import captions
-
     if not result.predictions:
         return [
             "Nothing to predict: no unlabelled entity is in these classes. --all adds the rest."
@@ -179,12 +146,3 @@ def _shown(kg: KnowledgeGraph, result: Classification, output: str | None) -> li
     columns = {"confidence": "{:>6.1%}", "entity": "{}", "label": "{}", "reason": "{}"}
     more = f"and {len(surest) - _SHOWN:,} more; -o OUT writes them all."
     return [render.Table(columns, rows), more * (len(surest) > _SHOWN)]
-
-
-CLASSIFY = Command(
-    name="classify",
-    summary="Learn from a table of labelled entities, and predict the labels of the others.",
-    example="graphattn classify people.ttl --labels train.tsv --test test.tsv -o predicted.csv",
-    add_arguments=_add_arguments,
-    run=_run,
-)

@@ -2,63 +2,37 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphattn.cli.command import Command, Result
-from graphattn.cli.loading import add_loading_options, load_graph, load_rules
-from graphattn.cli.output import check_output
+from graphattn.cli.loading import check_output, load_graph, load_rules
 from graphattn.errors import InputError
-from graphattn.render import Table, Tree, counts, legend
+from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.names import local_name
+from graphattn.kg.showing import labelled, plain, shown
+from graphattn.kg.truths import check_probability
+from graphattn.kg.write.save import output_format
+from graphattn.logic import Rules
+from graphattn.logic.language.parser import parse_query
+from graphattn.logic.language.rule import Axiom
+from graphattn.logic.probability.options import checked_k
+from graphattn.logic.rules import MAX_SIZE
+from graphattn.logic.sparql.text import has_keyword, is_sparql, prefixes_of
+from graphattn.logic.values.reading import python_value
+from graphattn.render import Result, Table, Tree, counts, legend
 
-if TYPE_CHECKING:
-    from graphattn.kg import KnowledgeGraph
-    from graphattn.logic import Facts, Proof, Rules
+if TYPE_CHECKING:  # The rule engine is slow to load, and converting a file does not need it.
+    from graphattn.logic import Facts, Proof
     from graphattn.logic.inference.questions import Answer, Violation
 
 _SHOWN_VIOLATIONS = 10
 _SIZE_BESIDE_A_QUERY = 500_000  # The facts that checking the constraints may add to a query's.
 
 
-def _add_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="RDF, or TSV or CSV triples")
-    add("--rules", action="append", default=[], metavar="R", help="a rules file; may be repeated")
-    add("--ontology", action="store_true", help="apply the graph's own RDFS and OWL axioms")
-    add("-o", "--output", metavar="OUT", help="write the given and the derived statements here")
-    add("--only-derived", action="store_true", help="write the derived statements alone")
-    add("--query", metavar="Q", help="print the answers to, say, 'ancestor(ann, X)', or to SPARQL")
-    add("--why", action="store_true", help="print the proof of each answer")
-    add("--semiring", default="exact", help="exact, top-k, max-product, max-min or noisy-or")
-    add(
-        "-k",
-        "--k",
-        type=int,
-        metavar="K",
-        help="the proofs that top-k keeps for a fact; 3 if not given",
-    )
-    add(
-        "--min-truth",
-        type=float,
-        default=0.0,
-        metavar="T",
-        help="state the facts that are this true, and drop the rest",
-    )
-    add("--max-size", type=int, metavar="N", help="limit on the number of derived facts")
-    add_loading_options(parser)
-
-
-def _run(args: Namespace) -> Result:
-    from graphattn.cli.terminal import labelled
-    from graphattn.kg import KnowledgeGraph
-    from graphattn.kg.write.save import output_format
-    from graphattn.logic.probability.options import checked_k
-    from graphattn.logic.rules import MAX_SIZE, Rules
-    from graphattn.logic.sparql.text import is_sparql
-
+def infer(args: Namespace) -> Result:
     if not (args.files or args.rules):
         raise InputError("There is nothing to read. Pass a graph's FILE, --rules FILE, or both.")
     checked_k(args.semiring, args.k)
@@ -72,11 +46,10 @@ def _run(args: Namespace) -> Result:
         raise InputError("--why needs a query that is a rule's body. For SPARQL, use `ask --why`.")
     if args.only_derived and (args.output is None or not (args.rules or args.ontology)):
         raise InputError("--only-derived needs -o OUT, and --rules FILE or --ontology.")
-    if not 0 <= args.min_truth <= 1:
-        raise InputError(f"--min-truth is {args.min_truth}, but a truth value is between 0 and 1.")
+    check_probability("--min-truth", args.min_truth)
     if args.output is not None:
         output_format(args.output)
-        check_output(args.output, [*args.files, *args.rules, *dict(args.context or ()).values()])
+        check_output(args.output, [*args.files, *args.rules, *dict(args.context).values()])
     rules = load_rules(args.rules)
     kg = load_graph(args.files, args) if args.files else KnowledgeGraph([], [], [])
     if args.ontology:
@@ -123,7 +96,6 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
     from graphattn.logic.inference.export import grown_graph
     from graphattn.logic.inference.on_demand import answers_on_demand, violations_on_demand
     from graphattn.logic.inference.truths import Truths
-    from graphattn.logic.language.parser import parse_query
 
     truths = rules._bound(kg, args.semiring, args.k, True, max_size)
     answers = answers_on_demand(truths, parse_query(args.query, rules.prefixes), strict=True)
@@ -138,11 +110,7 @@ def _ask(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> _O
 
 
 def _sparql(rules: Rules, kg: KnowledgeGraph, args: Namespace, max_size: int) -> Result:
-    from graphattn.kg import Literal
-    from graphattn.kg.showing import plain, shown
-    from graphattn.logic.sparql.running import check_query, run_query
-    from graphattn.logic.sparql.text import has_keyword, prefixes_of
-    from graphattn.logic.values.reading import python_value
+    from graphattn.logic.sparql.running import check_query, run_query  # It is slow to load.
 
     check_query(args.query, prefixes_of(kg, rules.prefixes))  # Before the work of deriving.
     outcome = _derive(rules, kg, Namespace(**vars(args) | {"query": None}), max_size)
@@ -213,9 +181,6 @@ def _left_out(rules: Rules) -> Result:
 
 
 def _violations(outcome: _Outcome) -> Result:
-    from graphattn.kg.showing import plain
-    from graphattn.logic.language.rule import Axiom
-
     if (found := outcome.violations) is None:
         return Result("", {"violations": None})
     shown = [Result([Tree(str(violation))]) for violation in found[:_SHOWN_VIOLATIONS]]
@@ -235,8 +200,6 @@ def _violations(outcome: _Outcome) -> Result:
 
 
 def _unsatisfiable(found: dict[str, Violation]) -> Result:
-    from graphattn.kg.names import local_name
-
     shown = [Result([Tree(str(each))]) for each in list(found.values())[:_SHOWN_VIOLATIONS]]
     names = (local_name(k) + f" [truth {v.truth:.4g}]" * (v.truth < 1) for k, v in found.items())
     lines = ["These classes can have no member: " + ", ".join(names)] * bool(found)
@@ -245,8 +208,6 @@ def _unsatisfiable(found: dict[str, Violation]) -> Result:
 
 
 def _answers(answers: list[Answer], why: bool) -> Result:
-    from graphattn.kg.showing import plain
-
     lines, listed = [], []
     for answer in answers:
         proofs = [str(proof) for proof in answer.proofs] if why else []
@@ -268,12 +229,3 @@ def _terms_shown(outcome: _Outcome, why: bool) -> Iterator[str]:
     proofs += [proof for answer in answers for proof in answer.proofs] if why else []
     rows = chain((answer.values() for answer in answers), *(proof.given() for proof in proofs))
     return (term for row in rows for term in row if isinstance(term, str))
-
-
-INFER = Command(
-    name="infer",
-    summary="Apply rules or an ontology to a graph, with proofs and violated constraints.",
-    example="graphattn infer family.ttl --rules family.pl -o all.ttl --query 'uncle(X, cy)' --why",
-    add_arguments=_add_arguments,
-    run=_run,
-)

@@ -16,6 +16,7 @@ from graphattn.errors import InputError, did_you_mean
 from graphattn.files.frame import is_frame
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.iris import is_blank
+from graphattn.kg.names import ids_among
 from graphattn.kg.read.joining import warn_of_look_alikes
 
 BUNDLED = ("kinship", "nations", "umls")
@@ -145,8 +146,8 @@ def _joined(graphs: dict[str, KnowledgeGraph]) -> tuple[KnowledgeGraph, dict[str
     parts = {"train": given.triple_array}
     for part, kg in held.items():
         head, relation, tail = _named(kg, part).T
-        entity_id, relation_id = _places(kg.entities, entities), _places(kg.relations, relations)
-        parts[part] = np.stack([entity_id[head], relation_id[relation], entity_id[tail]], 1)
+        entity, predicate = ids_among(kg.entities, entities), ids_among(kg.relations, relations)
+        parts[part] = np.stack([entity[head], predicate[relation], entity[tail]], 1)
     triples = np.concatenate([*parts.values()])
     return given.with_triples(triples, entities=entities, relations=relations), parts
 
@@ -165,8 +166,3 @@ def _named(kg: KnowledgeGraph, part: str) -> np.ndarray:
 
 def has_blank(kg: KnowledgeGraph, triples: np.ndarray) -> np.ndarray:
     return np.array([is_blank(name) for name in kg.entities], bool)[triples[:, ::2]].any(1)
-
-
-def _places(names: Sequence[str], among: list[str]) -> np.ndarray:
-    place = {name: i for i, name in enumerate(among)}
-    return np.array([place.get(name, -1) for name in names], np.int64)

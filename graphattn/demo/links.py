@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphattn.reasoning import Explanation, LinkPredictor, Solution, Suggestion, evaluate
-from graphattn.reasoning.questions.showing import table_of
+from graphattn.reasoning.report import table_of
 from graphattn.reasoning.splits.splitting import link_splits
 from graphattn.render import Table, fact
 
@@ -17,24 +17,19 @@ IN_WORDS = "What is treated by something that uses a clinical drug?"
 
 
 @dataclass(frozen=True)
-class Question:
-    """The answers to ``QUESTION``, and the reasons for the first triple that one rests on."""
-
-    answers: list[Solution]
-    table: Table
-    why: Explanation
-
-
-@dataclass(frozen=True)
 class Links:
-    """``held_out`` tells of each suggestion whether it is a fact that the reasoner never saw."""
+    """``held_out`` tells of each suggestion whether it is a fact that the reasoner never saw.
+    ``answers`` are those to ``QUESTION``, and ``why_answered`` explains the first predicted triple
+    that one rests on."""
 
     metrics: dict[str, float]
     seconds: float
     suggestions: list[Suggestion]
     held_out: list[bool]
     why: Explanation
-    question: Question
+    answers: list[Solution]
+    answers_table: Table
+    why_answered: Explanation
 
     @property
     def summary(self) -> str:
@@ -61,10 +56,7 @@ def complete() -> Links:
     seconds, rows = time.monotonic() - started, np.concatenate([splits.valid, splits.test])
     true = {(kg.entities[h], kg.relations[r], kg.entities[t]) for h, r, t in rows.tolist()}
     metrics, why = evaluate(model, splits, progress=True), model.explain(*found[0][:3], top=2)
-    return Links(metrics, seconds, found, [each[:3] in true for each in found], why, _ask(model))
-
-
-def _ask(model: LinkPredictor) -> Question:
     answers = model.ask(QUESTION, _SHOWN)
     triple = next(triple for each in answers for triple in each.predicted)
-    return Question(answers, table_of(answers, model.graph), model.explain(*triple[:3], top=1))
+    asked = answers, table_of(answers, model.graph), model.explain(*triple[:3], top=1)
+    return Links(metrics, seconds, found, [each[:3] in true for each in found], why, *asked)

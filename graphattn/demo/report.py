@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 from graphattn import viz
 from graphattn.bias import EdgeBias
 from graphattn.demo import links, speed, terrain
-from graphattn.reasoning.questions.showing import data_of
+from graphattn.reasoning.report import data_of
 from graphattn.render import Result, Table
 from graphattn.viz.canvas import png
 from graphattn.viz.page import write_page
@@ -67,7 +67,7 @@ class Report:
             title=f"Missing facts in a medical graph ({links.CREDIT})",
         )
         asked = Result(
-            [f"ask --query '{links.QUESTION}'", found.question.table],
+            [f"ask --query '{links.QUESTION}'", found.answers_table],
             title=f"A question of two hops: {links.IN_WORDS}",
         )
         keys = ("mean_of_surveyed", "without_biases", "with_biases")
@@ -79,10 +79,10 @@ class Report:
             umls=found.metrics,
             suggestions=[each._asdict() for each in found.suggestions],
             prediction=found.why.to_dict(),
-            answers=list(map(data_of, found.question.answers)),
+            answers=list(map(data_of, found.answers)),
         )
         return Result(
-            [errors, times, missing, str(found.why), asked, str(found.question.why)], data
+            [errors, times, missing, str(found.why), asked, str(found.why_answered)], data
         )
 
     def save_page(self, path: Path) -> None:

@@ -37,6 +37,14 @@ def write_text(path: FilePath, pieces: Iterable[str]) -> None:
             raise InputError(message) from None
 
 
+def check_file_name(path: Path) -> None:
+    """Raise unless a file could have this name."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not (path.exists() or path.resolve().parent.is_dir()):
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A binary file beside ``path`` that takes its place if the block ends without an error.
@@ -44,17 +52,13 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
     The old file's permissions are kept, and a symbolic link goes on pointing at the new content.
     A pipe or a device has no content to keep, and is written directly.
     """
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
+    check_file_name(path := Path(path))
     if path.exists() and not path.is_file():
         with open(path, "wb") as file:
             yield file
         return
 
     target = path.resolve()
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
     try:
         with draft_folder(target) as draft:
             with new_file(draft / target.name, like=target) as file:

@@ -6,9 +6,8 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
-from itertools import chain
 from math import nan
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,7 @@ from graphattn.kg.labels import Labelling
 from graphattn.kg.literals import Literal, Literals
 from graphattn.kg.names import Names
 from graphattn.kg.read.options import MAX_DEPTH, MAX_EXPANSION, Columns, Options
-from graphattn.kg.statements import Statement, Statements, merge
+from graphattn.kg.statements import KINDS, Statement, Statements, merge
 from graphattn.kg.summary import summary
 from graphattn.kg.truths import CERTAIN, MIN_TRUTH, TRUTH, Truth, or_certain, truth_column
 from graphattn.kg.vocabulary import TYPE_NAMES
@@ -54,6 +53,7 @@ class KnowledgeGraph:
     Attributes:
         triples: ``[T, 3]`` ids into ``entities``, ``relations`` and ``entities``.
         attributes: ``[A, 3]`` ids into ``entities``, ``properties`` and ``literals``.
+        triple_array, attribute_array: the same memory as NumPy, with no wait for torch to load.
         entities, relations, properties: names by id; ``.index(name)`` goes the other way. A
             predicate that is used with both entities and literals is in both of the last two.
         literals: the distinct values; ``literals.numbers`` has them as floats.
@@ -110,21 +110,18 @@ class KnowledgeGraph:
         links = id_rows.as_rows(triples, link_sizes, "triples")
         values = id_rows.as_rows(attributes, value_sizes, "attributes")
         if weak:
-            rows = _spelled(entities, relations, links, entities)
-            rows = chain(rows, _spelled(entities, properties, values, self.literals))
+            rows = _spelled((entities, relations, properties, self.literals), links, values)
             truths = np.array([weak.get(row, CERTAIN) for row in rows], TRUTH)
         given: Sequence[np.ndarray | None] = None, None
         if truths is not None:
             given = np.split(id_truths.checked(truths, len(links) + len(values)), [len(links)])
-        self._triples, of_triples, self.false_triples = _settled(
-            links, given[0], false_triples, link_sizes
-        )
-        self._attributes, of_attributes, self.false_attributes = _settled(
+        links, of_triples, self.false_triples = _settled(links, given[0], false_triples, link_sizes)
+        values, of_attributes, self.false_attributes = _settled(
             values, given[1], false_attributes, value_sizes
         )
-        self.confirmed_triples = _confirmed(confirmed_triples, self._triples, link_sizes)
-        self.confirmed_attributes = _confirmed(confirmed_attributes, self._attributes, value_sizes)
-        links, values = self._triples, self._attributes
+        self.triple_array, self.attribute_array = links, values
+        self.confirmed_triples = _confirmed(confirmed_triples, links, link_sizes)
+        self.confirmed_attributes = _confirmed(confirmed_attributes, values, value_sizes)
         if of_triples is not None and of_attributes is not None:
             links = links[of_triples["probability"] >= MIN_TRUTH]
             values = values[of_attributes["probability"] >= MIN_TRUTH]
@@ -228,31 +225,21 @@ class KnowledgeGraph:
 
     @property
     def triples(self) -> Tensor:
-        return _tensor(self._triples)
+        return _tensor(self.triple_array)
 
     @property
     def attributes(self) -> Tensor:
-        return _tensor(self._attributes)
-
-    @property
-    def triple_array(self) -> np.ndarray:
-        """``triples`` as NumPy: the same memory, with no wait for torch to load."""
-        return self._triples
-
-    @property
-    def attribute_array(self) -> np.ndarray:
-        """``attributes`` as NumPy."""
-        return self._attributes
+        return _tensor(self.attribute_array)
 
     @cached_property
     def triple_truth_array(self) -> np.ndarray:
         """``triple_truth`` as NumPy."""
-        return self._probabilities(0, len(self._triples))
+        return self._probabilities(0, len(self.triple_array))
 
     @cached_property
     def attribute_truth_array(self) -> np.ndarray:
         """``[A]`` float64: the probability of each of ``attributes``."""
-        return self._probabilities(len(self._triples), len(self._attributes))
+        return self._probabilities(len(self.triple_array), len(self.attribute_array))
 
     def _probabilities(self, start: int, size: int) -> np.ndarray:
         truths = self._row_truths
@@ -268,13 +255,9 @@ class KnowledgeGraph:
         """The truth of each statement that is not certain, by its names."""
         if self._row_truths is None:
             return {}
-        is_weak, size = id_truths.are_weak(self._row_truths), len(self._triples)
-        rows = chain(
-            _spelled(self.entities, self.relations, self._triples[is_weak[:size]], self.entities),
-            _spelled(
-                self.entities, self.properties, self._attributes[is_weak[size:]], self.literals
-            ),
-        )
+        is_weak, size = id_truths.are_weak(self._row_truths), len(self.triple_array)
+        links, values = self.triple_array[is_weak[:size]], self.attribute_array[is_weak[size:]]
+        rows = _spelled([getattr(self, kind) for kind in KINDS], links, values)
         return dict(zip(rows, map(Truth._make, self._row_truths[is_weak].tolist()), strict=True))
 
     def with_triples(
@@ -295,46 +278,30 @@ class KnowledgeGraph:
         rows = id_rows.as_rows(triples, (len(entities), len(relations), len(entities)), "triples")
         truths = None
         if truth is not None or self._row_truths is not None:
-            own = or_certain(self._row_truths, len(self._triples) + len(self._attributes))
+            own = or_certain(self._row_truths, len(self.triple_array) + len(self.attribute_array))
             if truth is None:  # A new triple is at position -1.
-                truth = np.append(own, truth_column([1]))[id_rows.find(rows, self._triples)]
+                truth = np.append(own, truth_column([1]))[id_rows.find(rows, self.triple_array)]
             given = id_truths.checked(truth, len(rows))
-            truths = np.concatenate([given, own[len(self._triples) :]])
-        return self._with_rows(entities, relations, rows, self._attributes, truths)
+            truths = np.concatenate([given, own[len(self.triple_array) :]])
+        return self._with(entities=entities, relations=relations, triples=rows, truths=truths)
 
     def likely(self, min_truth: float = MIN_TRUTH) -> KnowledgeGraph:
         """The same ids, with only the statements from ``min_truth`` up, which are now certain."""
         id_truths.check_min_truth(min_truth)
         if self._row_truths is None:
             return self
-        triples = self._triples[self.triple_truth_array >= min_truth]
-        attributes = self._attributes[self.attribute_truth_array >= min_truth]
-        return self._with_rows(self.entities, self.relations, triples, attributes, None)
+        triples = self.triple_array[self.triple_truth_array >= min_truth]
+        attributes = self.attribute_array[self.attribute_truth_array >= min_truth]
+        return self._with(triples=triples, attributes=attributes, truths=None)
 
-    def _with_rows(
-        self,
-        entities: Sequence[str],
-        relations: Sequence[str],
-        triples: np.ndarray,
-        attributes: np.ndarray,
-        truths: np.ndarray | None,
-    ) -> KnowledgeGraph:
-        return KnowledgeGraph(
-            entities,
-            relations,
-            triples,
-            properties=self.properties,
-            literals=self.literals,
-            attributes=attributes,
-            prefixes=self.prefixes,
-            graphs=self.graphs,
-            truths=truths,
-            false_triples=self.false_triples,
-            false_attributes=self.false_attributes,
-            confirmed_triples=self.confirmed_triples,
-            confirmed_attributes=self.confirmed_attributes,
-            name_properties=self.name_properties,
-        )
+    def _with(self, **changed: Any) -> KnowledgeGraph:
+        """The graph with some of its constructor's arguments changed."""
+        return KnowledgeGraph(**self._arguments() | changed)
+
+    def _arguments(self) -> dict[str, Any]:
+        """What the constructor takes to make this graph again. Nothing is copied."""
+        held_as = dict(triples="triple_array", attributes="attribute_array", truths="_row_truths")
+        return {f.name: getattr(self, held_as.get(f.name, f.name)) for f in fields(Statements)}
 
     @property
     def type_relation(self) -> int | None:
@@ -423,7 +390,7 @@ class KnowledgeGraph:
 
     def _statements(self) -> Statements:
         """All that the graph holds, the false statements too."""
-        triples, attributes, truths = self._triples, self._attributes, self._row_truths
+        triples, attributes, truths = self.triple_array, self.attribute_array, self._row_truths
         if len(self.false_triples) or len(self.false_attributes):
             own = or_certain(truths, len(triples) + len(attributes))
             triples = np.concatenate([self.false_triples, triples])
@@ -447,8 +414,8 @@ class KnowledgeGraph:
     def __repr__(self) -> str:
         return (
             f"{type(self).__name__}(entities={len(self.entities)}, "
-            f"relations={len(self.relations)}, triples={len(self._triples)}, "
-            f"attributes={len(self._attributes)})"
+            f"relations={len(self.relations)}, triples={len(self.triple_array)}, "
+            f"attributes={len(self.attribute_array)})"
         )
 
 
@@ -462,7 +429,7 @@ def check_graph(kg: object) -> None:
 
 def _from_parts(parts: Sequence[Statements], name_properties: Sequence[str] = ()) -> KnowledgeGraph:
     whole = merge(parts)
-    kg = KnowledgeGraph(**vars(whole), name_properties=_full_names(whole, name_properties))
+    kg = KnowledgeGraph(**vars(replace(whole, name_properties=_full_names(whole, name_properties))))
     if len(kg.false_triples) or len(kg.false_attributes):
         _warn_of_overruled(whole)
     return kg
@@ -529,10 +496,11 @@ def _confirmed(given: ArrayLike, rows: np.ndarray, sizes: id_rows.Sizes) -> np.n
     return confirmed[id_rows.find(confirmed, rows) >= 0]
 
 
-def _spelled(
-    heads: Sequence[str], predicates: Sequence[str], rows: np.ndarray, tails: Sequence[Any]
-) -> Iterator[Statement]:
-    return ((heads[h], predicates[p], tails[t]) for h, p, t in rows.tolist())
+def _spelled(names: Sequence[Any], links: np.ndarray, values: np.ndarray) -> Iterator[Statement]:
+    """The triples and then the attributes. ``names`` has those of each of ``KINDS``."""
+    entities, relations, properties, literals = names
+    yield from ((entities[h], relations[r], entities[t]) for h, r, t in links.tolist())
+    yield from ((entities[h], properties[p], literals[v]) for h, p, v in values.tolist())
 
 
 def _extending(known: Names, names: Iterable[str] | None, what: str) -> Sequence[str]:

@@ -4,7 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, overload
+from itertools import count
+from typing import Any, NamedTuple, overload
+
+import numpy as np
 
 from graphattn.errors import InputError, did_you_mean
 from graphattn.files.spelling import as_it_looks
@@ -21,6 +24,14 @@ def local_name(name: str) -> str:
     """
     match = _LOCAL.fullmatch(name)
     return match[1] if match else name
+
+
+def ids_among(names: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
+    """The place in ``known`` of exactly each name or literal, or -1."""
+    if known is names:
+        return np.arange(len(names))
+    ids = known._ids if isinstance(known, Names) else dict(zip(known, count()))
+    return np.array([ids.get(name, -1) for name in names], np.int64)
 
 
 class Labels(NamedTuple):

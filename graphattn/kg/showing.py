@@ -1,11 +1,12 @@
-"""The values that a query's variables take, for a person to read and for JSON."""
+"""A graph's terms and a query's values, for a person to read and for JSON."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphattn.kg.graph import KnowledgeGraph
 from graphattn.kg.literals import Literal
+from graphattn.kg.names import Names
 from graphattn.render import caption, printable
 
 
@@ -19,6 +20,18 @@ def shown(kg: KnowledgeGraph, value: Any) -> str:
         if (predicate := names.exact(value)) is not None:
             return printable(names.short(predicate))
     return printable(value)
+
+
+def captions(kg: KnowledgeGraph, names: Names, terms: Iterable[str]) -> list[str]:
+    """For each full name. One that ``names`` lacks is shown as it is."""
+    return [caption(*labelled(kg, names, term)) for term in terms]
+
+
+def labelled(kg: KnowledgeGraph, names: Names, term: str) -> tuple[str, str]:
+    """Its short name, and the label that says what ``Q42`` stands for."""
+    named, entity = names.exact(term), kg.entities.exact(term)
+    short = term if named is None else names.short(named)
+    return short, "" if entity is None else kg.entities.label(entity)
 
 
 def plain(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from array import array
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, compress, count, islice, repeat
 from operator import itemgetter, ne
 from typing import Any, TypeVar
@@ -12,19 +13,32 @@ import numpy as np
 
 from graphattn.errors import InputError
 from graphattn.kg.literals import Literal
+from graphattn.kg.names import ids_among
 from graphattn.kg.truths import CERTAIN, TRUTH, Truth, or_certain, pack
 
 Term = TypeVar("Term", str, Literal)
 Statement = tuple[str, str, str | Literal]
 _CHUNK_ROWS = 20_000
+KINDS = ("entities", "relations", "properties", "literals")
+# Each table of rows, with the kinds of name that its three columns number.
+_TABLES = {
+    f"{status}{rows}": kinds
+    for rows, kinds in (
+        ("triples", ("entities", "relations", "entities")),
+        ("attributes", ("entities", "properties", "literals")),
+    )
+    for status in ("", "false_", "confirmed_")
+}
+_no_rows = partial(np.empty, (0, 3), np.int64)
 
 
 @dataclass(frozen=True)
 class Statements:
-    """The parts of a ``KnowledgeGraph``, in any order. Names and rows may repeat.
+    """The arguments of a ``KnowledgeGraph``, in any order. Names and rows may repeat.
 
     ``truths`` has one for each triple and then each attribute, or is None if all are certain.
-    The statements of probability 0 are among the rows.
+    For readers and writers, the statements of probability 0 are among the rows. Only a graph sets
+    them apart as false.
     """
 
     entities: list[str]
@@ -32,12 +46,15 @@ class Statements:
     triples: np.ndarray
     properties: list[str] = field(default_factory=list)
     literals: list[Literal] = field(default_factory=list)
-    attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    attributes: np.ndarray = field(default_factory=_no_rows)
     prefixes: dict[str, str] = field(default_factory=dict)
     graphs: dict[str, list[Statement]] = field(default_factory=dict)
     truths: np.ndarray | None = None
-    confirmed_triples: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
-    confirmed_attributes: np.ndarray = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    false_triples: np.ndarray = field(default_factory=_no_rows)
+    false_attributes: np.ndarray = field(default_factory=_no_rows)
+    confirmed_triples: np.ndarray = field(default_factory=_no_rows)
+    confirmed_attributes: np.ndarray = field(default_factory=_no_rows)
+    name_properties: list[str] = field(default_factory=list)
 
     @property
     def predicates(self) -> list[str]:
@@ -151,27 +168,25 @@ def split_by_object(
     return Statements(entities, *links, properties, literals, attributes, truths=truths)
 
 
-def merge(parts: Sequence[Statements]) -> Statements:
-    """The union of ``parts``, with distinct names in sorted order. The first prefix stands."""
-    entities, entity_ids = _sort_together([part.entities for part in parts])
-    relations, relation_ids = _sort_together([part.relations for part in parts])
-    properties, property_ids = _sort_together([part.properties for part in parts])
-    literals, literal_ids = _sort_together([part.literals for part in parts])
-    triples = _renumber([part.triples for part in parts], entity_ids, relation_ids, entity_ids)
-    attributes = _renumber([p.attributes for p in parts], entity_ids, property_ids, literal_ids)
+def merge(parts: Sequence[Statements], *, sort: bool = True) -> Statements:
+    """The union of ``parts``, whose rows keep their order. The first prefix stands.
+
+    The distinct names are sorted. Without ``sort`` they stay in their order of arrival, so that
+    the first part keeps its ids.
+    """
+    together: Any = _sort_together if sort else _number_together
+    merged, ids = {}, {}
+    for kind in KINDS:
+        merged[kind], ids[kind] = together([getattr(part, kind) for part in parts])
+    for table, kinds in _TABLES.items():
+        merged[table] = _renumber([getattr(p, table) for p in parts], *(ids[k] for k in kinds))
+    merged["name_properties"] = list(dict.fromkeys(chain(*(p.name_properties for p in parts))))
     prefixes = dict(sorted(ChainMap(*(part.prefixes for part in parts)).items()))
     graphs: dict[str, list[Statement]] = {}
     for part in parts if any(part.graphs for part in parts) else ():
         for name, rows in (part.graphs or {"": list(part)}).items():
             graphs.setdefault(name, []).extend(rows)
-    ids = entities, relations, triples, properties, literals, attributes
-    confirmed = _renumber(
-        [p.confirmed_triples for p in parts], entity_ids, relation_ids, entity_ids
-    )
-    values = _renumber(
-        [p.confirmed_attributes for p in parts], entity_ids, property_ids, literal_ids
-    )
-    return Statements(*ids, prefixes, graphs, _truths(parts), confirmed, values)
+    return Statements(**merged, prefixes=prefixes, graphs=graphs, truths=_truths(parts))
 
 
 def _truths(parts: Sequence[Statements]) -> np.ndarray | None:
@@ -202,10 +217,20 @@ def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray
     return list(compress(terms, first.tolist())), np.split(ids, ends[:-1])
 
 
-def _renumber(tables: list[np.ndarray], *new_ids: Iterable[np.ndarray]) -> np.ndarray:
+def _number_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray | None]]:
+    """The same, in order of arrival. The first list must be distinct, and needs no new ids."""
+    first, others = lists[0], list(chain(*lists[1:]))
+    ids, new = ids_among(others, first) if others else np.empty(0, np.int64), numbering()
+    ids[ids < 0] = [len(first) + new[term] for term in compress(others, ids < 0)]
+    ends = np.cumsum([len(each) for each in lists[1:]])
+    return [*first, *new] if new else first, [None, *np.split(ids, ends[:-1])]
+
+
+def _renumber(tables: list[np.ndarray], *new_ids: Iterable[np.ndarray | None]) -> np.ndarray:
     rows = np.concatenate(tables, dtype=np.int64)
     pieces = np.split(rows, np.cumsum([len(table) for table in tables])[:-1])
     for column, ids_by_piece in enumerate(new_ids):
         for piece, ids in zip(pieces, ids_by_piece, strict=True):
-            piece[:, column] = ids[piece[:, column]]
+            if ids is not None:
+                piece[:, column] = ids[piece[:, column]]
     return rows

@@ -68,9 +68,13 @@ def checked(given: ArrayLike, size: int) -> np.ndarray:
     return truths
 
 
+def check_probability(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{name} is {value!r}, but it must lie between 0 and 1.")
+
+
 def check_min_truth(min_truth: object) -> None:
-    if not (isinstance(min_truth, Real) and 0 <= float(min_truth) <= 1):
-        raise InputError(f"min_truth is {min_truth!r}, but a truth value is between 0 and 1.")
+    check_probability("min_truth", min_truth)
 
 
 def settled(rows: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

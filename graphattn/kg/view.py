@@ -1,4 +1,4 @@
-"""What the converters and the summary read of a ``KnowledgeGraph``, which imports them."""
+"""What the converters, the summary and reviews read of a ``KnowledgeGraph``, which imports them."""
 
 from typing import Protocol
 
@@ -14,12 +14,11 @@ class GraphView(Protocol):
     properties: Names
     literals: Literals
     prefixes: dict[str, str]
+    triple_array: np.ndarray
+    attribute_array: np.ndarray
     false_triples: np.ndarray
+    confirmed_triples: np.ndarray
 
-    @property
-    def triple_array(self) -> np.ndarray: ...
-    @property
-    def attribute_array(self) -> np.ndarray: ...
     @property
     def triple_truth_array(self) -> np.ndarray: ...
     @property

@@ -1,3 +1,4 @@
+from . import report as report
 from .audit.findings import Finding as Finding
 from .evaluation import evaluate as evaluate
 from .explanation.result import Explanation as Explanation

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graphattn.datasets.graphs import Data, Splits
+from graphattn.datasets.graphs import Data, Loader, Splits
 from graphattn.errors import InputError
-from graphattn.kg.names import Names
+from graphattn.kg import KnowledgeGraph
+from graphattn.kg.names import Names, ids_among
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import ranking
-from graphattn.reasoning.graph.index import Graph, both_ways, ids_among
+from graphattn.reasoning.graph.index import Graph, both_ways
 from graphattn.reasoning.predictor import LinkPredictor
 from graphattn.reasoning.splits.closure import Closure
 from graphattn.reasoning.splits.splitting import link_splits
@@ -40,7 +41,7 @@ def evaluate(
             f"model is a {type(model).__name__}. Pass LinkPredictor.load(path), or "
             "LinkPredictor.pretrained(data)."
         )
-    splits = link_splits(data, seed=model._model.split_seed)
+    splits = splits_for(model, data)
     reasoner, kg, test = model.on(splits)._reasoner, splits.graph, splits.test
     if not len(test):
         raise InputError("There are no test triples between entities, so there is nothing to rank.")
@@ -63,6 +64,11 @@ def evaluate(
     splits = replace(splits, graph=kg, test=test)
     metrics = rank_test(reasoner.scores, reasoner.model.relations, splits, progress) | left_out
     return {key: value for key, value in metrics.items() if by_relation or key != "relations"}
+
+
+def splits_for(model: LinkPredictor, data: Data, load: Loader = KnowledgeGraph.load) -> Splits:
+    """A single graph is split as it was for the model's training."""
+    return link_splits(data, seed=model._model.split_seed, load=load)
 
 
 def rank_test(

@@ -114,10 +114,8 @@ def _path_rules(
     head, relation, tail = forwards(query[None], graph.num_relations)[0].tolist()
     found = [*(model.mined.about(relation) if model.mined else ()), *miner.rules(relation)]
     distinct = {(relation, *rule.body): rule for rule in found if rule.support >= MIN_SUPPORT}
-    walker, own = (
-        Walker(graph, max(map(len, distinct), default=1)),
-        paths_among(model.rules, model.relations),
-    )
+    walker = Walker(graph, max(map(len, distinct), default=1))
+    own = paths_among(model.rules, model.relations)
     for path, rule in sorted(distinct.items(), key=lambda item: (-item[1].weight, len(item[0]))):
         if path not in own and (edges := walker.path(np.array(rule.body), head, tail)) is not None:
             yield naming.path_rule(rule, edges.tolist(), miner.loops)

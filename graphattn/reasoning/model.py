@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.names import Names
+from graphattn.kg.names import Names, ids_among
 from graphattn.kg.truths import MIN_TRUTH, check_min_truth
 from graphattn.logic import Rules
 from graphattn.reasoning.evidence.attention import Attention
@@ -16,7 +16,7 @@ from graphattn.reasoning.evidence.numbers import Numbers
 from graphattn.reasoning.evidence.rules import OwnRules
 from graphattn.reasoning.evidence.source import Source
 from graphattn.reasoning.evidence.text import Text
-from graphattn.reasoning.graph.index import Graph, ids_among
+from graphattn.reasoning.graph.index import Graph
 from graphattn.reasoning.network.attention import PathAttention
 from graphattn.reasoning.network.complex import Embeddings
 from graphattn.reasoning.network.pretrained import pretrained_network

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,12 @@ import numpy as np
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_choice, check_count
 from graphattn.kg import KnowledgeGraph
+from graphattn.kg.growth import grown
 from graphattn.kg.names import Names
 from graphattn.kg.read.load import triple_rows
 from graphattn.kg.read.options import Columns
 from graphattn.kg.statements import Statement
-from graphattn.kg.truths import MIN_TRUTH
+from graphattn.kg.truths import MIN_TRUTH, check_probability
 from graphattn.logic import Rules
 from graphattn.progress import Progress
 from graphattn.reasoning import listing, machine
@@ -34,7 +34,6 @@ from graphattn.reasoning.evidence.numbers import Numbers
 from graphattn.reasoning.evidence.text import Text
 from graphattn.reasoning.explaining import explain, tested
 from graphattn.reasoning.explanation.result import Explanation
-from graphattn.reasoning.graph.growth import grown
 from graphattn.reasoning.graph.labels import relation_names
 from graphattn.reasoning.listing import Suggestion as Suggestion
 from graphattn.reasoning.model import Model, untrained
@@ -73,10 +72,10 @@ class LinkPredictor:
         graph: KnowledgeGraph,
         report: dict[str, Any],
         calibrator: Calibrator | None = None,
+        progress: bool = False,
     ) -> None:
         self._model, self.graph, self.report = model, graph, report
-        self._calibrator = calibrator
-        self._shows_progress = False
+        self._calibrator, self._shows_progress = calibrator, progress
 
     @staticmethod
     def pretrained(
@@ -94,7 +93,7 @@ class LinkPredictor:
             rules: Your own. They mean what they mean in ``Rules.infer``.
             ontology: Whether the graph's RDFS and OWL axioms count.
             min_truth: Weak triples from this probability up are edges for the network.
-            device: Defaults to a GPU if there is one.
+            device: ``"cpu"``, the default, ``"cuda"`` or ``"cuda:N"``.
         """
         device, kg = machine.chosen_device(device), given_graph(graph)
         model = untrained(checked_rules(rules, kg), ontology, min_truth)
@@ -106,7 +105,7 @@ class LinkPredictor:
         path: str | os.PathLike[str], *, device: machine.Device = None, ontology: bool = True
     ) -> LinkPredictor:
         """Read a model folder. With ``ontology=False`` the graph's axioms do not count, even if
-        they did in training. ``device`` defaults to a GPU if there is one."""
+        they did in training. ``device`` defaults to the CPU."""
         device = machine.chosen_device(device)
         model, graph, report, calibrator = saved.load(path)
         model.network.to(device)
@@ -124,11 +123,10 @@ class LinkPredictor:
 
     def on(self, graph: Data) -> LinkPredictor:
         """The same model over another graph or file, whose entities may all be new."""
-        kg, model = given_graph(graph), self._model
-        if len(model.trained_on):
-            _check_relations(kg, model.relations)
-            return LinkPredictor(model, kg, self.report)
-        return self._untrained_on(replace(model, relations=Names([]), weights={}), kg)
+        model = self._model
+        if not len(model.trained_on):  # Its relations and weights were those of this graph.
+            model = replace(model, relations=Names([]), weights={})
+        return self._other(model, given_graph(graph))
 
     def add(self, triples: Any) -> LinkPredictor:
         """A predictor for this graph with more statements, which keeps this one's calibration.
@@ -137,12 +135,8 @@ class LinkPredictor:
         probability, or a graph, a file or a data frame. A name that the graph does not know is a
         new one. A later verdict on a triple replaces an earlier one.
         """
-        kg, model = grown(self.graph, triples, self._model.relations), self._reasoner.model
-        if len(model.trained_on):
-            _check_relations(kg, model.relations)
-            other = LinkPredictor(model, kg, self.report)
-        else:
-            other = self._untrained_on(model, kg)
+        kg = grown(self.graph, triples, self._model.relations)
+        other = self._other(self._reasoner.model, kg)
         columns = "attribute_array", "attribute_truth_array"
         if all(np.array_equal(getattr(kg, name), getattr(self.graph, name)) for name in columns):
             other._view = replace(other._view, values=self._view.values)
@@ -199,7 +193,7 @@ class LinkPredictor:
             entailed: Whether to list what the ontology and the rules make certain.
             skip_relations: None of these relations.
         """
-        _check_probability(min_probability)
+        check_probability("min_probability", min_probability)
         if top is not None or not min_probability:
             check_count("top", top)
         of_data = np.flatnonzero(~self._view.is_schema_relation)
@@ -274,7 +268,7 @@ class LinkPredictor:
         self, query: str, top: int | None, min_probability: float, beam: int
     ) -> tuple[list[str], list[Solution]]:
         """The question's variables, and its answers."""
-        _check_probability(min_probability)
+        check_probability("min_probability", min_probability)
         top, beam = top if top is None else check_count("top", top), check_count("beam", beam)
         asked = Asked.of(query, self._view)  # A mistake is told before the wait for calibration.
         self._entailment.warn_if_broken()
@@ -291,13 +285,6 @@ class LinkPredictor:
         with self._progress("auditing") as progress:
             return audit(reasoner, self._likeness, top, given, progress)
 
-    def _reasons(self, suggestion: Suggestion) -> Explanation:
-        """From the side that its probability comes from, and without the costly test."""
-        (query,) = self._view.habits.as_asked(np.array([self._ids(suggestion[:3])]))
-        return explain(
-            self._reasoner, self._view.miner, query, 2, suggestion.probability, max_checked=0
-        )
-
     def _scored(self, rows: Iterable[Sequence[str]]) -> tuple[list[Suggestion], dict[int, str]]:
         """Each row in full names with its probability, and by row what is wrong with its names."""
         rows, ids, problems = list(rows), {}, {}
@@ -307,7 +294,7 @@ class LinkPredictor:
             if not (is_row and (len(row) == 3 or isinstance(row, Suggestion))):
                 raise InputError(f"{where}: a triple is a head, a relation and a tail.")
             try:
-                ids[position] = self._ids(row)
+                ids[position] = self._query(row)
             except InputError as error:
                 problems[position] = f"{where}: {error}"
         if problems and not ids:
@@ -326,8 +313,12 @@ class LinkPredictor:
         rows = zip(triples.tolist(), probability.tolist(), strict=True)
         return [Suggestion(entities[h], relations[r], entities[t], p) for (h, r, t), p in rows]
 
-    def _untrained_on(self, model: Model, kg: KnowledgeGraph) -> LinkPredictor:
-        """The pretrained network takes on the graph's relations, after any that it has."""
+    def _other(self, model: Model, kg: KnowledgeGraph) -> LinkPredictor:
+        """A trained model keeps its relations. The pretrained network takes on the graph's, after
+        any that it has."""
+        if len(model.trained_on):
+            _check_relations(kg, model.relations)
+            return LinkPredictor(model, kg, self.report)
         entailment = Entailment(model.rules, kg, ontology=model.ontology)
         names = dict.fromkeys([*model.relations, *kg.relations, *entailment.new_relations])
         if not names:
@@ -385,18 +376,11 @@ class LinkPredictor:
     def _progress(self, stage: str) -> Progress:
         return Progress(stage, self._shows_progress)
 
-    def _query(self, triple: Sequence[str], *, backwards: bool) -> np.ndarray:
-        head, relation, tail = self._ids(triple)
-        size = len(self._model.relations)
-        return np.array([tail, relation + size, head] if backwards else [head, relation, tail])
-
-    def _ids(self, triple: Sequence[str]) -> tuple[int, int, int]:
-        relation, entities = self._relation(triple[1]), self.graph.entities
-        return entities.index(triple[0]), relation, entities.index(triple[2])
-
-    def _relation_name(self, name: str) -> str:
-        """In full. The graph need not have the relation."""
-        return self._model.relations[self._relation(name)]
+    def _query(self, triple: Sequence[str], *, backwards: bool = False) -> np.ndarray:
+        """In ids, and with ``backwards`` from the tail to the head."""
+        relation = self._relation(triple[1], backwards=backwards)
+        head, tail = map(self.graph.entities.index, (triple[0], triple[2]))
+        return np.array([tail, relation, head] if backwards else [head, relation, tail])
 
     def _relation(self, name: str, *, backwards: bool = False) -> int:
         relations, kg = self._model.relations, self.graph
@@ -420,11 +404,6 @@ class LinkPredictor:
         return f"<LinkPredictor: {len(self._model.relations):,} relations, on {self.graph!r}>"
 
 
-def _check_probability(min_probability: float) -> None:
-    if not (isinstance(min_probability, Real) and 0 <= min_probability <= 1):
-        raise InputError(f"min_probability is {min_probability!r}, but must be from 0 to 1.")
-
-
 def _check_relations(kg: KnowledgeGraph, relations: Names) -> None:
     used = np.unique(kg.triple_array[:, 1]).tolist()
     unseen = [i for i in used if relations.exact(kg.relations[i]) is None]
@@ -436,5 +415,5 @@ def _check_relations(kg: KnowledgeGraph, relations: Names) -> None:
     if unseen:
         listed = Names(map(kg.relations.short, unseen))
         warnings.warn(
-            f"Ignoring the triples of relations that the model never saw: {listed!r}.", stacklevel=3
+            f"Ignoring the triples of relations that the model never saw: {listed!r}.", stacklevel=4
         )

@@ -1,7 +1,7 @@
 """A model applied to one graph: the evidence for each answer, and the score that it adds up to."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,13 +18,6 @@ _CERTAIN = 1e4  # A score that no evidence reaches.
 _UNTRAINED = {"attention": 1.0} | {name: 2 * weight for name, weight in OwnRules.weights.items()}
 
 
-class Shares(NamedTuple):
-    """Each candidate's share among the answers that are not settled."""
-
-    evidence: Evidence
-    log_share: np.ndarray  # [M]
-
-
 class Reasoner:
     """``rows`` has each entity's row among the model's embeddings, where that is known already."""
 
@@ -39,13 +32,19 @@ class Reasoner:
         """Over ``view.without(rows)``."""
         return Reasoner(self.model, self.view.without(rows, still_stated=still_stated), self._rows)
 
+    @cached_property
+    def certain(self) -> "Reasoner":
+        """Without the weak triples."""
+        return self.without(np.flatnonzero(self.view.graph.truth < 1))
+
     def evidence(self, queries: np.ndarray) -> Evidence:
         return gathered(self.sources, queries, self.model.closed(self.view))
 
-    def shares(self, queries: np.ndarray) -> Shares:
+    def shares(self, queries: np.ndarray) -> tuple[Evidence, np.ndarray]:
+        """With the logarithm of each candidate's share among the answers that are not settled."""
         evidence = self.evidence(queries)
         scores = torch.from_numpy(np.sum([*self._terms(evidence, queries).values()], 0)).double()
-        return Shares(evidence, evidence.candidates.log_shares(scores, evidence.counts).numpy())
+        return evidence, evidence.candidates.log_shares(scores, evidence.counts).numpy()
 
     def scores(self, queries: np.ndarray) -> np.ndarray:
         """``[B, N]``, for ranking. Entailed answers come first."""
@@ -80,10 +79,8 @@ class Reasoner:
 
     def _terms(self, evidence: Evidence, queries: np.ndarray) -> Features:
         entity, relation = queries[evidence.candidates.query, :2].T
-        plain, is_embedded = (
-            weighed(evidence.features, self._weights, relation),
-            self._rows[entity] >= 0,
-        )
+        plain = weighed(evidence.features, self._weights, relation)
+        is_embedded = self._rows[entity] >= 0
         if not is_embedded.any():
             return plain
         full = weighed(evidence.features, self.model.embedded_weights, relation)

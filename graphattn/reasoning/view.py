@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from graphattn.kg import KnowledgeGraph
-from graphattn.kg.names import Names
+from graphattn.kg.names import Names, ids_among
+from graphattn.kg.reviews import is_reviewed
 from graphattn.kg.schema import Schema
 from graphattn.logic import Violation
 from graphattn.reasoning.graph.habits import Habits
-from graphattn.reasoning.graph.index import Graph, forwards, ids_among, renumbered
+from graphattn.reasoning.graph.index import Graph, forwards, renumbered
 from graphattn.reasoning.graph.statistics import Statistics
 from graphattn.reasoning.graph.values import Values
 from graphattn.reasoning.rules.entailment import Entailment
@@ -116,16 +117,11 @@ class View:
         """The triples of probability 0."""
         return self._renumbered(self.kg.false_triples)
 
-    @property
-    def is_reviewed(self) -> bool:
-        """A table of ones and zeros that holds most of the graph is the graph, and no review."""
-        return 2 * len(self.kg.confirmed_triples) <= len(self.kg.triple_array)
-
     @cached_property
     def confirmed(self) -> Graph:
         """The stated triples that a review has accepted."""
         triples = self.kg.confirmed_triples
-        return self._renumbered(triples if self.is_reviewed else triples[:0])
+        return self._renumbered(triples if is_reviewed(self.kg) else triples[:0])
 
     @cached_property
     def derived(self) -> Graph:
@@ -143,6 +139,14 @@ class View:
         """The triples that are not predicted: the evidence itself, and what is entailed."""
         entailed = self.derived.triples[self.derived.truth == 1]
         return self._joined(self.graph.triples, self.withheld, entailed)
+
+    @cached_property
+    def unmirrored(self) -> Graph:
+        """The mirrors of the evidence that are not settled themselves."""
+        graph = self.graph
+        edges = np.column_stack([graph.source, graph.relation, graph.target])
+        mirrors = self.habits.mirror_triples(edges)
+        return graph.with_triples(mirrors[~self.settled.holds(mirrors)])
 
     @cached_property
     def closed(self) -> Graph:

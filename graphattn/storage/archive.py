@@ -32,6 +32,7 @@ _SIGNED = re.compile(rb'"written_by":\s*"graphattn |' + single_file.SIGNED)
 _MISFITS = (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError)
 
 Model = TypeVar("Model")
+Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Contents:
     """
 
     settings: dict[str, Any]
-    arrays: dict[str, np.ndarray]
+    arrays: Arrays
     kg: KnowledgeGraph
     names: dict[str, Any] = field(default_factory=dict)
 
@@ -179,6 +180,12 @@ class Archive:
                 os.replace(self._incoming(folder) / name, folder / name)
         with suppress(OSError):  # It is gone, or another save has just filled it.
             self._incoming(folder).rmdir()
+
+
+def group(name: str, arrays: Arrays) -> Arrays:
+    """The arrays called ``NAME.KEY``, by their key."""
+    start = f"{name}."
+    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
 
 
 def _is_signed(path: Path) -> bool:

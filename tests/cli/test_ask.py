@@ -63,7 +63,7 @@ def test_infer_runs_sparql_over_what_is_derived(run, tmp_path):
         (f"{ASK} -o family.tsv", "one of the inputs"),
         (f"{ASK} -o out.ttl", ".tsv or .csv"),
         (f"{ASK} --beam 0", "--beam"),
-        (f"{ASK} --min-probability 2", "from 0 to 1"),
+        (f"{ASK} --min-probability 2", "between 0 and 1"),
         ("infer family.tsv --query 'ASK {}' --why", "ask --why"),
         ("infer family.tsv --query 'SELECT * { SERVICE <urn:x> {} }'", "SERVICE would reach"),
         ("infer family.tsv --query 'SELECT * { ?x no:p ?y }'", "prefix no: is unknown"),

@@ -181,7 +181,7 @@ def test_control_characters_do_not_reach_the_terminal(run, tmp_path):
         ("evaluate model", "Name the data too"),
         ("complete nowhere", "does not exist"),
         ("complete family.tsv --top 0", "--top is 0"),
-        ("complete family.tsv --min-probability 80", "from 0 to 1"),
+        ("complete family.tsv --min-probability 80", "between 0 and 1"),
         ("complete family.tsv -o family.tsv", "would be lost"),
         ("score model family.tsv -o family.tsv", "would be lost"),
         ("predict model --head p0 --relation parnet", "Did you mean 'parent'"),

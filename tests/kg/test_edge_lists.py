@@ -7,7 +7,7 @@ import networkx as nx
 import pytest
 
 from graphattn import InputError, KnowledgeGraph
-from graphattn.cli.loading import _columns
+from graphattn.cli.arguments import _columns
 from graphattn.kg import Literal
 from graphattn.kg.read.load import triple_rows
 from graphattn.kg.summary import summary

@@ -2,7 +2,6 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -10,6 +9,7 @@ from graphattn.files.source import file_error, warn_about
 from graphattn.files.spelling import as_typed, normalized
 from graphattn.kg.iris import blank_labels, changes, expanded, new_blanks
 from graphattn.kg.names import Names
+from graphattn.kg.reviews import as_review
 from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.vocabulary import COMMON_PREFIXES, RDF_TYPE, TYPE_WORD
 
@@ -52,8 +52,7 @@ def _with_values(review: Statements, graphs: Sequence[Statements]) -> Statements
     for row, truth in review.with_truths():
         for tail in values.get(row, [row[2]]):
             collector.add(*row[:2], tail, truth)
-    found = collector.finish()
-    return replace(found, confirmed_triples=found.triples, confirmed_attributes=found.attributes)
+    return as_review(collector.finish())
 
 
 def warn_of_look_alikes(files: Sequence[tuple[str, Any]], *, between: bool = False) -> None:

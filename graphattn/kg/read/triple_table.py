@@ -18,6 +18,7 @@ from graphattn.kg.read.headings import LITERAL_COLUMNS
 from graphattn.kg.read.options import Options
 from graphattn.kg.read.table_checks import check_reading
 from graphattn.kg.read.table_layout import Layout, layout_of
+from graphattn.kg.reviews import as_review
 from graphattn.kg.statements import Collector, Statements
 from graphattn.kg.truths import CERTAIN, Truth
 from graphattn.kg.vocabulary import COMMON_PREFIXES
@@ -52,7 +53,7 @@ def triples_of(table: Table, options: Options) -> Statements:
     # An edge of Gephi's may have an empty Label.
     unnamed = LINK if r is None or layout.direction is not None else ""
 
-    collector, skipped, is_review = Collector(), [], is_weighed
+    collector, skipped, is_rated = Collector(), [], is_weighed
     for row in layout.rows() if layout.header else _below_titles(layout):
         cells = list(map(without_apostrophe, row.cells)) if has_apostrophes else row.cells
         cells = cells if len(cells) >= needed else cells + [""] * (needed - len(cells))
@@ -64,11 +65,7 @@ def triples_of(table: Table, options: Options) -> Statements:
         fits = len(cells) <= width and not any(cells[:indent])
         if fits and head and relation and (tail or value):
             truth = _truth(layout, row) if is_weighed else CERTAIN
-            is_review = (
-                is_review
-                and truth.probability in (0, 1)
-                and bool(row.cell(layout.roles[PROBABILITY]))
-            )
+            is_rated = is_rated and bool(row.cell(layout.roles[PROBABILITY]))
             collector.add(head, relation, value or tail, truth)
             if has_direction and layout.is_undirected(row):
                 collector.add(tail, relation, head, truth)
@@ -79,11 +76,7 @@ def triples_of(table: Table, options: Options) -> Statements:
         elif not row.cells[0].startswith("#") or row.filled >= needed:
             raise _misshapen(layout, row)
     _warn_of_skipped(table, skipped)
-    found = collector.finish()
-    if is_review:  # The graph takes the rejected ones out.
-        found = replace(
-            found, confirmed_triples=found.triples, confirmed_attributes=found.attributes
-        )
+    found = as_review(collector.finish()) if is_rated else collector.finish()
     if not chosen:
         check_reading(layout, found)
     return as_names(unbracketed(found)) if is_sparql else unbracketed(found)

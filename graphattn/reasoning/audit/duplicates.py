@@ -21,9 +21,8 @@ class Likeness:
     def __init__(self, view: View) -> None:
         self._view, self._texts, graph = view, view.values.texts, view.graph
         values = view.kg.attribute_array[view.kg.attribute_truth_array >= view.min_truth]
-        value = np.unique(values[:, 1] * len(view.kg.literals) + values[:, 2], return_inverse=True)[
-            1
-        ]
+        codes = values[:, 1] * len(view.kg.literals) + values[:, 2]
+        value = np.unique(codes, return_inverse=True)[1]
         first = len(graph.groups.relation)
         self.has = counted(
             np.append(graph.source, values[:, 0]),

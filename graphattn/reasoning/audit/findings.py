@@ -10,6 +10,7 @@ from rdflib.namespace import SH
 
 from graphattn.datasets.graphs import has_blank
 from graphattn.kg import KnowledgeGraph, Literal
+from graphattn.kg.reviews import is_reviewed
 from graphattn.kg.schema import find_words
 from graphattn.kg.statements import Statement
 from graphattn.progress import Progress
@@ -67,12 +68,12 @@ def audit(
         return kg.entities[triple[0]], view.relations[triple[1]], kg.entities[triple[2]]
 
     confirmed = {named(each) for each in view.confirmed.triples}
-    values = kg.confirmed_attributes[: None if view.is_reviewed else 0].tolist()
+    values = kg.confirmed_attributes[: None if is_reviewed(kg) else 0].tolist()
     confirmed |= {(kg.entities[h], kg.properties[p], kg.literals[v]) for h, p, v in values}
-    doubt = (
-        dict(zip(map(named, triples), unlikely.probability.tolist(), strict=True)) if broken else {}
-    )
-    doubt |= dict.fromkeys(map(named, np.delete(triples, rows, 0) if broken else ()), -1.0)
+    doubt: dict[Statement, float] = {}
+    if broken:
+        doubt = dict(zip(map(named, triples), unlikely.probability.tolist(), strict=True))
+        doubt |= dict.fromkeys(map(named, np.delete(triples, rows, 0)), -1.0)
     found = [*_blamed(broken, doubt, confirmed)]
     found += [_Suspicion("outlier", *each) for each in outliers(likely)]
 

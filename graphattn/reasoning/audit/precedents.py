@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from graphattn.reasoning.graph.index import backwards, find_all
+from graphattn.reasoning.graph.index import backwards
 from graphattn.reasoning.view import View
 
 _HUB = 1000  # An entity with more edges would cost their square, so only its relations are traits.
@@ -43,13 +43,10 @@ class Precedents:
         self._traits = counted(entities, traits, (graph.num_entities, self._first + size + 1))
         self._members = csr_array(self._traits.T)
         self._with_relation = (self._members[self._first :] @ self._traits).sorted_indices()
-        pairs = graph.source * graph.num_entities + graph.target
-        self._by_pair, self._pairs = np.argsort(pairs), np.sort(pairs)
-        one, other = graph.relation[self._by_pair[np.array(find_all(self._pairs, self._pairs))]]
+        one, other = graph.parallel()
         self._together = counted(one, other, (size, size))
         is_alone = ~view.settled.holds(view.habits.mirrored(graph.triples))
         self._alone = np.bincount(graph.triples[is_alone, 1], minlength=size)
-        self._loops = np.bincount(graph.relation[graph.source == graph.target], minlength=size)
 
     def features(self, claims: Claims) -> np.ndarray:
         (head, _, tail), size = claims.triples.T, len(claims.triples)
@@ -73,15 +70,15 @@ class Precedents:
         """The other statements of each one's relation: all, those with no mirror, and the loops."""
         (head, relation, tail), own = claims.triples.T, self._graph.holds(claims.triples)
         is_alone = ~self.view.settled.holds(self.view.habits.mirrored(claims.triples))
-        alone, loops = self._alone[relation] - own * is_alone, self._loops[relation]
+        alone, loops = self._alone[relation] - own * is_alone, self._graph.loops[relation]
         return self._count[relation] - own, alone, loops - own * (head == tail)
 
     def links(self, claims: Claims) -> tuple[np.ndarray, ...]:
         """(claim, another edge between its two, the other pairs with that edge's relation, those
         of them with the claim's too)."""
         graph, (head, relation, tail) = self._graph, claims.triples.T
-        row, place = find_all(self._pairs, head * graph.num_entities + tail)
-        edge, mirror = self._by_pair[place], self.view.habits.mirror[relation[row]]
+        row, edge = graph.between(head, tail)
+        mirror = self.view.habits.mirror[relation[row]]
         kept = (graph.triple_of[edge] != claims.hidden[row]) & (graph.relation[edge] != mirror)
         row, edge, other = row[kept], edge[kept], graph.relation[edge[kept]]
         both = _at(self._together, relation[row], other) - graph.holds(claims.triples)[row]
@@ -140,10 +137,8 @@ class Precedents:
         row, _, counts = self.peers(edges, hidden)
         number = np.bincount(row, minlength=size).clip(1)
         for alike, asked, agreeing in counts:
-            lift, misfit = (
-                rate(agreeing, asked * usual[row]),
-                -rate(asked, alike) * (known == 0)[row],
-            )
+            lift = rate(agreeing, asked * usual[row])
+            misfit = -rate(asked, alike) * (known == 0)[row]
             confidence, coverage = agreeing / (asked + 2), agreeing / (taken[row] + 1)
             for values in (lift, misfit, np.sqrt(confidence), np.sqrt(coverage)):
                 found += [np.bincount(row, values, size) / number, _most(row, values, size)]

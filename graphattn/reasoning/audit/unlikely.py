@@ -69,9 +69,8 @@ class Unlikely:
         elif len(others):
             features = self._counts.features(Claims.of(view, others, np.full(len(others), row)))
             ratio = self._judge(features, others[:, 1]).mean(0)
-            said += [f"Likely meant: {naming.fact(others[ratio.argmin()])}."] * int(
-                ratio.min() < -1
-            )
+            if ratio.min() < -1:
+                said.append(f"Likely meant: {naming.fact(others[ratio.argmin()])}.")
         return " ".join(said)
 
     def _objections(self, claim: Claims, naming: Naming) -> Iterator[tuple[float, str]]:

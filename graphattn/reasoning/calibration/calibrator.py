@@ -175,9 +175,8 @@ def _most_probable(
 
     def objective(standardised: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradients = loss(*np.split(standardised * spread, ends[:-1]))
-        return value + standardised @ standardised / 2, np.concatenate(
-            gradients
-        ) * spread + standardised
+        slope = np.concatenate(gradients) * spread + standardised
+        return value + standardised @ standardised / 2, slope
 
     bounds = Bounds(np.append(lowest, np.full(len(spread) - len(lowest), -np.inf)) / spread)
     found = minimize(

@@ -57,12 +57,8 @@ class Estimator(NamedTuple):
         is_weak = (truth > 0) & (truth < 1)
         probability[~is_weak] = self._estimate(edges[~is_weak], progress)
         if is_weak.any():  # A weak triple is no evidence for itself, nor for its mirror.
-            certain = self._replace(
-                reasoner=self.reasoner.without(np.flatnonzero(view.graph.truth < 1))
-            )
-            proved = np.maximum(
-                *(view.probable.truth_of(each[is_weak]) for each in (edges, mirrors))
-            )
+            certain = self._replace(reasoner=self.reasoner.certain)
+            proved = np.maximum(*map(view.probable.truth_of, (edges[is_weak], mirrors[is_weak])))
             probability[is_weak] = np.maximum(proved, certain._estimate(edges[is_weak], progress))
         return probability * ~view.are_false(edges)
 

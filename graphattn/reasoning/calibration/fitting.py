@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from graphattn.kg.reviews import is_reviewed
 from graphattn.progress import Progress
 from graphattn.reasoning.calibration import samples
 from graphattn.reasoning.calibration.calibrator import PRIOR, Calibrator, Sample
@@ -56,7 +57,7 @@ def review(reasoner: Reasoner, calibrator: Calibrator) -> Calibrator:
     """Fitted to the triples that a review accepted or rejected, as they looked before it. Rows
     of probability 1 alone are no verdicts: they mean what any stated triple does."""
     view = reasoner.view
-    if not (view.is_reviewed and len(view.false.triples)):
+    if not (is_reviewed(view.kg) and len(view.false.triples)):
         return calibrator
     triples = np.concatenate([view.confirmed.triples, view.false.triples])
     triples = triples[np.argsort(view.chance(triples))[:_MAX_VERDICTS]]

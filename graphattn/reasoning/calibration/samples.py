@@ -43,30 +43,20 @@ def folds(view: View, asked: int = _HIDDEN) -> tuple[list[Fold], float]:
         if 0 < is_hidden.sum() < len(graph.triples):
             rest = view.without(rows[is_hidden])
             is_open = is_hidden & ~rest.settled.holds(triples)
-            found.append(
-                Fold(
-                    rest,
-                    graph.with_triples(triples[is_open]),
-                    triples[is_open & (position < share)],
-                )
-            )
+            hidden = graph.with_triples(triples[is_open])
+            found.append(Fold(rest, hidden, triples[is_open & (position < share)]))
     return found, share
 
 
 def hidden_guesses(reasoner: Reasoner, fold: Fold) -> Iterator[Guesses]:
     """``reasoner`` is on the fold's view. The whole graph has no guess like a triple that was an
     entity's only one, or that the evidence does not tell apart. So those are left out."""
-    edges = fold.view.habits.as_asked(
-        fold.asked[(fold.view.graph.degree[fold.asked[:, ::2]] > 0).all(1)]
-    )
+    is_linked = fold.view.graph.degree > 0
+    edges = fold.view.habits.as_asked(fold.asked[is_linked[fold.asked[:, ::2]].all(1)])
     queries, wanted = np.unique(edges[:, :2], axis=0), fold.hidden.with_triples(fold.asked)
     for rows in batches(queries, fold.hidden.num_entities):
         found = Guesses.listed(reasoner, queries[rows], fold.hidden, apart=True)
-        yield found.only(
-            found.is_listed
-            & wanted.holds(found.edges)
-            & (fold.view.graph.degree[found.edges[:, 2]] > 0)
-        )
+        yield found.only(found.is_listed & wanted.holds(found.edges) & is_linked[found.edges[:, 2]])
 
 
 def open_guesses(reasoner: Reasoner) -> Iterator[tuple[float, Guesses, np.ndarray]]:
@@ -116,10 +106,8 @@ def plausible_queries(view: View, relations: np.ndarray) -> tuple[np.ndarray, np
 
 def promise(view: View, queries: np.ndarray) -> np.ndarray:
     """How much each query seems to lack, from counts alone."""
-    graph, habits = view.graph, view.habits
-    mirrors = habits.mirror_triples(np.column_stack([graph.source, graph.relation, graph.target]))
-    lacking = graph.with_triples(mirrors[~view.settled.holds(mirrors)])
-    return np.exp(sum(habits.of_queries(queries).values())) + 10 * lacking.answering(queries)[1]
+    by_habit = np.exp(sum(view.habits.of_queries(queries).values()))
+    return by_habit + 10 * view.unmirrored.answering(queries)[1]
 
 
 def _telling(view: View, relation: int) -> np.ndarray:

@@ -7,13 +7,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from graphattn.reasoning.evidence.source import (
-    Evidence,
-    Features,
-    Proposal,
-    Source,
-    from_log_shares,
-)
+from graphattn.reasoning.evidence.source import Evidence, Features, Proposal, Source
 from graphattn.reasoning.explanation.attribution import attended_paths
 from graphattn.reasoning.explanation.naming import Naming
 from graphattn.reasoning.explanation.result import PathReason
@@ -39,9 +33,9 @@ class Attention(Source):
             candidates = evidence.candidates
             place = torch.from_numpy(attended.find(candidates.query, candidates.entity))
             log_share = candidates.log_shares(scores.cpu()[place], evidence.counts)
-            return from_log_shares(self.name, log_share.numpy())
+            return self.from_log_shares(log_share.numpy())
 
-        return Proposal((attended.query, attended.entity), describe)
+        return Proposal([(attended.query, attended.entity)], describe)
 
     def reasons(
         self, query: np.ndarray, naming: Naming, lifts: dict[str, float]

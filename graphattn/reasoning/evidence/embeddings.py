@@ -5,13 +5,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 
-from graphattn.reasoning.evidence.source import (
-    Evidence,
-    Features,
-    Proposal,
-    Source,
-    from_log_shares,
-)
+from graphattn.reasoning.evidence.source import Evidence, Features, Proposal, Source
 from graphattn.reasoning.graph.index import Graph, places
 from graphattn.reasoning.network.complex import Embeddings
 
@@ -40,9 +34,10 @@ class Embedded(Source):
             left = 1 - np.bincount(candidates.query, np.exp(found), len(queries))
             found[candidates.others] = np.log(left.clip(1e-6) / counts[candidates.others].clip(1))
             usable = np.isfinite(found) & (self._rows[queries[candidates.query, 0]] >= 0)
-            return from_log_shares(self.name, np.where(usable, found, features["attention"]))
+            return self.from_log_shares(np.where(usable, found, features["attention"]))
 
-        return Proposal((np.indices(best.shape)[0].ravel(), self._entities[best.ravel()]), describe)
+        listed = np.indices(best.shape)[0].ravel(), self._entities[best.ravel()]
+        return Proposal([listed], describe)
 
     def _log_shares(self, queries: np.ndarray) -> torch.Tensor:
         """``[B, embedded]``: log-probabilities among the answers that are not settled."""

@@ -37,4 +37,4 @@ class MinedVotes(Source):
             found = best, np.sqrt(best), second + third, np.log1p(total)
             return dict(zip(self.weights, found, strict=True))
 
-        return Proposal((row, entity), describe)
+        return Proposal([(row, entity)], describe)

@@ -3,7 +3,7 @@
 No weight is negative, so more evidence never counts against an answer.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,21 +103,13 @@ def fit(examples: Examples, num_relations: int, sources: Sequence[Source]) -> We
         return start * (shared + own[:, scale_of.tolist()]).clamp(max=5).exp()
 
     def objective() -> Tensor:
+        optimizer.zero_grad()
         scores = (weights().index_select(0, relation) * features).sum(1)
         pull = _SHARED_PULL * shared.square().sum() + _RELATION_PULL * own.square().sum()
-        return (examples.loss(scores) + pull) / len(examples.relation)
-
-    minimize(objective, [shared, own], steps=30)
-    return dict(zip(names, weights().detach().numpy().T.copy(), strict=True))
-
-
-def minimize(objective: Callable[[], Tensor], parameters: list[Tensor], steps: int) -> None:
-    optimizer = torch.optim.LBFGS(parameters, max_iter=steps, line_search_fn="strong_wolfe")
-
-    def closure() -> Tensor:
-        optimizer.zero_grad()
-        loss = objective()
+        loss = (examples.loss(scores) + pull) / len(examples.relation)
         loss.backward()
         return loss.detach()
 
-    optimizer.step(closure)
+    optimizer = torch.optim.LBFGS([shared, own], max_iter=30, line_search_fn="strong_wolfe")
+    optimizer.step(objective)
+    return dict(zip(names, weights().detach().numpy().T.copy(), strict=True))

@@ -41,7 +41,7 @@ class Numbers(Source):
         votes = [
             Votes.of(self._graph, queries, row, peer, 1 / (1 + rank)) for row, peer, rank in near
         ]
-        listed = [each[:2] for each in (*near, *votes)]
+        listed = [(row, entity) for row, entity, *_ in (*near, *votes)]
 
         def describe(evidence: Evidence) -> Features:
             candidates = evidence.candidates
@@ -53,8 +53,7 @@ class Numbers(Source):
                 found[of_peers] += votes[number].feature(candidates)
             return found
 
-        rows, entities = map(np.concatenate, zip(*listed, strict=True))
-        return Proposal((rows, entities), describe)
+        return Proposal(listed, describe)
 
     def reasons(
         self, query: np.ndarray, naming: Naming, lifts: dict[str, float]
@@ -68,10 +67,8 @@ class Numbers(Source):
             measure, relation = self._measures[number], naming.relation(query[1])
             (of_gap, of_peers), unit = _features(measure), " km" * measure.is_place
             if ratios[number] > 0 and (lift := telling(lifts, of_gap)):
-                gap, gaps = (
-                    measure.gaps(query[:1], query[2:])[0],
-                    self._usual[number, query[1]].gaps,
-                )
+                (gap,) = measure.gaps(query[:1], query[2:])
+                gaps = self._usual[number, query[1]].gaps
                 low, high = (f"{_rounded(each)}{unit}" for each in np.quantile(gaps, [0.25, 0.75]))
                 what = f"The difference in {measure.name} from {one} to {other} is"
                 what = f"The distance from {one} to {other} is" if measure.is_place else what

@@ -27,7 +27,7 @@ class OwnRules(Source):
             np.maximum.at(truth, evidence.candidates.find(row, entity), proved)
             return {"truth": truth, "certainty": -np.log1p(-0.999 * truth)}
 
-        return Proposal((row, entity), describe)
+        return Proposal([(row, entity)], describe)
 
     def truths(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """(row of ``queries``, entity, truth) for each answer that has a proof."""

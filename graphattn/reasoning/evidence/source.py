@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
     """The answers that a source wants told apart. Once all sources have named theirs, ``describe``
     gives its features for every candidate. It may read those of the sources before it."""
 
-    answers: Pairs
+    answers: Sequence[Pairs]
     describe: Callable[[Evidence], Features]
 
 
@@ -48,10 +48,16 @@ class Source:
         its log-odds. A source need not have any reasons."""
         return iter(())
 
+    @classmethod
+    def from_log_shares(cls, share: np.ndarray) -> Features:
+        """Two features. The second levels off where it hardly tells bad answers from worse."""
+        return {cls.name: share, f"{cls.name}, levelled": np.logaddexp(share, np.float32(-7))}
+
 
 def gathered(sources: Sequence[Source], queries: np.ndarray, settled: Graph) -> Evidence:
     proposals = [source.propose(queries) for source in sources]
-    candidates = Candidates(len(queries), settled.num_entities, (p.answers for p in proposals))
+    listed = (pairs for proposal in proposals for pairs in proposal.answers)
+    candidates = Candidates(len(queries), settled.num_entities, listed)
     evidence = Evidence(candidates, candidates.count_without(queries, settled), {})
     for proposal in proposals:
         evidence.features.update(proposal.describe(evidence))
@@ -62,8 +68,3 @@ def telling(lifts: dict[str, float], *features: str) -> float:
     """What these features add to an answer's log-odds, or 0 if that is too little to mention."""
     lift = sum(lifts.get(name, 0) for name in features)
     return lift if lift >= _TELLING else 0.0
-
-
-def from_log_shares(name: str, log_share: np.ndarray) -> Features:
-    """Two features. The second levels off where a source hardly tells bad answers from worse."""
-    return {name: log_share, f"{name}, levelled": np.logaddexp(log_share, np.float32(-7))}

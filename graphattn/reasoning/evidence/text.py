@@ -52,8 +52,7 @@ class Text(Source):
             found = {name: table[at] for name, table in tables.items()}
             return found | {"likest": likest, "text peers": votes.feature(candidates)}
 
-        rows, entities = map(np.concatenate, zip(*listed, strict=True))
-        return Proposal((rows, entities), describe)
+        return Proposal(listed, describe)
 
     def reasons(
         self, query: np.ndarray, naming: Naming, lifts: dict[str, float]
@@ -70,25 +69,18 @@ class Text(Source):
         if lift := telling(lifts, "named by the answer"):
             yield LiteralReason(lift, f"The text of {other} names {one}.")
         if lift := telling(lifts, "alike", "likest", "names alike"):
-            yield LiteralReason(
-                lift, f"The texts of {one} and {other} share {shared(entity, [answer])}."
-            )
+            words = shared(entity, [answer])
+            yield LiteralReason(lift, f"The texts of {one} and {other} share {words}.")
         if lift := telling(lifts, "like the neighbours"):
-            words = shared(
-                answer, self.graph.target[self.graph.edges_of(query[:1], _NEIGHBOURS)[1]]
-            )
-            yield LiteralReason(
-                lift, f"The texts of {other} and of {one}'s neighbours share {words}."
-            )
+            neighbours = self.graph.target[self.graph.edges_of(query[:1], _NEIGHBOURS)[1]]
+            said = f"The texts of {other} and of {one}'s neighbours"
+            yield LiteralReason(lift, f"{said} share {shared(answer, neighbours)}.")
         if lift := telling(lifts, "text peers"):
             alike = self._tables(query[None])["alike"]
             for peer in self._votes(query[None], alike, _best(alike)).best_for(answer):
-                said = (
-                    f"The texts of {one} and {naming.entity(peer)} share {shared(entity, [peer])}"
-                )
-                yield LiteralReason(
-                    lift, f"{said}, and {naming.fact(np.array([peer, *query[1:]]))}."
-                )
+                said = f"The texts of {one} and {naming.entity(peer)}"
+                fact = naming.fact(np.array([peer, *query[1:]]))
+                yield LiteralReason(lift, f"{said} share {shared(entity, [peer])}, and {fact}.")
 
     def _tables(self, queries: np.ndarray) -> Features:
         """For each feature that compares two texts, its value for every entity: ``[B, N + 1]``."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from graphattn.reasoning.graph.index import Graph, backwards, find_all, forwards, spans
+from graphattn.reasoning.graph.index import Graph, backwards, forwards, spans
 from graphattn.reasoning.graph.statistics import Statistics
 
 _MIRRORED = 0.8  # Two relations are mirrors if this share of either's triples has the other's.
@@ -54,8 +54,7 @@ class Habits:
         """``[2R]``: the relation that says the same of a pair as each does, or -1. For a symmetric
         relation that is its own inverse."""
         graph, size = self._settled, 2 * self._graph.num_relations
-        pairs, edges = graph.by_pair
-        one, other = (graph.relation[edges[each]] for each in find_all(pairs, pairs))
+        one, other = graph.parallel()
         # Only the other direction counts: two relations may well agree and still mean two things.
         is_reversed = (one < size // 2) != (other < size // 2)
         codes, both = np.unique((one * size + other)[is_reversed], return_counts=True)
@@ -69,10 +68,8 @@ class Habits:
 
     def mirrored(self, edges: np.ndarray) -> np.ndarray:
         """Each edge's mirror, or the edge itself if its relation has none."""
-        mirror = self.mirror[edges[:, 1]]
-        return np.column_stack(
-            [edges[:, 0], np.where(mirror < 0, edges[:, 1], mirror), edges[:, 2]]
-        )
+        (source, relation, target), mirror = edges.T, self.mirror[edges[:, 1]]
+        return np.column_stack([source, np.where(mirror < 0, relation, mirror), target])
 
     def mirror_triples(self, edges: np.ndarray) -> np.ndarray:
         """``mirrored``, each read forwards."""
@@ -98,16 +95,15 @@ class Habits:
     def of_pairs(self, edges: np.ndarray) -> dict[str, np.ndarray]:
         """How the edge's relation goes with those that join its two entities already."""
         graph, size = self._graph, len(edges)
-        pairs, by_pair = graph.by_pair
-        row, place = find_all(pairs, edges[:, 0] * graph.num_entities + edges[:, 2])
-        asked, other = edges[row, 1], graph.relation[by_pair[place]]
+        row, edge = graph.between(edges[:, 0], edges[:, 2])
+        asked, other = edges[row, 1], graph.relation[edge]
         rate, least, most = np.zeros(len(row)), np.zeros(size), np.zeros(size)
         for relation, rows in _by_value(asked):
             support, paths = self._statistics.rules(relation).one_step[other[rows]].T
             rate[rows] = (support + _UNSEEN) / (paths + 2 * _UNSEEN)
         np.minimum.at(least, row, np.log(rate))
         np.maximum.at(most, row, -np.log1p(-rate))
-        loops = (self._loops + _UNSEEN) / (self._statistics.num_edges + 1)
+        loops = (graph.loops + _UNSEEN) / (self._statistics.num_edges + 1)
         return {
             "linked": np.bincount(row, minlength=size) > 0,
             "least with links": least,
@@ -159,11 +155,6 @@ class Habits:
                 classes = classes[np.isin(instances, self._statistics.heads(relation))]
             self._counted[relation] = np.bincount(classes, minlength=self._graph.num_entities)
         return self._counted[relation]
-
-    @cached_property
-    def _loops(self) -> np.ndarray:
-        graph = self._graph
-        return np.bincount(graph.relation, graph.source == graph.target, 2 * graph.num_relations)
 
 
 def _by_value(values: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphattn.jit import jit
-from graphattn.kg.names import Names
+from graphattn.kg.names import Names, ids_among
 
 
 class Groups(NamedTuple):
@@ -93,6 +93,23 @@ class Graph:
         order = np.argsort(pairs, kind="stable")
         return pairs[order], order
 
+    def between(self, sources: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The edges from ``sources[i]`` to ``targets[i]``, as (``i``, edge)."""
+        pairs, edges = self.by_pair
+        row, place = find_all(pairs, sources * self.num_entities + targets)
+        return row, edges[place]
+
+    def parallel(self) -> np.ndarray:
+        """``[2, n]``: the relations of every two edges that join the same pair."""
+        pairs, edges = self.by_pair
+        return self.relation[edges[np.array(find_all(pairs, pairs))]]
+
+    @cached_property
+    def loops(self) -> np.ndarray:
+        """``[2R]``: how many edges of each relation join an entity to itself."""
+        relations = self.relation[self.source == self.target]
+        return np.bincount(relations, minlength=2 * self.num_relations)
+
     def truth_of(self, edges: np.ndarray) -> np.ndarray:
         """The probability of each (source, relation, target) row, or 0 if it is no edge."""
         edge, truth = self.find(edges), np.zeros(len(edges))
@@ -141,11 +158,6 @@ def inverse(relation: np.ndarray, num_relations: int) -> np.ndarray:
 def pair_codes(triples: np.ndarray, num_entities: int) -> np.ndarray:
     """A number for each triple's two entities, in either order."""
     return np.sort(triples[:, ::2], 1) @ np.array([num_entities, 1])
-
-
-def ids_among(names: Sequence[str], known: Names) -> np.ndarray:
-    """The id of exactly each name, or -1."""
-    return np.array([-1 if found is None else found for found in map(known.exact, names)], int)
 
 
 def renumbered(triples: np.ndarray, names: Sequence[str], relations: Names) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphattn.datasets.graphs import Data, given_graph
 from graphattn.errors import InputError, check_count
 from graphattn.files.atomic import write_text
-from graphattn.kg.truths import MIN_TRUTH
+from graphattn.kg.truths import MIN_TRUTH, check_probability
 from graphattn.kg.vocabulary import RDF, RDFS
 from graphattn.logic import Rule, Rules
 from graphattn.logic.language.printing import Printer
@@ -92,8 +92,7 @@ def mine(
     """
     if check_count("max_length", max_length) > MAX_LENGTH:
         raise InputError(f"max_length is {max_length}, but the most is {MAX_LENGTH}.")
-    if not 0 <= min_confidence <= 1:
-        raise InputError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
+    check_probability("min_confidence", min_confidence)
     check_count("min_support", min_support)
     check_count("top", top)
     kg = given_graph(training_part(data)).likely(min_truth)
@@ -103,8 +102,7 @@ def mine(
     miner = Miner(graph, check_count("seed", seed, least=0), max_length)
     with Progress("rules", progress) as shown:
         for head in range(graph.num_relations):
-            found = miner.rules(head)
-            good = [r for r in found if r.support >= max(min_support, min_confidence * r.pairs)]
+            good = [r for r in miner.rules(head) if r.reaches(min_support, min_confidence)]
             for each in good[:top]:
                 rule = as_rule(head, each.body, each.weight, kg.relations, miner.loops)
                 mined.append(MinedRule(rule, each.support, each.pairs, each.sampled))

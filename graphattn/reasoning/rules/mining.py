@@ -35,6 +35,9 @@ class Counted(NamedTuple):
     pairs: int
     sampled: bool = False
 
+    def reaches(self, min_support: int, min_confidence: float) -> bool:
+        return self.support >= max(min_support, min_confidence * self.pairs)
+
     @property
     def weight(self) -> float:
         """Never 0, which would be no vote, nor 1, which is for the rules that a user is sure of."""
@@ -46,7 +49,7 @@ class Miner:
 
     def __init__(self, graph: Graph, seed: int = 0, max_length: int = MAX_LENGTH) -> None:
         self.graph, self._seed, self._max_length = graph, seed, max_length
-        self.loops = set(graph.relation[graph.source == graph.target].tolist())
+        self.loops = set(np.flatnonzero(graph.loops).tolist())
         self._walker, rng = Walker(graph, MAX_LENGTH), np.random.default_rng(seed)
         self._pairs, self._by_pair = graph.by_pair
         by_relation = np.argsort(graph.relation, kind="stable")

@@ -22,8 +22,8 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.reasoning.calibration.calibrator import PRIOR
 from graphattn.reasoning.model import Model
 from graphattn.reasoning.storage import saved
-from graphattn.reasoning.storage.format_2 import Arrays
 from graphattn.storage import graph
+from graphattn.storage.archive import Arrays
 
 _REVISION = 3  # Raise it when the fitting changes, so that nothing that was kept is read.
 _MAX_FILES = 500  # The oldest go first.

@@ -15,8 +15,8 @@ from graphattn.reasoning.graph.index import Graph
 from graphattn.reasoning.model import Model
 from graphattn.reasoning.rules.entailment import Entailment
 from graphattn.reasoning.rules.paths import PathRules
-from graphattn.reasoning.storage.format_2 import Arrays
 from graphattn.reasoning.view import View
+from graphattn.storage.archive import Arrays
 
 _RENAMED = (
     (r"network\.layers\.(\d+)\.lin_query\.", r"network.encoder.lin_bias.\1.0."),

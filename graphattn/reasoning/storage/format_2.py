@@ -6,9 +6,8 @@ first asked.
 
 from typing import Any
 
-import numpy as np
+from graphattn.storage.archive import Arrays
 
-Arrays = dict[str, np.ndarray]
 _FEATURES = (
     *("attention", "attention, levelled", "embeddings", "embeddings, levelled"),
     *("best rule", "root of best rule", "next rules", "all rules", "truth", "certainty"),

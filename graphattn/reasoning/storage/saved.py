@@ -27,9 +27,8 @@ from graphattn.reasoning.network.complex import Embeddings
 from graphattn.reasoning.network.encoder import Encoder
 from graphattn.reasoning.rules.paths import PathRules
 from graphattn.reasoning.storage import ARCHIVE, format_1, format_2
-from graphattn.reasoning.storage.format_2 import Arrays
 from graphattn.reasoning.storage.lookup import LookupEncoder
-from graphattn.storage.archive import Contents
+from graphattn.storage.archive import Arrays, Contents, group
 
 _MAX_DEPTH, _MAX_WIDTH = 64, 1024
 _RULE_KEYS = "heads", "bodies", "weights", "support", "pairs"
@@ -70,8 +69,8 @@ def encoded(model: Model) -> tuple[dict[str, Any], Arrays]:
         "embeddings": model.embeddings._asdict() if model.embeddings else {},
     }
     arrays = {
-        f"{group}.{key}": torch.as_tensor(value, device="cpu").numpy()
-        for group, values in groups.items()
+        f"{name}.{key}": torch.as_tensor(value, device="cpu").numpy()
+        for name, values in groups.items()
         for key, value in values.items()
     }
     arrays["trained_on"] = model.trained_on.view(np.int64)
@@ -104,14 +103,14 @@ def _decoded(contents: Contents) -> Saved:
         split_seed=check_count("the split's seed", settings["split_seed"], least=0),
     )
     for kind in ("weights", "embedded_weights"):
-        parts[kind] = _group(kind, arrays)
+        parts[kind] = group(kind, arrays)
         if any(each.shape != (2 * size,) for each in parts[kind].values()):
             raise ValueError("the mixer has another size")
     for kind in ("mined", "unchained"):
-        if group := _group(kind, arrays):
-            parts[kind] = _path_rules(size, group)
+        if rules := group(kind, arrays):
+            parts[kind] = _path_rules(size, rules)
     calibrator = None
-    if fitted := _group("calibrator", arrays):
+    if fitted := group("calibrator", arrays):
         calibrator = Calibrator(**fitted)
         calibrator.probabilities(np.zeros((1, len(PRIOR))), np.array([2 * size]))  # It must fit.
     return Saved(
@@ -122,13 +121,8 @@ def _decoded(contents: Contents) -> Saved:
     )
 
 
-def _group(name: str, arrays: Arrays) -> Arrays:
-    start = f"{name}."
-    return {key.removeprefix(start): each for key, each in arrays.items() if key.startswith(start)}
-
-
 def _tensors(name: str, arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {key: torch.from_numpy(each) for key, each in _group(name, arrays).items()}
+    return {key: torch.from_numpy(each) for key, each in group(name, arrays).items()}
 
 
 def _network(size: int, settings: dict[str, Any], state: dict[str, torch.Tensor]) -> PathAttention:

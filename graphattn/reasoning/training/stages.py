@@ -73,7 +73,7 @@ def train(
             the seed alone.
         mine: Whether to mine path rules too.
         min_truth: Weak triples from this probability up are edges for the network.
-        device: Defaults to a GPU if there is one.
+        device: ``"cpu"``, the default, ``"cuda"`` or ``"cuda:N"``.
         progress: Whether to report on stderr.
     """
     limit, seed = limit_of(minutes, steps), check_count("seed", seed, least=0)
@@ -134,8 +134,7 @@ class Training:
         self.model.network.cpu()
         model, report = self._team.from_leader((self.model, report))
         model.network.to(self._device)
-        predictor = LinkPredictor(model, self._splits.graph, report)
-        predictor._shows_progress = self._shown
+        predictor = LinkPredictor(model, self._splits.graph, report, progress=self._shown)
         if self._has_time_to_calibrate and not limit.interrupted.is_set():
             predictor._calibrator = predictor._estimator.calibrator
         report["seconds"] = round(limit.clock() - limit.start, 1)
@@ -154,9 +153,7 @@ class Training:
         with Progress("rules", self._shown) as shown:
             for head in range(size):  # Each relation gets an equal share of the time.
                 rules = miner.rules(head, limit.share(1 / (size - head)))
-                good = [
-                    r for r in rules if r.support >= max(MIN_SUPPORT, _MIN_CONFIDENCE * r.pairs)
-                ]
+                good = [r for r in rules if r.reaches(MIN_SUPPORT, _MIN_CONFIDENCE)]
                 found += [r for r in good if (head, *r.body) not in own][:_MAX_RULES]
                 shown.update((head + 1) / size, f"{len(found):,} mined")
         self.model = replace(self.model, mined=PathRules.of(size, found))
@@ -175,10 +172,8 @@ class Training:
         affordable = int(_WEIGHING_SHARE * limit.seconds_left / each)
         self._budget = int(np.clip(affordable, _MIN_QUERIES, _WEIGHING_QUERIES))
         self._has_time_to_calibrate = 2 * affordable >= CALIBRATION_QUERIES
-        asked = (
-            min(self._budget, len(self._queries))
-            + CALIBRATION_QUERIES * self._has_time_to_calibrate
-        )
+        asked = min(self._budget, len(self._queries))
+        asked += CALIBRATION_QUERIES * self._has_time_to_calibrate
         return 3 * setting_up + each * (asked + len(self._queries[: self._checked])) + 1
 
     @property
@@ -195,9 +190,7 @@ class Training:
         with Progress("embeddings", self._shown) as shown:
             rng = self._rng("embeddings")
             found = fitting.fit_embeddings(self.graph, validate, limit, rng, self._device, shown)
-        entities = (
-            self._view.kg.entities
-        )  # A blank node's name means another node in the next file.
+        entities = self._view.kg.entities  # A blank node's name means another in the next file.
         seen = [i for i in np.flatnonzero(self.graph.degree).tolist() if not is_blank(entities[i])]
         if found and seen:
             found = Embeddings(found.entities.cpu()[seen], found.relations.cpu())
@@ -268,9 +261,8 @@ def _usable(valid: np.ndarray, view: View) -> np.ndarray:
             "relation of train, and not be in train. Without a valid file, train is split for you."
         )
     valid = valid[~(unseen | leaked)]
-    is_open = ~view.settled.holds(
-        valid
-    )  # What the rules prove says nothing about the other sources.
+    # What the rules prove says nothing about the other sources.
+    is_open = ~view.settled.holds(valid)
     return valid[is_open] if is_open.any() else valid
 
 

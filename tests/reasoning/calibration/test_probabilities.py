@@ -84,7 +84,7 @@ def test_tiniest_graphs_get_numbers(rows):
     [
         (lambda model: model.complete(0), "top is 0"),
         (lambda model: model.complete(None), "top is None"),
-        (lambda model: model.complete(min_probability=float("nan")), "from 0 to 1"),
+        (lambda model: model.complete(min_probability=float("nan")), "between 0 and 1"),
         (lambda model: model.complete(relation="maried"), "Did you mean 'married'"),
         (lambda model: model.score(7), "rows of"),
         (lambda model: model.score(("e1", "married", "e2")), "Triple 1 is 'e1'"),

@@ -6,7 +6,7 @@ from graphattn.reasoning import ranking
 from graphattn.reasoning.evidence import mixer
 from graphattn.reasoning.evidence.attention import Attention
 from graphattn.reasoning.evidence.embeddings import Embedded
-from graphattn.reasoning.evidence.source import Evidence, from_log_shares
+from graphattn.reasoning.evidence.source import Evidence
 from graphattn.reasoning.graph.candidates import Candidates
 from graphattn.reasoning.graph.index import Graph, both_ways
 from graphattn.reasoning.network import complex as embeddings
@@ -24,7 +24,7 @@ def examples_with(size, informative):
     columns, features = np.zeros((len(queries), size + 1, 2), np.float32), {}
     columns[:, :-1] = scores.log_softmax(1)
     for source, column in zip(SOURCES, columns.reshape(-1, 2).T, strict=True):
-        features |= from_log_shares(source.name, column)
+        features |= source.from_log_shares(column)
     evidence, truth = Evidence(candidates, candidates.count, features), Graph(queries, size, 1)
     return mixer.Examples.of(evidence, queries, truth, np.random.default_rng(0)), evidence, truth
 

@@ -223,7 +223,7 @@ def test_top_min_probability_and_frame():
         (None, {}, "Expected text"),
         ("parent(p0, X)", {"top": 0}, "top"),
         ("parent(p0, X)", {"beam": 0}, "beam"),
-        ("parent(p0, X)", {"min_probability": 2}, "from 0 to 1"),
+        ("parent(p0, X)", {"min_probability": 2}, "between 0 and 1"),
         ("SELECT ?x ?y { {?x :parent ?y} UNION {?x :likes []} }", {}, r"\?y is selected"),
     ],
 )
