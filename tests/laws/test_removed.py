@@ -181,4 +181,4 @@ def test_mixed_heads_keep_documents_apart(causal, seed):
     for local in (masks.groups(ids), masks.groups(ids).dense(9)):
         assert_same(layer(x, mask=mask, local=local), expected, layer)
     with pytest.raises(InputError, match="would still see the tokens"):
-        layer(x, mask=mask, edge_bias=masks.groups(ids).dense(9).double().log())
+        layer(x, mask=mask, edge_bias=masks.groups(ids).dense(9, device=x.device).double().log())
