@@ -228,7 +228,7 @@ def test_relation_with_no_pairs_is_false():
 
 
 @pytest.mark.parametrize("semiring", ON_CYCLES)
-@pytest.mark.parametrize("batch", [(), (1,), (0,), (2, 3)], ids=str)
+@pytest.mark.parametrize("batch", [(), (1,), (0,), (2, 3), (17,)], ids=str)
 def test_batch_equals_its_members(semiring, batch):
     layer = smokers(semiring)
     x = torch.rand(*batch, 4, 1, requires_grad=True)
@@ -301,6 +301,7 @@ def test_result_has_the_type_of_the_input(dtype):
         (lambda: smokers()(torch.full((4, 1), 2.0)), r"x\[0, 0\] is 2.*sigmoid"),
         (lambda: smokers()(torch.full((4, 1), torch.nan)), "is nan"),
         (lambda: smokers()(torch.rand(4, 1), triple_truth=torch.rand(8)), "soft_triples=True"),
+        (lambda: torch.func.jvp(smokers(), *[(torch.rand(4, 1),)] * 2), "no forward-mode"),
         (lambda: smokers("max"), "not one of 'max-product'"),
         (lambda: smokers(max_size=5), "max_size=5 .*smokes"),
         (lambda: smokers().relation_pairs("friend"), r"relations=\['friend'\]"),

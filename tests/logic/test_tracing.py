@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from graphattn import InputError, KnowledgeGraph, RuleFunction, RuleLayer
+from tests.logic.programs import IGNORE_SINGLETONS, random_program
 
 pytestmark = [
     pytest.mark.traced,
@@ -84,16 +85,17 @@ def test_function_is_exported_with_its_check():
         exported(a=inputs["a"], b=torch.ones(2))
 
 
-def onnx_of(model, dynamo):
+def onnx_of(model, dynamo, x=None):
+    example = (truths(4) if x is None else x,)
     onnxruntime = pytest.importorskip("onnxruntime")
     if dynamo:
         pytest.importorskip("onnxscript")
         shapes = {"x": {0: "batch"}}
-        program = torch.onnx.export(model.eval(), (truths(4),), dynamic_shapes=shapes, dynamo=True)
+        program = torch.onnx.export(model.eval(), example, dynamic_shapes=shapes, dynamo=True)
         data = program.model_proto.SerializeToString()
     else:
         file, names = io.BytesIO(), {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}}
-        torch.onnx.export(model.eval(), (truths(4),), file, dynamo=False, **names)
+        torch.onnx.export(model.eval(), example, file, dynamo=False, **names)
         data = file.getvalue()
     session = onnxruntime.InferenceSession(data)
     return lambda x: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
@@ -104,6 +106,15 @@ def test_onnx_gives_the_output_of_the_layer(case, dynamo):
     run = onnx_of(model := WithLoss(*case), dynamo)
     for x in (truths(1), truths(6)):
         assert_close(run(x), model(x))
+
+
+@IGNORE_SINGLETONS
+@pytest.mark.parametrize("seed", range(3))
+def test_onnx_of_a_random_program(seed):
+    kg, rules = random_program(seed, weighted=True, recursive=False)
+    layer = RuleLayer(rules + ":- q(X), u(Y), edge(X, Y).", kg, ["red", "q"], ["q", "u", "w"])
+    x = torch.rand(5, len(kg.entities), 2)
+    assert_close(onnx_of(torch.nn.Sequential(layer), False, x[:4])(x), layer(x))
 
 
 @over(NOT_IN_ONNX)

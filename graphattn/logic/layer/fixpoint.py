@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from graphattn.errors import InputError
 from graphattn.logic.layer.circuit import Circuit, Kind
@@ -24,6 +25,8 @@ def fixpoint(leaves: Tensor, circuit: Circuit, semiring: str) -> tuple[Tensor, T
 
     With scaled stages there are exponents too: a truth is then ``value * 2 ** exponent``.
     """
+    if forward_ad.unpack_dual(leaves).tangent is not None:  # A custom op would return zeros.
+        raise InputError("Rule layers have no forward-mode derivative. Use backward().")
     program = circuit.heads, circuit.bodies, circuit.stages, semiring
     if exports_to_onnx():
         values = leaves

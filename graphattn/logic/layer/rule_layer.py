@@ -13,7 +13,7 @@ from graphattn.logic.layer.excerpts import Excerpts
 from graphattn.logic.layer.rule_module import RuleModule, mean_loss
 from graphattn.logic.probability.ground_program import FALSE, starts
 from graphattn.logic.rules import MAX_SIZE, Rules
-from graphattn.ops.eager import is_eager
+from graphattn.ops.eager import is_eager, refuse_onnx
 from graphattn.ops.values import checked_range
 
 # What an excerpt costs for each of its ground rules, and to begin with, in rules that are run.
@@ -149,6 +149,7 @@ class RuleLayer(RuleModule):
         With ``n_id``, ``pairs`` holds rows of the batch, as its ``edge_index`` does.
         """
         number, size = self._relation_number(relation), self.num_entities or 0
+        refuse_onnx("the search for a relation's pairs", "Use torch.export.")
         pairs = torch.as_tensor(pairs, device=self._pairs.device)
         if pairs.dim() != 2 or pairs.size(0) != 2 or pairs.is_floating_point():
             raise InputError(f"pairs must be [2, E] ids, but is {list(pairs.shape)} {pairs.dtype}.")

@@ -26,11 +26,15 @@ def per_row(vector: Tensor, like: Tensor) -> Tensor:
 def sum_by(heads: Tensor, amounts: Tensor, size: int) -> Tensor:
     """Not by ``index_add``, whose ONNX from the TorchScript exporter drops repeated heads."""
     zeros = amounts.new_zeros(size, *amounts.shape[1:])
-    return zeros.scatter_add_(0, per_row(heads, amounts), amounts)
+    return zeros.scatter_add_(0, per_row(heads.long(), amounts), amounts)
 
 
 def best_by(heads: Tensor, amounts: Tensor, size: int) -> Tensor:
     """The largest amount for each head, and at least 0."""
+    if amounts.dim() == 2 and exports_to_onnx():  # TorchScript's exporter assumes a vector here.
+        batch = amounts.size(1)
+        cells = heads[:, None] * batch + torch.arange(batch, device=heads.device)
+        return best_by(cells.flatten(), amounts.flatten(), size * batch).view(size, batch)
     zeros = amounts.new_zeros(size, *amounts.shape[1:])
     return zeros.scatter_reduce_(0, per_row(heads, amounts), amounts, "amax")
 
