@@ -217,7 +217,7 @@ def _sort_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray
     return list(compress(terms, first.tolist())), np.split(ids, ends[:-1])
 
 
-def _number_together(lists: list[list[Term]]) -> tuple[list[Term], list[np.ndarray | None]]:
+def _number_together(lists: list[list[Any]]) -> tuple[list[Any], list[np.ndarray | None]]:
     """The same, in order of arrival. The first list must be distinct, and needs no new ids."""
     first, others = lists[0], list(chain(*lists[1:]))
     ids, new = ids_among(others, first) if others else np.empty(0, np.int64), numbering()
