@@ -71,7 +71,7 @@ class DistanceBias(TableBias, WithConstants):
         for weight in self.parameters() if self.mode == "learned" else ():
             hops, heads = (torch.arange(n, device=weight.device) for n in weight.shape)
             powers = _STEEPEST * (heads + 0.5) / len(heads)
-            weight -= hops.clamp(min=1).log().outer(powers)
+            weight.sub_(hops.clamp(min=1).log().outer(powers))
 
     def forward(self, edge_distance: Tensor) -> Tensor:
         self._require_setup()

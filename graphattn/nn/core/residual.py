@@ -14,7 +14,7 @@ from graphattn.ops import dispatch
 from graphattn.ops.eager import EagerFunction, check_unchanged, is_eager, is_plain_cpu
 
 _NAMES = {Linear: "linear", LayerNorm: "norm", GELU: "gelu", ReLU: "relu", Dropout: "times"}
-_WEIGHTED = ("linear", "norm")
+_ADD: Any = object()  # Marks the end of a branch.
 
 
 def add_and_norm(
@@ -25,52 +25,54 @@ def add_and_norm(
     The first branch reads ``x``, and a later one ``h``. If the kernel does not know one of the
     modules, or one has a hook, they are all called as they are.
     """
-    is_plain = is_plain_cpu(h, x) and h.dtype is x.dtype and not has_global_hooks()
-    kernels = dispatch.cpu_kernels(backend) if is_plain else None
-    if kernels and (chain := _chain(h, x, branches, norm, kernels)):
-        return _AddAndNorm.apply((kernels, chain[0], torch.is_grad_enabled()), h, x, *chain[1])
+    is_plain = is_plain_cpu(h, x) and h.dtype is x.dtype and h.shape[:-1] == x.shape[:-1]
+    kernels: Any = dispatch.cpu_kernels(backend) if is_plain and not has_global_hooks() else None
+    chain = _chain(h, x, branches, norm) if kernels else None
+    if chain and kernels.linear.fits(x, chain[2]):
+        names, tensors, widths = chain
+        for place, name in enumerate(names):
+            if name == "times":
+                tensors[2 * place] = tensors[2 * place](x.new_ones(*x.shape[:-1], widths[place]))
+        return _AddAndNorm.apply((kernels, names, torch.is_grad_enabled()), h, x, *tensors)
     for branch in branches:
         x = h = h + branch(x)
     return h, norm(h)
 
 
 def _chain(
-    h: Tensor, x: Tensor, branches: Sequence[Module], norm: Module, kernels: Any
-) -> tuple[list[str], list[Any]] | None:
-    """The name of each step, and its weight and bias, if all of them fit the kernel."""
-    modules: list[Any] = []
-    for branch in branches:
-        if type(branch) is not Sequential or not is_bare(branch):
-            return None
-        modules += *branch._modules.values(), None
-    names, tensors, widths, dropouts = ["add"], list[Any](), [x.shape[-1]], []
+    h: Tensor, x: Tensor, branches: Sequence[Module], norm: Module
+) -> tuple[list[str], list[Any], list[int]] | None:
+    """Each step's name, its weight and bias, and its width, if the kernel knows all the steps.
+
+    A dropout stands for its own weight, which is yet to be drawn.
+    """
+    if not all(type(branch) is Sequential and is_bare(branch) for branch in branches):
+        return None
+    modules = [step for branch in branches for step in (*branch._modules.values(), _ADD)]
+    names, tensors, widths, width = list[str](), list[Any](), list[int](), x.shape[-1]
+    module: Any
     for module in *modules, norm:
-        name, width, own = _NAMES.get(type(module), "add"), widths[-1], None
-        if module is None:
-            own = (None, None) if names[-1] != "add" and width == h.shape[-1] else None
-        elif not is_bare(module):
+        name, before, own = _NAMES.get(type(module)), names[-1] if names else "add", None
+        if module is _ADD:
+            name, own = "add", (None, None) if before != "add" and width == h.shape[-1] else None
+        elif name is None or not is_bare(module):
             return None
         elif name == "linear":
             own = plain_parameters(module, (module.out_channels, width), x.dtype)
             width = module.out_channels
-        elif name == "norm" and module.eps == 1e-5 and module.bias is not None:
-            own = plain_parameters(module, (width,), x.dtype)
+        elif name == "norm":
+            is_usual = module.eps == 1e-5 and module.bias is not None
+            own = plain_parameters(module, (width,), x.dtype) if is_usual else None
         elif name == "times" and not (module.training and module.p):
             continue
-        elif name in ("gelu", "relu", "times") and names[-1] in _WEIGHTED:
-            own = (None, None) if getattr(module, "approximate", "none") == "none" else None
+        elif before in ("linear", "norm") and getattr(module, "approximate", "none") == "none":
+            own = module if name == "times" else None, None
         if own is None:
             return None
-        if name == "times":
-            dropouts.append((len(tensors), module, width))
         names.append(name)
         tensors += own
         widths.append(width)
-    if names[-1] != "norm" or h.shape[:-1] != x.shape[:-1] or not kernels.linear.fits(x, widths):
-        return None
-    for place, dropout, width in dropouts:  # Last, so that no call draws them twice.
-        tensors[place] = dropout(x.new_ones(*x.shape[:-1], width))
-    return names[1:], tensors
+    return (names, tensors, widths) if names[-1] == "norm" else None
 
 
 def _plain(names: Sequence[str], h: Tensor, x: Tensor, *tensors: Any) -> tuple[Tensor, Tensor]:

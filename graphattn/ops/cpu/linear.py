@@ -57,7 +57,8 @@ def backward(x: Tensor, weights: Sequence[Tensor], grads: Sequence[Tensor]) -> l
         weight = None if weight is None else memory.contiguous(weight, _F32)
         d_weight, d_bias = grad.new_empty(width, x.shape[1]), grad.new_empty(width)
         tensors = x, grad, weight, d_bias, d_x, d_weight
-        maps.append(Step(LINEAR, width, x.shape[1], *addresses(*tensors), len(maps)))
+        known = *addresses(*tensors), len(maps)
+        maps.append(Step(LINEAR, width, x.shape[1], *known))
         found += d_weight, d_bias
         owners += tensors
     run(steps.backward, x.shape[0], maps, owners, shares_chunks=True)

@@ -188,7 +188,7 @@ def test_default_device_of_torch_is_not_used():
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_model_from_a_gpu_answers_alike_on_the_cpu(tmp_path):
-    model = train(family(), steps=20)
+    model = train(family(), steps=20, device="cuda")
     model.save(tmp_path / "model")
     on_cpu = LinkPredictor.load(tmp_path / "model", device="cpu")
     scores = [m.explain("p0", "parent", "p0_0").score for m in (model, on_cpu)]
