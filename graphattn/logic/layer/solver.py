@@ -43,8 +43,8 @@ class Solver(nn.Module):
         size, divisors = len(nodes), None
         if len(groups):
             distinct = np.union1d(given, groups)
-            nodes, divisors = np.append(nodes, distinct), distinct.searchsorted(given)
-            divisors = torch.from_numpy(divisors)
+            nodes = np.append(nodes, distinct)
+            divisors = torch.from_numpy(distinct.searchsorted(given))
         self.register_buffer("_divisors", divisors, persistent=False)
         cone = cone_of(ground, nodes)
         self.num_rules = int(np.diff(ground.first_rule)[1:][cone.level[1:] >= 0].sum())
