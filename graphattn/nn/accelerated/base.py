@@ -13,6 +13,7 @@ from graphattn.nn.core.adjacency import read_edges
 from graphattn.nn.core.fusion import departure, watcher
 from graphattn.nn.core.layer import BiasedLayer, FusedLayer
 from graphattn.ops import dispatch
+from graphattn.ops.autocast import despite_autocast
 from graphattn.ops.eager import is_eager
 from graphattn.ops.values import checked_edges
 
@@ -107,6 +108,11 @@ class AcceleratedLayer(Accelerated, BiasedLayer):
             return None
         dispatch.record("message", "on so small a graph PyG's own code is quicker")
         return result
+
+    def _despite_autocast(self, step: Any, *args: Any, rounds: bool) -> Any:
+        """Not with biases: what a model hands over to them could not be widened here."""
+        has_biases = self._modules["biases"]._modules
+        return step(*args) if has_biases else despite_autocast(self, step, *args, rounds=rounds)
 
     def _handed_over(self, graph: Any, edges: Edges, given: Mapping[str, Any]) -> Mapping[str, Any]:
         """The model's inputs for these edges, less those that this call was ``given``."""

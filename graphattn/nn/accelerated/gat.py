@@ -31,7 +31,7 @@ class AcceleratedGATConv(AdditiveLayer, GATConv):
     ) -> Any:
         """``GATConv.forward``, which also takes the inputs of the biases."""
         given = x, edge_index, edge_attr, size, return_attention_weights
-        return self._forward(given, size, inputs)
+        return self._despite_autocast(self._forward, given, size, inputs, rounds=False)
 
     def _node_maps(self) -> tuple[Any, Any]:
         lin = self._modules.get("lin")

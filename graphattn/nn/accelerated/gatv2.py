@@ -23,7 +23,8 @@ class AcceleratedGATv2Conv(AdditiveLayer, GATv2Conv):
         **inputs: Any,
     ) -> Any:
         """``GATv2Conv.forward``, which also takes the inputs of the biases."""
-        return self._forward((x, edge_index, edge_attr, return_attention_weights), None, inputs)
+        given = x, edge_index, edge_attr, return_attention_weights
+        return self._despite_autocast(self._forward, given, None, inputs, rounds=False)
 
     def _node_maps(self) -> tuple[Any, Any]:
         return self._modules["lin_l"], self._modules["lin_r"]

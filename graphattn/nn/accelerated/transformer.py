@@ -34,8 +34,12 @@ class AcceleratedTransformerConv(AcceleratedLayer, DotProductLayer, TransformerC
         if self._defers_to_pyg(need, x, edge_index, edge_attr, inputs):
             return self._in_pyg(x, edge_index, edge_attr, return_attention_weights)
         wants_weights = isinstance(return_attention_weights, bool)  # In PyG, False asks too.
-        op = self._prepare(x, edge_index, edge_attr, **inputs)
-        out, weights = self._attend(op, wants_weights, need)
+
+        def step(x: Any, edge_attr: Any, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
+            op = self._prepare(x, edge_index, edge_attr, **inputs)
+            return self._attend(op, wants_weights, need)
+
+        out, weights = self._despite_autocast(step, x, edge_attr, inputs, rounds=True)
         return (out, with_weights(edge_index, weights)) if wants_weights else out
 
     def message(
