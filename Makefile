@@ -25,7 +25,7 @@ test-oldest:
 	micromamba create -y -q -p $(CURDIR)/$(OLDEST) -c conda-forge python=3.11 pip \
 	  "py$$(grep ^torch== $(OLDEST).txt | tr -s =)=cpu*" "$$(grep ^numpy== $(OLDEST).txt)"
 	$(OLDEST)/bin/pip install -q $$(grep -v ^torch== $(OLDEST).txt) \
-	  pytest pytest-xdist hypothesis clingo owlrl playwright problog pysdd rdkit scikit-learn
+	  pytest pytest-xdist hypothesis clingo onnx owlrl playwright problog pysdd rdkit scikit-learn
 	$(OLDEST)/bin/pip install -q --no-deps -e .
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q -n 2 --dist loadfile \
 	  --ignore tests/ops/cuda --ignore graphattn/ops/cuda
@@ -50,6 +50,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/attention.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/accelerate.py
+	$(BIN)/python benchmarks/porting.py
 	$(BIN)/python benchmarks/relations.py
 	$(BIN)/python benchmarks/sequence.py
 	$(BIN)/python benchmarks/loading.py

@@ -9,6 +9,7 @@ nav:
   - Models:
       - The layer and its biases: layer.md
       - PyG pipelines: pyg.md
+      - Porting a layer: porting.md
       - Sequences: sequences.md
       - The operation: operation.md
       - GPU: gpu.md
