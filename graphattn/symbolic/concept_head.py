@@ -24,8 +24,8 @@ from graphattn.symbolic.taxonomy import taxonomy
 
 # These four were chosen on the validation genes of benchmarks/genes.py.
 _CHANNELS = 16  # Of a concept's encoding.
-_GAIN = 4.0  # A class learns only from its parents' examples, so its weights take larger steps.
-_PRIOR = 0.8  # A class starts as likely as its share of its parent's subclasses, to this power.
+_PACE = 3.0  # Scales the bias, and with it the steps that it takes.
+_PRIOR = 0.7  # A class starts as likely as its share of its parent's subclasses, to this power.
 _EMPHASIS = 0.25  # A class counts in the loss as the number of its subclasses, to this power.
 _SURE = 60.0  # Not far beyond this logit, float32 loses the distance of a probability from 1.
 _MAX = 2  # The mode of torch.embedding_bag that also says where each maximum is.
@@ -34,7 +34,7 @@ _MAX = 2  # The mode of torch.embedding_bag that also says where each maximum is
 class ConceptHead(ConceptEncoding):
     """A probability for each class of a graph, which obeys its hierarchy::
 
-        logit[c] = <weight[c], x> + <concept[c], W_q x> + bias[c]
+        logit[c] = gain[c] * <weight[c], x> + <concept[c], W_q x> + bias[c]
         given[c] = exp(logit[c]) / (1 + exp(logit[c]) + sum of exp(logit[d]) over disjoint d)
         q[c]     = given[c] * q[parent of c]
         p[c]     = least q[a] of c and its ancestors a
@@ -61,7 +61,9 @@ class ConceptHead(ConceptEncoding):
     """
 
     _node: Tensor
+    _size: Tensor
     _prior: Tensor
+    gain: Tensor
     _emphasis: Tensor
 
     def __init__(
@@ -70,20 +72,25 @@ class ConceptHead(ConceptEncoding):
         super().__init__(kg, _CHANNELS, 1, min_truth)
         self.in_channels, self.classes = check_count("in_channels", in_channels), self.concepts
         with torch.device("cpu"):
-            node, above, parent, path, sides, rivals = taxonomy(kg.likely(min_truth), self.classes)
+            found = taxonomy(kg.likely(min_truth), self.classes)
+        node, above, parent, path, ends, sides, rivals = found
         self._above, self._below = _Sets(above), _Sets(above.T.tocsr())
         self._path, self._subtree = _Sets(path), _Sets(path.T.tocsr())
-        self._sides, self._rivals = _Sets(sides), _Sets(rivals)
+        self._ends, self._sides, self._rivals = _Sets(ends), _Sets(sides), _Sets(rivals)
         self._is_tree = path.nnz == above.nnz
         size = np.bincount(above.indices)  # Of each node, with all that are below it.
         self._register_constant("_node", torch.from_numpy(node))
         share = (size / np.where(parent < 0, len(size), size[parent])) ** _PRIOR
         prior = logit(share.clip(max=0.9)) / np.bincount(node)
+        self._register_constant("_size", torch.from_numpy(size[node, None]))
         self._register_constant("_prior", torch.from_numpy(prior[node, None]).float())
         self._register_constant("_emphasis", torch.from_numpy(size[:, None] ** _EMPHASIS).float())
 
         self.lin_query = nn.Linear(self.in_channels, _CHANNELS, bias=False)
         self.weight = nn.Parameter(torch.empty(len(self.classes), self.in_channels))
+        # A class with many below it has many examples, so its weights may take larger steps. The
+        # gain is saved, or a subclass that is added later would change what they mean.
+        self.register_buffer("gain", torch.empty(len(self.classes), 1))
         # Adam moves each number alike. A bias that is the sum of many keeps pace with the weights,
         # which would otherwise be spent on learning how common each class is.
         self.bias = nn.Parameter(torch.empty(len(self.classes), math.ceil(self.in_channels / 8)))
@@ -95,7 +102,8 @@ class ConceptHead(ConceptEncoding):
         reset_children(self)
         self.embedding.weight.normal_(0, 0.1)
         self.weight.zero_()
-        self.bias.copy_(self._prior / (_GAIN * self.bias.size(1)))
+        self.gain.copy_(1 + self._size.log())
+        self.bias.copy_(self._prior / (_PACE * self.bias.size(1)))
 
     def forward(self, x: Tensor) -> Tensor:
         """``[..., in_channels]`` to ``[..., classes]`` probabilities, in float32 at least."""
@@ -152,9 +160,9 @@ class ConceptHead(ConceptEncoding):
         return y[self._node].t().contiguous()
 
     def _log_probability(self, x: Tensor) -> Tensor:
-        # Every class adds its ancestors in one order, so rounding cannot lift it above a parent.
+        # Every class adds its path in one order, so rounding cannot lift it above a parent.
         log_q = self._path.sum(self._log_given(x), self._subtree)
-        return log_q if self._is_tree else self._above.least(log_q)
+        return log_q if self._is_tree else self._ends.least(log_q)
 
     def _log_given(self, x: Tensor) -> Tensor:
         """``[nodes, rows]``: the log-probability of each node, given its deepest parent."""
@@ -164,9 +172,9 @@ class ConceptHead(ConceptEncoding):
                 "tensor."
             )
         rows, (concepts,) = x.reshape(-1, self.in_channels), self._encoded()
-        bias = _GAIN * self.bias.sum(dim=1, keepdim=True)
-        logits = torch.addmm(bias, self.weight, _GAIN * rows.t())
-        logits = torch.addmm(logits, concepts, self.lin_query(rows).t())
+        bias = _PACE * self.bias.sum(dim=1, keepdim=True)
+        shared = torch.addmm(bias, concepts, self.lin_query(rows).t())
+        logits = torch.addcmul(shared, self.gain, self.weight @ rows.t())
         logits = self._by_node(logits.to(sum_dtype(logits.dtype)))
         if len(self._sides):
             sides = self._sides.logsumexp(logits, -torch.inf)
@@ -201,7 +209,7 @@ class ConceptHead(ConceptEncoding):
         return by_node.t().contiguous().view(*x.shape[:-1], len(self.classes))
 
     def _class_rows(self) -> dict[str, Sequence[str]]:
-        return super()._class_rows() | dict.fromkeys(("weight", "bias"), self.classes)
+        return super()._class_rows() | dict.fromkeys(("weight", "gain", "bias"), self.classes)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, classes={len(self.classes)})"

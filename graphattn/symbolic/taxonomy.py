@@ -27,6 +27,7 @@ class Taxonomy(NamedTuple):
         above: A row for each node, with itself and its ancestors.
         parent: Each node's deepest parent, or -1. It stays the same when leaves are added.
         path: A row for each node, with itself and the ancestors that ``parent`` leads to.
+        ends: A row for each node, with the fewest nodes whose paths hold all that is above it.
         sides: A row for each set of nodes that some node is disjoint from.
         rivals: A row for each node, with the sides that it is said to be disjoint from.
     """
@@ -35,6 +36,7 @@ class Taxonomy(NamedTuple):
     above: csr_array
     parent: np.ndarray
     path: csr_array
+    ends: csr_array
     sides: csr_array
     rivals: csr_array
 
@@ -63,12 +65,14 @@ def taxonomy(kg: KnowledgeGraph, classes: Names) -> Taxonomy:
     rivals = _pairs((each, sides[other]) for one, other in splits for each in one)
     above = _closure(below, num_nodes)
     parent = _deepest_parents(above)
-    tree = np.stack([parent, np.arange(num_nodes)], axis=1)[parent >= 0]
+    steps = np.stack([parent, np.arange(num_nodes)], axis=1)[parent >= 0]
+    tree = _matrix(steps, num_nodes, num_nodes)
     return Taxonomy(
         node,
         above,
         parent,
-        _closure(_matrix(tree, num_nodes, num_nodes), num_nodes),
+        _closure(tree, num_nodes),
+        above > above @ tree.T,
         _matrix(members, len(sides), num_nodes),
         _matrix(rivals, num_nodes, len(sides)),
     )

@@ -15,6 +15,7 @@ from graphattn import (
     ElevationBias,
     GraphBiasAttention,
     GraphBiasTransformer,
+    KnowledgeGraph,
     PathBias,
     RadialBias,
     RelationBias,
@@ -123,6 +124,12 @@ def symbolic():
     return SymbolicAttention(WIDTH, WIDTH, ["a", "b"], heads=HEADS, biases=biases(), edge_dim=3)
 
 
+def symbolic_with_encoder():
+    kg = KnowledgeGraph.from_triples([("Cat", "subClassOf", "Animal")])
+    options = dict(encoder=ours(), heads=HEADS)
+    return SymbolicAttention(WIDTH, HEADS * CHANNELS, ["Cat", "tame", "Animal"], kg, **options)
+
+
 def call_on_one_graph(model, x, edge_index, **inputs):
     return model(x, edge_index, batch=None, **inputs)
 
@@ -146,6 +153,7 @@ GRAPH_LAYERS = [
     Layer("transformer, shared biases", lambda: transformer(share_biases=True)),
     Layer("mixed", mixed, call=call_on_one_graph),
     Layer("symbolic", symbolic),
+    Layer("symbolic, own encoder", symbolic_with_encoder),
     Layer("GATConv", lambda: fused(GATConv), adds_loops=True),
     Layer("GATConv, no biases", lambda: fused(GATConv, False), ("edge_attr",), adds_loops=True),
     Layer("GATConv, max", lambda: fused(GATConv, fill_value="max"), adds_loops=True),

@@ -15,7 +15,7 @@ from graphattn import (
     KnowledgeGraph,
 )
 from graphattn.sequence import DecoderBlock, KVCache, masks
-from graphattn.symbolic import ConceptAttention
+from graphattn.symbolic import ConceptAttention, ConceptHead
 from tests.laws.layers import (
     DECODERS,
     GRAPH_LAYERS,
@@ -29,7 +29,14 @@ from tests.laws.layers import (
 from tests.pyg.support import randn, shaken
 
 ANIMALS = KnowledgeGraph.from_triples([("Cat", "subClassOf", "Animal"), ("tom", "a", "Cat")])
-ON_ROWS = [*SEQUENCE_LAYERS, Layer("concepts", lambda: ConceptAttention(WIDTH, ANIMALS))]
+PETS = KnowledgeGraph.from_triples(
+    [("Cat", "subClassOf", "Pet"), ("Cat", "subClassOf", "Hunter"), ("Cat", "disjointWith", "Dog")]
+)
+ON_ROWS = [
+    *SEQUENCE_LAYERS,
+    Layer("concepts", lambda: ConceptAttention(WIDTH, ANIMALS)),
+    Layer("concept head", lambda: ConceptHead(WIDTH, PETS)),
+]
 
 
 def result(layer, model):

@@ -56,7 +56,13 @@ def modules():
     in_space = [bias.RadialBias(3), bias.RadialBias(400, metric="haversine"), bias.PathBias(3, 2)]
     shared = ga.GraphBiasTransformer(8, 4, 2, 3, heads=2, biases=two(), share_biases=True)
     places = dict(pos=X[:, :2], edge_path=torch.stack([TYPES, TYPES.flip(0)], dim=1))
+    axioms = [("Cat", "subClassOf", "Pet"), ("Cat", "subClassOf", "Hunter")]
+    axioms += [("Cat", "disjointWith", "Dog"), ("Dog", "equivalentClass", "Hound")]
+    pets = ga.KnowledgeGraph.from_triples(axioms)
+    own = dict(encoder=torch.nn.Linear(8, 4), multi_label=True)
     return {
+        "concept_head": (ga.ConceptHead(8, pets), (X / 4,), {}),
+        "own_encoder": (ga.SymbolicAttention(8, 4, ["Pet", "tame", "Cat"], pets, **own), (X,), {}),
         "shared_biases": (shared, graph, inputs),
         "space_and_paths": (ga.GraphBiasAttention(8, 4, heads=2, biases=in_space), graph, places),
         "attention": (conv, (*graph, X[EDGES[0]]), inputs | hops),

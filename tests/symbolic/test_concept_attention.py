@@ -128,6 +128,7 @@ def test_saved_copied_and_moved_layers_agree(top_k):
     torch.testing.assert_close(copy.deepcopy(layer).double()(x.double()).float(), layer(x))
     with torch.autocast("cpu"):
         assert layer(x).isfinite().all()
+    torch.testing.assert_close(layer(x[:1]), layer(x)[:1])
     assert layer(x[:0]).shape == layer(x[:0], True)[0].shape == (0, 7)
     assert all(t.is_meta for t in (*layer.to("meta").buffers(), *layer.parameters()))
 

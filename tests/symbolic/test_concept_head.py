@@ -37,7 +37,8 @@ def passing_logits(kg):
     """A head whose ``x`` is the logits themselves."""
     head = ConceptHead(len(ConceptHead(1, kg).classes), kg)
     with torch.no_grad():
-        head.weight.copy_(torch.eye(head.in_channels) / concept_head._GAIN)
+        head.weight.copy_(torch.eye(head.in_channels))
+        head.gain.fill_(1)
         head.bias.zero_()
         head.lin_query.weight.zero_()
     return head
