@@ -20,7 +20,7 @@ from graphattn import (
     RelationBias,
     accelerate,
 )
-from graphattn.bias import GateBias
+from graphattn.bias import GateBias, RandomWalkBias
 from graphattn.nn import RoutingAttention
 from graphattn.ops import graph_attention
 from graphattn.sequence import DecoderBlock, KVCache, MultiHeadAttention, masks
@@ -140,7 +140,12 @@ def own_layer(maps, x, edge_index, edge_attr):
 
 def distances():
     modes = [DistanceBias(6, mode="bucket", num_buckets=4), DistanceBias(3)]
-    own = [*modes, DistanceBias(None, mode="linear"), GateBias(WIDTH).harden(0.3)]
+    own = [
+        *modes,
+        DistanceBias(None, mode="linear"),
+        RandomWalkBias(4),
+        GateBias(WIDTH).harden(0.3),
+    ]
     return GraphBiasAttention(*SIZES, biases=own)
 
 
@@ -154,7 +159,7 @@ MORE_LAYERS = [
     Layer("options", lambda: ours(**OPTIONS, dropout=0.5)),
     Layer("max", lambda: GraphBiasAttention(*SIZES, aggr="max"), ()),
     Layer("weights", ours, call=with_weights),
-    Layer("distances", distances, ("edge_distance",)),
+    Layer("distances", distances, ("edge_distance", "edge_walks")),
     Layer("bipartite", lambda: GraphBiasAttention(*SIZES), (), into_the_first_half),
     Layer(
         "routing",

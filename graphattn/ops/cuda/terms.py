@@ -1,5 +1,7 @@
 """The pieces of the formula that several kernels compute, and must compute alike."""
 
+from typing import Any
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -26,9 +28,10 @@ def by_feature(edge_key: Tensor | None) -> Tensor | None:
 
 def prepared(x: Operands) -> Operands:
     """Dense tables, and types that stay inside them even after an edit that torch did not see."""
-    tables = "edge_attr", "att", "relation_key", "relation_value", "edge_k", "edge_v"
+    names = "edge_attr", "att", "relation_key", "relation_value", "edge_k", "edge_v"
     edge_type = None if x.edge_type is None else x.edge_type.clamp(0, x.num_relations - 1)
-    return x._replace(edge_type=edge_type, **{name: dense(getattr(x, name)) for name in tables})
+    tables: dict[str, Any] = {name: dense(getattr(x, name)) for name in names}
+    return x._replace(edge_type=edge_type, **tables)
 
 
 @triton.jit
