@@ -20,4 +20,5 @@ def _finite(name: str, side: str, values: Tensor) -> Tensor:
     values = values.masked_fill(values.isnan(), 0)
     complaint = f"but it must be finite. Where {name} is unknown, write NaN."
     name = f"The {name} at the {side} of edge"
-    return checked_range(values.squeeze(1), -largest, largest, name, complaint).view_as(values)
+    shown = values.squeeze(1) if values.size(1) == 1 else values  # ONNX squeezes no other size.
+    return checked_range(shown, -largest, largest, name, complaint).view_as(values)

@@ -29,6 +29,7 @@ from graphattn.nn.core.projection import swapped
 from graphattn.nn.core.samples import Samples, has_samples
 from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops import dispatch
+from graphattn.ops.autocast import despite_autocast
 from graphattn.ops.contract import repeat_heads, sum_dtype
 from graphattn.ops.eager import eager_on_old_torch
 from graphattn.ops.reference import blank, edge_softmax, is_masked
@@ -167,7 +168,8 @@ class GraphBiasAttention(DotProductLayer):
         inputs.update(edge_bias=edge_bias, edge_keep=edge_keep)
         is_batch = has_samples(x) or inputs.get("per_sample") is not None
         run = self._run_samples if is_batch else self._run
-        out, weights = run(x, edge_index, edge_attr, bool(return_attention_weights), inputs)
+        given = x, edge_index, edge_attr, bool(return_attention_weights), inputs
+        out, weights = despite_autocast(self, run, *given)
         return (out, with_weights(edge_index, weights)) if return_attention_weights else out
 
     def message(

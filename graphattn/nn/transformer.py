@@ -20,6 +20,7 @@ from graphattn.nn.attention import GraphBiasAttention
 from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.features import check_features, size_lazy_maps, source_and_target
 from graphattn.nn.core.residual import add_and_norm
+from graphattn.ops.autocast import despite_autocast
 
 
 class GraphBiasTransformer(Module):
@@ -153,6 +154,9 @@ class GraphBiasTransformer(Module):
             if isinstance(x, Proxy):
                 raise InputError("to_hetero copies each block's biases. Set share_biases=False.")
             inputs["shared_terms"] = {}
+        return despite_autocast(self, self._encode, x, edge_index, hops, inputs)
+
+    def _encode(self, x: Any, edge_index: Any, hops: Any, inputs: dict[str, Any]) -> Tensor:
         sources, h = self._embed(x)
         blocks: list[Any] = list(self.blocks)
         norms = [*(block.norm for block in blocks), self.norm]

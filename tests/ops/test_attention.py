@@ -199,7 +199,7 @@ def tied(function, **options):
 
 
 @pytest.mark.parametrize("score", ["dot", "additive"])
-@pytest.mark.parametrize("kv_heads", [2, 4])
+@pytest.mark.parametrize("kv_heads", [1, 2, 4])
 def test_one_tensor_as_edge_k_and_edge_v_gets_both_gradients(score, kv_heads):
     form = dict(heads=4, kv_heads=kv_heads, edge_k=kv_heads, score=score, dropout=0.3)
     given = arguments(GRAPHS["random"](), **form, dtype=torch.float64)

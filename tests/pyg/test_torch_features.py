@@ -21,6 +21,7 @@ from tests.pyg.support import (
     WIDTH,
     assert_same,
     biases,
+    both_models,
     dense,
     gradients,
     graph,
@@ -175,6 +176,15 @@ def test_autocast_is_as_near_as_its_precision_allows(make, dtype, bound):
         for each in ((out, narrow), (expected, model))
     )
     assert relative_error(found, wanted) < 2 * bound
+
+
+@both_models
+def test_narrow_model_under_autocast_rounds_only_its_result(make):
+    model, data = make().float(), graph()
+    x = data.x.bfloat16()
+    with torch.autocast("cpu"):
+        out = run(model, data, x)
+    assert torch.equal(out, run(model, data, x.float()).bfloat16())
 
 
 @pyg_layers

@@ -114,7 +114,7 @@ def backward_scores(t: Any) -> None:
             if d_edge_v:
                 _add_scaled(t, d_edge_v[e], _dropout(t, e, t.weights[e]), t.d_out[i])
             if t.d_edge_attr and t.d_edge_out:
-                _add_over_heads(t, t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
+                _add_scaled(t, t.d_edge_attr[e], _dropout(t, e, t.weights[e]), t.d_edge_out[i])
 
 
 @kernel
@@ -199,7 +199,7 @@ def _backward_dot(t: Any, i: Value, j: Value, e: Value, r: Any) -> None:
     if t.d_edge_query:
         _add_scaled(t, t.d_edge_query[i], d_content, t.edge_attr[e])
     if t.d_edge_attr and t.edge_query:
-        _add_over_heads(t, t.d_edge_attr[e], d_content, t.edge_query[i])
+        _add_scaled(t, t.d_edge_attr[e], d_content, t.edge_query[i])
 
 
 def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
@@ -210,7 +210,7 @@ def _backward_additive(t: Any, i: Value, j: Value, e: Value) -> None:
         if t.d_q:
             t.d_q[i][tile] += d_z
         if t.d_edge_k:
-            t.d_edge_k[e][tile] = d_z
+            _add(t.d_edge_k[e], tile, d_z)
         if t.d_att:
             t.d_att[t.chunk][tile] += _times(t, d_content[tile], _leak(t, z, z))
         for d in _features(t) if t.edge_key else ():
@@ -331,10 +331,9 @@ def _add_dots(into: Row, a: Row | Product, b: Row | Product) -> None:
 def _add_scaled(t: Any, into: Row, factor: Row, row: Row | Product) -> None:
     """``into[h] += factor[h] * row[h]``"""
     for tile in tiles(into, row):
-        into[tile] += _times(t, factor[tile], row[tile])
+        _add(into, tile, _times(t, factor[tile], row[tile]))
 
 
-def _add_over_heads(t: Any, into: Row, factor: Row, row: Row) -> None:
-    """``into[0] += sum over h of factor[h] * row[h]``"""
-    for tile in tiles(row):
-        into[tile] += _times(t, factor[tile], row[tile]).sum_heads()
+def _add(into: Row, tile: Tile, x: Value) -> None:
+    """``into[tile] += x``. A row of one head gets the sum of all."""
+    into[tile] += x.sum_heads() if into.shape[0] == 1 else x

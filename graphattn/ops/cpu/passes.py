@@ -124,7 +124,8 @@ class Call:
             if name in wanted:
                 rows, heads, channels = t[name].shape if name in t else self.shapes[name]
                 rows *= self.chunks if name in _SUMMED_PER_CHUNK else 1
-                heads = heads if name == "edge_attr" else self.settings.heads
+                is_shared = heads == 1 and name in ("edge_attr", "edge_k", "edge_v")
+                heads = 1 if is_shared else self.settings.heads
                 t["d_" + name] = memory.empty(rows, heads, channels, dtype=self.dtype)
 
 
