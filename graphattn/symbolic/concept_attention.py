@@ -15,7 +15,6 @@ from graphattn.kg.names import Names
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.ops import graph_attention
 from graphattn.ops.contract import sum_dtype
-from graphattn.ops.eager import is_eager
 from graphattn.symbolic.encoding import ConceptEncoding
 
 _BLOCK = 1 << 20  # The scores held at a time while the top k are chosen.
@@ -137,8 +136,7 @@ def check_rows(name: str, rows: Any, width: int, count: int | None = None) -> No
 
 def _attend_to_all(q: Tensor, k: Tensor, v: Tensor, wants_weights: bool) -> tuple[Tensor, Any]:
     q, k, v = (t.transpose(0, 1) for t in (q, k, v))
-    # With four dimensions, torch takes the kernel that works in blocks, which is slow for one row.
-    if not wants_weights and not (is_eager(q) and q.size(1) == 1):
+    if not wants_weights:  # With four dimensions, torch takes the kernel that works in blocks.
         return F.scaled_dot_product_attention(q[None], k[None], v[None])[0].transpose(0, 1), None
     scores = (q * q.size(2) ** -0.5) @ k.transpose(1, 2)
     weights = scores.softmax(dim=2, dtype=sum_dtype(scores.dtype)).to(v.dtype)

@@ -264,7 +264,7 @@ class _Sum(torch.autograd.Function):
         return sets.sum(values.detach())
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         sets, transposed = ctx.sets
         return transposed.sum(gradient, sets), None, None
 

@@ -205,7 +205,8 @@ class SymbolicAttention(WithNamedClasses):
         check_rows("x", x, self.in_channels)
         if edge_index is None:
             edge_index = x.new_empty(2, 0, dtype=torch.long)
-        if n_id is not None and "n_id" in self.convs[0].biases.input_names():
+        biases: Any = self.convs[0].biases
+        if n_id is not None and "n_id" in biases.input_names():
             inputs["n_id"] = n_id
         h = self.lin_in(x)
         for conv in self.convs:
