@@ -4,6 +4,9 @@ from importlib.util import find_spec
 
 import pytest
 
+# The simulated device changes torch as it is imported, so it gets a process of its own.
+collect_ignore = ["tests/laws/second_device.py", "tests/laws/on_second_device.py"]
+
 # Triton is published for Linux alone. There, a missing one must fail the run.
 if sys.platform != "linux" and not find_spec("triton"):
     collect_ignore_glob = ["graphattn/ops/cuda/*", "tests/ops/cuda/*"]

@@ -41,7 +41,7 @@ INPUTS = zinc.KINDS + 5 + WALKS
 @dataclass(frozen=True)
 class Settings:
     build: Callable[["Settings"], nn.Module]
-    hops: int | None = 2  # 0 for the bonds alone, and None for all pairs.
+    hops: int | None = 3  # 0 for the bonds alone, and None for all pairs.
     width: int = 64
     layers: int = 4
     heads: int = 16
@@ -58,20 +58,20 @@ class Ours(nn.Module):
     def __init__(self, s: Settings) -> None:
         super().__init__()
         self.change, self.kinds = s.change, BONDS + 1 + (s.hops or 0)
-        biases = [] if s.change in ("no bias", "features") else [DistanceBias(s.hops or 10)]
-        biases += [RandomWalkBias(PAIR_WALKS)] if s.change == "walk bias" else []
-        biases += [PathBias(BONDS, 5)] if s.hops is None else []
+        second = PathBias(BONDS, 5) if s.hops is None else RandomWalkBias(PAIR_WALKS)
+        biases = [DistanceBias(s.hops or 10), second][: 1 if s.change == "no walk bias" else 2]
         has_relations = s.hops is not None and s.change not in ("no relations", "features")
         self.model = GraphBiasTransformer(
             INPUTS,
             s.width,
             s.layers,
             heads=s.heads,
-            biases=biases,
-            share_biases=s.hops is None,
+            biases=[] if s.change in ("no bias", "features") else biases,
+            share_biases=True,
+            content=s.hops is None or s.change in ("content", "features"),
             feed_forward_channels=s.inner,
             num_relations=self.kinds if has_relations else None,
-            edge_dim=self.kinds if s.change == "features" else None,
+            edge_dim=self.kinds + PAIR_WALKS if s.change == "features" else None,
             strict=False,
         )
         for block in self.model.blocks:
@@ -89,11 +89,13 @@ class Ours(nn.Module):
             block.conv.register_forward_hook(lambda _, args, out: out * block.scale(self.degree))
 
     def forward(self, x: Tensor, batch: Data) -> Tensor:
-        self.degree, kind = batch.degree, batch.edge_type
+        self.degree, kind, features = batch.degree, batch.edge_type, None
+        if self.change == "features":
+            features = torch.cat([F.one_hot(kind, self.kinds), batch.edge_walks.sqrt()], 1)
         return self.model(
             x,
             batch.edge_index,
-            F.one_hot(kind, self.kinds).float() if self.change == "features" else None,
+            features,
             edge_type=kind,
             edge_distance=batch.edge_distance,
             edge_walks=batch.get("edge_walks"),
@@ -130,7 +132,7 @@ class Gps(Gine):
         return h
 
 
-OURS = Settings(Ours)
+OURS = Settings(Ours, decay=0.05)
 MODELS = {
     "ours": OURS,
     "GINEConv": Settings(Gine, hops=0, inner=128),
@@ -140,7 +142,8 @@ MODELS = {
     **{
         change: replace(OURS, change=change)
         for change in (
-            "walk bias",
+            "content",
+            "no walk bias",
             "no relations",
             "relations near 1",
             "batch norm",
@@ -169,7 +172,7 @@ class Regressor(nn.Module):
 
 
 @cache
-def molecules(hops: int | None, with_walks: bool) -> dict[str, list[zinc.Molecule]]:
+def molecules(hops: int | None) -> dict[str, list[zinc.Molecule]]:
     widen = AddGraphDistance(1 if hops == 0 else hops, random_walks=WALKS, paths=hops is None)
 
     def prepare(data: Data) -> Data:
@@ -179,7 +182,7 @@ def molecules(hops: int | None, with_walks: bool) -> dict[str, list[zinc.Molecul
             return data.update({"node_walks": wide.node_walks})
         # A pair's relation is its bond, or else its distance.
         wide.edge_type = wide.edge_type.where(wide.edge_type >= 0, BONDS + wide.edge_distance)
-        wide.edge_walks = wide.edge_walks[:, :PAIR_WALKS].clone() if with_walks else None
+        wide.edge_walks = wide.edge_walks[:, :PAIR_WALKS].clone() if hops else None
         wide.edge_path = wide.edge_path[:, :5].clone() if hops is None else None
         return wide
 
@@ -197,7 +200,7 @@ def run(
     s: Settings, seed: int, seconds: float, clock: Callable[[], float], splits: list[str]
 ) -> list[float]:
     """The parameters, the epochs, and the mean absolute error on each of ``splits``."""
-    data = molecules(s.hops, s.change == "walk bias")
+    data = molecules(s.hops)
     torch.manual_seed(seed)
     model = Regressor(s)
     parameters = [p for p in model.parameters() if p.requires_grad]

@@ -33,6 +33,16 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
+def one_slip_from(word: str, known: Iterable[str]) -> str | None:
+    """The known word that is about one wrong, missing or swapped letter away, if there is one.
+
+    >>> one_slip_from("dgo", ["cat", "dog"]), one_slip_from("tame", ["cat", "dog"])
+    ('dog', None)
+    """
+    likeness = min(0.85, 1 - 1.01 / max(len(word), 3))
+    return next(iter(get_close_matches(word, known, 1, likeness)), None)
+
+
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
     """Raise unless ``value`` is one of ``choices``."""
     if value not in choices:

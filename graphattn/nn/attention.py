@@ -67,6 +67,8 @@ class GraphBiasAttention(DotProductLayer):
         num_relations: The number of values of ``edge_type``. Each transforms the keys and values
             of its edges, by ``relation_key`` and ``relation_value``. The type -1 does not.
         relation_form: ``"diagonal"``, a vector for each relation and head, or ``"matrix"``.
+        content: Whether queries and keys enter the score. Without them the biases alone weigh the
+            edges, and ``query`` and ``key`` are zeros.
         temperature: Divides the whole score, biases included.
         kv_heads: Fewer key and value heads, each shared by a run of query heads.
         strict: Whether an input that nothing uses is an error.
@@ -89,6 +91,7 @@ class GraphBiasAttention(DotProductLayer):
         biases: Iterable[EdgeBias] = (),
         num_relations: int | None = None,
         relation_form: str = "diagonal",
+        content: bool = True,
         temperature: float = 1.0,
         kv_heads: int | None = None,
         strict: bool = True,
@@ -102,13 +105,15 @@ class GraphBiasAttention(DotProductLayer):
         self.heads = check_count("heads", heads)
         self.kv_heads = self.heads if kv_heads is None else check_count("kv_heads", kv_heads)
         check_divides("kv_heads", self.kv_heads, "heads", self.heads)
-        _check_switches(concat=concat, beta=beta, bias=bias, root_weight=root_weight)
+        _check_switches(
+            concat=concat, beta=beta, bias=bias, root_weight=root_weight, content=content
+        )
         check_share("dropout", dropout)
         check_positive("temperature", temperature)
         check_choice("backend", backend, dispatch.BACKENDS)
         self.concat, self.beta, self.root_weight = concat, beta and root_weight, root_weight
         self.dropout, self.edge_dim, self.temperature = dropout, edge_dim, temperature
-        self.strict, self.backend = strict, backend
+        self.content, self.strict, self.backend = content, strict, backend
         self._alpha = None
 
         pair = in_channels if isinstance(in_channels, (tuple, list)) else (in_channels, in_channels)
@@ -121,10 +126,13 @@ class GraphBiasAttention(DotProductLayer):
         self.lin_edge = None if edge_dim is None else Linear(edge_dim, kv_width, bias=False)
         self.lin_skip = Linear(target_width, out_width, bias=bias)
         self.lin_beta = Linear(3 * out_width, 1, bias=False) if self.beta else None
-        # An unused lin_skip stays for the sake of checkpoints, frozen so that DDP accepts it.
-        for parameter in self.lin_skip.parameters():
-            parameter.requires_grad = root_weight
         self._add_relations(num_relations, relation_form)
+        # An unused map stays for the sake of checkpoints, frozen so that DDP accepts it.
+        for name, parameter in self.named_parameters():
+            if name.startswith("lin_skip"):
+                parameter.requires_grad = root_weight
+            elif name.startswith(("lin_query", "lin_key", "relation_key")):
+                parameter.requires_grad = content
         self._reset_linear_maps()  # Not the biases: they may be trained, and shared.
         self.biases = BiasList(biases, self.heads)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from difflib import get_close_matches
 from inspect import signature
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from graphattn.bias import EdgeBias
 from graphattn.bias.base import reset_children
 from graphattn.bias.inputs import BiasList
-from graphattn.errors import InputError, check_count, check_divides, check_share
+from graphattn.errors import InputError, check_count, check_divides, check_share, one_slip_from
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import Names, local_name
 from graphattn.kg.truths import MIN_TRUTH
@@ -274,8 +273,7 @@ def _columns(classes: tuple[str, ...], concepts: Names) -> tuple[tuple[str, ...]
     others = sorted(set(range(len(concepts))) - set(found.values()))
     unlisted = {local_name(concepts[each]).casefold(): each for each in others}
     for name in plain:
-        word = local_name(name).casefold()
-        for meant in get_close_matches(word, unlisted, 1, min(0.85, 1 - 1.01 / max(len(word), 3))):
+        if meant := one_slip_from(local_name(name).casefold(), unlisted):
             raise InputError(
                 f"{name!r} is not a concept of the graph. Did you mean "
                 f"{concepts.short(unlisted[meant])!r}? If not, declare it there as an owl:Class."

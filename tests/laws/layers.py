@@ -149,6 +149,7 @@ GRAPH_LAYERS = [
     Layer("attention, matrix relations", lambda: ours(num_relations=5, relation_form="matrix")),
     Layer("attention, relations, mean", lambda: ours(num_relations=3, aggr="mean")),
     Layer("attention, samples", lambda: ours(num_relations=3), call=call_on_samples),
+    Layer("attention, no content", lambda: ours(num_relations=3, content=False)),
     Layer("transformer", transformer),
     Layer("transformer, shared biases", lambda: transformer(share_biases=True)),
     Layer("mixed", mixed, call=call_on_one_graph),

@@ -227,3 +227,26 @@ def test_absent_and_ignored_inputs():
 def test_mistake_in_an_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
         GraphBiasAttention(5, 2, **options)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("options", [{}, dict(kv_heads=1, beta=True), dict(num_relations=3)])
+def test_without_content_it_is_the_layer_whose_queries_are_zero(backend, options):
+    options = dict(heads=2, edge_dim=3, backend=backend, **options)
+    conv, full = (
+        GraphBiasAttention((5, 6), 4, biases=[RelationBias(3)], content=content, **options).double()
+        for content in (False, True)
+    )
+    conv.biases[0].weight.data.normal_()
+    full.load_state_dict(conv.state_dict())
+    for parameter in full.lin_query.parameters():
+        parameter.data.zero_()
+    x = torch.randn(9, 5).double(), torch.randn(7, 6).double()
+    edge_index = torch.stack([torch.randint(9, (30,)), torch.randint(7, (30,))])
+    edge_attr, found = torch.randn(30, 3).double(), []
+    learned = [name for name, p in conv.named_parameters() if p.requires_grad]
+    for layer in conv, full:
+        out = layer(x, edge_index, edge_attr, edge_type=torch.arange(30) % 3)
+        grads = torch.autograd.grad(out.sin().sum(), list(map(layer.get_parameter, learned)))
+        found.append([out, *grads])
+    torch.testing.assert_close(*found)

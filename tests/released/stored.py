@@ -60,7 +60,10 @@ def modules():
     axioms += [("Cat", "disjointWith", "Dog"), ("Dog", "equivalentClass", "Hound")]
     pets = ga.KnowledgeGraph.from_triples(axioms)
     own = dict(encoder=torch.nn.Linear(8, 4), multi_label=True)
+    walking = dict(biases=[ga.RandomWalkBias(4)], content=False, feed_forward_channels=5)
+    walker = ga.GraphBiasTransformer(8, 4, 2, heads=2, **walking)
     return {
+        "random_walks": (walker, graph, dict(edge_walks=X[EDGES[0]].abs())),
         "concept_head": (ga.ConceptHead(8, pets), (X / 4,), {}),
         "own_encoder": (ga.SymbolicAttention(8, 4, ["Pet", "tame", "Cat"], pets, **own), (X,), {}),
         "shared_biases": (shared, graph, inputs),

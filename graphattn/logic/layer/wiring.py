@@ -6,11 +6,10 @@ or a weight. What is certain is folded away; each "maybe" becomes a node of the 
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from difflib import get_close_matches
 
 import numpy as np
 
-from graphattn.errors import InputError, did_you_mean
+from graphattn.errors import InputError, did_you_mean, one_slip_from
 from graphattn.kg import KnowledgeGraph
 from graphattn.kg.names import local_name
 from graphattn.logic.binding.clauses import Clause
@@ -223,9 +222,7 @@ class RowWiring(Wiring):
         known = {name for name, _ in filter(is_class, used)} | scope.schema.classes
         unlisted = {local_name(name).casefold(): name for name in sorted(known - inputs - outputs)}
         for name in sorted((inputs | outputs) - known):
-            word = local_name(name).casefold()
-            one_slip = np.clip(1 - 1.01 / max(len(word), 1), 0.6, 0.85)
-            for meant in get_close_matches(word, unlisted, 1, one_slip):
+            if meant := one_slip_from(local_name(name).casefold(), unlisted):
                 raise InputError(
                     f"The column {name!r} is in no rule. Did you mean "
                     f"{scope.shorten(unlisted[meant], 1)!r}? If not, pass strict=False."

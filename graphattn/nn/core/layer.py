@@ -94,7 +94,7 @@ class DotProductLayer(BiasedLayer):
     """The steps of a layer that has ``TransformerConv``'s parameters and options."""
 
     _alpha: Tensor | None
-    temperature = 1.0
+    temperature, content = 1.0, True
     _has_relations = False
 
     def _prepare(
@@ -136,7 +136,12 @@ class DotProductLayer(BiasedLayer):
             (x_target, x_source, x_source, edge_attr, x_target),
         )
         options = self.out_channels, self.backend
-        if x_target is x_source:
+        if not self.content:
+            value, _ = project(x_source, (lin_value,), *options)
+            key = torch.zeros_like(value)
+            query = value.new_zeros(x_target.size(0), self.heads, self.out_channels)
+            skip = None if lin_skip is None else lin_skip(x_target)
+        elif x_target is x_source:
             query, key, value, skip = project(
                 x_source, (lin_query, lin_key, lin_value), *options, lin_skip
             )
