@@ -60,7 +60,7 @@ class Ours(nn.Module):
         self.change, self.kinds = s.change, BONDS + 1 + (s.hops or 0)
         second = PathBias(BONDS, 5) if s.hops is None else RandomWalkBias(PAIR_WALKS)
         biases = [DistanceBias(s.hops or 10), second][: 1 if s.change == "no walk bias" else 2]
-        has_relations = s.hops is not None and s.change not in ("no relations", "features")
+        has_relations = s.hops is not None and s.change != "no relations"
         self.model = GraphBiasTransformer(
             INPUTS,
             s.width,
@@ -68,7 +68,7 @@ class Ours(nn.Module):
             heads=s.heads,
             biases=[] if s.change in ("no bias", "features") else biases,
             share_biases=True,
-            content=s.hops is None or s.change in ("content", "features"),
+            content=s.hops is None or s.change == "content",
             feed_forward_channels=s.inner,
             num_relations=self.kinds if has_relations else None,
             edge_dim=self.kinds + PAIR_WALKS if s.change == "features" else None,
@@ -122,6 +122,10 @@ class Gine(nn.Module):
 
 
 class Gps(Gine):
+    def __init__(self, s: Settings) -> None:
+        super().__init__(s)
+        del self.norms  # Its layers have their own.
+
     def layer(self, s: Settings) -> nn.Module:
         return GPSConv(s.width, super().layer(s), heads=s.heads)
 
@@ -136,7 +140,7 @@ OURS = Settings(Ours, decay=0.05)
 MODELS = {
     "ours": OURS,
     "GINEConv": Settings(Gine, hops=0, inner=128),
-    "GPSConv": Settings(Gps, hops=0, heads=4, layers=3),
+    "GPSConv": Settings(Gps, hops=0, heads=4, layers=3, batch=32, lr=2e-3),
     "no bias": replace(OURS, change="no bias"),
     "features": replace(OURS, change="features"),
     **{

@@ -45,7 +45,7 @@ class RandomWalkBias(EdgeBias):
                 f"[E, {self.num_steps}]. AddGraphDistance(..., random_walks={self.num_steps}) "
                 "makes it."
             )
-        walks = edge_walks[:, : self.num_steps].to(next(self.parameters()).dtype)
+        walks = edge_walks[:, : self.num_steps].to(next(self.parameters(), edge_walks).dtype)
         walks = checked_range(walks, 0, 1, "edge_walks", "but a probability lies from 0 to 1.")
         return _GAIN * self.mlp(walks.clamp(min=1e-7).sqrt())  # At 0 the root has no slope.
 

@@ -31,7 +31,7 @@ from graphattn.nn.core.scores import DIRECT_INPUTS
 from graphattn.ops import dispatch
 from graphattn.ops.autocast import despite_autocast
 from graphattn.ops.contract import repeat_heads, sum_dtype
-from graphattn.ops.eager import eager_on_old_torch
+from graphattn.ops.eager import eager_on_old_torch, traced_forward
 from graphattn.ops.reference import blank, edge_softmax, is_masked
 
 
@@ -68,13 +68,16 @@ class GraphBiasAttention(DotProductLayer):
             of its edges, by ``relation_key`` and ``relation_value``. The type -1 does not.
         relation_form: ``"diagonal"``, a vector for each relation and head, or ``"matrix"``.
         content: Whether queries and keys enter the score. Without them the biases alone weigh the
-            edges, and ``query`` and ``key`` are zeros.
+            edges, and ``lin_query`` stays at zero.
         temperature: Divides the whole score, biases included.
         kv_heads: Fewer key and value heads, each shared by a run of query heads.
         strict: Whether an input that nothing uses is an error.
         backend: As for ``graphattn.ops.graph_attention``.
         **kwargs: For ``MessagePassing``, such as ``flow``.
     """
+
+    _is_in_block = False  # Whether a residual passes a node's state on, so that relations need not.
+    _slow_forward = traced_forward
 
     def __init__(
         self,
@@ -121,7 +124,7 @@ class GraphBiasAttention(DotProductLayer):
         kv_width = self.kv_heads * out_channels
         out_width = heads * out_channels if concat else out_channels
         self.lin_key = Linear(source_width, kv_width, bias=bias)
-        self.lin_query = Linear(target_width, heads * out_channels, bias=bias)
+        self.lin_query = (Linear if content else _ZeroMap)(target_width, heads * out_channels, bias)
         self.lin_value = Linear(source_width, kv_width, bias=bias)
         self.lin_edge = None if edge_dim is None else Linear(edge_dim, kv_width, bias=False)
         self.lin_skip = Linear(target_width, out_width, bias=bias)
@@ -135,6 +138,11 @@ class GraphBiasAttention(DotProductLayer):
                 parameter.requires_grad = content
         self._reset_linear_maps()  # Not the biases: they may be trained, and shared.
         self.biases = BiasList(biases, self.heads)
+        if not content and (readers := self.biases.readers_of(("query", "key"))):
+            raise InputError(
+                f"{type(self.biases[readers[0]]).__name__} reads the queries or keys, which "
+                "content=False leaves out. Drop one of the two."
+            )
 
     def reset_parameters(self) -> None:
         """Start all parameters afresh, those of the biases too."""
@@ -279,9 +287,8 @@ class GraphBiasAttention(DotProductLayer):
             self.relation_value = Parameter(torch.empty_like(self.relation_key))
 
     def _options_repr(self) -> str:
-        if not self._has_relations:
-            return ""
-        return f", num_relations={self.num_relations}, relation_form={self.relation_form!r}"
+        relations = f", num_relations={self.num_relations}, relation_form={self.relation_form!r}"
+        return relations * self._has_relations + ", content=False" * (not self.content)
 
     def _reset_linear_maps(self) -> None:
         super().reset_parameters()
@@ -289,17 +296,27 @@ class GraphBiasAttention(DotProductLayer):
             if (linear := getattr(self, f"lin_{name}")) is not None:
                 linear.reset_parameters()
         if self._has_relations:
-            _start_near_identity(self.relation_key)
-            _start_near_identity(self.relation_value)
+            _start_relations(self.relation_key, near_identity=True)
+            _start_relations(self.relation_value, near_identity=not self._is_in_block)
+
+
+class _ZeroMap(Linear):
+    """The queries' map without ``content``, so that a layer with it loads to the same effect."""
+
+    def reset_parameters(self) -> None:
+        if self.in_channels > 0:  # A lazy map comes here again once it has its size.
+            for parameter in self.parameters():
+                torch.nn.init.zeros_(parameter)
 
 
 @torch.no_grad()
-def _start_near_identity(table: Tensor) -> None:
-    """Each relation passes a message on, changed by about half its length."""
+def _start_relations(table: Tensor, near_identity: bool) -> None:
+    """Each relation passes a message on, changed by about half its length, or else scrambles it."""
+    kept, noise = (1, 0.5) if near_identity else (0, 1)
     if table.dim() == 3:
-        table.normal_(1, 0.5)
+        table.normal_(kept, noise)
     else:
-        table.normal_(0, 0.5 * table.size(3) ** -0.5).diagonal(0, 2, 3).add_(1)
+        table.normal_(0, noise * table.size(3) ** -0.5).diagonal(0, 2, 3).add_(kept)
 
 
 def _check_switches(**switches: object) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from torch import Tensor
 from torch.fx import Proxy
 from torch.nn import GELU, Dropout, Identity, LayerNorm, Module, ModuleDict, ModuleList, Sequential
-from torch.nn.init import normal_, xavier_uniform_
 from torch_geometric.nn.dense.linear import Linear
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import trim_to_layer
@@ -21,6 +20,7 @@ from graphattn.nn.core.adjacency import is_sparse
 from graphattn.nn.core.features import check_features, size_lazy_maps, source_and_target
 from graphattn.nn.core.residual import add_and_norm
 from graphattn.ops.autocast import despite_autocast
+from graphattn.ops.eager import traced_forward
 
 
 class GraphBiasTransformer(Module):
@@ -52,6 +52,8 @@ class GraphBiasTransformer(Module):
         attention_dropout: Applied to the attention weights.
         **kwargs: For each ``GraphBiasAttention``, such as ``edge_dim`` or ``num_relations``.
     """
+
+    _slow_forward = traced_forward
 
     def __init__(
         self,
@@ -105,25 +107,10 @@ class GraphBiasTransformer(Module):
         )
         self.norm = LayerNorm(width)
         self.lin_out = Identity() if out_channels is None else Linear(width, out_channels)
-        self._start_messages()
 
     def reset_parameters(self) -> None:
         """Start all parameters afresh."""
         reset_children(self)
-        self._start_messages()
-
-    def _start_messages(self) -> None:
-        """Messages start as large as a node's own state, and those of two relations unlike.
-
-        A lone layer starts each relation near the identity. Here the residual passes the state on.
-        """
-        block: Any
-        for block in self.blocks:
-            for linear in block.conv.lin_value, block.after_conv[0]:
-                xavier_uniform_(linear.weight)
-            if block.conv.num_relations is not None:
-                table = block.conv.relation_value
-                normal_(table, std=1 if table.dim() == 3 else table.size(3) ** -0.5)
 
     def forward(
         self,  # to_hetero prints these types, and torch 2.5 cannot print one with a bar.
@@ -202,6 +189,9 @@ def _one_sample(x: Tensor) -> Tensor:
 
 def _block(conv: GraphBiasAttention, width: int, inner: int, dropout: float) -> ModuleDict:
     """The parts of one block, in a container that ``to_hetero`` looks into."""
+    # Messages start as large as a node's own state, and those of two relations unlike.
+    conv.lin_value.weight_initializer, conv._is_in_block = "glorot", True
+    conv._reset_linear_maps()
     feed_forward = Sequential(
         LayerNorm(width),
         Linear(width, inner),
@@ -209,7 +199,7 @@ def _block(conv: GraphBiasAttention, width: int, inner: int, dropout: float) -> 
         Linear(inner, width),
         Dropout(dropout),
     )
-    after_conv = Sequential(Linear(width, width), Dropout(dropout))
+    after_conv = Sequential(Linear(width, width, weight_initializer="glorot"), Dropout(dropout))
     return ModuleDict(
         dict(norm=LayerNorm(width), conv=conv, after_conv=after_conv, feed_forward=feed_forward)
     )

@@ -210,7 +210,10 @@ def _check_presence(x: Tensors) -> None:
     if x.q is None and (x.att is not None or x.edge_key is not None or x.edge_k is not None):
         raise InputError("edge_k, att and edge_key act on q and k, which are None. Pass q and k.")
     if (x.edge_attr is None) != (x.edge_key is None and x.edge_value is None):
-        raise InputError("Pass edge_attr together with edge_key, edge_value or both.")
+        raise InputError(
+            "Pass edge_attr together with edge_key, edge_value or both. A ready key or value for "
+            "each edge is edge_k or edge_v."
+        )
 
 
 def _with_one_dtype(x: Tensors, device: torch.device) -> Tensors:

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from graphattn.ops.eager import autocasts, is_eager
 
 _CPU, _HALVES = torch.device("cpu"), (torch.float16, torch.bfloat16)
-_NARROW = 256  # The widest map that has a kernel of ours.
+_NARROW = 256  # A matrix is narrow if one of its sides is no longer.
 
 
 def despite_autocast(

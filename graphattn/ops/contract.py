@@ -160,7 +160,11 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
 
 def repeat_heads(x: Tensor, heads: int, dim: int = 1) -> Tensor:
     """Give each of the grouped heads along ``dim`` to its run of query heads."""
-    return x if x.size(dim) == heads else x.repeat_interleave(heads // x.size(dim), dim)
+    if x.size(dim) == heads:
+        return x
+    if x.size(dim) == 1:  # In ONNX, repeat_interleave fails on a graph without edges.
+        return x.expand([heads if axis == dim else -1 for axis in range(x.dim())]).contiguous()
+    return x.repeat_interleave(heads // x.size(dim), dim)
 
 
 def fold_heads(grad: Tensor, heads: int) -> Tensor:

@@ -1,12 +1,13 @@
 """When a shortcut around torch's dispatcher is safe."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.nn import Parameter
+from torch.nn import Module, Parameter
 
 from graphattn.errors import InputError
 
@@ -79,6 +80,19 @@ def check_unchanged(saved: Iterable[Tensor | None], shapes: Iterable[torch.Size]
     """Raise unless the saved tensors still have these shapes: autograd misses a new ``.data``."""
     if [t.shape for t in saved if t is not None] != list(shapes):
         raise InputError("A tensor changed its shape between the forward and backward pass.")
+
+
+def traced_forward(module: Module, *args: Any, **kwargs: Any) -> Any:
+    """A ``_slow_forward`` for ONNX's tracer, which passes keyword-only inputs by position too."""
+    parameters = inspect.signature(module.forward).parameters.values()
+    kinds = [parameter.kind for parameter in parameters]
+    if inspect.Parameter.KEYWORD_ONLY in kinds and inspect.Parameter.VAR_POSITIONAL not in kinds:
+        first = kinds.index(inspect.Parameter.KEYWORD_ONLY)
+        kwargs |= zip(
+            [parameter.name for parameter in parameters][first:], args[first:], strict=False
+        )
+        args = args[:first]
+    return Module._slow_forward(module, *args, **kwargs)
 
 
 def eager_on_old_torch(function: Function) -> Function:

@@ -48,7 +48,7 @@ class AddGraphDistance(BaseTransform):
         random_walks: Also set ``edge_walks``, for ``RandomWalkBias``: ``[pairs, random_walks]``,
             the probability that a walk from the source is at the target after 0, 1, ... steps.
             ``node_walks`` has that of being back, for each node. A step takes any edge that leaves
-            a node, all equally likely. The pairs that the walks reach count against ``max_pairs``.
+            a node, all equally likely. ``max_pairs`` also bounds the walks' reach and memory.
         virtual_node: Give each graph a last node, which ``virtual_node_mask`` marks. It is joined
             to all in both directions at ``edge_distance = -2``, and lies on no path.
         node_attrs: Further attributes in which the virtual node needs a row. ``x``, ``pos``,
@@ -173,18 +173,24 @@ class AddGraphDistance(BaseTransform):
         graph = search.group_by_source(walked[0].numpy(), walked[1].numpy(), num_nodes)
         nowhere = np.empty((3, 0), np.int32)
         query = *graph, graph_start, length - 1, False, self.max_pairs
-        self._check_size(search.find_new_pairs(*query, *nowhere), "random_walks")
+        room = (pairs.size(1) + num_nodes) * length // 6  # Six numbers take the bytes of a pair.
+        if room > self.max_pairs or search.find_new_pairs(*query, *nowhere) > self.max_pairs:
+            raise InputError(
+                f"The walks of {self!r} would reach more than max_pairs={self.max_pairs:,} pairs, "
+                "or take more memory than those. Use a smaller random_walks, apply it to sampled "
+                "subgraphs, or raise max_pairs."
+            )
         source, target = pairs.numpy()
         by_source = search.group_by_source(source, np.arange(len(source)), num_nodes)
         walks, returns = (np.zeros((n, length), np.float32) for n in (len(source), num_nodes))
         search.walk_at_random(*graph, *by_source, target, walks, returns)
         return torch.from_numpy(walks), torch.from_numpy(returns)
 
-    def _check_size(self, pairs: int, option: str = "max_distance") -> None:
+    def _check_size(self, pairs: int) -> None:
         if pairs > self.max_pairs:
             raise InputError(
                 f"{self!r} would make more than max_pairs={self.max_pairs:,} pairs. Use a smaller "
-                f"{option}, apply it to sampled subgraphs, or raise max_pairs (24 bytes a pair)."
+                "max_distance, apply it to sampled subgraphs, or raise max_pairs (24 bytes a pair)."
             )
 
     def __repr__(self) -> str:

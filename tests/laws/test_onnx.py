@@ -16,6 +16,7 @@ from torch_geometric.nn import GAT, GATConv, GATv2Conv, HANConv, HGTConv, RGATCo
 from graphattn import (
     DistanceBias,
     GraphBiasAttention,
+    GraphBiasTransformer,
     InputError,
     RelationBias,
     accelerate,
@@ -279,3 +280,26 @@ def test_what_onnx_cannot_hold_is_refused(message):
     layer = RoutingAttention(*SIZES) if "rank-1" in message else MultiHeadAttention(WIDTH, HEADS)
     with refused(f"ONNX cannot hold .*{message}"):
         exported(layer, NO_EXPORT[message], sequence_inputs(5, 11), True)
+
+
+@pytest.mark.parametrize("cls", [GraphBiasAttention, GraphBiasTransformer])
+def test_tracer_takes_a_layer_with_no_module_around_it(cls):
+    model, file = cls(WIDTH, 4, 2).eval(), io.BytesIO()
+    example, other = (
+        {n: graph_inputs(*s)[n] for n in ("x", "edge_index")} for s in [(7, 24), (9, 40)]
+    )
+    options = dict(input_names=[*example], dynamic_axes=dict(x=[0], edge_index=[1]), dynamo=False)
+    torch.onnx.export(model, tuple(example.values()), file, **options)
+    feed = {name: t.numpy() for name, t in other.items()}
+    (out,) = onnxruntime.InferenceSession(file.getvalue()).run(None, feed)
+    assert_close(torch.from_numpy(out), model(**other).detach(), rtol=1e-4, atol=1e-4)
+
+
+def test_key_of_one_head_for_each_edge_serves_a_graph_without_edges():
+    def call(model, x, edge_index, edge_attr):
+        q = model(x).view(-1, 2, 3)
+        return graph_attention(q, q, q, edge_index, edge_k=edge_attr.unsqueeze(1))
+
+    names, sizes = ("x", "edge_index", "edge_attr"), [(7, 24), (9, 40), (3, 0)]
+    example, *others = ({n: graph_inputs(*size)[n] for n in names} for size in sizes)
+    assert_exports(torch.nn.Linear(WIDTH, 6), call, example, others, dynamo=False)

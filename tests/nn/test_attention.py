@@ -5,6 +5,7 @@ import torch
 from torch_geometric.nn import TransformerConv
 
 from graphattn import DistanceBias, ElevationBias, GraphBiasAttention, InputError, RelationBias
+from graphattn.bias import RelationKeyBias
 from graphattn.ops import last_path
 from tests.ops.cases import GRAPHS, hub, random_edges
 
@@ -239,8 +240,7 @@ def test_without_content_it_is_the_layer_whose_queries_are_zero(backend, options
     )
     conv.biases[0].weight.data.normal_()
     full.load_state_dict(conv.state_dict())
-    for parameter in full.lin_query.parameters():
-        parameter.data.zero_()
+    assert not full.lin_query.weight.any()
     x = torch.randn(9, 5).double(), torch.randn(7, 6).double()
     edge_index = torch.stack([torch.randint(9, (30,)), torch.randint(7, (30,))])
     edge_attr, found = torch.randn(30, 3).double(), []
@@ -250,3 +250,18 @@ def test_without_content_it_is_the_layer_whose_queries_are_zero(backend, options
         grads = torch.autograd.grad(out.sin().sum(), list(map(layer.get_parameter, learned)))
         found.append([out, *grads])
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("width", [8, -1])
+def test_checkpoint_without_content_means_the_same_in_a_layer_with_it(width):
+    conv, full = GraphBiasAttention(width, 4, 2, content=False), GraphBiasAttention(8, 4, 2)
+    x, edge_index = torch.randn(9, 8), random_edges(9, 9, 30)
+    out = conv(x, edge_index)
+    full.load_state_dict(conv.state_dict())
+    torch.testing.assert_close(full(x, edge_index), out)
+    assert "content=False" in repr(conv)
+
+
+def test_bias_that_reads_the_queries_needs_content():
+    with pytest.raises(InputError, match="RelationKeyBias reads the queries"):
+        GraphBiasAttention(8, 4, 2, content=False, biases=[RelationKeyBias(3, 4)])

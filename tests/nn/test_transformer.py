@@ -68,4 +68,4 @@ def test_two_relations_start_with_unlike_messages_after_a_reset_too(form):
     for _ in range(2):
         first, second = model.blocks[0].conv.relation_value.detach().flatten(1)
         assert abs(F.cosine_similarity(first, second, 0)) < 0.25
-        model.reset_parameters()
+        model.blocks[0].conv.reset_parameters()  # As to_hetero does to each copy.

@@ -61,3 +61,8 @@ def test_walks_that_reach_too_many_pairs_are_refused():
 def test_a_length_that_is_no_small_count_is_an_error(length):
     with pytest.raises(InputError, match="random_walks"):
         AddGraphDistance(1, random_walks=length)
+
+
+def test_walks_that_would_take_too_much_memory_are_refused():
+    with pytest.raises(InputError, match="more memory"):
+        AddGraphDistance(None, random_walks=1000, max_pairs=1000)(ring(10))

@@ -29,14 +29,17 @@ def state(cls: type) -> str | None:
         return "fused"
     has_softmax = any(n.endswith("softmax") and "log" not in n for n in map(str.lower, names))
     sums_by_node = any(name.startswith(_SUMS_BY_NODE) for name in names)
+    takes = "takes" if (is_sure := any(map(_is_by_group, functions))) else "seems to take"
     if (
-        any(map(_is_by_group, functions))
+        is_sure
         or (has_softmax and (sums_by_node or "propagate" in names))
         or (sums_by_node and not names.isdisjoint({"exp", "exp_"}))
     ):
-        return f"{cls.__name__} takes its own softmax over edges; {_CURE}"
+        return f"{cls.__name__} {takes} its own softmax over edges; {_CURE}"
     if names & _READY_MADE or (has_softmax and names & _PRODUCTS):
-        return f"{cls.__name__} takes its own softmax over a matrix; where most is masked, {_CURE}"
+        return (
+            f"{cls.__name__} {takes} its own softmax over a matrix; where most is masked, {_CURE}"
+        )
     return None
 
 
