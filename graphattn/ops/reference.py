@@ -101,9 +101,11 @@ def edge_softmax(score: Tensor, target: Tensor, num_targets: int) -> Tensor:
     """
     masked = score == -torch.inf  # It neither gets nor passes back a NaN of its target.
     score = score.to(sum_dtype(score.dtype)).masked_fill(masked, -torch.inf)
-    index = target.unsqueeze(1).expand_as(score)
-    top = score.detach().new_full((num_targets, score.size(1)), -torch.inf)
-    top = top.scatter_reduce(0, index, score.detach(), "amax")
+    # On vectors, since ONNX's tracer misjudges the shape of this step on a matrix of fixed size.
+    heads = score.size(1)
+    index = (heads * target.unsqueeze(1) + torch.arange(heads, device=score.device)).flatten()
+    top = score.detach().new_full((num_targets * heads,), -torch.inf)
+    top = top.scatter_reduce(0, index, score.detach().flatten(), "amax").view(-1, heads)
     exp = (score - top.masked_fill(top == -torch.inf, 0).index_select(0, target)).exp()
     total = sum_by_target(exp, target, num_targets)
     weights = exp / total.masked_fill(total == 0, 1).index_select(0, target)

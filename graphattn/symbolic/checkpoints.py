@@ -52,7 +52,7 @@ class WithNamedClasses(WithConstants):
             raise InputError(
                 f"The checkpoint has classes that this {type(self).__name__} lacks: "
                 f"{', '.join(map(repr, lost[:3]))}{more}. Build it with all the classes that it "
-                f"was saved with. If they were only renamed, and are in the same order, delete "
+                f"was saved with. If they were only renamed, and still sort in that order, delete "
                 f"{prefix + _KEY!r} from the state_dict."
             )
         own = self.state_dict()

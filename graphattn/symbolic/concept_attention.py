@@ -15,6 +15,7 @@ from graphattn.kg.names import Names
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.ops import graph_attention
 from graphattn.ops.contract import sum_dtype
+from graphattn.ops.eager import refuse_onnx_tracer
 from graphattn.symbolic.encoding import ConceptEncoding
 
 _BLOCK = 1 << 20  # The scores held at a time while the top k are chosen.
@@ -96,6 +97,7 @@ class ConceptAttention(ConceptEncoding):
 
     def forward(self, x: Tensor, return_attention_weights: bool | None = None) -> Any:
         """``[N, in_channels]``, or that and the ``ConceptWeights``."""
+        refuse_onnx_tracer("concept attention")
         check_rows("x", x, self.in_channels)
         query = self._split(self.lin_query(x))
         _, key, value = map(self._split, self._encoded(self.lin_key, self.lin_value))

@@ -1,6 +1,7 @@
 """A last layer whose probabilities obey an ontology."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from graphattn.kg import KnowledgeGraph
 from graphattn.kg.truths import MIN_TRUTH
 from graphattn.ops.constants import WithConstants
 from graphattn.ops.contract import sum_dtype
-from graphattn.ops.eager import is_eager
+from graphattn.ops.eager import is_eager, refuse_onnx, refuse_onnx_tracer
 from graphattn.ops.values import checked_range
 from graphattn.symbolic.encoding import ConceptEncoding
 from graphattn.symbolic.taxonomy import taxonomy
@@ -28,6 +29,7 @@ _PACE = 3.0  # Scales the bias, and with it the steps that it takes.
 _PRIOR = 0.7  # A class starts as likely as its share of its parent's subclasses, to this power.
 _EMPHASIS = 0.25  # A class counts in the loss as the number of its subclasses, to this power.
 _SURE = 60.0  # Not far beyond this logit, float32 loses the distance of a probability from 1.
+_LIKELY = 8.0  # A logit whose probability is 0.9997.
 _MAX = 2  # The mode of torch.embedding_bag that also says where each maximum is.
 
 
@@ -78,6 +80,12 @@ class ConceptHead(ConceptEncoding):
         self._path, self._subtree = _Sets(path), _Sets(path.T.tocsr())
         self._ends, self._sides, self._rivals = _Sets(ends), _Sets(sides), _Sets(rivals)
         self._is_tree = path.nnz == above.nnz
+        if above.nnz + sides.nnz == len(self.classes) == above.shape[0]:
+            warnings.warn(
+                "No class of the graph lies below another, so this is a plain head. If one of its "
+                "relations means that, rename it rdfs:subClassOf.",
+                stacklevel=2,
+            )
         size = np.bincount(above.indices)  # Of each node, with all that are below it.
         self._register_constant("_node", torch.from_numpy(node))
         share = (size / np.where(parent < 0, len(size), size[parent])) ** _PRIOR
@@ -145,9 +153,8 @@ class ConceptHead(ConceptEncoding):
         """
         if isinstance(labels, str):
             raise InputError(f"labels is {labels!r}, but it must be a list with an item per row.")
-        rows = [row if isinstance(row, Iterable) or row is None else [row] for row in labels]
-        rows = [[row] if isinstance(row, str) else row for row in rows]
-        places = [(self.classes.index(c), n) for n, row in enumerate(rows) for c in _listed(row)]
+        rows = list(map(_names_of, labels))
+        places = [(self.classes.index(c), n) for n, row in enumerate(rows) for c in row or ()]
         columns, numbers = self._node.new_tensor(places).view(-1, 2).t()
         named = self._emphasis.new_zeros(len(self._emphasis), len(rows))
         named[self._node[columns], numbers] = 1
@@ -162,7 +169,10 @@ class ConceptHead(ConceptEncoding):
     def _log_probability(self, x: Tensor) -> Tensor:
         # Every class adds its path in one order, so rounding cannot lift it above a parent.
         log_q = self._path.sum(self._log_given(x), self._subtree)
-        return log_q if self._is_tree else self._ends.least(log_q)
+        if self._is_tree:
+            return log_q
+        refuse_onnx("a class with several parents", "Use torch.export.")
+        return self._ends.least(log_q)
 
     def _log_given(self, x: Tensor) -> Tensor:
         """``[nodes, rows]``: the log-probability of each node, given its deepest parent."""
@@ -171,6 +181,7 @@ class ConceptHead(ConceptEncoding):
                 f"x is {_described(x)}, but it must be a floating-point [..., {self.in_channels}] "
                 "tensor."
             )
+        refuse_onnx_tracer("a ConceptHead")
         rows, (concepts,) = x.reshape(-1, self.in_channels), self._encoded()
         bias = _PACE * self.bias.sum(dim=1, keepdim=True)
         shared = torch.addmm(bias, concepts, self.lin_query(rows).t())
@@ -210,6 +221,20 @@ class ConceptHead(ConceptEncoding):
 
     def _class_rows(self) -> dict[str, Sequence[str]]:
         return super()._class_rows() | dict.fromkeys(("weight", "gain", "bias"), self.classes)
+
+    def _match_rows(self, state_dict: dict[str, Any], prefix: str, saved: list[str]) -> None:
+        """A new class above old ones starts as likely as its parent, so that they stay as likely.
+
+        It does not if it is disjoint from others, which it would crowd out.
+        """
+        super()._match_rows(state_dict, prefix, saved)
+        known, bias = set(saved), state_dict.get(prefix + "bias")
+        if bias is not None and bias.shape == self.bias.shape and len(known) < len(self.classes):
+            is_old = self._prior.new_tensor([[name in known] for name in self.classes])
+            old = self._by_node(is_old)
+            has_rivals = self._rivals._starts.diff().unsqueeze(1) > 0
+            is_between = ((old == 0) & (self._below.sum(old) > 0) & ~has_rivals)[self._node, 0]
+            bias[is_between.to(bias.device)] = _LIKELY / (_PACE * bias.size(1))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, classes={len(self.classes)})"
@@ -273,8 +298,13 @@ def _log_complement(log_p: Tensor) -> Tensor:
     return (-log_p.expm1()).log()
 
 
-def _listed(row: Iterable[str] | None) -> Iterable[str]:
-    return () if row is None else row
+def _names_of(row: Any) -> list[str] | None:
+    """A row's classes. pandas writes NaN for a row without a label."""
+    if row is None or (isinstance(row, float) and math.isnan(row)):
+        return None
+    if isinstance(row, Tensor) or not isinstance(row, Iterable):
+        raise InputError(f"A name is text, but a label is {row!r}. For n, pass head.classes[n].")
+    return [row] if isinstance(row, str) else list(row)
 
 
 def _width(x: Tensor) -> int | None:

@@ -31,7 +31,8 @@ class ConceptEncoding(WithNamedClasses):
         if not self.concepts:
             raise InputError(
                 f"The graph has no classes, so a {type(self).__name__} has no concepts. Add "
-                "rdf:type or rdfs:subClassOf triples, or load the ontology together with the data."
+                "rdf:type or rdfs:subClassOf triples, or load the ontology together with the data. "
+                "If a relation such as is_a means a subclass, rename it rdfs:subClassOf."
             )
         with torch.device("cpu"):
             ancestors, steps = ancestry(kg.likely(min_truth), self.concepts, _MAX_DEPTH)

@@ -57,9 +57,9 @@ class SymbolicAttention(WithNamedClasses):
             or ``n_id[n]``. Or a ``graphattn.RuleLayer`` with an output for each class. Its first
             inputs take the guesses, and any further ones take ``evidence``.
         encoder: Your own module for the first two lines. It gets ``x``, then ``edge_index`` if it
-            takes a second argument, and the call's other inputs by name. The concept attention
-            behind it starts at zero. With ``multi_label``, a ``ConceptHead`` guesses those classes
-            that are concepts of ``kg``.
+            names that or needs a second argument, and the call's other inputs by name. The concept
+            attention behind it starts at zero. With ``multi_label``, a ``ConceptHead`` guesses
+            those classes that are concepts of ``kg``.
         semiring, k: For the ``RuleLayer`` that is made of ``rules``.
         num_layers: The number of attention layers.
         heads: The number of heads, in them and in the concept attention.
@@ -68,7 +68,8 @@ class SymbolicAttention(WithNamedClasses):
         multi_label: A node may be of several classes. Train with
             ``binary_cross_entropy_with_logits`` then, and otherwise with ``cross_entropy``.
         dropout: Applied to ``h`` before each attention layer and after the last.
-        **kwargs: For each ``graphattn.GraphBiasAttention``, such as ``edge_dim``.
+        **kwargs: For each ``graphattn.GraphBiasAttention``, such as ``edge_dim``. With
+            ``strict=False``, a name that nothing knows is no error, in the rules either.
     """
 
     _order: Tensor
@@ -102,7 +103,7 @@ class SymbolicAttention(WithNamedClasses):
         self.multi_label, self.dropout = multi_label, dropout
         templates: list[Any] = list(BiasList(biases))
 
-        self.encoder = encoder
+        self.encoder, strict = encoder, kwargs.get("strict", True)
         if encoder is None:
             self.lin_in = nn.Linear(in_channels, width)
             self.convs = nn.ModuleList(
@@ -112,15 +113,13 @@ class SymbolicAttention(WithNamedClasses):
         elif not isinstance(encoder, nn.Module):
             raise InputError(f"encoder is a {type(encoder).__name__}, but it must be a Module.")
         elif unused := [
-            *kwargs,
+            *(name for name in kwargs if name != "strict"),
             *["biases"] * bool(templates),
             *["num_layers"] * (num_layers != 2),
         ]:
             raise InputError(f"{unused[0]} is for the built-in encoder. Drop it, or drop encoder.")
         else:
-            arguments = signature(encoder.forward).parameters
-            self._takes_edges = len(arguments) > 1 or "args" in arguments
-            self._takes_ids = "n_id" in arguments
+            self._edges_argument, self._takes_ids = _arguments_of(encoder)
 
         self.concept_attention: ConceptAttention | None = None
         self.concept_head: ConceptHead | None = None
@@ -131,7 +130,7 @@ class SymbolicAttention(WithNamedClasses):
                 width, kg, heads, channels=narrow, top_k=top_k, min_truth=min_truth
             )
             if encoder is not None and multi_label:
-                self._plain_classes, order = _columns(self.classes, concepts)
+                self._plain_classes, order = _columns(self.classes, concepts, strict)
             if self._plain_classes != self.classes:
                 self.concept_head = ConceptHead(width, kg, min_truth=min_truth)
                 self._register_constant("_order", torch.tensor(order, device="cpu"))
@@ -141,7 +140,9 @@ class SymbolicAttention(WithNamedClasses):
                 raise InputError("semiring and k are for rules as text or Rules. Drop them.")
         else:
             names = self.classes
-            rules = RuleLayer(rules, kg, names, names, semiring or "max-product", k=k)
+            rules = RuleLayer(
+                rules, kg, names, names, semiring or "max-product", k=k, strict=strict
+            )
         self.rule_layer = None if rules is None else _checked_layer(rules, self.classes)
         self.log_scale = nn.Parameter(torch.zeros(()))
         self._start_plain()
@@ -195,17 +196,17 @@ class SymbolicAttention(WithNamedClasses):
     def _encode(
         self, x: Tensor, edge_index: Any, edge_attr: Any, n_id: Any, inputs: dict[str, Any]
     ) -> Tensor:
+        if edge_index is None and (self.encoder is None or self._edges_argument == "required"):
+            edge_index = torch.empty(2, 0, dtype=torch.long, device=self.log_scale.device)
         if self.encoder is not None:
-            edges = [edge_index] if edge_index is not None and self._takes_edges else []
-            named = {"edge_attr": edge_attr, "n_id": n_id if self._takes_ids else None, **inputs}
-            h = self.encoder(x, *edges, **{k: v for k, v in named.items() if v is not None})
+            edges = [edge_index] if edge_index is not None and self._edges_argument else []
+            inputs.update(edge_attr=edge_attr if edges else None)
+            inputs.update(n_id=n_id if self._takes_ids else None)
+            h = self.encoder(x, *edges, **{k: v for k, v in inputs.items() if v is not None})
             check_rows("The encoder's result", h, self.hidden_channels)
             return h
         check_rows("x", x, self.in_channels)
-        if edge_index is None:
-            edge_index = x.new_empty(2, 0, dtype=torch.long)
-        biases: Any = self.convs[0].biases
-        if n_id is not None and "n_id" in biases.input_names():
+        if n_id is not None and _has_bias_for_ids(self.convs):
             inputs["n_id"] = n_id
         h = self.lin_in(x)
         for conv in self.convs:
@@ -266,17 +267,37 @@ class SymbolicAttention(WithNamedClasses):
         return dict.fromkeys(keys, self._plain_classes)
 
 
-def _columns(classes: tuple[str, ...], concepts: Names) -> tuple[tuple[str, ...], list[int]]:
+def _arguments_of(encoder: nn.Module) -> tuple[str | None, bool]:
+    """Whether an encoder's edges are ``"required"`` or ``"optional"``, and whether it takes ids."""
+    parameters = signature(getattr(encoder, "_orig_mod", encoder).forward).parameters
+    edges = "optional" if any(p.kind is p.VAR_POSITIONAL for p in parameters.values()) else None
+    for second in list(parameters.values())[1:2]:
+        if second.kind is second.POSITIONAL_OR_KEYWORD and second.name != "n_id":
+            if second.default is second.empty:
+                edges = "required"
+            elif second.name in ("edge_index", "adj_t"):
+                edges = "optional"
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    return edges, "n_id" in parameters or (takes_any and _has_bias_for_ids(encoder))
+
+
+def _has_bias_for_ids(model: nn.Module) -> bool:
+    return any(isinstance(m, BiasList) and "n_id" in m.input_names() for m in model.modules())
+
+
+def _columns(
+    classes: tuple[str, ...], concepts: Names, strict: bool
+) -> tuple[tuple[str, ...], list[int]]:
     """The classes that are no concepts, and each class's place among those and the concepts."""
     found = {name: concepts.find(name) for name in classes}
     plain = {name: n for n, name in enumerate(name for name in classes if found[name] is None)}
     others = sorted(set(range(len(concepts))) - set(found.values()))
     unlisted = {local_name(concepts[each]).casefold(): each for each in others}
-    for name in plain:
+    for name in plain if strict else ():
         if meant := one_slip_from(local_name(name).casefold(), unlisted):
             raise InputError(
                 f"{name!r} is not a concept of the graph. Did you mean "
-                f"{concepts.short(unlisted[meant])!r}? If not, declare it there as an owl:Class."
+                f"{concepts.short(unlisted[meant])!r}? If not, pass strict=False."
             )
     return tuple(plain), [plain[n] if c is None else len(plain) + c for n, c in found.items()]
 
@@ -306,6 +327,6 @@ def _checked_layer(rules: RuleLayer, classes: tuple[str, ...]) -> RuleLayer:
             f"there are {len(classes)} classes. Give it an input and an output for each."
         )
     for names in (rules.inputs[: len(classes)], rules.outputs):
-        if set(names) == set(classes) and names != classes:
+        if any(name != own and name in classes for name, own in zip(names, classes, strict=True)):
             raise InputError("The RuleLayer has the classes in another order. Use one order.")
     return rules

@@ -303,3 +303,15 @@ def test_key_of_one_head_for_each_edge_serves_a_graph_without_edges():
     names, sizes = ("x", "edge_index", "edge_attr"), [(7, 24), (9, 40), (3, 0)]
     example, *others = ({n: graph_inputs(*size)[n] for n in names} for size in sizes)
     assert_exports(torch.nn.Linear(WIDTH, 6), call, example, others, dynamo=False)
+
+
+@pytest.mark.parametrize(
+    "layer", GRAPH_LAYERS[:1] + GRAPH_LAYERS[-2:], ids=lambda layer: layer.name
+)
+def test_tracer_takes_a_graph_whose_sizes_are_all_fixed(layer):
+    def call(model, x, edge_index, **inputs):
+        return layer.call(model, x, edge_index, **inputs)
+
+    names = "x", "edge_index", *layer.inputs
+    example, other = ({n: graph_inputs(9, 40)[n] for n in names} for _ in range(2))
+    assert_exports(layer.built(), call, example, [other], dynamo=False)

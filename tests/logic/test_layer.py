@@ -414,3 +414,14 @@ def test_checkpoint_fits_the_same_rules_on_another_graph():
     with warnings.catch_warnings(action="error"):
         other = RuleLayer(SMOKERS, ring(9), ["smokes"], ["smokes", "cancer"])
         assert not other.load_state_dict(smokers().state_dict()).missing_keys
+
+
+@pytest.mark.traced
+@pytest.mark.parametrize("weight", ["", "t(0.5) :: "])
+def test_exported_layer_can_be_saved_and_loaded(weight, tmp_path):
+    layer, x = (
+        RuleLayer(f"{weight}b(X) :- a(X). c(X) :- b(X).", None, ["a"], ["c"]),
+        torch.rand(3, 1),
+    )
+    torch.export.save(torch.export.export(layer, (x,)), tmp_path / "rules.pt2")
+    torch.testing.assert_close(torch.export.load(tmp_path / "rules.pt2").module()(x), layer(x))

@@ -5,7 +5,7 @@ import safetensors.torch
 import torch
 from torch.testing import assert_close
 
-from graphattn import ConceptAttention, ConceptHead, InputError, SymbolicAttention
+from graphattn import ConceptAttention, ConceptHead, InputError, KnowledgeGraph, SymbolicAttention
 from tests.pyg.support import shaken
 from tests.symbolic.test_concept_attention import ANIMALS, hierarchy
 
@@ -89,3 +89,14 @@ def test_what_cannot_be_matched_is_named():
         ConceptHead(5, hierarchy(GROWN)).load_state_dict(state)
     with pytest.raises(InputError, match="damaged"):
         grown.load_state_dict(state | {"class_names": state["class_names"][:9]})
+
+
+def test_a_new_class_above_the_old_ones_leaves_them_as_likely():
+    rows = [("cat", "subClassOf", "animal"), ("dog", "subClassOf", "animal")]
+    more = [("cat", "subClassOf", "pet"), ("pet", "subClassOf", "animal")]
+    more += [(name, "subClassOf", "animal") for name in "vwxyz"] + [("animal", "subClassOf", "top")]
+    old, new = (ConceptHead(4, KnowledgeGraph.from_triples(r)) for r in (rows, rows + more))
+    torch.nn.init.normal_(old.weight)
+    new.load_state_dict(old.state_dict())
+    x, columns = torch.randn(20, 4), list(map(new.classes.index, old.classes))
+    torch.testing.assert_close(new(x)[:, columns], old(x), rtol=0, atol=0.1)

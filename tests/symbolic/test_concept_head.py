@@ -258,3 +258,16 @@ def test_hierarchy_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(taxonomy, "MAX_PAIRS", 100)
     with pytest.raises(InputError, match="more than 100 pairs"):
         ConceptHead(4, hierarchy((f"c{n}", f"c{n + 1}") for n in range(20)))
+
+
+def test_a_gap_in_a_column_of_labels_is_no_label_and_a_number_is_an_error():
+    head = ConceptHead(4, KnowledgeGraph.from_triples([("cat", "subClassOf", "animal")]))
+    assert head.targets(["cat", float("nan")]).nan_to_num(9).tolist() == [[1, 1], [9, 9]]
+    with pytest.raises(InputError, match=r"head.classes\[n\]"):
+        head.targets(torch.tensor([0, 1]))
+
+
+def test_a_hierarchy_under_another_name_gets_a_warning():
+    kg = KnowledgeGraph.from_triples([("cat", "broader", "animal"), ("tom", "a", "cat")])
+    with pytest.warns(UserWarning, match="rename it rdfs:subClassOf"):
+        ConceptHead(4, kg)

@@ -3,8 +3,10 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from torch_geometric.nn import GCN, MLP
 
 from graphattn import (
+    GraphBiasAttention,
     InputError,
     KnowledgeGraph,
     RelationBias,
@@ -198,3 +200,35 @@ def test_model_with_acyclic_rules_exports_and_compiles_as_one_graph():
 def test_mistakes_with_an_encoder_are_named(options, message):
     with pytest.raises(InputError, match=message):
         model_with(multi_label=True, **options)(torch.ones(4, 3))
+
+
+def test_ids_reach_a_bias_inside_the_encoder():
+    kg = KnowledgeGraph.from_triples([("a", "knows", "b"), ("b", "knows", "c")])
+    bias = RuleBias("near(X, Y) :- knows(X, Y).", kg, "near", mode="log")
+    model = SymbolicAttention(3, 8, ["p", "q"], encoder=GraphBiasAttention(3, 8, biases=[bias]))
+    x, pairs, order = torch.randn(3, 3), torch.ones(3, 3).nonzero().t(), torch.tensor([2, 1, 0])
+    torch.testing.assert_close(model(x[order], pairs, n_id=order), model(x, pairs)[order])
+
+
+@pytest.mark.parametrize("has_edges", [False, True])
+def test_an_encoder_gets_the_edges_only_if_it_is_made_for_them(has_edges):
+    x, edge_index = torch.randn(4, 3), torch.tensor([[0, 1], [1, 2]])[:, : 2 * has_edges]
+    mlp, gcn = MLP([3, 8, 8], norm="layer_norm"), GCN(3, 8, 1)
+    for encoder, h in (mlp, mlp(x)), (gcn, gcn(x, edge_index)):
+        model = SymbolicAttention(3, 8, ["p", "q"], encoder=encoder)
+        torch.testing.assert_close(model(x, edge_index if has_edges else None), model.lin_out(h))
+
+
+def test_a_column_that_only_looks_misspelt_passes_without_strict():
+    kg = KnowledgeGraph.from_triples([(name, "subClassOf", "animal") for name in ("cat", "dog")])
+    arguments = 3, 8, ["dog", "rat"], kg, "dog(X) :- dog(X)."
+    options = dict(encoder=torch.nn.Linear(3, 8), multi_label=True)
+    with pytest.raises(InputError, match="strict=False"):
+        SymbolicAttention(*arguments, **options)
+    assert SymbolicAttention(*arguments, strict=False, **options)(torch.randn(3, 3)).shape == (3, 2)
+
+
+def test_a_rule_layer_with_a_class_in_another_column_is_refused():
+    layer = RuleLayer("animal(X) :- cat(X).", None, ["cat", "animal"], ["cat", "animal"])
+    with pytest.raises(InputError, match="another order"):
+        SymbolicAttention(3, 8, ["animal", "dog"], rules=layer)

@@ -88,7 +88,7 @@ class RuleLayer(RuleModule):
         # The last key is above all others, so that a search for a pair always ends at one.
         pairs = [np.append(keys, np.iinfo(np.int64).max) for keys in wiring.pairs]
         self._num_pairs = list(map(len, pairs))
-        joined = torch.from_numpy(np.concatenate([np.arange(0), *pairs]))
+        joined = torch.cat([torch.arange(0, device="cpu"), *map(torch.from_numpy, pairs)])
         self.register_buffer("_pairs", joined, persistent=False)
         if kg is not None:
             first, size = wiring.grounder.first_input, len(kg.entities)

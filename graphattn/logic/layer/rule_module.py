@@ -55,8 +55,11 @@ class RuleModule(nn.Module):
         self._room = (1 - np.bincount(group, fixed))[group[is_learned]].clip(0)
         learned, group = np.flatnonzero(is_learned), group[is_learned]
         self._has_alternatives = len(set(group.tolist())) < len(group)
-        self.register_buffer("_learned", torch.from_numpy(learned), persistent=False)
-        self.register_buffer("_disjunction", torch.from_numpy(group), persistent=False)
+        # Copies, since torch.export cannot save an empty tensor that has NumPy's strides.
+        for name, ids in ("_learned", learned), ("_disjunction", group):
+            self.register_buffer(
+                name, torch.tensor(ids.tolist(), dtype=torch.long, device="cpu"), persistent=False
+            )
         logits = nn.Parameter(torch.empty(len(learned))) if len(learned) else None
         self.register_parameter("logits", logits)
         self.reset_parameters()
