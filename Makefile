@@ -51,6 +51,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/accelerate.py
 	$(BIN)/python benchmarks/porting.py
+	$(BIN)/python benchmarks/blocks.py
 	$(BIN)/python benchmarks/relations.py
 	$(BIN)/python benchmarks/sequence.py
 	$(BIN)/python benchmarks/loading.py
@@ -94,6 +95,6 @@ $(VENV)/.docs: $(VENV)/.torch pyproject.toml
 
 # DGL's own requirements would replace torch, and DeepProbLog's torchvision may not fit its build.
 $(VENV)/.bench: $(VENV)/.torch pyproject.toml
-	$(PIP) -e '.[bench,int8]'
+	$(PIP) -e '.[bench,int8,molecules]'
 	$(PIP) --no-deps dgl==1.1.3 'deepproblog>=2.1'
 	touch $@

@@ -141,8 +141,9 @@ class BiasList(ModuleList):
         kept = Kept.of(keep) if biases and keep is not None else None
         terms = []
         for place in range(len(biases)) if chosen is None else chosen:
-            if place in shared:  # Trimming leaves out the last edges.
-                terms.append(shared[place][: edges.index.size(1)])
+            if place in shared:  # Trimming leaves out the last edges. A slice's gradient is a copy.
+                term, count = shared[place], edges.index.size(1)
+                terms.append(term if term.size(0) == count else term[:count])
                 continue
             bias, (arguments, _, reads_edges, reads_features) = biases[place], signatures[place]
             if reads_edges and not is_checked:
