@@ -20,7 +20,7 @@ Molecule = dict[str, np.ndarray]
 
 def load(transform: Callable[[Data], Data], most: int = 12_000) -> dict[str, list[Molecule]]:
     """At ``most`` so many of each split, with atoms' kinds in ``x`` and bonds in ``edge_type``."""
-    path, kinds = external("molecules", None) / "zinc.csv.xz", dict[tuple, int]()
+    path, kinds = external("molecules/zinc.csv.xz"), dict[tuple, int]()
     splits: dict[str, list[Molecule]] = {"train": [], "valid": [], "test": []}
     for smiles, y, split in read_columns(path, {"smiles": str, "y": number, "split": str}):
         if len(splits[split]) == most:

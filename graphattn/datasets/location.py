@@ -11,6 +11,8 @@ PathLike = str | os.PathLike[str]
 _HOMES = {
     "cora": "github.com/kimiyoung/planetoid",
     "stations": "github.com/cran/fields (COmonthlyMet)",
+    "genes": "github.com/EGiunchiglia/C-HMCNN",
+    "molecules/zinc": "github.com/wengong-jin/icml18-jtnn",
     "molecules": "github.com/deepchem/deepchem",
     "kg/family": "github.com/LARS-research/RED-GNN",
     "kg/WN18RR_v1": "github.com/kkteru/grail",
